@@ -47,8 +47,8 @@ def parse() -> argparse.Namespace:
         parser.error(f"no such group: {', '.join(sorted(unknown))}")
     if options.calls < 1000:
         parser.error("--calls must be at least 1000")
-    if options.write and PROFILE != "release":
-        parser.error("--write is for a release build")
+    if options.write and PROFILE != "dist":
+        parser.error("--write is for a build with the dist profile")
     return options
 
 

@@ -19,7 +19,7 @@ SECTION = re.compile(r"/lib(\w+)-[0-9a-f]+\.rlib\(.*\):\(\.text\.(unlikely\.)?(_
 
 def link(folder: Path) -> str:
     """Links the binary with its symbols, and returns the map."""
-    build = ["cargo", "rustc", "--locked", "--release", "-p", "toolhaft", "--bin", "toolhaft"]
+    build = ["cargo", "rustc", "--locked", "--profile=dist", "-p", "toolhaft", "--bin", "toolhaft"]
     subprocess.run([*build, "--", "-Cstrip=none", f"-Clink-arg=-Wl,-Map={folder}/map"], cwd=REPOSITORY, check=True)
     return (folder / "map").read_text()
 
@@ -28,7 +28,7 @@ def functions_run(folder: Path) -> set[str]:
     (folder / "note").write_text("hello\n")
     tracer = ["valgrind", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
     tracer += [f"--log-file={folder}/log", f"--callgrind-out-file={folder}/trace"]
-    with connect([*tracer, REPOSITORY / "target/release/toolhaft", "serve", folder]) as client:
+    with connect([*tracer, REPOSITORY / "target/dist/toolhaft", "serve", folder]) as client:
         client.greet()
         client.pipeline(lambda _: ("read", {"path": "note"}, bool), 10)
         client.input.close()

@@ -9,9 +9,9 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 PROGRAMS = REPOSITORY / "bench/programs"
-DIST = REPOSITORY / "target/dist"
+DIST = REPOSITORY / "target/packages"
 NATIVE = DIST / "toolhaft"
-PROFILE = os.environ.get("PROFILE", "release")
+PROFILE = os.environ.get("PROFILE", "dist")
 RUST_PEERS = REPOSITORY / "target" / PROFILE.replace("dev", "debug")
 INSTALLED = REPOSITORY / "target/bench"
 RIPGREP = "15.1.0"

@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync, rmSync } from "node:fs";
 
-const profile = process.env.TOOLHAFT_BUILD_PROFILE ?? "release";
+const profile = process.env.TOOLHAFT_BUILD_PROFILE ?? "dist";
 const build = [
   "build",
   "--profile",

@@ -1,7 +1,13 @@
 import os
+import signal
 
 import pytest
 from support.doors import DOORS
+
+
+def pytest_configure():
+    """Under `nohup`, or in a script's background, SIGINT is ignored, and the programs under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -2,10 +2,11 @@
 
 import importlib.metadata
 import json
+import zipfile
 
 import pytest
 import toolhaft
-from support.builds import DIST, LAUNCHERS, REPOSITORY, VERSION, c_program
+from support.builds import LAUNCHERS, REPOSITORY, VERSION, c_program, package
 from support.files import put
 from support.programs import run
 
@@ -35,7 +36,7 @@ def project(tmp_path_factory):
     """A folder that holds nothing but the installed tarball."""
     folder = tmp_path_factory.mktemp("project")
     put(folder, {"package.json": "{}"})
-    [tarball] = DIST.glob("*.tgz")
+    tarball = package("*.tgz")
     run("npm", "install", "--offline", "--no-audit", "--no-fund", tarball, cwd=folder)
     return folder
 
@@ -69,7 +70,8 @@ def test_the_npm_types_compile_with_no_other_package(project, name):
 
 
 def test_the_wheel_says_that_it_is_typed():
-    assert {"py.typed", "_native.pyi"} <= {file.name for file in importlib.metadata.files("toolhaft")}
+    with zipfile.ZipFile(package("*.whl")) as wheel:
+        assert {"toolhaft/py.typed", "toolhaft/_native.pyi"} <= set(wheel.namelist())
 
 
 def test_every_package_has_the_same_version(project):

@@ -60,8 +60,6 @@ def on_a_terminal():
         stdin=theirs,
         stdout=theirs,
         stderr=theirs,
-        # A test run in the background inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     os.close(theirs)
     try:

@@ -17,7 +17,7 @@ from support.builds import REPOSITORY, source_distribution
 from support.programs import run
 
 pytestmark = pytest.mark.timeout(3600)
-PROFILE = os.environ.get("PROFILE", "release")
+PROFILE = os.environ.get("PROFILE", "dist")
 URL = REPOSITORY.as_uri()
 
 

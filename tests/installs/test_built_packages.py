@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from main_job import new_npm_project, new_venv, npm_project_does_the_main_job, venv_does_the_main_job
-from support.builds import DIST, REPOSITORY, source_distribution
+from support.builds import REPOSITORY, package, source_distribution
 from support.programs import run
 
 LICENCES = ["LICENSE-MIT", "LICENSE-APACHE"]
@@ -45,19 +45,19 @@ def is_our(name, data):
 def test_the_wheel_does_the_main_job(which, tmp_path, root):
     found = pythons()
     python = found.get(10 if which == "oldest" else max(found)) or pytest.skip("needs Python 3.10")
-    [wheel] = DIST.glob("*.whl")
+    wheel = package("*.whl")
     run(*new_venv(tmp_path, python), wheel)
     venv_does_the_main_job(tmp_path, root)
 
 
 def test_the_npm_tarball_does_the_main_job(tmp_path, root):
-    [tarball] = DIST.glob("*.tgz")
+    tarball = package("*.tgz")
     run(*new_npm_project(tmp_path), tarball, cwd=tmp_path)
     npm_project_does_the_main_job(tmp_path, root)
 
 
 def test_the_wheel_holds_the_licences_and_the_readme():
-    [path] = DIST.glob("*.whl")
+    path = package("*.whl")
     with zipfile.ZipFile(path) as wheel:
         files = {name.partition(".dist-info/")[2]: wheel.read(name) for name in wheel.namelist()}
     assert all(is_our(name, files[f"licenses/{name}"]) for name in LICENCES)
@@ -65,7 +65,7 @@ def test_the_wheel_holds_the_licences_and_the_readme():
 
 
 def test_the_npm_tarball_holds_the_licences_and_the_readme():
-    [path] = DIST.glob("*.tgz")
+    path = package("*.tgz")
     with tarfile.open(path) as tarball:
         assert all(is_our(name, tarball.extractfile(f"package/{name}").read()) for name in LICENCES)
         assert tarball.extractfile("package/README.md").read().startswith(b"# Toolhaft\n")

@@ -54,7 +54,7 @@ const esm = { type: "module" };
 const trap = [{}, "throw new Error('this was not to be loaded');"];
 
 test("a program loads its own plugins in name order, and none from above it or from where it works", () => {
-  const dist = join(repository, "target/dist");
+  const dist = join(repository, "target/packages");
   const tarballs = readdirSync(dist)
     .filter((name) => name.endsWith(".tgz"))
     .map((name) => join(dist, name));

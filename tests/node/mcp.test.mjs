@@ -15,7 +15,7 @@ async function connect(t, command, args, cwd = newFolder()) {
   return client;
 }
 
-for (const launcher of ["target/dist/toolhaft", ".venv/bin/toolhaft", "node_modules/.bin/toolhaft"]) {
+for (const launcher of ["target/packages/toolhaft", ".venv/bin/toolhaft", "node_modules/.bin/toolhaft"]) {
   test(`the official client lists and calls the tools of ${launcher}`, async (t) => {
     const client = await connect(t, join(repository, launcher), ["serve", "--toolsets", "files,shell"]);
     const { tools } = await client.listTools();

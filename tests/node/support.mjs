@@ -13,7 +13,7 @@ import { Toolkit } from "toolhaft";
 
 export const repository = fileURLToPath(new URL("../..", import.meta.url));
 export const LAUNCHER = join(repository, "node_modules/.bin/toolhaft");
-export const BINARY = join(repository, "target/dist/toolhaft");
+export const BINARY = join(repository, "target/packages/toolhaft");
 
 const scratch = mkdtempSync(join(tmpdir(), "toolhaft-"));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));

@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 [VERSION] = re.findall(r'^version = "(.+)"', (REPOSITORY / "Cargo.toml").read_text(), re.MULTILINE)
-DIST = REPOSITORY / "target/dist"
+DIST = REPOSITORY / "target/packages"
 NATIVE = DIST / "toolhaft"
 LAUNCHERS = {
     "native": NATIVE,
@@ -16,6 +18,11 @@ LAUNCHERS = {
     "npm": REPOSITORY / "node_modules/.bin/toolhaft",
 }
 COMPILERS = {".c": ["cc"], ".cpp": ["c++", "-std=c++17", "-pedantic"]}
+
+
+def package(pattern):
+    """The wheel or the npm tarball. A build that links the packages makes neither."""
+    return next(DIST.glob(pattern), None) or pytest.skip("needs `scripts/build packages`")
 
 
 def c_program(source, *, static=False, flags=()):
