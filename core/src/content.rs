@@ -1,6 +1,8 @@
 //! The parts of a result that are not text.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use imagesize::ImageType;
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 /// A part of a result that is not text.
@@ -116,4 +118,60 @@ impl Content {
         let mut decoder = base64::read::DecoderReader::new(data.as_bytes(), &BASE64_STANDARD);
         std::io::copy(&mut decoder, &mut std::io::sink()).map(drop).map_err(|_| "a block's bytes must be in base64.")
     }
+}
+
+/// What a picture's own bytes say about it. A file's name and a declared media type are often wrong.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Picture {
+    pub(crate) mime_type: &'static str,
+    pub(crate) width: usize,
+    pub(crate) height: usize,
+    /// False if the bytes stop before the format's end mark, as a download that broke off does.
+    pub(crate) is_whole: bool,
+}
+
+impl Picture {
+    /// Anthropic refuses a whole request over one picture with a longer side, in pixels.
+    pub(crate) const MAX_SIDE: usize = 8000;
+
+    /// Gives `None` unless the bytes start as a PNG, JPEG, GIF or WebP picture of at least one pixel.
+    pub(crate) fn inspect(bytes: &[u8]) -> Option<Self> {
+        let (mime_type, is_whole) = match imagesize::image_type(bytes).ok()? {
+            ImageType::Png => ("image/png", memmem::rfind(bytes, b"\0\0\0\0IEND").is_some()),
+            ImageType::Jpeg => {
+                ("image/jpeg", jpeg_scan(bytes).is_some_and(|scan| memmem::rfind(scan, b"\xFF\xD9").is_some()))
+            }
+            ImageType::Gif => ("image/gif", gif_has_trailer(bytes)),
+            ImageType::Webp => {
+                let declared = u32::from_le_bytes(*bytes.get(4..)?.first_chunk()?);
+                ("image/webp", declared as usize <= bytes.len() - 8)
+            }
+            _ => return None,
+        };
+        let imagesize::ImageSize { width, height } = imagesize::blob_size(bytes).ok()?;
+        (width > 0 && height > 0).then_some(Self { mime_type, width, height, is_whole })
+    }
+
+    pub(crate) fn longest_side(self) -> usize {
+        self.width.max(self.height)
+    }
+}
+
+/// What follows a JPEG's headers. They are skipped because a thumbnail in them has an end mark of its own.
+fn jpeg_scan(bytes: &[u8]) -> Option<&[u8]> {
+    const START_OF_SCAN: u8 = 0xDA;
+    let mut rest = bytes.get(2..)?;
+    loop {
+        let [_, marker, high, low] = *rest.first_chunk()?;
+        if marker == START_OF_SCAN {
+            return Some(rest);
+        }
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..)?;
+    }
+}
+
+/// Some programs pad a GIF after its trailer.
+fn gif_has_trailer(bytes: &[u8]) -> bool {
+    let last = bytes.iter().rfind(|byte| **byte != 0 && !byte.is_ascii_whitespace());
+    last == Some(&b';')
 }
