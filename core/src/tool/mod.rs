@@ -41,6 +41,8 @@ pub struct Tool {
     pub(crate) runs_commands: bool,
     /// Fields that its callers fill with `""`, `[]` or `"none"` when they have nothing to say.
     pub(crate) may_be_blank: &'static [&'static str],
+    /// A built-in's optional fields in which `""` is a value. In its others, `""` means that none was given.
+    pub(crate) may_be_empty: &'static [&'static str],
     /// It works in a storage location, and not in the roots.
     pub(crate) is_located: bool,
     /// Judges the arguments with no I/O: an error denies the call, and a reason asks for approval.
@@ -133,6 +135,7 @@ impl Tool {
             runs_commands: false,
             is_located: false,
             may_be_blank: &[],
+            may_be_empty: &[],
             rules: None,
             preview: None,
         }
