@@ -34,10 +34,8 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "base_hash": base_hash_schema(),
         "dry_run": {"type": "boolean", "description": "Only show the diff."},
     });
-    files.changing(
-        ToolSpec::new("edit", description, object(&["path"], properties)).destructive(true).idempotent(false),
-        plan,
-    )
+    let spec = ToolSpec::new("edit", description, object(&["path"], properties)).destructive(true).idempotent(false);
+    Tool { may_be_empty: &["new_string"], ..files.changing(spec, plan) }
 }
 
 #[derive(Deserialize)]
@@ -64,6 +62,10 @@ struct Edit {
 
 impl Arguments {
     fn take_edits(&mut self) -> Result<Vec<Edit>> {
+        // Models that fill in every field send an empty `new_string` beside `edits`.
+        if self.old_string.is_none() {
+            self.new_string.take_if(|new_string| new_string.is_empty());
+        }
         match (self.old_string.take(), self.new_string.take(), self.edits.len()) {
             (Some(old_string), Some(new_string), 0) => {
                 Ok(vec![Edit { old_string, new_string, replace_all: self.replace_all }])
