@@ -199,6 +199,9 @@ fn spellings<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
     all
 }
 
+/// A `.env` file with one of these endings shows which variables to set, and holds no real value.
+const TEMPLATE_ENDINGS: [&[u8]; 3] = [b".example", b".sample", b".template"];
+
 /// Case is ignored, since some file systems ignore it.
 fn is_secret_name(name: &OsStr) -> bool {
     if !name.as_encoded_bytes().starts_with(b".") {
@@ -206,8 +209,7 @@ fn is_secret_name(name: &OsStr) -> bool {
     }
     match name.as_encoded_bytes().to_ascii_lowercase().as_slice() {
         b".env" | b".secrets" | b".ssh" | b".aws" | b".gnupg" | b".netrc" => true,
-        b".env.example" | b".env.sample" | b".env.template" => false,
-        name => name.starts_with(b".env."),
+        name => name.starts_with(b".env.") && !TEMPLATE_ENDINGS.iter().any(|ending| name.ends_with(ending)),
     }
 }
 
