@@ -49,11 +49,46 @@ impl fmt::Display for ErrorCode {
     }
 }
 
+/// A longer code is taken for a message in the wrong place.
+const MAX_CODE_BYTES: usize = 64;
+
+/// A code as JSON holds it: one of ours, or one that a host has made up.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+enum Code {
+    Known(ErrorCode),
+    Own(Box<str>),
+}
+
+impl Default for Code {
+    fn default() -> Self {
+        Self::Known(ErrorCode::Failed)
+    }
+}
+
+impl<'de> Deserialize<'de> for Code {
+    /// What cannot be a code becomes `failed`, since to refuse it would lose the message as well.
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let given = Value::deserialize(deserializer)?;
+        if let Ok(known) = ErrorCode::deserialize(&given) {
+            return Ok(Self::Known(known));
+        }
+        let name = match given {
+            Value::String(name) => name,
+            Value::Number(number) => number.to_string(),
+            _ => return Ok(Self::default()),
+        };
+        let is_name = (1..=MAX_CODE_BYTES).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic());
+        // The bindings use `pending` for a call that has been put aside, and only the core can do that.
+        Ok(if is_name && name != "pending" { Self::Own(name.into()) } else { Self::default() })
+    }
+}
+
 /// A failure whose message the model reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolError {
     #[serde(default)]
-    code: ErrorCode,
+    code: Code,
     message: String,
     #[serde(skip)]
     evidence: Option<Box<(String, Value)>>,
@@ -75,7 +110,7 @@ pub(crate) use error;
 impl ToolError {
     /// A good message names the cause and says what to try.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), evidence: None, is_suspension: false }
+        Self { code: Code::Known(code), message: message.into(), evidence: None, is_suspension: false }
     }
 
     pub(crate) fn suspension() -> Self {
@@ -85,9 +120,27 @@ impl ToolError {
         }
     }
 
-    /// The kind of failure.
+    /// The kind of failure. A code that a host has made up counts as [`ErrorCode::Failed`].
     pub fn code(&self) -> ErrorCode {
-        self.code
+        match self.code {
+            Code::Known(code) => code,
+            Code::Own(_) => ErrorCode::Failed,
+        }
+    }
+
+    /// The code as JSON spells it, which may be one that a host has made up.
+    pub fn code_name(&self) -> String {
+        match &self.code {
+            Code::Known(code) => code.to_string(),
+            Code::Own(name) => name.to_string(),
+        }
+    }
+
+    /// For a code that came as JSON from a host or a server.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) fn with_code(mut self, code: &Value) -> Self {
+        self.code = Code::deserialize(code).unwrap_or_default();
+        self
     }
 
     /// The cause, without the `Error: ` that the outcome's text starts with.

@@ -158,8 +158,10 @@ impl Action for Approvals {
                     .unwrap_or("No call waits for approval.".into())
             }),
             Self::Approve(Ruling { id, by, reason }) | Self::Deny(Ruling { id, by, reason }) => {
-                let (approve, by) =
-                    (matches!(self, Self::Approve(_)), by.clone().or_else(|| std::env::var("USER").ok()));
+                let (approve, by) = (
+                    matches!(self, Self::Approve(_)),
+                    by.clone().or_else(|| crate::settings::variable("USER")?.into_string().ok()),
+                );
                 (json!({"op": "decide", "id": id, "approve": approve, "by": by, "reason": reason}), |approval| {
                     format!("{} is {}.", text_of(&approval["id"]), text_of(&approval["status"]))
                 })

@@ -34,8 +34,8 @@ impl Inner {
 
 enum Phase {
     Running(BoxFuture<Outcome>),
-    /// The outcome waits for this many requests, which came before it.
-    Finished(Outcome, usize),
+    /// The outcome is in the mailbox, behind what came before it.
+    Finished,
     Reported,
 }
 
@@ -69,21 +69,21 @@ impl Call {
                 Phase::Running(work) => {
                     mailbox.settle();
                     match work.as_mut().poll(&mut Context::from_waker(&mailbox.clone().into())) {
-                        Poll::Ready(outcome) => *phase = Phase::Finished(outcome, mailbox.len()),
-                        Poll::Pending if mailbox.len() == 0 && mailbox.is_stirred() => {}
+                        Poll::Ready(outcome) => {
+                            mailbox.conclude(outcome);
+                            *phase = Phase::Finished;
+                        }
+                        Poll::Pending if mailbox.is_empty() && mailbox.is_stirred() => {}
                         Poll::Pending => return mailbox.take(),
                     }
                 }
-                Phase::Finished(_, earlier @ 1..) => {
-                    *earlier -= 1;
-                    if let Some(request) = mailbox.take() {
-                        return Some(request);
+                Phase::Finished => {
+                    let mut request = mailbox.take();
+                    if let Some(Request::Done { more, .. }) = &mut request {
+                        *phase = Phase::Reported;
+                        *more = mailbox.more();
                     }
-                }
-                Phase::Finished(..) => {
-                    if let Phase::Finished(outcome, _) = std::mem::replace(&mut *phase, Phase::Reported) {
-                        return Some(Request::Done { outcome, more: mailbox.more() });
-                    }
+                    return request;
                 }
                 Phase::Reported => {
                     mailbox.settle();

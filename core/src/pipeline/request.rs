@@ -128,6 +128,8 @@ pub enum Answer {
     Output(Output),
     /// A failure whose message is meant for the model.
     Error(ToolError),
+    /// The outcome of a nested call that failed. The failure is passed on with its output and its value.
+    FailedOutcome(Box<Outcome>),
     /// A failure that was not foreseen. Its message may hold secrets, so only `show_exceptions` shows it.
     Exception {
         /// The exception's class.
@@ -145,6 +147,10 @@ impl Answer {
             Self::Value(value) => Ok(value),
             Self::Output(output) => Ok(output.value),
             Self::Error(error) => Err(error),
+            Self::FailedOutcome(outcome) => match Result::<Output>::from(*outcome) {
+                Err(error) => Err(error),
+                Ok(_) => Err(error!(InvalidOutput, "{subject} passed on a failed outcome that has no `error`.")),
+            },
             Self::Exception { name, message } if keys.show_exceptions => {
                 Err(error!(Failed, "{subject} failed with {name}: {message}"))
             }

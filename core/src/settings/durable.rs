@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::temporal::TemporalKeys;
-use super::{Keys, Seconds, absolute, home};
+use super::{Keys, Seconds, absolute, home, variable};
 
 /// In the user's data folder.
 const DEFAULT: &str = "toolhaft/store.db";
@@ -85,12 +85,12 @@ pub(crate) fn use_store_by_default(path: PathBuf) {
 impl Keys {
     /// Fills in what depends on the environment, which is read only now, on the host's thread.
     pub(crate) fn settle_store(&mut self) -> Result<(), String> {
-        let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let data = variable("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let default = data.or_else(|| Some(home()?.join(".local/share"))).map(|data| data.join(DEFAULT));
         let given = self.store.as_ref().map(|store| absolute(&store.0, Path::new("."))).transpose()?;
         self.store = given.or_else(|| CHOSEN.get().cloned()).or(default).map(StorePath);
         self.tasks.temporal.iter_mut().try_for_each(TemporalKeys::settle)?;
-        let inherited = || std::env::var("TOOLHAFT_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
+        let inherited = || variable("TOOLHAFT_NAMESPACE")?.into_string().ok();
         self.namespace = self.namespace.take().or_else(inherited);
         Ok(())
     }

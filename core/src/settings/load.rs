@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::strict::Strict;
-use super::{Keys, Settings};
+use super::{Keys, Settings, home};
 use crate::outcome::SetupError;
 use crate::text::{Document, did_you_mean, with_endings};
 
@@ -88,10 +88,6 @@ fn anchor(mut stored: Value, base: &Path) -> Result<Value, String> {
         }
     }
     Ok(stored)
-}
-
-pub(crate) fn home() -> Option<PathBuf> {
-    std::env::home_dir().filter(|home| home.is_absolute())
 }
 
 /// Expands `~/`, and starts a relative path at `base`.

@@ -2,6 +2,7 @@
 
 mod address;
 mod durable;
+mod environment;
 mod limits;
 mod load;
 mod servers;
@@ -22,8 +23,12 @@ pub(crate) use address::loopback;
 pub(crate) use durable::{StorePath, use_store_by_default};
 #[cfg(feature = "store")]
 pub(crate) use durable::{TaskKeys, Version};
+pub use environment::set_environment;
+#[cfg(feature = "mcp")]
+pub(crate) use environment::with_environment;
+pub(crate) use environment::{environment, home, variable};
 pub(crate) use limits::{Limits, Seconds};
-pub(crate) use load::{absolute, home, parse};
+pub(crate) use load::{absolute, parse};
 pub(crate) use servers::{ServerEntry, Transport};
 pub(crate) use storage::Locations;
 #[cfg(feature = "temporal")]

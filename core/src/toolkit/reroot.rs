@@ -13,7 +13,7 @@ use crate::outcome::{Result, error};
 use crate::pipeline::Registry;
 use crate::policy::Access;
 use crate::process::{PerProcess, lock};
-use crate::settings::Toolset;
+use crate::settings::{Toolset, environment, with_environment};
 use crate::workspace::Workspace;
 
 /// How many sets of roots keep their tools, by latest use. With a set go its temporary folder and its list of changes to undo.
@@ -42,11 +42,11 @@ impl Toolkit {
             && keys.read_only_roots.is_empty()
             && (keys.has(Toolset::Files) || keys.has(Toolset::Shell));
         is_open.then(|| -> Reroot {
+            // A client names its roots on one of our threads, so the host's variables are read now.
+            let variables = environment();
             Box::new(move |urls, is_trusted| {
-                parts
-                    .upgrade()
-                    .ok_or_else(|| error!(Cancelled, "this toolkit has been closed."))?
-                    .tools_in(urls, is_trusted)
+                let parts = parts.upgrade().ok_or_else(|| error!(Cancelled, "this toolkit has been closed."))?;
+                with_environment(variables.clone(), || parts.tools_in(urls, is_trusted))
             })
         })
     }

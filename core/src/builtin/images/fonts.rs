@@ -9,7 +9,7 @@ use resvg::usvg::fontdb::{Database, Source};
 use resvg::usvg::{Font, FontData, FontKey, FontResolver, FontdbResolver};
 
 use crate::process::{PerProcess, lock};
-use crate::settings::{absolute, home};
+use crate::settings::{absolute, home, variable};
 
 /// A search that finds nothing opens every font, so a drawing gets only so many.
 const MAX_MISSING: usize = 40;
@@ -23,8 +23,7 @@ pub(super) struct Fonts {
 
 impl Fonts {
     pub(super) fn new(chosen: &[PathBuf]) -> Self {
-        let data = std::env::var_os("XDG_DATA_DIRS").filter(|folders| !folders.is_empty());
-        let data = data.unwrap_or_else(|| "/usr/local/share:/usr/share".into());
+        let data = variable("XDG_DATA_DIRS").unwrap_or_else(|| "/usr/local/share:/usr/share".into());
         let own = home()
             .into_iter()
             .flat_map(|home| [".local/share/fonts", ".fonts", "Library/Fonts"].map(|name| home.join(name)));

@@ -22,9 +22,7 @@ pub(in crate::cli) struct Host {
 
 impl Host {
     pub(in crate::cli) fn environment(&self) -> Arc<Environment> {
-        self.route
-            .as_ref()
-            .map_or_else(|| Arc::new(std::env::vars_os().collect()), |route| route.shared_environment().clone())
+        self.route.as_ref().map_or_else(crate::settings::environment, |route| route.shared_environment().clone())
     }
 }
 

@@ -1,6 +1,8 @@
 //! The queue from a running call to its host, and the answers that the call waits for.
 
-use std::collections::{BTreeMap, VecDeque};
+mod queue;
+
+use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Wake, Waker};
 use std::time::Duration;
@@ -8,12 +10,10 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::{Answer, More, Question, Request};
-use crate::outcome::{Result, error};
+use crate::outcome::{Outcome, Result, error};
 use crate::process::lock;
 use crate::tool::{Event, Hold};
-
-/// A slow listener costs no more than this. Beyond it the oldest events are dropped.
-const MAX_EVENT_BYTES: usize = 2 * 1024 * 1024;
+use queue::Queue;
 
 #[derive(Default)]
 pub(crate) struct Mailbox {
@@ -23,10 +23,7 @@ pub(crate) struct Mailbox {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Request>,
-    event_bytes: usize,
-    /// Output that was dropped, which the next output event owns up to.
-    omitted: u64,
+    queue: Queue,
     waiting: BTreeMap<u64, oneshot::Sender<Answer>>,
     /// How many holds there are for events alone, and for requests.
     holds: [usize; 2],
@@ -85,7 +82,9 @@ impl Mailbox {
         let mut state = self.state();
         if !state.closed {
             state.waiting.insert(id, sender);
-            state.queue.extend(question.map(Request::Question));
+            if let Some(question) = question {
+                state.queue.push(Request::Question(question));
+            }
             self.stir(state);
         }
         Asked { mailbox: self.clone(), id, receiver }
@@ -101,10 +100,8 @@ impl Mailbox {
         let mut state = self.state();
         // It is dropped once the mailbox is unlocked, since that may wake the call.
         if let Some(_sender) = state.waiting.remove(&id) {
-            match state.queue.iter().position(|request| matches!(request, Request::Question(queued) if queued.id == id))
-            {
-                Some(unseen) => drop(state.queue.remove(unseen)),
-                None => state.queue.push_back(Request::Cancel { id }),
+            if !state.queue.remove_question(id) {
+                state.queue.push(Request::Cancel { id });
             }
             self.stir(state);
         }
@@ -115,17 +112,13 @@ impl Mailbox {
         if state.closed {
             return;
         }
-        while state.event_bytes > MAX_EVENT_BYTES {
-            let oldest = state.queue.iter().position(|request| matches!(request, Request::Event(_)));
-            let Some(Request::Event(dropped)) = oldest.and_then(|at| state.queue.remove(at)) else { break };
-            state.event_bytes -= weight(&dropped);
-            if let Event::Output { text, .. } = dropped {
-                state.omitted += text.len() as u64;
-            }
-        }
-        state.event_bytes += weight(&event);
-        state.queue.push_back(Request::Event(event));
+        state.queue.push_event(event);
         self.stir(state);
+    }
+
+    /// Queues the call's outcome behind what the call has said so far.
+    pub(super) fn conclude(&self, outcome: Outcome) {
+        self.state().queue.push(Request::Done { outcome, more: None });
     }
 
     /// Forgets what has stirred so far. Whoever calls this then looks at everything.
@@ -133,20 +126,12 @@ impl Mailbox {
         self.state().woken = false;
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.state().queue.len()
+    pub(super) fn is_empty(&self) -> bool {
+        self.state().queue.is_empty()
     }
 
     pub(crate) fn take(&self) -> Option<Request> {
-        let mut state = self.state();
-        let mut request = state.queue.pop_front()?;
-        if let Request::Event(event) = &mut request {
-            state.event_bytes -= weight(event);
-            if let Event::Output { omitted_bytes, .. } = event {
-                *omitted_bytes = std::mem::take(&mut state.omitted);
-            }
-        }
-        Some(request)
+        self.state().queue.pop()
     }
 
     pub(super) fn hold(self: &Arc<Self>, for_requests: bool) -> Hold {
@@ -223,13 +208,5 @@ impl Wake for Mailbox {
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.stir(self.state());
-    }
-}
-
-fn weight(event: &Event) -> usize {
-    200 + match event {
-        Event::Output { text, .. } => text.len(),
-        Event::Progress { message, .. } => message.as_ref().map_or(0, String::len),
-        Event::Changed { paths, .. } => paths.iter().map(String::len).sum(),
     }
 }

@@ -1,0 +1,51 @@
+//! The host's environment variables. The core reads them here and nowhere else.
+//!
+//! They are not always the process's. In a Node worker thread and in Bun, `process.env` is a copy, and what a
+//! program sets there never reaches the C library. Such a host gives its own for the thread that it runs on.
+
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+type Variables = Arc<Vec<(OsString, OsString)>>;
+
+thread_local! {
+    static GIVEN: RefCell<Option<Variables>> = const { RefCell::new(None) };
+}
+
+/// Gives the variables that kits and calls on this thread see from now on. `None` goes back to the process's.
+pub fn set_environment(variables: Option<Vec<(OsString, OsString)>>) {
+    GIVEN.set(variables.map(Arc::new));
+}
+
+/// Runs `work` with the variables that were read on the host's thread, for work that is done on one of ours.
+#[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+pub(crate) fn with_environment<T>(variables: Variables, work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<Variables>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            GIVEN.set(self.0.take());
+        }
+    }
+    let _restore = Restore(GIVEN.replace(Some(variables)));
+    work()
+}
+
+/// All of the host's variables.
+pub(crate) fn environment() -> Variables {
+    GIVEN.with_borrow(Clone::clone).unwrap_or_else(|| Arc::new(std::env::vars_os().collect()))
+}
+
+/// One of the host's variables. One that is empty counts as not set.
+pub(crate) fn variable(name: &str) -> Option<OsString> {
+    let value = GIVEN.with_borrow(|given| match given {
+        Some(variables) => variables.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone()),
+        None => std::env::var_os(name),
+    });
+    value.filter(|value| !value.is_empty())
+}
+
+pub(crate) fn home() -> Option<PathBuf> {
+    variable("HOME").map(PathBuf::from).or_else(std::env::home_dir).filter(|home| home.is_absolute())
+}
