@@ -35,7 +35,10 @@ pub(crate) use jobs::Jobs;
 pub(crate) use plan::{Action, Plan, Step};
 pub(crate) use spawn::{Setup, probe};
 #[cfg(feature = "mcp")]
-pub(crate) use {child::Child, stdio::Stdio};
+pub(crate) use {
+    child::Child,
+    stdio::{Input, Stdio},
+};
 
 /// Our locks guard plain data that stays usable after a panic, so poisoning is ignored.
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -9,9 +9,9 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::stdio::{dup2_stdin, dup2_stdout, stderr, stdin, stdout};
 
-use super::Bell;
+use super::{Bell, PerProcess};
 
-static TAKEN: AtomicBool = AtomicBool::new(false);
+static TAKEN: PerProcess<AtomicBool> = PerProcess::new();
 
 /// While this lives, descriptor 0 is empty and descriptor 1 leads to stderr, so nothing that a tool
 /// reads or prints can disturb the protocol.
@@ -24,7 +24,7 @@ pub(crate) struct Stdio {
 impl Stdio {
     pub(crate) fn take() -> io::Result<Self> {
         let stdio = (fcntl_dupfd_cloexec(stdin(), 3)?, fcntl_dupfd_cloexec(stdout(), 3)?, Bell::new()?);
-        if TAKEN.swap(true, Ordering::AcqRel) {
+        if TAKEN.get().swap(true, Ordering::AcqRel) {
             return Err(io::Error::other("another server is using them"));
         }
         let stdio = Self { input: stdio.0, output: stdio.1, stop: stdio.2 };
@@ -48,13 +48,27 @@ impl Drop for Stdio {
     fn drop(&mut self) {
         self.stop.ring(0);
         let _ = (dup2_stdin(&self.input), dup2_stdout(&self.output));
-        TAKEN.store(false, Ordering::Release);
+        TAKEN.get().store(false, Ordering::Release);
     }
 }
 
 pub(crate) struct Input {
     file: File,
     stop: Bell,
+}
+
+impl Input {
+    /// Whether the other side has closed its end, although not all that it wrote has been read.
+    pub(crate) fn has_hung_up(&self) -> bool {
+        // Node gives a child a socket, and closing only one direction of that is no `HUP`.
+        #[cfg(target_os = "linux")]
+        let closed = PollFlags::HUP | PollFlags::RDHUP;
+        #[cfg(not(target_os = "linux"))]
+        let closed = PollFlags::HUP;
+        let mut watched = [PollFd::new(&self.file, closed)];
+        let at_once = rustix::event::Timespec::default();
+        poll(&mut watched, Some(&at_once)).is_ok() && watched[0].revents().intersects(closed)
+    }
 }
 
 impl Read for Input {

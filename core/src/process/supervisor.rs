@@ -202,6 +202,10 @@ impl Supervisor {
                 outcome.text.trim_end_matches('\n').to_owned() + "\n"
             };
             self.end_with(index, stream, &text, code);
+            // A tool's outcome says what really happened, even if the job was stopped while it ran.
+            if outcome.is_ok() {
+                self.job.state().steps[index].status = Status::Succeeded;
+            }
         }
         for (mut command, [news, outputs @ ..]) in std::mem::take(&mut self.commands).into_iter().zip(ready) {
             for stream in STREAMS.into_iter().filter(|stream| outputs[*stream as usize]) {

@@ -71,7 +71,7 @@ impl Workplace {
         roots().chain(&git_folders).for_each(|folder| base.set(folder, Right::Write));
         let home = home().and_then(|home| home.canonicalize().ok());
         Ok(Self {
-            host: Variables::new(&std::env::vars_os().collect(), &keys.env, false),
+            host: Variables::new(&crate::settings::environment(), &keys.env, false),
             base,
             rootless,
             git_folders,

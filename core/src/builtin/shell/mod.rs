@@ -43,7 +43,7 @@ pub(crate) const NAMES: [&str; 9] = ["cmd", "bash", "zsh", "shell", "ps", "send"
 pub(crate) fn tools(shell: &Arc<Shell>) -> Vec<(bool, Tool)> {
     let tools =
         [cmd::cmd, cmd::bash, cmd::zsh, cmd::shell, ps::tool, send::tool, package::npx, package::uvx, open::tool];
-    let variables = Variables::new(&std::env::vars_os().collect(), &shell.keys.env, false);
+    let variables = Variables::new(&crate::settings::environment(), &shell.keys.env, false);
     let is_offered = |tool: &Tool| tool.spec.name() != "zsh" || variables.find_program("zsh").is_some();
     tools.map(|tool| tool(shell)).map(|tool| (is_offered(&tool), tool)).into()
 }
