@@ -16,8 +16,12 @@ class App:
     def __init__(self, settings, folder):
         self.folder, self.started = folder, []
         shutil.copy(Path(__file__).with_name("shop_app.py"), folder / "app.py")
-        merged = settings | {"approver": "defer", "tasks": settings["tasks"] | {"lease": LEASE}}
-        (folder / "settings.json").write_text(json.dumps(merged))
+        self.settings = settings | {"approver": "defer"}
+        self.set_lease(LEASE)
+
+    def set_lease(self, seconds):
+        merged = self.settings | {"tasks": self.settings["tasks"] | {"lease": seconds}}
+        (self.folder / "settings.json").write_text(json.dumps(merged))
 
     def start(self, *command):
         self.started.append(

@@ -60,6 +60,7 @@ use crate::settings::{Keys, Seconds, Verdict};
 use crate::text::cut_middle;
 use crate::tool::{Body, GATE, ToolContext, Wait};
 use admission::{admit, admitted, checked};
+use approval::Approved;
 use audit::{AuditLine, AuditLog};
 use registry::Entry;
 
@@ -189,9 +190,10 @@ impl Pipeline {
         // Boxed, so that the many calls which need none of this do not carry its state.
         let has_hooks = self.handlers.hooks(Handler::Before) > 0;
         let why = if has_hooks { None } else { entry.review(&arguments)? };
+        let mut approved = None;
         if has_hooks || why.is_some() || entry.tool.spec.durable || context.journal().get().is_some() {
-            let was_approved = Box::pin(self.gate(route, context, &entry, &mut arguments, why)).await?;
-            audit.iter_mut().filter(|_| was_approved).for_each(AuditLine::note_approval);
+            approved = Box::pin(self.gate(route, context, &entry, &mut arguments, why)).await?;
+            audit.iter_mut().filter(|_| approved.is_some()).for_each(AuditLine::note_approval);
         }
         audit.iter_mut().for_each(|audit| audit.describe(&arguments));
         context.check()?;
@@ -202,7 +204,12 @@ impl Pipeline {
         let for_hooks = (self.handlers.hooks(Handler::After) > 0).then(|| arguments.clone());
 
         self.set_off(route, context, &entry, &arguments);
+        durable::note_start(context, true);
         let output = run::run(route, context, &entry, arguments).await.and_then(|output| checked(&entry, output));
+        // A file tool that was interrupted has changed nothing, so it is as if it had not started.
+        if entry.writes_files() && output.as_ref().is_err_and(durable::is_interruption) {
+            durable::note_start(context, false);
+        }
         if is_uncovered && output.is_ok() {
             self.uncovered.note(context.caller(), tool);
         }
@@ -212,6 +219,9 @@ impl Pipeline {
         {
             self.secrets.scrub_outcome(context, &mut outcome);
             outcome = Box::pin(self.after(route, context, tool, arguments, outcome)).await;
+        }
+        if let Some(approved) = approved {
+            self.tell_of_changes(context, approved, &mut outcome);
         }
         Ok(outcome)
     }
@@ -226,7 +236,7 @@ impl Pipeline {
         context.clock().start(spec.timeout.unwrap_or(usual));
     }
 
-    /// Before-hooks and approval, and the wait for an earlier call. Says whether there was an approval.
+    /// Before-hooks and approval, and the wait for an earlier call. Gives the approval, if one was needed.
     async fn gate(
         &self,
         route: &Route,
@@ -234,7 +244,7 @@ impl Pipeline {
         entry: &Entry,
         arguments: &mut Value,
         mut why: Option<String>,
-    ) -> Result<bool> {
+    ) -> Result<Option<Approved>> {
         // Whoever makes a nested call is waiting for it, and could not be resumed with it.
         let may_wait = context.attempt().is_none() && (context.depth() == 0 || context.journal().get().is_some());
         let (mut after, mut was_asked) = (None, false);
@@ -254,10 +264,12 @@ impl Pipeline {
         }
         // A decision binds, even where the settings would no longer ask for one.
         let why = why.filter(|_| !route.has_cleared(context)).or(was_asked.then(String::new));
-        if let Some(why) = &why {
-            self.approve(route, context, entry, arguments, why, may_wait).await?;
-        }
-        hold().map(|()| why.is_some())
+        let approved = match &why {
+            Some(why) => Some(self.approve(route, context, entry, arguments, why, may_wait).await?),
+            None => None,
+        };
+        hold()?;
+        Ok(approved)
     }
 
     fn is_open(&self, context: &ToolContext, audit: Option<&AuditLine<'_>>) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::text::{clip, did_you_mean};
 use crate::tool::{Body, Caller, Tool, ToolSpec};
 
 /// MCP's limit.
-const MAX_NAME: usize = 128;
+pub(super) const MAX_NAME: usize = 128;
 
 /// Called after each change to the list, for as long as someone else holds it.
 pub(crate) type Follower = dyn Fn() + Send + Sync;
@@ -20,6 +20,7 @@ pub(crate) type Follower = dyn Fn() + Send + Sync;
 pub(crate) struct Registry {
     allowlist: Option<Vec<String>>,
     ask: Vec<String>,
+    is_read_only: bool,
     tools: RwLock<Tools>,
     followers: Mutex<Vec<Weak<Follower>>>,
 }
@@ -65,14 +66,17 @@ impl Entry {
         self.group != 0
     }
 
-    pub(super) fn writes_files(&self) -> bool {
-        match &self.origin {
-            Some(origin) => origin.entry.writes_files(),
-            None => {
-                matches!(self.tool.body, Body::BuiltIn(_))
-                    && self.tool.spec.permission.as_deref() == Some("files.write")
-            }
+    /// The built-in tool that this is, or that it stands for through mounts.
+    pub(super) fn built_in(&self) -> Option<&Tool> {
+        match (&self.origin, &self.tool.body) {
+            (Some(origin), _) => origin.entry.built_in(),
+            (None, Body::BuiltIn(_)) => Some(&self.tool),
+            (None, _) => None,
         }
+    }
+
+    pub(super) fn writes_files(&self) -> bool {
+        self.built_in().is_some_and(|tool| tool.spec.permission.as_deref() == Some("files.write"))
     }
 
     /// What a caller with a principal must hold: the tool's permission, and that of each mount on the way to it.
@@ -108,7 +112,8 @@ impl Registry {
         let tools = RwLock::new(Tools { awaited: allowed.chain(asked).collect(), ..Tools::default() });
         // The default is about the built-in `open`, not a host's tool of that name.
         let ask = if keys.ask.is_some() || keys.has(crate::settings::Toolset::Shell) { ask } else { Vec::new() };
-        Ok(Self { allowlist: keys.allowlist.clone(), ask, tools, followers: Mutex::default() })
+        let allowlist = keys.allowlist.clone();
+        Ok(Self { allowlist, ask, is_read_only: keys.read_only, tools, followers: Mutex::default() })
     }
 
     /// An empty registry with the same rules.
@@ -117,6 +122,7 @@ impl Registry {
         Self {
             allowlist: self.allowlist.clone(),
             ask: self.ask.clone(),
+            is_read_only: self.is_read_only,
             tools: RwLock::default(),
             followers: Mutex::default(),
         }
@@ -140,6 +146,7 @@ impl Registry {
         let old = tools.by_name.get_mut(name).filter(|old| old.group == 0 && matches!(old.tool.body, Body::Host));
         *old.ok_or_else(|| refuse(name, "the host has added no such tool."))? = entry.clone();
         tools.listed.iter_mut().filter(|old| old.tool.spec.name == name).for_each(|old| *old = entry.clone());
+        tools.listed.retain(|listed| !listed.is_hidden);
         drop(tools);
         self.announce();
         Ok(())
@@ -157,7 +164,8 @@ impl Registry {
         self.put(Some(group), entries.filter(|entry| is_first || entry.is_ok()).collect::<Result<_, _>>()?, is_first)
     }
 
-    fn entry(&self, tool: Tool, group: u64, origin: Option<Origin>) -> Result<Entry, SetupError> {
+    fn entry(&self, mut tool: Tool, group: u64, origin: Option<Origin>) -> Result<Entry, SetupError> {
+        tool.spec.is_mounted |= group != 0;
         let name = tool.spec.name.clone();
         if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(is_name_part) {
             return Err(refuse(&name, &format!("a name must be 1 to {MAX_NAME} letters, digits, _, - or dots.")));
@@ -172,11 +180,14 @@ impl Registry {
             compiled => compiled.and_then(Result::ok),
         };
         let is_in_ask = self.ask.iter().any(|asked| *asked == name || (asked == "cmd" && tool.runs_commands));
+        // A built-in that runs commands stays, because the sandbox keeps them from writing.
+        let is_built_in = matches!(tool.body, Body::BuiltIn(_));
         let is_hidden = tool.spec.task.is_some()
+            || (self.is_read_only && !is_built_in && tool.spec.says_it_writes())
             || self.allowlist.as_ref().is_some_and(|allowed| !allowed.contains(&name))
             || origin.as_ref().is_some_and(|origin| origin.is_hidden);
         let entry = Entry { tool, is_in_ask, is_hidden, group, origin, input: OnceLock::new(), output };
-        if group == 0 && !matches!(entry.tool.body, Body::BuiltIn(_)) {
+        if group == 0 && !is_built_in {
             entry.input().map_err(|error| refuse(&name, error.message()))?;
         }
         Ok(entry)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::Value;
@@ -64,6 +64,8 @@ pub(crate) struct Client {
     pub(crate) tools: Option<Arc<Registry>>,
     /// It is the process that loaded this kit, and has already approved and recorded the call.
     pub(crate) is_cleared: bool,
+    /// A worker sets this for a task, to hear when the task, or a tool that it calls, looks at another task.
+    pub(crate) looks_at_tasks: Option<Arc<AtomicBool>>,
 }
 
 #[derive(Clone)]
@@ -253,7 +255,7 @@ impl Route {
     }
 
     pub(crate) fn shared_environment(&self) -> &Arc<Environment> {
-        self.environment.get_or_init(|| Arc::new(std::env::vars_os().collect()))
+        self.environment.get_or_init(crate::settings::environment)
     }
 }
 

@@ -10,6 +10,8 @@ use crate::tool::BoxFuture;
 
 const HELD: &str = "id = ?1 AND attempts = ?2 AND status = 'running'";
 const OWN: &str = "kit = ?1 AND finished_at IS NULL AND name IN (SELECT value FROM json_each(?2))";
+/// A task that is due while it is still `running` has just lost a worker.
+const LOSSES: &str = "losses + (status = 'running')";
 
 pub(crate) struct Claim {
     pub(crate) task: Task,
@@ -85,19 +87,41 @@ impl Store {
         })
     }
 
-    /// `names` is a JSON list.
-    pub(crate) fn claim(&self, kit: String, names: String, most: usize, lease: f64) -> BoxFuture<Result<Vec<Claim>>> {
+    /// `names` is a JSON list. `accepts` is told how many workers each task that is due has lost, oldest first.
+    pub(crate) fn claim(
+        &self,
+        kit: String,
+        names: String,
+        most: usize,
+        lease: f64,
+        mut accepts: impl FnMut(u32) -> bool + Send + 'static,
+    ) -> BoxFuture<Result<Vec<Claim>>> {
         self.write(move |store| {
+            let now = now();
+            let mut numbers = Vec::new();
+            let sql = format!("SELECT number, {LOSSES} FROM tasks WHERE {OWN} AND due_at <= ?3 ORDER BY due_at");
+            let mut due = store.prepare_cached(&sql)?;
+            let mut rows = due.query(params![kit, names, now])?;
+            while numbers.len() < most
+                && let Some(row) = rows.next()?
+            {
+                let (number, losses): (i64, u32) = row.try_into()?;
+                if accepts(losses) {
+                    numbers.push(number);
+                }
+            }
+            drop(rows);
+
             let sql = format!(
-                "UPDATE tasks SET attempts = attempts + 1, losses = losses + (status = 'running'), status = 'running', due_at = ?3 + ?4
-                WHERE number IN (SELECT number FROM tasks WHERE {OWN} AND due_at <= ?3 ORDER BY due_at LIMIT ?5)
-                RETURNING attempts, failures, losses, task"
+                "UPDATE tasks SET attempts = attempts + 1, losses = {LOSSES}, status = 'running', due_at = ?2
+                WHERE number = ?1 RETURNING attempts, failures, losses, task"
             );
+            let mut update = store.prepare_cached(&sql)?;
             let claim = |row: &Row<'_>| {
                 let (attempt, failures, losses) = row.try_into()?;
                 Ok(Claim { attempt, failures, losses, task: from_json(row, 3)? })
             };
-            store.prepare_cached(&sql)?.query_map(params![kit, names, now(), lease, most as i64], claim)?.collect()
+            numbers.into_iter().map(|number| update.query_row(params![number, now + lease], claim)).collect()
         })
     }
 

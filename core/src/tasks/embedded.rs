@@ -1,12 +1,14 @@
 //! The back end on the SQLite store, for processes on one machine.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
-use super::{MAX_LOSSES, cancelled, lost, retry_after};
+use super::{MAX_LOSSES, SUSPECT_LOSSES, cancelled, lost, retry_after};
 use crate::outcome::{ErrorCode, Outcome, Result};
 use crate::pipeline::{Attempt, Backend, CallRecord, Task, TaskRecord, TaskStatus, Worker, now};
 use crate::process::runtime;
@@ -48,24 +50,24 @@ impl Embedded {
     async fn feed(&self, worker: &Arc<Worker>, running: &mut JoinSet<()>) -> Result<()> {
         let (kit, names) = (&worker.kit, serde_json::json!(worker.names).to_string());
         let (mut tidy_at, mut pause, mut is_busy) = (Instant::now(), Duration::ZERO, false);
+        let suspects = Arc::new(Semaphore::new(1));
         while !worker.stop.is_cancelled() {
             while running.try_join_next().is_some() {}
             let room = worker.concurrency - running.len();
+            let mut suspects_turn = suspects.clone().try_acquire_owned().ok();
             let round = async {
                 if Instant::now() >= tidy_at && !self.store.forget_tasks(kit.clone(), self.forget_before()).await? {
                     tidy_at = Instant::now() + TIDY_EVERY;
                 }
                 // An idle worker only reads, so it keeps nobody from writing.
                 let due = if is_busy { Some(0.0) } else { self.store.next_due(kit.clone(), names.clone()).await? };
-                let is_due = room > 0 && due.is_some_and(|due| due <= now());
-                Result::<_>::Ok((
-                    due,
-                    if is_due {
-                        self.store.claim(kit.clone(), names.clone(), room, self.lease).await?
-                    } else {
-                        Vec::new()
-                    },
-                ))
+                if room == 0 || due.is_none_or(|due| due > now()) {
+                    return Ok((due, Vec::new()));
+                }
+                let mut takes_suspect = suspects_turn.is_some();
+                let accepts = move |losses| losses < SUSPECT_LOSSES || std::mem::take(&mut takes_suspect);
+                let claims = self.store.claim(kit.clone(), names.clone(), room, self.lease, accepts).await?;
+                Result::<_>::Ok((due, claims))
             };
             let claims = match round.await {
                 Ok((None, _)) if worker.until_idle && running.is_empty() => break,
@@ -81,7 +83,8 @@ impl Embedded {
                 Duration::ZERO
             };
             for claim in claims {
-                running.spawn(self.clone().attempt(worker.clone(), claim));
+                let turn = suspects_turn.take_if(|_| claim.losses >= SUSPECT_LOSSES);
+                running.spawn(self.clone().attempt(worker.clone(), claim, turn));
             }
             if is_busy {
                 worker.stop.run_until_cancelled(running.join_next()).await;
@@ -92,15 +95,19 @@ impl Embedded {
         Ok(())
     }
 
-    async fn attempt(self, worker: Arc<Worker>, Claim { task, attempt, failures, losses }: Claim) {
+    /// A suspect holds its `turn` until its ending is on the way to the store, where the next one's claim follows it.
+    async fn attempt(self, worker: Arc<Worker>, claim: Claim, mut turn: Option<OwnedSemaphorePermit>) {
+        let Claim { task, attempt, failures, losses } = claim;
         let (id, policy) = (task.id.clone(), Task { arguments: Default::default(), ..task.clone() });
         if losses >= MAX_LOSSES {
             return drop(self.store.end(id, attempt, &Ending::Finished(lost()), None).await);
         }
-        let Attempt { outcome, cancel, progress } = (worker.start)(task, attempt);
+        let Attempt { outcome, cancel, progress, looks_at_tasks } = (worker.start)(task, attempt);
         let heartbeat = async {
             loop {
                 tokio::time::sleep(Duration::from_secs_f64((self.lease / 4.0).min(SLOWEST_BEAT))).await;
+                // The task that it waits for may be a suspect too.
+                turn.take_if(|_| looks_at_tasks.load(Ordering::Relaxed));
                 if self.store.renew(id.clone(), attempt, self.lease, progress()).await == Ok(false) {
                     cancel.cancel();
                 }

@@ -13,6 +13,9 @@ use crate::store::Store;
 
 /// A task that kills every worker that takes it must not do so for ever.
 const MAX_LOSSES: u32 = 20;
+/// A task that has lost this many workers may be what kills them, so a worker runs only one such suspect at a time.
+/// One loss is not enough, because all the tasks of a worker that crashed for another reason would then queue up.
+const SUSPECT_LOSSES: u32 = 2;
 const LONGEST_BACKOFF: f64 = 3600.0;
 
 /// The outer error is about the settings. The inner one is what each use of the back end is told.

@@ -22,6 +22,8 @@ pub(crate) struct Journal {
     pub(crate) wait: Option<Wait>,
     /// The step that it was resumed for, until it gets there again.
     pub(crate) expected: Option<String>,
+    /// The tool may have had an effect, or the call has been put aside again.
+    pub(crate) has_started: bool,
     /// Set if the call is an attempt at a task, counted from 1.
     pub(crate) attempt: Option<u32>,
     counts: HashMap<String, u32>,

@@ -30,6 +30,9 @@ pub struct ToolSpec {
     /// The tool's own library checks its arguments against each `pattern`, so those are only shown.
     #[serde(default)]
     pub(crate) checks_patterns: bool,
+    /// It came from a server or another kit, so the host cannot change its name or its schemas.
+    #[serde(default, skip_serializing)]
+    pub(crate) is_mounted: bool,
     /// Set for a task, which is deferred and never called.
     pub(crate) task: Option<Retries>,
     /// A built-in's stand-ins for those fields that OpenAI's strict mode cannot express.
@@ -84,6 +87,7 @@ impl ToolSpec {
             approval: Approval::default(),
             durable: false,
             checks_patterns: false,
+            is_mounted: false,
             task: None,
             strict_fields: Value::Null,
         }
@@ -99,6 +103,11 @@ impl ToolSpec {
                 .for_each(|own| *own = field.clone());
         }
         schema
+    }
+
+    /// A tool that gives no hint does not say so.
+    pub(crate) fn says_it_writes(&self) -> bool {
+        self.read_only == Some(false) || self.destructive == Some(true)
     }
 
     /// The name that calls use.

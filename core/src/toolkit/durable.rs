@@ -100,6 +100,9 @@ impl Durable {
         parent: Option<&ToolContext>,
     ) -> Result<Outcome> {
         let (pipeline, caller) = (&kit.0.pipeline, context.caller());
+        if matches!(self, Self::Task { .. } | Self::Tasks { .. } | Self::TaskResult { .. }) {
+            route.note_look_at_tasks();
+        }
         let value = match self {
             Self::Resume { id, turn, wait } => match (id, turn, wait.map_or(Duration::ZERO, Seconds::duration)) {
                 (Some(id), None, wait) => return route.resume(context, parent, &id, wait).await,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -157,4 +158,6 @@ pub(crate) struct Attempt {
     pub(crate) cancel: CancellationToken,
     /// The progress that is new since the last look.
     pub(crate) progress: Box<dyn Fn() -> Option<Value> + Send + Sync>,
+    /// Becomes true when it looks at another task, for which it may then be waiting.
+    pub(crate) looks_at_tasks: Arc<AtomicBool>,
 }

@@ -10,6 +10,7 @@ mod backend;
 #[cfg(feature = "mcp")]
 mod oversight;
 mod resume;
+mod taken;
 mod tasks;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use futures_lite::future::or;
 #[cfg(feature = "mcp")]
 pub(crate) use oversight::Standing;
 use resume::call_of;
+pub(super) use taken::{is_interruption, note_start};
 
 use super::Pipeline;
 use crate::outcome::{Outcome, Pending, PendingKind, Result, ToolError, error};
@@ -62,7 +64,9 @@ impl Pipeline {
                 (CallState::Waiting { wait: journal.wait.take()? }, std::mem::take(&mut journal.decisions));
             let (arguments, after) = (journal.arguments.take(), journal.after.take());
             let record = Record { arguments, decisions, after, ..self.record(context, tool, state) };
-            (record, journal.expected.is_some())
+            // From here on the stored record is replaced, so the one that was resumed must not come back.
+            journal.has_started = true;
+            (record, journal.expected.take().is_some())
         };
         let stored = async {
             if is_astray {

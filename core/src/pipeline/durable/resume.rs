@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::backend::{CallRecord, CallState};
+use super::taken::{Taken, is_interruption};
 use super::{Pace, missing, now};
-use crate::outcome::{Outcome, Result, error};
+use crate::outcome::{Outcome, Result, ToolError, error};
 use crate::pipeline::Route;
 use crate::process::runtime;
 use crate::tool::{Journal, ToolContext, Wait};
@@ -16,7 +17,7 @@ pub(crate) fn call_of(id: &str) -> Option<String> {
 }
 
 enum Found {
-    Taken(Box<CallRecord>, Option<String>),
+    Taken(Taken, Box<CallRecord>, Option<String>),
     Waiting(Outcome),
     Running,
     Ended(Outcome),
@@ -34,11 +35,11 @@ impl Route {
         let (call, deadline, mut pace) =
             (call_of(id).ok_or_else(|| missing(id))?, Instant::now().checked_add(patience), Pace::new());
         loop {
-            // Once taken, the call is used up, so whatever would refuse it must do that first.
+            // A refusal after the call has been taken would be stored as its outcome.
             self.pipeline.is_open(asking, None)?;
             let outcome = match self.take(asking, &call, id).await? {
                 Found::Ended(outcome) => return Ok(outcome),
-                Found::Taken(record, step) => Some(self.run_again(asking, parent, *record, step).await?),
+                Found::Taken(taken, record, step) => Some(self.run_again(asking, parent, taken, *record, step).await?),
                 Found::Waiting(outcome) => Some(outcome),
                 // Another process has it, and its outcome will be this one's too.
                 Found::Running => None,
@@ -86,6 +87,7 @@ impl Route {
         {
             return Ok(Found::Waiting(record.pending()));
         }
+        let waiting = record.clone();
         let step = match wait {
             Wait::Approval(approval) => {
                 let Some(settled) = approval.settled(&record.tool) else { return Ok(Found::Waiting(record.pending())) };
@@ -100,13 +102,17 @@ impl Route {
             Wait::Call { .. } => None,
         };
         (record.version, record.state) = (record.version + 1, CallState::Running { until: now() + pipeline.lease() });
-        Ok(if backend.swap(record.clone()).await? { Found::Taken(record.into(), step) } else { Found::Running })
+        Ok(match Taken::take(pipeline.clone(), waiting, record.clone()).await? {
+            Some(taken) => Found::Taken(taken, record.into(), step),
+            None => Found::Running,
+        })
     }
 
     async fn run_again(
         self: &Arc<Self>,
         asking: &ToolContext,
         parent: Option<&ToolContext>,
+        mut taken: Taken,
         record: CallRecord,
         step: Option<String>,
     ) -> Result<Outcome> {
@@ -117,6 +123,7 @@ impl Route {
         let mut journal = Journal::default();
         (journal.decisions, journal.expected) = (decisions, step);
         let _ = context.journal().set(Mutex::new(journal).into());
+        taken.watch(context.clone());
 
         // On our threads, since a plain function may keep the host's busy for longer than the lease.
         let (pipeline, call) = (self.pipeline.clone(), id.clone());
@@ -132,6 +139,13 @@ impl Route {
             }
         });
         let mut outcome = self.clone().run(context, tool, Ok(arguments)).await;
+        if let Some(error) = outcome.error.as_ref().filter(|error| is_interruption(error))
+            && taken.hand_back().await?
+        {
+            let message = format!("{error} Nothing has run, and the call can be resumed again.");
+            return Err(ToolError::new(error.code(), message));
+        }
+        taken.keep();
         if outcome.pending.is_none() {
             let done = |record: &mut CallRecord| {
                 record.state = CallState::Done { outcome: outcome.clone().into(), at: now() };

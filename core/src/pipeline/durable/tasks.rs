@@ -1,5 +1,6 @@
 //! Tasks as a host sees them: deferring one, waiting for it, and running them through the pipeline.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -116,6 +117,13 @@ impl Pipeline {
 }
 
 impl Route {
+    /// Tells the worker, if this call is part of a task.
+    pub(crate) fn note_look_at_tasks(&self) {
+        if let Some(looks) = &self.client.looks_at_tasks {
+            looks.store(true, Ordering::Relaxed);
+        }
+    }
+
     /// Runs this kit's tasks, each as the caller who deferred it, until `context` is cancelled.
     pub(crate) async fn work(
         self: Arc<Self>,
@@ -140,7 +148,12 @@ impl Route {
         let (kit, stopping) = (self.pipeline.keys.full_name(), stop.clone());
         let start = Arc::new(move |task: Task, attempt| {
             let events = Arc::<Mailbox>::default();
-            let route = self.side_by_side(Client { events: Some(events.clone()), ..Client::default() });
+            let looks_at_tasks = Arc::<AtomicBool>::default();
+            let route = self.side_by_side(Client {
+                events: Some(events.clone()),
+                looks_at_tasks: Some(looks_at_tasks.clone()),
+                ..Client::default()
+            });
             // Every attempt has the same call id, so that a tool can make its own effects idempotent by it.
             let number = u128::from_be_bytes(blake3::hash(task.id.as_bytes()).as_bytes().as_chunks().0[0]);
             let context = ToolContext::new(number, None, task.caller, route.clone(), stopping.child_token());
@@ -162,6 +175,7 @@ impl Route {
                 outcome: Box::pin(route.run(context, task.name, Ok(task.arguments))),
                 cancel,
                 progress: Box::new(latest),
+                looks_at_tasks,
             }
         });
         backend.work(Worker { kit, names, concurrency, until_idle, stop, start }).await

@@ -3,6 +3,7 @@
 //! It polls through the SDK's client. The SDK's own worker needs a thread to itself, and holds back heartbeats.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
@@ -26,7 +27,7 @@ use super::server::{Server, identity};
 use crate::outcome::{ErrorCode, Outcome, Result, ToolError};
 use crate::pipeline::{Attempt, Task, Worker};
 use crate::process::runtime;
-use crate::tasks::{MAX_LOSSES, lost, retry_after};
+use crate::tasks::{MAX_LOSSES, SUSPECT_LOSSES, lost, retry_after};
 use crate::text::clip;
 
 const POLLERS: usize = 4;
@@ -47,13 +48,15 @@ struct Shift {
     worker: Worker,
     /// Held from before a poll until its task has ended.
     places: Arc<Semaphore>,
+    /// Held by the one suspect that may run.
+    suspects: Semaphore,
 }
 
 pub(super) async fn serve(server: Arc<Server>, worker: Worker) -> Result<()> {
     // A server that is missing now is a mistake in the settings. One that goes missing later is waited for.
     worker.stop.run_until_cancelled(server.has_open_tasks(&worker.kit, &worker.names)).await.transpose()?;
     let places = Arc::new(Semaphore::new(worker.concurrency.min(Semaphore::MAX_PERMITS)));
-    let (shift, mut parts) = (Arc::new(Shift { server, worker, places }), JoinSet::new());
+    let (shift, mut parts) = (Arc::new(Shift { server, worker, places, suspects: Semaphore::new(1) }), JoinSet::new());
     for _ in 0..shift.worker.concurrency.min(POLLERS) {
         parts.spawn(shift.clone().feed());
     }
@@ -141,17 +144,33 @@ impl Shift {
             return lease.hand_back("The worker has no code for this task, or is stopping.", PAUSE).await;
         };
         let attempt = attempt.unsigned_abs().saturating_sub(lease.ledger.declined);
-        if attempt.saturating_sub(1 + lease.ledger.failures + lease.ledger.returned) >= MAX_LOSSES {
+        let losses = attempt.saturating_sub(1 + lease.ledger.failures + lease.ledger.returned);
+        if losses >= MAX_LOSSES {
             return lease.finish(lost()).await;
         }
         // The lease is that of the kit that deferred the task.
         let term = heartbeat_timeout.and_then(|term| Duration::try_from(term).ok()).filter(|term| !term.is_zero());
         let beat = (term.unwrap_or(self.server.lease) / 4).min(SLOWEST_BEAT);
+        let mut turn = None;
+        if losses >= SUSPECT_LOSSES {
+            turn = self.suspects.try_acquire().ok();
+            if turn.is_none() {
+                lease.ledger.declined += 1;
+                return lease.hand_back("The worker is running another task that has lost workers.", PAUSE).await;
+            }
+            // The server chooses what it delivers. Suspects that came with this one need time to be handed back.
+            sleep(beat).await;
+            if lease.renew().await == Ok(false) {
+                return Ok(());
+            }
+        }
         let policy = Task { arguments: Value::Null, ..task.clone() };
-        let Attempt { outcome, cancel, progress } = (self.worker.start)(task, attempt);
+        let Attempt { outcome, cancel, progress, looks_at_tasks } = (self.worker.start)(task, attempt);
         let heartbeat = async {
             loop {
                 sleep(beat).await;
+                // The task that it waits for may be a suspect too.
+                turn.take_if(|_| looks_at_tasks.load(Ordering::Relaxed));
                 lease.note(progress());
                 if lease.renew().await == Ok(false) {
                     cancel.cancel();
