@@ -20,6 +20,8 @@
 //! ```
 
 // A module imports only from those above it. The blank lines keep rustfmt from sorting them.
+mod os;
+
 mod content;
 
 mod outcome;

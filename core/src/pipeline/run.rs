@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::registry::Entry;
 use super::{Answer, Route, Topic};
-use crate::outcome::{Output, Result};
+use crate::outcome::{Output, Result, error};
 use crate::process::runtime;
 use crate::tool::{Body, ToolContext};
+use crate::workspace::cancelled_changes_ended;
 
 /// How long a built-in may take to stop, should it be stuck in the kernel.
 const BUILT_IN_GRACE: Duration = Duration::from_secs(15);
@@ -44,9 +45,19 @@ pub(super) async fn within_limits(
         // A tool that answers at once then needs neither a timer nor the runtime behind it.
         yield_now().await;
         while !context.is_cancelled() {
-            or(context.token().cancelled(), runtime::sleep_until(context.clock().due())).await;
+            let due = context.clock().due();
+            if due.is_some()
+                && let Err(shortage) = runtime::start()
+            {
+                // With no timer, the time limit could not be kept.
+                context.token().cancel();
+                return Err(error!(Failed, "{shortage}{MAY_FINISH}"));
+            }
+            or(context.token().cancelled(), runtime::sleep_until(due)).await;
         }
         context.token().cancel();
+        // However slow the disk, nobody hears of the interruption while a change could still land.
+        Box::pin(cancelled_changes_ended()).await;
         // A mounted kit's gate stops its own tool, and says how that went.
         if matches!(entry.tool.body, Body::BuiltIn(_)) || entry.origin.is_some() {
             runtime::sleep_until(Some(Instant::now() + BUILT_IN_GRACE)).await;

@@ -1,14 +1,13 @@
 //! Runs blocking work that usually takes microseconds. A thread for each piece would cost more than the work.
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
 use super::{PerProcess, lock, runtime};
-use crate::outcome::{Result, error};
+use crate::outcome::Result;
 
 /// Work that takes longer than this is slow, and more threads join in.
 const PATIENCE: Duration = Duration::from_millis(2);
@@ -35,28 +34,29 @@ struct Queue {
 
 /// Like [`runtime::blocking`], but shares a thread with other such work, unless that turns out to be slow.
 pub(crate) async fn brief<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let (threads, (done, result)) = (runtime::handle(), oneshot::channel());
+    let (threads, (done, result)) = (runtime::start()?, oneshot::channel());
     let piece = || -> Delivery {
-        let ended = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(runtime::panicked(&*panic)));
+        let ended = runtime::without_panic(work);
         Box::new(move || drop(done.send(ended)))
     };
     {
         let mut queue = lock(QUEUE.get());
-        queue.waiting.push_back(Box::new(piece));
         if queue.threads == 0 {
-            queue.add_thread();
+            queue.add_thread()?;
         } else if !std::mem::replace(&mut queue.is_watched, true) {
             threads.spawn(watch(queue.started));
         }
+        queue.waiting.push_back(Box::new(piece));
     }
-    result.await.unwrap_or_else(|_| Err(error!(Cancelled, "the work was given up.")))
+    result.await.unwrap_or_else(|_| Err(runtime::given_up()))
 }
 
 impl Queue {
-    fn add_thread(&mut self) {
-        runtime::handle().spawn_blocking(drain);
+    fn add_thread(&mut self) -> Result<()> {
+        runtime::spawn_blocking(drain)?;
         self.threads += 1;
         self.coming += 1;
+        Ok(())
     }
 }
 
@@ -97,7 +97,8 @@ async fn watch(mut started: usize) {
         let progress = queue.started - std::mem::replace(&mut started, queue.started);
         // While threads are still coming, it is the processor that is short.
         if progress <= queue.threads && queue.coming == 0 {
-            (0..queue.threads.min(queue.waiting.len())).for_each(|_| queue.add_thread());
+            // If no more can be started, those that are at work get to all of it in the end.
+            let _ = (0..queue.threads.min(queue.waiting.len())).try_for_each(|_| queue.add_thread());
         }
         deliver(queue);
     }

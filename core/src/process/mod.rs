@@ -10,7 +10,6 @@ mod capture;
 #[cfg(feature = "mcp")]
 mod child;
 mod command;
-mod fork;
 mod job;
 mod jobs;
 mod keeper;
@@ -24,12 +23,13 @@ mod stdio;
 mod supervisor;
 mod terminal;
 
+#[cfg(feature = "store")]
+pub(crate) use crate::os::fork::closed_at_fork;
+pub(crate) use crate::os::fork::{Birth, PerProcess};
+pub(crate) use crate::os::lock;
 pub use bell::Bell;
 pub(crate) use brief::brief;
 pub(crate) use capture::Excerpt;
-#[cfg(feature = "store")]
-pub(crate) use fork::closed_at_fork;
-pub(crate) use fork::{Birth, PerProcess};
 pub(crate) use job::{Job, Page, Report, Status};
 pub(crate) use jobs::Jobs;
 pub(crate) use plan::{Action, Plan, Step};
@@ -39,8 +39,3 @@ pub(crate) use {
     child::Child,
     stdio::{Input, Stdio},
 };
-
-/// Our locks guard plain data that stays usable after a panic, so poisoning is ignored.
-pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -1,31 +1,96 @@
 //! Toolhaft's threads. None starts until a call needs one, and none takes the host's signals.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::{Notify, oneshot};
 
-use super::PerProcess;
+use super::{PerProcess, lock};
+pub use crate::os::spawn_thread;
+use crate::os::{pool, signals};
 use crate::outcome::{Result, ToolError, error};
 
-pub(crate) fn handle() -> &'static Handle {
-    static RUNTIME: PerProcess<OnceLock<Runtime>> = PerProcess::new();
+static THREADS: PerProcess<Threads> = PerProcess::new();
+
+#[derive(Default)]
+struct Threads {
+    runtime: OnceLock<Runtime>,
+    /// Held by whoever is trying to start the runtime.
+    starting: Mutex<()>,
+    started: Notify,
+}
+
+/// Starts the runtime, unless it runs already. After a failure, the next use tries again.
+pub(crate) fn start() -> Result<&'static Handle> {
+    let threads = THREADS.get();
+    if let Some(runtime) = threads.runtime.get() {
+        return Ok(runtime.handle());
+    }
+    let _starting = lock(&threads.starting);
+    if let Some(runtime) = threads.runtime.get() {
+        return Ok(runtime.handle());
+    }
+    let built = build().map_err(unstarted)?;
+    let runtime = threads.runtime.get_or_init(|| built);
+    threads.started.notify_waiters();
+    Ok(runtime.handle())
+}
+
+fn build() -> io::Result<Runtime> {
     let build = || {
         let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(workers).thread_name("toolhaft").thread_keep_alive(Duration::from_secs(2));
-        // Every caller is under the pipeline's panic guard, which turns this into a failed call.
-        builder.on_thread_start(block_signals).enable_all().build().expect("cannot start Toolhaft's threads")
+        builder.on_thread_start(signals::block_on_this_thread).enable_all().build()
     };
-    RUNTIME.get().get_or_init(build).handle()
+    if Handle::try_current().is_err() {
+        return build();
+    }
+    // tokio drops a runtime that it could not start, and that panics inside a host's own runtime.
+    let builder = std::thread::Builder::new().spawn(build)?;
+    builder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// For code that is reached only after [`start`] has succeeded, such as a server's or a connection's.
+pub(crate) fn handle() -> &'static Handle {
+    start().expect("the runtime has been started")
+}
+
+fn unstarted(cause: io::Error) -> ToolError {
+    error!(
+        Failed,
+        "the process is short of threads or file descriptors, so a thread could not be started: {cause}. Try again."
+    )
+}
+
+/// Starts work that may block on a pool thread. After an error, it never runs.
+pub(super) fn spawn_blocking(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let runtime = start()?;
+    let inside_runtime = move || {
+        let _inside = runtime.enter();
+        work();
+    };
+    pool::run(inside_runtime).map_err(unstarted)
 }
 
 /// Runs work that may block on a pool thread.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    joined(handle().spawn_blocking(work).await)
+    let (done, result) = oneshot::channel();
+    spawn_blocking(move || drop(done.send(without_panic(work))))?;
+    result.await.unwrap_or_else(|_| Err(given_up()))
+}
+
+pub(super) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(panicked(&*panic)))
+}
+
+pub(super) fn given_up() -> ToolError {
+    error!(Cancelled, "the work was given up.")
 }
 
 /// Starts work that needs the runtime. Dropping the result stops it.
@@ -34,10 +99,11 @@ where
     F: Future<Output = Result<T>> + Send + 'static,
 {
     let stop = tokio_util::sync::CancellationToken::new();
-    let (wanted, task) = (stop.clone().drop_guard(), handle().spawn(stop.run_until_cancelled_owned(work)));
+    let wanted = stop.clone().drop_guard();
+    let task = start().map(|runtime| runtime.spawn(stop.run_until_cancelled_owned(work)));
     async move {
         let _wanted = wanted;
-        joined(task.await.map(|ended| ended.unwrap_or_else(|| Err(error!(Cancelled, "the work was given up.")))))
+        joined(task?.await.map(|ended| ended.unwrap_or_else(|| Err(given_up()))))
     }
 }
 
@@ -53,19 +119,35 @@ pub(crate) fn panicked(panic: &(dyn std::any::Any + Send)) -> ToolError {
 }
 
 /// Never ends if `deadline` is `None`. Any executor can poll it.
+///
+/// There is no timer while the runtime cannot be started. Whoever has nothing else to wait for calls [`start`] first.
 pub(crate) async fn sleep_until(deadline: Option<Instant>) {
     let Some(deadline) = deadline else { return std::future::pending().await };
+    let runtime = match start() {
+        Ok(runtime) => runtime,
+        Err(_) => Box::pin(once_started()).await,
+    };
     let timer = {
-        let _inside = handle().enter();
+        let _inside = runtime.enter();
         tokio::time::sleep_until(deadline.into())
     };
     timer.await;
 }
 
+async fn once_started() -> &'static Handle {
+    loop {
+        let started = THREADS.get().started.notified();
+        if let Ok(runtime) = start() {
+            return runtime;
+        }
+        started.await;
+    }
+}
+
 /// Lets a Rust tool use tokio even when its caller has no runtime.
-pub(crate) fn with_tokio<F: Future + Unpin>(mut future: F) -> impl Future<Output = F::Output> {
+pub(crate) fn with_tokio<T>(mut future: impl Future<Output = Result<T>> + Unpin) -> impl Future<Output = Result<T>> {
     std::future::poll_fn(move |context| {
-        let _inside = Handle::try_current().is_err().then(|| handle().enter());
+        let _inside = if Handle::try_current().is_ok() { None } else { Some(start()?.enter()) };
         Pin::new(&mut future).poll(context)
     })
 }
@@ -115,28 +197,5 @@ pub(crate) async fn keep_returning_memory() {
         unsafe {
             libc::malloc_trim(0)
         };
-    }
-}
-
-/// Starts a detached thread that, like all of Toolhaft's, takes none of the host's signals.
-pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let run = || {
-        block_signals();
-        work();
-    };
-    std::thread::Builder::new().name(name.into()).spawn(run).map(drop)
-}
-
-/// The host's signals then reach only its own threads. A write to a closed pipe, or past a file size
-/// limit, fails with an error here instead of killing a host that left SIGPIPE or SIGXFSZ at their defaults.
-fn block_signals() {
-    // SAFETY: the set is initialised by `sigfillset` before any other use, and outlives the calls.
-    unsafe {
-        let mut signals = std::mem::zeroed();
-        libc::sigfillset(&mut signals);
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGPROF] {
-            libc::sigdelset(&mut signals, fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
     }
 }

@@ -16,8 +16,9 @@ use crate::process::{PerProcess, lock};
 /// "THFT"
 const APPLICATION: i32 = 0x5448_4654;
 const FORMAT: i32 = 1;
-/// At about a millisecond each, half a minute.
-const TRIES: i32 = 30_000;
+/// How often to try for a lock, at about a millisecond each: briefly, and for half a minute.
+const FEW_TRIES: i32 = 50;
+const MANY_TRIES: i32 = 30_000;
 
 pub(super) struct Open {
     pub(super) connection: Connection,
@@ -39,7 +40,7 @@ impl Open {
         let mut connection =
             Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)
                 .map_err(failure)?;
-        connection.busy_handler(Some(wait_for_lock)).map_err(failure)?;
+        connection.busy_handler(Some(wait_briefly)).map_err(failure)?;
         connection.set_prepared_statement_cache_capacity(32);
         let fold_log_at_close =
             |fold: bool| connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !fold).map_err(failure);
@@ -68,6 +69,15 @@ impl Open {
         Ok(Some(Self { connection, identity }))
     }
 
+    /// Starts a transaction. Like [`Self::new`] it waits only briefly for another process, and is then a `timeout`.
+    pub(super) fn begin(&mut self, writes: bool) -> rusqlite::Result<()> {
+        self.connection.busy_handler(Some(wait_briefly))?;
+        // A transaction that only reads takes its lock at its first read.
+        self.connection.execute_batch(if writes { "BEGIN IMMEDIATE" } else { "BEGIN; PRAGMA user_version" })?;
+        // Work that has begun cannot be tried again. It has its lock, unless the file has no write-ahead log.
+        self.connection.busy_handler(Some(wait_long))
+    }
+
     /// False if the file has been removed or replaced.
     pub(super) fn is_still(&self, path: &Path) -> bool {
         identity(path).is_ok_and(|identity| identity == self.identity)
@@ -84,10 +94,19 @@ fn make(path: &Path) -> std::io::Result<()> {
     std::fs::File::options().append(true).create(true).mode(0o600).open(path).map(drop)
 }
 
+fn wait_briefly(tries: i32) -> bool {
+    pause();
+    tries < FEW_TRIES
+}
+
+fn wait_long(tries: i32) -> bool {
+    pause();
+    tries < MANY_TRIES
+}
+
 /// SQLite's own waits grow to 100 ms, in which a busy process takes the lock again and again.
-fn wait_for_lock(tries: i32) -> bool {
+pub(super) fn pause() {
     std::thread::sleep(Duration::from_micros(fastrand::u64(200..1800)));
-    tries < TRIES
 }
 
 fn marks(connection: &Connection) -> rusqlite::Result<(i32, i32, i64)> {
@@ -100,7 +119,7 @@ fn lay_out(connection: &Connection) -> rusqlite::Result<()> {
     let mut tries = 0..;
     while let Err(problem) = connection.pragma_update(None, "journal_mode", "WAL") {
         if problem.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy)
-            || !tries.next().is_some_and(wait_for_lock)
+            || !tries.next().is_some_and(wait_briefly)
         {
             return Err(problem);
         }

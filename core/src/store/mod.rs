@@ -10,8 +10,8 @@ mod queue;
 
 use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use file::Open;
 pub(crate) use kits::SavedKit;
@@ -19,12 +19,14 @@ pub(crate) use queue::{Claim, Ending};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use crate::outcome::{Result, ToolError, error};
+use crate::outcome::{ErrorCode, Result, ToolError, error};
 use crate::process::{PerProcess, closed_at_fork, lock, runtime};
 use crate::tool::BoxFuture;
 
 /// After this long with nothing to do, the thread closes its files and ends.
 const IDLE: Duration = Duration::from_secs(2);
+/// How long to wait for another process that has the store locked.
+const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_BATCH: usize = 256;
 
 #[derive(Clone)]
@@ -54,7 +56,9 @@ static DESK: PerProcess<Desk> = PerProcess::new();
 
 /// SQLite keeps its own account of a process's locks. A forked child would inherit the account but not the
 /// locks, and could then corrupt the store. So no connection is open across a fork.
-static OPEN: Mutex<Option<HashMap<PathBuf, Open>>> = Mutex::new(None);
+static OPEN: Mutex<OpenFiles> = Mutex::new(None);
+
+type OpenFiles = Option<HashMap<PathBuf, Open>>;
 
 impl Store {
     /// Touches no file.
@@ -175,16 +179,8 @@ fn serve(desk: &Desk) {
 fn transact(store: &Store, batch: Vec<(Need, Work)>) {
     let [reads, writes, releases] =
         [Need::Read, Need::Write, Need::Release].map(|wanted| batch.iter().any(|(need, _)| *need == wanted));
-    let mut all = lock(&OPEN);
-    let files = all.get_or_insert_default();
-    let kept = files.remove(&*store.0).filter(|open| open.is_still(&store.0));
-    let open = if kept.is_some() || !(reads || writes) { Ok(kept) } else { Open::new(store, writes) };
-    let run = |connection: Option<&Connection>, sql: &str| match connection.filter(|_| writes) {
-        Some(connection) => connection.execute_batch(sql).map_err(|problem| store.failure(&problem)),
-        None => Ok(()),
-    };
+    let (mut all, open) = if reads || writes { begin_patiently(store, writes) } else { (lock(&OPEN), Ok(None)) };
     let connection = open.as_ref().map(|open| open.as_ref().map(|open| &open.connection)).map_err(Clone::clone);
-    let connection = connection.and_then(|connection| run(connection, "BEGIN IMMEDIATE").map(|()| connection));
     // A full disk makes SQLite give up the whole transaction, after which a write would stand alone.
     let usable = || match &connection {
         Ok(Some(connection)) if writes && connection.is_autocommit() => {
@@ -193,11 +189,49 @@ fn transact(store: &Store, batch: Vec<(Need, Work)>) {
         other => other.clone(),
     };
     let replies: Vec<_> = batch.into_iter().map(|(_, work)| work(usable())).collect();
-    let ended = usable().and_then(|connection| run(connection, "COMMIT"));
+    let ended = usable().and_then(|connection| match connection.filter(|connection| !connection.is_autocommit()) {
+        Some(connection) => connection.execute_batch("COMMIT").map_err(|problem| store.failure(&problem)),
+        None => Ok(()),
+    });
+    let files = all.get_or_insert_default();
     // Closing takes back a transaction that could not end.
-    files.extend(open.ok().flatten().filter(|_| ended.is_ok() && !releases).map(|open| (store.0.to_path_buf(), open)));
+    files.extend(open.ok().flatten().filter(|_| ended.is_ok()).map(|open| (store.0.to_path_buf(), open)));
+    if releases {
+        files.remove(&*store.0);
+    }
     drop(all);
     replies.into_iter().for_each(|reply| reply(ended.clone()));
+}
+
+/// Between its tries it lets go of [`OPEN`], so that a fork never has to wait for another process.
+fn begin_patiently(store: &Store, writes: bool) -> (MutexGuard<'static, OpenFiles>, Result<Option<Open>>) {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let mut all = lock(&OPEN);
+        let begun = begin(store, all.get_or_insert_default(), writes);
+        let is_locked = begun.as_ref().is_err_and(|error| error.code() == ErrorCode::Timeout);
+        if !is_locked || Instant::now() >= deadline {
+            return (all, begun);
+        }
+        drop(all);
+        file::pause();
+    }
+}
+
+/// Takes the store out of `files`, or opens it, and starts a transaction. `None` if there is no store to read.
+fn begin(store: &Store, files: &mut HashMap<PathBuf, Open>, writes: bool) -> Result<Option<Open>> {
+    let open = match files.remove(&*store.0).filter(|open| open.is_still(&store.0)) {
+        Some(kept) => Some(kept),
+        None => Open::new(store, writes)?,
+    };
+    let Some(mut open) = open else { return Ok(None) };
+    let Err(problem) = open.begin(writes) else { return Ok(Some(open)) };
+    let error = store.failure(&problem);
+    // Opening it again for each try would check the whole file each time.
+    if error.code() == ErrorCode::Timeout && open.connection.is_autocommit() {
+        files.insert(store.0.to_path_buf(), open);
+    }
+    Err(error)
 }
 
 fn to_json(value: &impl serde::Serialize) -> String {

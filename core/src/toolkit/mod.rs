@@ -30,7 +30,7 @@ use crate::process::runtime;
 use crate::provider::{Format, Turn};
 use crate::settings::Settings;
 use crate::tool::{Caller, Tool, ToolContext};
-use crate::workspace::Undo;
+use crate::workspace::{Undo, changes_ended};
 
 /// A set of tools behind one gate. Clones share it, and dropping the last one ends its jobs.
 #[derive(Clone)]
@@ -108,7 +108,8 @@ impl Toolkit {
         self.undo_in(Arc::new(self.route()).context(), Undo::Since(mark.into())).await
     }
 
-    /// Cancels calls and servers, closes mounts, and returns once every job's processes are gone. Later calls fail.
+    /// Cancels calls and servers, closes mounts, and returns once every job's processes are gone and every change
+    /// to files is whole or absent. Later calls fail.
     pub fn close(&self) {
         runtime::block_on(self.closed());
     }
@@ -144,6 +145,8 @@ impl Toolkit {
         for job in self.0.shell.jobs.close() {
             job.gone().await;
         }
+        // Every kit's, since a change to this kit's files may have come through another that mounts it.
+        changes_ended().await;
         self.0.shell.sandbox.close();
         self.0.storage.close();
         self.0.servers.stop(None).await;

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
@@ -14,6 +15,9 @@ use rustix::io::Errno;
 use super::staging::{self, Attributes, sibling};
 use super::sys::{self, Facts, Kind};
 use crate::outcome::{ToolError, error};
+
+/// How long the end of a batch waits for descriptors, which other threads may be using up.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -24,10 +28,30 @@ pub(super) struct Batch {
 
 enum Reversal {
     Unlink(PathBuf, Kind),
-    MoveBack { from: PathBuf, to: PathBuf },
-    PutBack { backup: PathBuf, path: PathBuf },
-    Rewrite { path: PathBuf, bytes: Vec<u8>, attributes: Attributes },
+    MoveBack {
+        from: PathBuf,
+        to: PathBuf,
+    },
+    /// `written` is the file that this batch put at `path`, here and below.
+    PutBack {
+        backup: PathBuf,
+        path: PathBuf,
+        written: Facts,
+    },
+    Delete {
+        path: PathBuf,
+        written: Facts,
+    },
+    Rewrite {
+        path: PathBuf,
+        bytes: Vec<u8>,
+        attributes: Attributes,
+    },
     Reset(PathBuf, Attributes),
+    Restage {
+        from: PathBuf,
+        to: PathBuf,
+    },
 }
 
 impl Batch {
@@ -55,43 +79,44 @@ impl Batch {
     pub(super) fn set_attributes(&mut self, path: &Path, attributes: Attributes) -> io::Result<()> {
         let file = File::from(sys::open(path, OFlags::RDONLY)?);
         self.reversals.push(Reversal::Reset(path.into(), Facts::from(rustix::fs::fstat(&file)?).into()));
-        attributes.apply(&file).map(drop)
+        attributes.apply(&file)
     }
 
     /// Fails if something is at `path`.
     pub(super) fn create(&mut self, path: &Path, content: &mut dyn Read, attributes: Attributes) -> io::Result<()> {
         let staged = sibling(path);
-        staging::write_new(&staged, content, attributes, None)?;
+        let written = staging::write_new(&staged, content, attributes, None)?;
         sys::rename(&staged, path, false).inspect_err(|_| drop(staging::purge(&staged)))?;
-        self.reversals.push(Reversal::Unlink(path.into(), Kind::File));
+        self.reversals.push(Reversal::Delete { path: path.into(), written });
         Ok(())
     }
 
     /// Gives the file that `seen` describes new content, in one rename if that keeps all else about it.
-    /// `before_rewrite` runs first if it must be overwritten instead.
+    /// If it must be overwritten instead, `before_rewrite` runs first, with the old content.
     pub(super) fn replace(
         &mut self,
         path: &Path,
         bytes: &[u8],
         seen: Facts,
         mode: u32,
-        before_rewrite: impl FnOnce() -> io::Result<()>,
+        before_rewrite: impl FnOnce(&[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
         let attributes = Attributes { mode: Some(mode), owner: Some(seen.owner) };
         if seen.links == 1 {
             let (staged, backup) = (sibling(path), sibling(path));
             let swap = || {
-                if !staging::write_new(&staged, &mut &*bytes, attributes, Some(path))? {
+                let written = staging::write_new(&staged, &mut &*bytes, attributes, Some(path))?;
+                if written.owner != seen.owner {
                     return Err(Errno::PERM.into());
                 }
                 unchanged(path, seen)?;
                 staging::keep(path, &backup)?;
-                sys::rename(&staged, path, true)
+                sys::rename(&staged, path, true).map(|()| written)
             };
             match swap().inspect_err(|_| drop([&staged, &backup].map(|name| staging::purge(name)))) {
-                Ok(()) => {
+                Ok(written) => {
                     self.leftovers.push(backup.clone());
-                    self.reversals.push(Reversal::PutBack { backup, path: path.into() });
+                    self.reversals.push(Reversal::PutBack { backup, path: path.into(), written });
                     return Ok(());
                 }
                 // Another user's file, a folder that is not ours to write, or a file that is a mount.
@@ -101,7 +126,9 @@ impl Batch {
         }
         let mut file = File::from(sys::open(path, OFlags::RDWR)?);
         let mut old = Vec::new();
-        unchanged(path, seen).and_then(|()| file.read_to_end(&mut old)).and_then(|_| before_rewrite())?;
+        file.read_to_end(&mut old)?;
+        before_rewrite(&old)?;
+        unchanged(path, seen)?;
         // Growing is what fails on a full disk, and a failure there has touched none of the old bytes.
         let kept = old.len().min(bytes.len());
         file.write_all_at(&bytes[kept..], kept as u64).inspect_err(|_| drop(file.set_len(old.len() as u64)))?;
@@ -130,27 +157,38 @@ impl Batch {
         Ok(())
     }
 
-    /// Whether a folder holds nothing but this batch's temporary names.
-    pub(super) fn is_empty(&self, folder: &Path) -> io::Result<bool> {
-        Ok(sys::list_path(folder)?
-            .iter()
-            .all(|(name, _)| self.leftovers.iter().rev().any(|leftover| *leftover == folder.join(name))))
+    /// Has [`Self::finish`] delete a temporary name that an interrupted batch left behind.
+    pub(super) fn adopt_leftover(&mut self, path: PathBuf) {
+        self.leftovers.push(path);
+    }
+
+    /// Renames undo data, whose name says how far its change has got. As part of the batch, the name stays true
+    /// while the batch is taken back.
+    pub(super) fn restage(&mut self, from: PathBuf, to: PathBuf) -> io::Result<()> {
+        std::fs::rename(&from, &to)?;
+        self.reversals.push(Reversal::Restage { from: to, to: from });
+        Ok(())
     }
 
     /// Keeps the work if `result` is a success, and else takes all of it back.
     pub(super) fn finish(self, result: Result<(), ToolError>) -> Result<(), Unfinished> {
+        let deadline = &mut None;
         let Err(mut error) = result else {
-            self.leftovers.iter().for_each(|leftover| drop(staging::purge(leftover)));
+            self.leftovers.iter().for_each(|leftover| drop(patiently(deadline, || staging::purge(leftover))));
             return Ok(());
         };
-        let stuck: Vec<_> = self.reversals.into_iter().rev().filter_map(|reversal| reversal.run().err()).collect();
-        error.message_mut().push_str(&match stuck.first() {
-            None => " Nothing was changed.".into(),
-            Some(cause) => {
-                format!(" Taking back the earlier steps failed too ({cause}), so some files did change. Call `undo`.")
-            }
-        });
-        Err(Unfinished { error, taken_back: stuck.is_empty() })
+        let reversals = self.reversals.iter().rev();
+        let stuck: Vec<_> = reversals.filter_map(|reversal| patiently(deadline, || reversal.run()).err()).collect();
+        let Some(cause) = stuck.first() else {
+            error.message_mut().push_str(" Nothing was changed.");
+            return Err(Unfinished { error, taken_back: true });
+        };
+        // Not the first error's code, since `cancelled`, `timeout` and `conflict` all promise that nothing changed.
+        let error = error!(
+            Failed,
+            "{error} Taking back the earlier steps failed too ({cause}), so some files did change. Call `undo`."
+        );
+        Err(Unfinished { error, taken_back: false })
     }
 }
 
@@ -160,16 +198,48 @@ pub(super) struct Unfinished {
 }
 
 impl Reversal {
-    fn run(self) -> io::Result<()> {
+    fn run(&self) -> io::Result<()> {
         match self {
-            Self::Unlink(path, kind) => sys::unlink(&path, kind),
-            Self::MoveBack { from, to } => staging::relocate(&from, &to),
-            Self::PutBack { backup, path } => sys::rename(&backup, &path, true),
-            Self::Rewrite { path, bytes, attributes } => {
-                overwrite(&sys::open(&path, OFlags::WRONLY)?.into(), &bytes, bytes.len(), attributes)
+            Self::Unlink(path, kind) => sys::unlink(path, *kind),
+            Self::MoveBack { from, to } => staging::relocate(from, to),
+            Self::PutBack { backup, path, written } => {
+                still_ours(path, *written)?;
+                sys::rename(backup, path, true)
             }
-            Self::Reset(path, attributes) => attributes.apply(&sys::open(&path, OFlags::RDONLY)?.into()).map(drop),
+            Self::Delete { path, written } => {
+                still_ours(path, *written)?;
+                sys::unlink(path, Kind::File)
+            }
+            Self::Rewrite { path, bytes, attributes } => {
+                overwrite(&sys::open(path, OFlags::WRONLY)?.into(), bytes, bytes.len(), *attributes)
+            }
+            Self::Reset(path, attributes) => attributes.apply(&sys::open(path, OFlags::RDONLY)?.into()),
+            Self::Restage { from, to } => std::fs::rename(from, to),
         }
+    }
+}
+
+/// Tries `step` again while there are no descriptors. The first such failure sets the `deadline`.
+fn patiently(deadline: &mut Option<Instant>, step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    loop {
+        let result = step();
+        let is_short = result.as_ref().is_err_and(sys::is_shortage);
+        if !is_short || Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + PATIENCE) {
+            return result;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Fails if another program has saved over the file that the batch wrote.
+fn still_ours(path: &Path, written: Facts) -> io::Result<()> {
+    // The inode is left out, since a later operation that is taken back may have had to copy the file.
+    let stamp = |facts: Facts| (facts.size, facts.version.1, facts.version.2);
+    match sys::facts(path)? {
+        Some(now) if stamp(now) != stamp(written) => {
+            Err(io::Error::other(format!("another program changed {} meanwhile", path.display())))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -12,26 +12,33 @@ use super::journal::Stage;
 use super::record::{Record, Step};
 use super::staging::Attributes;
 use super::sys::{self, Facts, Kind, failure};
+use super::writing::{Requester, Writing};
 use super::{Loaded, hash};
 use crate::outcome::{Result, error};
 use crate::tool::Event;
 
 impl Change<'_> {
     /// The change's id, or `None` if there was nothing to do.
-    pub(crate) fn commit(self) -> Result<Option<String>> {
+    pub(crate) fn commit(self, requester: Requester) -> Result<Option<String>> {
         if self.operations.is_empty() {
             return Ok(None);
         }
+        let writing = Writing::begin(self.context, requester)?;
+        if !self.is_one_rename() {
+            writing.defer_signals()?;
+        }
         let journal = &self.workspace.journal;
         let (id, mut record) = journal.draft(self.context.caller()).map_err(unsaved)?;
-        let size = self.save_undo_data(&id, &mut record).inspect_err(|_| journal.forget(&id))?;
+        let size = self.save_undo_data(&writing, &id, &mut record).inspect_err(|_| journal.forget(&id))?;
 
-        let (mut batch, mut stage) = (Batch::default(), Stage::Begun);
+        let mut batch = Batch::default();
         let applied = self.operations.iter().try_for_each(|operation| {
+            writing.check()?;
             // A file that is overwritten in place has only its undo data to fall back on.
-            let before_rewrite = || {
+            let before_rewrite = |new: &[u8]| {
+                writing.defer_signals().map_err(io::Error::other)?;
                 record.sync()?;
-                journal.advance(&id, std::mem::replace(&mut stage, Stage::Rewriting), Stage::Rewriting)
+                journal.keep_written(&id, new)
             };
             operation
                 .apply(&mut batch, before_rewrite)
@@ -46,10 +53,23 @@ impl Change<'_> {
             return Err(unfinished.error);
         }
         // The change stands whatever happens here, and can be undone from either stage.
-        let _ = journal.advance(&id, stage, Stage::Done);
+        journal.forget_written(&id);
+        let _ = journal.advance(&id, Stage::Begun, Stage::Done);
         journal.adopt(&id, size);
         self.context.emit(|call_id| Event::Changed { call_id, paths: self.paths() });
         Ok(Some(id))
+    }
+
+    /// Whether the change lands in one step, unless a file has to be overwritten in place.
+    fn is_one_rename(&self) -> bool {
+        let mut operations =
+            self.operations.iter().skip_while(|operation| matches!(operation, Operation::MakeDir { .. }));
+        match (operations.next(), operations.next()) {
+            (None, _) | (Some(Operation::Create { .. } | Operation::Replace { .. }), None) => true,
+            (Some(Operation::Remove { entries, .. }), None) => entries.len() == 1,
+            // A move is a copy, if it leads to another file system.
+            _ => false,
+        }
     }
 
     fn paths(&self) -> Vec<String> {
@@ -61,7 +81,7 @@ impl Change<'_> {
         self.workspace.show_once(paths)
     }
 
-    fn save_undo_data(&self, id: &str, record: &mut Record) -> Result<u64> {
+    fn save_undo_data(&self, writing: &Writing<'_>, id: &str, record: &mut Record) -> Result<u64> {
         let journal = &self.workspace.journal;
         let size: u64 = self.operations.iter().map(Operation::bytes_lost).sum();
         if size > journal.max_bytes {
@@ -72,28 +92,34 @@ impl Change<'_> {
             ));
         }
         for operation in &self.operations {
-            self.record(operation, record)?;
+            self.record(writing, operation, record)?;
         }
-        // The last moment to stop: from here on the change runs to its end.
-        self.context.check()?;
         let size = record.seal().map_err(unsaved)?;
         journal.advance(id, Stage::Draft, Stage::Begun).map_err(unsaved)?;
         Ok(size)
     }
 
-    fn record(&self, operation: &Operation, record: &mut Record) -> Result<()> {
+    fn record(&self, writing: &Writing<'_>, operation: &Operation, record: &mut Record) -> Result<()> {
+        writing.check()?;
         let path = operation.path().into();
         let mut save = |old: &Loaded| record.save(&old.bytes[..], old.facts).map_err(unsaved);
         let step = match operation {
             Operation::MakeDir { implied, .. } => Step::MadeDir { path, implied: *implied },
-            Operation::Create { new, .. } => Step::Wrote { path, before: None, hash: hash(&new.bytes) },
+            Operation::Create { new, .. } => {
+                Step::Wrote { path, before: None, hash: hash(&new.bytes), keeps_mode: false }
+            }
             Operation::Replace { old, new, .. } => {
-                Step::Wrote { path, before: Some(save(old)?), hash: hash(&new.bytes) }
+                let keeps_mode = new.executable == old.executable;
+                Step::Wrote { path, before: Some(save(old)?), hash: hash(&new.bytes), keeps_mode }
             }
             Operation::Move { to, hash, .. } => Step::Moved { from: path, to: to.as_path().into(), hash: hash.clone() },
             Operation::RemovePlanned { old, .. } => Step::RemovedFile { path, before: save(old)? },
             Operation::Remove { entries, .. } => {
-                return entries.iter().rev().try_for_each(|(path, facts)| self.record_removal(path, *facts, record));
+                for (path, facts) in entries.iter().rev() {
+                    writing.check()?;
+                    self.record_removal(path, *facts, record)?;
+                }
+                return Ok(());
             }
         };
         record.steps.push(step);
@@ -101,7 +127,6 @@ impl Change<'_> {
     }
 
     fn record_removal(&self, path: &Path, facts: Facts, record: &mut Record) -> Result<()> {
-        self.context.check()?;
         let failed = |error| failure(&error, &self.workspace.show(path));
         let step = match facts.kind {
             Kind::Dir => Step::RemovedDir { path: path.into(), rights: facts.into() },
@@ -121,6 +146,9 @@ impl Change<'_> {
 }
 
 fn unsaved(error: io::Error) -> crate::ToolError {
+    if sys::is_shortage(&error) {
+        return failure(&error, "the undo data");
+    }
     error!(
         Failed,
         "the undo data could not be saved, so nothing was changed: {error}. It goes under XDG_STATE_HOME, or ~/.local/state."
@@ -148,7 +176,8 @@ impl Operation {
         }
     }
 
-    fn apply(&self, batch: &mut Batch, before_rewrite: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    /// `before_rewrite` gets the new content of a file that is about to be overwritten in place.
+    fn apply(&self, batch: &mut Batch, before_rewrite: impl FnOnce(&[u8]) -> io::Result<()>) -> io::Result<()> {
         let now = |path| sys::facts(path)?.ok_or(io::Error::from(rustix::io::Errno::NOENT));
         match self {
             Self::MakeDir { path, .. } => batch.make_dir(path),
@@ -166,7 +195,7 @@ impl Operation {
                 let seen = old.facts.map_or_else(|| now(path), Ok)?;
                 let mode =
                     if new.executable == old.executable { seen.mode } else { with_execute(seen.mode, new.executable) };
-                batch.replace(path, &new.bytes, seen, mode, before_rewrite)
+                batch.replace(path, &new.bytes, seen, mode, |_| before_rewrite(&new.bytes))
             }
             Self::Move { from, to, .. } => batch.rename(from, to),
             Self::Remove { path, .. } | Self::RemovePlanned { path, .. } => batch.remove(path),

@@ -1,18 +1,19 @@
 //! Where undo data is kept: a private folder for each first root, with one file for each change.
 //!
 //! A file is named `ID.STAGE`. An id is `chg_`, the time, and a digest of the caller if there is one.
+//! While a change overwrites files in place, the folder `ID.written` has their new contents, each under its hash.
 //! Every use is under the workspace's lock.
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::{self, DirBuilder, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use super::read::hash;
 use super::record::Record;
+use crate::os::fork::Inherited;
 use crate::outcome::{Result, error};
 use crate::policy::PathRules;
 use crate::settings::home;
@@ -25,9 +26,12 @@ const MAX_IDLE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// The length of an id up to the end of its time.
 const STAMPED: usize = 18;
 
+/// The extension of the folder that [`Journal::keep_written`] fills.
+const WRITTEN: &str = "written";
+
 /// Where undo data may go, best first.
 pub(super) fn places() -> Vec<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = crate::settings::variable("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let state = state.or_else(|| home().map(|home| home.join(".local/state"))).map(|state| state.join("toolhaft"));
     let user = rustix::process::geteuid().as_raw();
     state.into_iter().chain(["/var/tmp", "/tmp"].map(|shared| format!("{shared}/toolhaft-{user}").into())).collect()
@@ -35,11 +39,11 @@ pub(super) fn places() -> Vec<PathBuf> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// The undo data is being written.
+    /// There is nothing to undo: the undo data is still being written, or has been used.
     Draft,
-    /// The change is being applied. Found later, this means that it was interrupted.
+    /// The change is being applied or undone. Found later, this means that it was interrupted.
     Begun,
-    /// Likewise, and a file may be half overwritten.
+    /// The same. Only earlier versions write it.
     Rewriting,
     Done,
 }
@@ -50,7 +54,7 @@ pub(super) struct Journal {
     /// Tells this kit's marks from another's.
     kit: u32,
     pub(super) max_bytes: u64,
-    state: Mutex<State>,
+    state: Inherited<State>,
 }
 
 #[derive(Default)]
@@ -67,41 +71,53 @@ struct State {
     bytes: u64,
 }
 
+impl State {
+    fn add(&mut self, id: &str, bytes: u64) {
+        self.made += 1;
+        if self.writers.len() > 50 * MAX_CHANGES {
+            self.writers = self.own.iter().map(|(_, id)| id[STAMPED..].to_owned()).collect();
+        }
+        self.writers.insert(id[STAMPED..].to_owned());
+        self.bytes += bytes;
+        self.own.push_back((self.made, id.to_owned()));
+        if self.own.len() > MAX_CHANGES {
+            self.forgotten = self.own.pop_front().map_or(0, |(number, _)| number);
+        }
+    }
+}
+
 impl Journal {
     pub(super) fn new(mut places: Vec<PathBuf>, rules: &PathRules, max_bytes: u64) -> Self {
         let real = |place: &Path| place.ancestors().find_map(|known| known.canonicalize().ok());
         places.sort_by_cached_key(|place| real(place).is_some_and(|real| rules.root_of(&real).is_some()));
         let name = hash(rules.roots.first().map_or(&[], |root| root.path.as_os_str().as_encoded_bytes()));
-        Self { places, name, kit: fastrand::u32(..), max_bytes, state: Mutex::default() }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        Self { places, name, kit: fastrand::u32(..), max_bytes, state: Inherited::default() }
     }
 
     fn folder(&self) -> io::Result<PathBuf> {
-        let mut state = self.state();
-        if let Some(folder) = state.folder.as_ref().filter(|folder| folder.is_dir()) {
-            return Ok(folder.clone());
+        let known = self.state.with(|state| state.folder.clone());
+        if let Some(folder) = known.filter(|folder| folder.is_dir()) {
+            return Ok(folder);
         }
         let mut failure = io::Error::other("there is no folder for it");
         for place in &self.places {
             match open_private(place, &self.name) {
-                Ok(folder) => return Ok(state.folder.insert(folder).clone()),
+                Ok(folder) => return Ok(self.state.with(|state| state.folder.insert(folder).clone())),
                 Err(error) => failure = error,
             }
         }
         Err(failure)
     }
 
-    fn file(&self, id: &str, stage: Stage) -> io::Result<PathBuf> {
+    pub(super) fn file(&self, id: &str, stage: Stage) -> io::Result<PathBuf> {
         Ok(self.folder()?.join(id).with_extension(["draft", "begun", "rewriting", "done"][stage as usize]))
     }
 
     /// A new id, later than any of this kit's, and its empty record.
     pub(super) fn draft(&self, caller: &Caller) -> io::Result<(String, Record)> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-        let last = self.state().own.back().and_then(|(_, id)| u64::from_str_radix(&id[4..STAMPED], 16).ok());
+        let last = self.state.with(|state| state.own.back().cloned());
+        let last = last.and_then(|(_, id)| u64::from_str_radix(&id[4..STAMPED], 16).ok());
         let id = format!("chg_{:014x}{}", now.max(last.map_or(0, |last| last + 1)), tag(caller));
         let file = File::options().write(true).create_new(true).mode(0o600).open(self.file(&id, Stage::Draft)?)?;
         Ok((id, Record::new(file)))
@@ -113,33 +129,56 @@ impl Journal {
 
     /// Counts a change as this kit's, and keeps the folder within its limits.
     pub(super) fn adopt(&self, id: &str, bytes: u64) {
-        let mut state = self.state();
-        state.made += 1;
-        if state.writers.len() > 50 * MAX_CHANGES {
-            state.writers = state.own.iter().map(|(_, id)| id[STAMPED..].to_owned()).collect();
-        }
-        state.writers.insert(id[STAMPED..].to_owned());
-        state.bytes += bytes;
-        let number = state.made;
-        state.own.push_back((number, id.to_owned()));
-        if state.own.len() > MAX_CHANGES {
-            state.forgotten = state.own.pop_front().map_or(0, |(number, _)| number);
-        }
-        let Some(folder) = state.folder.clone() else { return };
+        let (number, total, folder) = self.state.with(|state| {
+            state.add(id, bytes);
+            (state.made, state.bytes, state.folder.clone())
+        });
+        let Some(folder) = folder else { return };
         if number == 1 {
             expire_others(&folder);
         }
         // Other processes add to the folder too, so it is looked at now and then in any case.
-        if number % 64 == 1 || state.bytes > self.max_bytes {
-            state.bytes = prune(&folder, self.max_bytes).unwrap_or(0);
+        if number % 64 == 1 || total > self.max_bytes {
+            let left = prune(&folder, self.max_bytes).unwrap_or(0);
+            self.state.with(|state| state.bytes = left);
         }
     }
 
+    /// Saves what the change writes to a file that is overwritten in place. With that and the old content, undo can
+    /// tell a file that a crash left half written from one that someone has edited since.
+    pub(super) fn keep_written(&self, id: &str, content: &[u8]) -> io::Result<()> {
+        let folder = self.written_folder(id)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let mut options = File::options();
+        options.write(true).create(true).truncate(false).mode(0o600);
+        let mut file = options.open(folder.join(hash(content)))?;
+        file.write_all(content)?;
+        file.sync_all()
+    }
+
+    /// What [`Self::keep_written`] saved with that hash, if it got to the end.
+    pub(super) fn written(&self, id: &str, wanted: &str) -> io::Result<Option<Vec<u8>>> {
+        match fs::read(self.written_folder(id)?.join(wanted)) {
+            Ok(content) => Ok((hash(&content) == wanted).then_some(content)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn forget_written(&self, id: &str) {
+        let _ = self.written_folder(id).and_then(fs::remove_dir_all);
+    }
+
+    fn written_folder(&self, id: &str) -> io::Result<PathBuf> {
+        Ok(self.folder()?.join(id).with_extension(WRITTEN))
+    }
+
     pub(super) fn forget(&self, id: &str) {
+        self.forget_written(id);
         for stage in [Stage::Draft, Stage::Begun, Stage::Rewriting, Stage::Done] {
             let _ = self.file(id, stage).and_then(fs::remove_file);
         }
-        self.state().own.retain(|(_, own)| own != id);
+        self.state.with(|state| state.own.retain(|(_, own)| own != id));
     }
 
     /// `None` for an id that is not this caller's, was undone, or has been pruned.
@@ -163,13 +202,14 @@ impl Journal {
             .rev()
             .filter(|file| file.extension().is_some_and(|stage| stage != "draft"))
             .filter_map(|file| file.file_stem()?.to_str());
-        let (state, is_owned) = (self.state(), owned_by(caller));
-        let is_new = !state.writers.contains(&tag(caller));
-        Ok(ids.find(|id| is_owned(id) && (is_new || state.own.iter().rev().any(|(_, own)| own == id))).map(Into::into))
+        let (is_owned, tag) = (owned_by(caller), tag(caller));
+        let is_new = self.state.with(|state| !state.writers.contains(&tag));
+        let is_own = |id: &str| self.state.with(|state| state.own.iter().rev().any(|(_, own)| own == id));
+        Ok(ids.find(|id| is_owned(id) && (is_new || is_own(id))).map(Into::into))
     }
 
     pub(super) fn mark(&self) -> String {
-        format!("mark_{:x}_{}", self.kit, self.state().made)
+        format!("mark_{:x}_{}", self.kit, self.state.with(|state| state.made))
     }
 
     /// The caller's changes through this kit after `mark`, newest first.
@@ -177,20 +217,19 @@ impl Journal {
         let number = mark.strip_prefix(&format!("mark_{:x}_", self.kit)).and_then(|number| number.parse::<u64>().ok());
         let mark =
             number.ok_or_else(|| error!(InvalidArguments, "that is not a mark from this kit's `checkpoint`."))?;
-        let state = self.state();
+        let (forgotten, own) = self.state.with(|state| (state.forgotten, state.own.clone()));
         let is_owned = owned_by(caller);
-        if mark < state.forgotten {
+        if mark < forgotten {
             return Err(error!(
                 NotFound,
                 "more than {MAX_CHANGES} changes followed that mark, and only so many are kept."
             ));
         }
-        Ok(state
-            .own
-            .iter()
+        Ok(own
+            .into_iter()
             .rev()
             .take_while(|(number, _)| *number > mark)
-            .map(|(_, id)| id.clone())
+            .map(|(_, id)| id)
             .filter(|id| is_owned(id))
             .collect())
     }
@@ -227,6 +266,7 @@ fn open_private(place: &Path, name: &str) -> io::Result<PathBuf> {
 /// Oldest first.
 fn changes(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_none_or(|stage| stage != WRITTEN));
     files.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(files)
 }
@@ -238,6 +278,7 @@ fn prune(folder: &Path, max_bytes: u64) -> io::Result<u64> {
         let size = file.metadata()?.len();
         full |= newer >= MAX_CHANGES || (newer > 0 && kept + size > max_bytes);
         if full {
+            let _ = fs::remove_dir_all(file.with_extension(WRITTEN));
             fs::remove_file(file)?;
         } else {
             kept += size;

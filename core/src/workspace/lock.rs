@@ -12,14 +12,15 @@ use std::time::{Duration, Instant};
 use rustix::fs::{FlockOperation as Operation, OFlags, flock};
 use rustix::io::Errno;
 
-use super::{Workspace, sys};
+use super::{Workspace, failure, sys};
+use crate::os::fork::ParentOnly;
 use crate::outcome::{Result, error};
 use crate::tool::ToolContext;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Lock(Vec<OwnedFd>);
+pub(super) struct Lock(Vec<ParentOnly<OwnedFd>>);
 
 impl Lock {
     pub(super) fn roots(workspace: &Workspace, context: &ToolContext) -> Result<Self> {
@@ -38,12 +39,16 @@ impl Lock {
     }
 
     pub(super) fn add(&mut self, path: &Path, exclusive: bool, context: &ToolContext) -> Result<()> {
-        // Nobody with our rights can make a root of a folder that we cannot open.
-        let Ok(handle) = sys::open(path, OFlags::RDONLY) else { return Ok(()) };
+        let handle = match ParentOnly::open(|| sys::open(path, OFlags::RDONLY)) {
+            Ok(handle) => handle,
+            Err(error) if sys::is_shortage(&error) => return Err(failure(&error, &path.to_string_lossy())),
+            // Nobody with our rights can make a root of a folder that we cannot open.
+            Err(_) => return Ok(()),
+        };
         let operation = if exclusive { Operation::NonBlockingLockExclusive } else { Operation::NonBlockingLockShared };
         let started = Instant::now();
         // Polling, because a blocked `flock` cannot be cancelled. Any other error is a file system without locks.
-        while flock(&handle, operation) == Err(Errno::WOULDBLOCK) {
+        while flock(&*handle, operation) == Err(Errno::WOULDBLOCK) {
             context.check()?;
             if started.elapsed() > PATIENCE {
                 return Err(error!(
@@ -61,9 +66,9 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        // Closing is not enough: a child that the host forked meanwhile shares these descriptors.
+        // Closing is not enough: a child that is being spawned shares these descriptors until its program starts.
         for handle in self.0.iter().rev() {
-            let _ = flock(handle, Operation::Unlock);
+            let _ = flock(&**handle, Operation::Unlock);
         }
     }
 }

@@ -15,10 +15,12 @@ mod preview;
 mod read;
 mod record;
 mod resolve;
+mod reverse;
 mod staging;
 mod sys;
 mod undo;
 mod walk;
+mod writing;
 
 use std::path::{Path, PathBuf};
 
@@ -29,6 +31,8 @@ pub(crate) use resolve::{Follow, Place};
 pub(crate) use sys::{Kind, failure};
 pub(crate) use undo::Undo;
 pub(crate) use walk::{Entry, Filter, Walk};
+pub use writing::stop_changes;
+pub(crate) use writing::{Requester, cancelled_changes_ended, changes_ended, wait_for_cancelled_changes};
 
 use crate::outcome::SetupError;
 use crate::policy::PathRules;

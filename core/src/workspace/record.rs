@@ -29,6 +29,9 @@ pub(super) enum Step {
         path: StoredPath,
         before: Option<Saved>,
         hash: String,
+        /// The mode was left as it was, so undo leaves it too: it may have been changed since.
+        #[serde(default)]
+        keeps_mode: bool,
     },
     Moved {
         from: StoredPath,
@@ -48,6 +51,25 @@ pub(super) enum Step {
         path: StoredPath,
         rights: Rights,
     },
+}
+
+impl Step {
+    /// For a move, the source.
+    pub(super) fn path(&self) -> &Path {
+        match self {
+            Self::MadeDir { path, .. } | Self::Wrote { path, .. } | Self::Moved { from: path, .. } => &path.0,
+            Self::RemovedFile { path, .. } | Self::RemovedLink { path, .. } | Self::RemovedDir { path, .. } => &path.0,
+        }
+    }
+
+    /// For a move, the source and the destination.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
+        let destination = match self {
+            Self::Moved { to, .. } => Some(to.0.as_path()),
+            _ => None,
+        };
+        std::iter::once(self.path()).chain(destination)
+    }
 }
 
 /// A file as it was. Its content lies in the record.

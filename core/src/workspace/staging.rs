@@ -1,5 +1,6 @@
 //! Writes whole files and trees under names that nobody else uses yet.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -23,17 +24,16 @@ impl From<sys::Facts> for Attributes {
 }
 
 impl Attributes {
-    /// Whether the owner could be set too. It goes first, since changing it clears set-id bits.
-    pub(super) fn apply(self, file: &File) -> io::Result<bool> {
+    /// The owner is set only if that is permitted. It goes first, since changing it clears set-id bits.
+    pub(super) fn apply(self, file: &File) -> io::Result<()> {
         let now = sys::Facts::from(fs::fstat(file)?);
-        let new_owner = self.owner.filter(|owner| *owner != now.owner);
-        let owned = new_owner.is_none_or(|(user, group)| {
-            fs::fchown(file, Some(Uid::from_raw(user)), Some(Gid::from_raw(group))).is_ok()
-        });
+        if let Some((user, group)) = self.owner.filter(|owner| *owner != now.owner) {
+            let _ = fs::fchown(file, Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
+        }
         if let Some(mode) = self.mode.filter(|mode| *mode != now.mode) {
             fs::fchmod(file, sys::mode(mode))?;
         }
-        Ok(owned)
+        Ok(())
     }
 }
 
@@ -42,22 +42,32 @@ pub(super) fn sibling(path: &Path) -> PathBuf {
     path.with_file_name(format!(".toolhaft-{:x}-{:016x}.tmp", std::process::id(), fastrand::u64(..)))
 }
 
+/// Whether [`sibling`] could have given this name.
+pub(super) fn is_temporary(name: &OsStr) -> bool {
+    let middle = name.to_str().and_then(|name| name.strip_prefix(".toolhaft-")?.strip_suffix(".tmp"));
+    let Some((process, random)) = middle.and_then(|middle| middle.split_once('-')) else { return false };
+    random.len() == 16 && process.chars().chain(random.chars()).all(|digit| digit.is_ascii_hexdigit())
+}
+
 /// Makes the file `path`, synced to disk, or nothing. `model` lends its extended attributes.
-/// Returns whether the owner could be set.
+/// Returns the facts about the new file, whose owner may not be the one asked for.
 pub(super) fn write_new(
     path: &Path,
     content: &mut dyn Read,
     attributes: Attributes,
     model: Option<&Path>,
-) -> io::Result<bool> {
+) -> io::Result<sys::Facts> {
     let (folder, name) = sys::parent(path)?;
     // Private until it has its real mode.
     let mode = sys::mode(if attributes.mode.is_some() { 0o600 } else { 0o666 });
     let mut fill = |mut file: &File| {
         io::copy(content, &mut file)?;
-        let owned = attributes.apply(file)?;
-        model.inspect(|model| copy_extended_attributes(model, file));
-        file.sync_all().map(|()| owned)
+        attributes.apply(file)?;
+        if let Some(model) = model {
+            copy_extended_attributes(model, file)?;
+        }
+        file.sync_all()?;
+        io::Result::Ok(sys::Facts::from(fs::fstat(file)?))
     };
     // A file that gets its name only when complete leaves nothing behind if the process is killed.
     #[cfg(target_os = "linux")]
@@ -65,9 +75,9 @@ pub(super) fn write_new(
         let link = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
         if Path::new(&link).is_symlink() {
             let file = File::from(handle);
-            let owned = fill(&file)?;
+            let facts = fill(&file)?;
             fs::linkat(fs::CWD, link, &folder, name, AtFlags::SYMLINK_FOLLOW)?;
-            return Ok(owned);
+            return Ok(facts);
         }
     }
     let file =
@@ -78,8 +88,12 @@ pub(super) fn write_new(
 }
 
 /// ACLs and labels live here. Some cannot be set by an ordinary user, and are then left out.
-fn copy_extended_attributes(model: &Path, file: &File) {
-    let Ok(model) = sys::open(model, OFlags::RDONLY) else { return };
+fn copy_extended_attributes(model: &Path, file: &File) -> io::Result<()> {
+    let model = match sys::open(model, OFlags::RDONLY) {
+        Ok(model) => model,
+        Err(error) if sys::is_shortage(&error) => return Err(error),
+        Err(_) => return Ok(()),
+    };
     let mut names = [0; 4096];
     let length = fs::flistxattr(&model, &mut names[..]).unwrap_or(0);
     for name in
@@ -90,6 +104,7 @@ fn copy_extended_attributes(model: &Path, file: &File) {
             let _ = fs::fsetxattr(file, name, &value[..length], fs::XattrFlags::empty());
         }
     }
+    Ok(())
 }
 
 /// A second name for a file's present content: a hard link, or a copy where there are none.
@@ -139,7 +154,7 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
             // As private as its model from the start, and writable until it is full.
             Attributes { mode: Some(facts.mode | 0o700), owner: None }.apply(&folder)?;
             sys::list_path(from)?.iter().try_for_each(|(name, _)| copy_tree(&from.join(name), &to.join(name)))?;
-            Attributes::from(facts).apply(&folder).map(drop)
+            Attributes::from(facts).apply(&folder)
         }
     }
 }

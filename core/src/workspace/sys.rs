@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
+pub(crate) use crate::os::is_shortage;
 use crate::outcome::{ToolError, error};
 
 /// Enough to work inside a folder, even one that cannot be listed.
@@ -211,6 +212,9 @@ pub(crate) fn failure(error: &io::Error, shown: &str) -> ToolError {
         Some(Errno::NAMETOOLONG) => error!(InvalidArguments, "{shown}: the name is too long."),
         Some(Errno::NOSPC | Errno::DQUOT) => {
             error!(Failed, "the disk is full: no space is left for {shown}. Free some and try again.")
+        }
+        _ if is_shortage(error) => {
+            error!(Failed, "{shown} could not be opened, for want of file descriptors: {error}. Try again.")
         }
         _ => error!(Failed, "{shown}: {error}."),
     }

@@ -27,7 +27,7 @@ use crate::policy::Access;
 use crate::process::{PerProcess, brief, runtime};
 use crate::text::{cut_middle, with_endings};
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
-use crate::workspace::{Change, Follow, Loaded, Place, Workspace, hash};
+use crate::workspace::{Change, Follow, Loaded, Place, Requester, Workspace, hash};
 
 pub(crate) use undo::undo;
 
@@ -120,6 +120,7 @@ impl Files {
         context: ToolContext,
         plan: impl FnOnce(&mut Change<'_>) -> Result<Planned> + Send + 'static,
     ) -> Result<Output> {
+        let requester = Requester::on_this_thread();
         self.in_turn(context, move |workspace, context| {
             let mut change = Change::begin(workspace, context)?;
             let planned = plan(&mut change);
@@ -127,7 +128,7 @@ impl Files {
             if context.approved().get().is_some_and(|approved| planned.is_err() || *approved != change.fingerprint()) {
                 return Err(Preview::outdated());
             }
-            planned?.carry_out(change)
+            planned?.carry_out(change, requester)
         })
         .await
     }
@@ -160,9 +161,9 @@ impl Files {
 }
 
 impl Planned {
-    fn carry_out(self, change: Change<'_>) -> Result<Output> {
+    fn carry_out(self, change: Change<'_>, requester: Requester) -> Result<Output> {
         let Self { mut output, dry_run } = self;
-        let id = if dry_run { None } else { change.commit()? };
+        let id = if dry_run { None } else { change.commit(requester)? };
         let remark = match &id {
             Some(id) => format!("change_id: {id}"),
             None if dry_run => "Dry run: nothing was changed.".into(),

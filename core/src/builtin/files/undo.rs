@@ -10,7 +10,7 @@ use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
 use crate::text::count;
 use crate::tool::{Tool, ToolContext, ToolSpec};
-use crate::workspace::Undo;
+use crate::workspace::{Requester, Undo};
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
     let description = "Take back one change made by the file tools. What commands did is not covered.";
@@ -39,8 +39,9 @@ pub(crate) async fn undo(files: Arc<Files>, context: ToolContext, which: Undo) -
     if !context.caller().may(Some(WRITE)) {
         return Err(error!(Denied, "this caller lacks the permission `{WRITE}`."));
     }
+    let requester = Requester::on_this_thread();
     let work = move |workspace: &crate::workspace::Workspace, context: &ToolContext| {
-        let (ids, paths) = workspace.undo(context, &which)?;
+        let (ids, paths) = workspace.undo(context, &which, requester)?;
         let what = if let [id] = &ids[..] { id.clone() } else { count(ids.len(), "change") };
         let mut page = Page::new(usize::MAX, workspace.limits.content_bytes());
         let listed = paths.iter().take_while(|path| page.push(path.as_str().into(), path, 3)).count();

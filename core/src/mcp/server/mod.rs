@@ -25,6 +25,7 @@ use crate::outcome::{Result, error};
 use crate::pipeline::Route;
 use crate::process::{Stdio, runtime};
 use crate::tool::ToolContext;
+use crate::workspace::cancelled_changes_ended;
 use handler::Handler;
 use shortcut::Shortcut;
 
@@ -55,6 +56,7 @@ impl Service {
 /// Serves until the client goes away or the service is cancelled.
 pub(crate) async fn serve_stdio(service: Service) -> Result<()> {
     let unusable = |error| error!(Failed, "cannot serve on standard input and output: {error}.");
+    let threads = runtime::start()?;
     let stdio = Stdio::take().map_err(unusable)?;
     let codec = Codec { read: tool_call, write: to_line };
     let mut transport =
@@ -70,7 +72,7 @@ pub(crate) async fn serve_stdio(service: Service) -> Result<()> {
     let (hung_up, written) = (transport.hung_up.clone(), transport.written.clone());
     let _stop_when_dropped = stop.drop_guard_ref();
     let serving = handler.serve_with_ct(transport, stop.child_token());
-    let served = runtime::handle().spawn(async move {
+    let served = threads.spawn(async move {
         let served = match serving.await {
             Ok(service) => {
                 peer.get_or_init(|| service.peer().clone());
@@ -90,5 +92,7 @@ pub(crate) async fn serve_stdio(service: Service) -> Result<()> {
         std::future::pending().await
     };
     let served = or(served, cancel_the_rest).await.unwrap_or_else(|panic| Err(panic.to_string()));
+    stop.cancel();
+    cancelled_changes_ended().await;
     served.map_err(|problem| error!(Failed, "the MCP server stopped: {problem}."))
 }

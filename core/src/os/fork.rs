@@ -1,0 +1,202 @@
+//! State that a forked child must not share with its parent.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::io;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+use super::{lock, signals};
+
+static FORKS: AtomicUsize = AtomicUsize::new(0);
+
+/// The descriptors that a child closes. A thread that forks holds this lock until the fork is over.
+static UNINHERITED: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
+
+type Uninherited = MutexGuard<'static, BTreeSet<RawFd>>;
+
+/// Has the C library tell us of every later fork.
+fn watch_forks() {
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    thread_local!(static HELD: Cell<Option<Uninherited>> = const { Cell::new(None) });
+    extern "C" fn before() {
+        let _ = HELD.try_with(|held| held.set(Some(lock(&UNINHERITED))));
+    }
+    extern "C" fn in_parent() {
+        let _ = HELD.try_with(Cell::take);
+    }
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, Ordering::Relaxed);
+        let Ok(Some(mut descriptors)) = HELD.try_with(Cell::take) else { return };
+        for descriptor in std::mem::take(&mut *descriptors) {
+            // SAFETY: it is open, and its `ParentOnly` does not close it again in this process.
+            unsafe { libc::close(descriptor) };
+        }
+        drop(descriptors);
+        signals::restore_in_child();
+    }
+    if !WATCHING.load(Ordering::Relaxed) && !WATCHING.swap(true, Ordering::Relaxed) {
+        // SAFETY: the handlers run on the forking thread. In the child they close descriptors, set signal actions,
+        // use mutexes that no other thread can have held, and free memory, which the C library allows by then.
+        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    }
+}
+
+fn uninherited() -> Uninherited {
+    watch_forks();
+    lock(&UNINHERITED)
+}
+
+/// Remembers which process made something. Much cheaper than `getpid`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Birth(usize);
+
+impl Birth {
+    pub(crate) fn now() -> Self {
+        watch_forks();
+        Self(FORKS.load(Ordering::Relaxed))
+    }
+
+    /// False in a child that has been forked since.
+    pub(crate) fn is_here(self) -> bool {
+        self.0 == FORKS.load(Ordering::Relaxed)
+    }
+}
+
+/// Runs `close` before each fork, and drops what it gives after the fork, in both processes. There is room for one such function.
+#[cfg(feature = "store")]
+pub(crate) fn closed_at_fork(close: fn() -> Box<dyn std::any::Any>) {
+    static CLOSE: std::sync::OnceLock<fn() -> Box<dyn std::any::Any>> = std::sync::OnceLock::new();
+    thread_local!(static HELD: Cell<Option<Box<dyn std::any::Any>>> = const { Cell::new(None) });
+    extern "C" fn before() {
+        let _ = HELD.try_with(|held| held.set(CLOSE.get().map(|close| close())));
+    }
+    extern "C" fn after() {
+        let _ = HELD.try_with(Cell::take);
+    }
+    if CLOSE.set(close).is_ok() {
+        // SAFETY: the handlers run on the forking thread. In the child, `after` only unlocks a mutex that this
+        // thread locked and frees its box, and the C library has made its allocator usable by then.
+        unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+    }
+}
+
+/// A descriptor that a forked child does not keep. Its copy would hold a lock or a port for as long as it lived.
+pub(crate) struct ParentOnly<T: AsRawFd> {
+    handle: ManuallyDrop<T>,
+    birth: Birth,
+}
+
+impl<T: AsRawFd> ParentOnly<T> {
+    /// Forks wait while `open` runs, so it must be quick.
+    pub(crate) fn open(open: impl FnOnce() -> io::Result<T>) -> io::Result<Self> {
+        let mut descriptors = uninherited();
+        let handle = open()?;
+        descriptors.insert(handle.as_raw_fd());
+        Ok(Self { handle: ManuallyDrop::new(handle), birth: Birth::now() })
+    }
+}
+
+impl<T: AsRawFd> Deref for ParentOnly<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.handle
+    }
+}
+
+impl<T: AsRawFd> DerefMut for ParentOnly<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.handle
+    }
+}
+
+impl<T: AsRawFd> Drop for ParentOnly<T> {
+    fn drop(&mut self) {
+        if !self.birth.is_here() {
+            return;
+        }
+        let mut descriptors = uninherited();
+        descriptors.remove(&self.handle.as_raw_fd());
+        // SAFETY: this is the handle's last use.
+        unsafe { ManuallyDrop::drop(&mut self.handle) };
+    }
+}
+
+/// A value that a forked child goes on using. The child never finds it locked or half changed.
+#[derive(Default)]
+pub(crate) struct Inherited<T>(Mutex<T>);
+
+impl<T> Inherited<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    /// Forks and all other such values wait while `work` runs. So it must do no I/O, and use none of them.
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        let _no_fork = uninherited();
+        work(&mut lock(&self.0))
+    }
+}
+
+/// A value that is made on first use, and again in each forked child.
+///
+/// The child leaks the parent's value: its threads are gone, its locks may be held, and dropping it
+/// could end the parent's jobs.
+pub(crate) struct PerProcess<T> {
+    slot: AtomicPtr<(Birth, T)>,
+    owns: PhantomData<T>,
+}
+
+impl<T> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self { slot: AtomicPtr::new(std::ptr::null_mut()), owns: PhantomData }
+    }
+
+    /// The value, if this process has made one.
+    pub(crate) fn existing(&self) -> Option<&T> {
+        // SAFETY: a pointer in the slot came from a box that is freed only when `self` is dropped.
+        let (birth, value) = unsafe { self.slot.load(Ordering::Acquire).as_ref() }?;
+        birth.is_here().then_some(value)
+    }
+
+    /// Racing threads may each call `make`. One value wins and the others are dropped.
+    pub(crate) fn get_or_make(&self, make: impl Fn() -> T) -> &T {
+        loop {
+            let stale = self.slot.load(Ordering::Acquire);
+            if let Some(value) = self.existing() {
+                return value;
+            }
+            let fresh = Box::into_raw(Box::new((Birth::now(), make())));
+            if self.slot.compare_exchange(stale, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
+                // SAFETY: `fresh` was never shared.
+                drop(unsafe { Box::from_raw(fresh) });
+            }
+        }
+    }
+}
+
+impl<T: Default> PerProcess<T> {
+    pub(crate) fn get(&self) -> &T {
+        self.get_or_make(T::default)
+    }
+}
+
+impl<T> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Drop for PerProcess<T> {
+    fn drop(&mut self) {
+        if self.existing().is_some() {
+            // SAFETY: the pointer came from a box, and `&mut self` shows that no reference to it is left.
+            drop(unsafe { Box::from_raw(*self.slot.get_mut()) });
+        }
+    }
+}
