@@ -53,12 +53,23 @@ impl Entry {
         if let Some(origin) = &self.origin {
             return origin.entry.input();
         }
-        let schema = self.input.get_or_init(|| match input_schema(&self.tool.spec) {
+        let schema = match self.input.get() {
+            Some(schema) => schema,
+            None => {
+                // A child that was forked while another thread filled the cell would wait for that thread for ever.
+                let compiled = self.compile_input();
+                self.input.get_or_init(|| compiled)
+            }
+        };
+        schema.as_ref().map_err(|problem| error!(Failed, "`input_schema` is not valid JSON Schema: {problem}"))
+    }
+
+    fn compile_input(&self) -> Result<Schema, String> {
+        match input_schema(&self.tool.spec) {
             // A server's schema may refer to documents that we never fetch. The server checks its own arguments.
             Err(_) if self.group != 0 => Schema::compile(&serde_json::json!({"type": "object"})),
             compiled => compiled,
-        });
-        schema.as_ref().map_err(|problem| error!(Failed, "`input_schema` is not valid JSON Schema: {problem}"))
+        }
     }
 
     #[cfg(feature = "store")]

@@ -165,8 +165,8 @@ impl Backend for Embedded {
 
     /// On our threads, so that leases are renewed whatever the host's are doing, and tasks are handed back even if it has gone.
     fn work(&self, worker: Worker) -> BoxFuture<Result<()>> {
-        let served = runtime::handle().spawn(self.clone().serve(Arc::new(worker)));
-        Box::pin(async { runtime::joined(served.await) })
+        let served = runtime::start().map(|threads| threads.spawn(self.clone().serve(Arc::new(worker))));
+        Box::pin(async { runtime::joined(served?.await) })
     }
 
     fn release(&self) -> BoxFuture<()> {

@@ -177,6 +177,8 @@ impl Pace {
     }
 
     async fn pause(&mut self, context: &ToolContext) -> Result<()> {
+        // Without the runtime's timers, the pause would never end.
+        runtime::start()?;
         self.0 = (self.0 * 3 / 2).min(Duration::from_millis(200));
         let slept = async {
             runtime::sleep_until(Some(Instant::now() + self.0)).await;

@@ -28,7 +28,7 @@ impl Taken {
         running: CallRecord,
     ) -> Result<Option<Self>> {
         // The write cannot be called off. As a task, it drops its result if nobody waits for that any more.
-        let taking = runtime::handle().spawn(async move {
+        let taking = runtime::start()?.spawn(async move {
             let is_ours = pipeline.backend()?.swap(running).await?;
             Ok(is_ours.then(|| Self { pipeline, waiting: Some(waiting.into()), context: None }))
         });

@@ -85,8 +85,8 @@ impl Backend for Temporal {
 
     /// Dropping the result does not stop it, so tasks are handed back even if the host has gone.
     fn work(&self, worker: Worker) -> BoxFuture<Result<()>> {
-        let served = runtime::handle().spawn(worker::serve(self.server.clone(), worker));
-        Box::pin(async { runtime::joined(served.await) })
+        let served = runtime::start().map(|threads| threads.spawn(worker::serve(self.server.clone(), worker)));
+        Box::pin(async { runtime::joined(served?.await) })
     }
 
     fn release(&self) -> BoxFuture<()> {
