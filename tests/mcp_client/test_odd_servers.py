@@ -67,6 +67,13 @@ def test_results_become_text_values_and_blocks(mount, raw):
         ({"result": {"isError": True, "content": []}}, "failed", "did not say why", None),
         ({"result": {"isError": True, "content": [text("no"), {"type": "hologram"}]}}, "failed", "no", None),
         ({"error": {"code": -32602, "message": "bad size"}}, "invalid_arguments", "bad size", None),
+        (
+            {"result": {"isError": True, "content": [], "structuredContent": {"why": "no"}}},
+            "failed",
+            "no",
+            {"why": "no"},
+        ),
+        ({"error": {"code": -32602, "message": "bad", "data": ["size"]}}, "invalid_arguments", "size", ["size"]),
         ({"error": {"code": -32603, "message": "broke"}}, "failed", "broke", None),
         ({"result": {"content": "words"}}, "invalid_output", "not a tool's result", None),
         ({"result": {"isError": "yes", "content": []}}, "invalid_output", "not a tool's result", None),
@@ -80,7 +87,7 @@ def test_a_failure_is_never_a_success_and_keeps_the_connection(mount, raw, answe
     assert kit.call("reply", saying("next")).ok and len(raw.heard("initialize")) == 1
 
 
-@pytest.mark.parametrize("result", ['{"content": [{"type": "text", "text": "\\ud800"}]}', "[" * 300 + "]" * 300, "{"])
+@pytest.mark.parametrize("result", ["[" * 300 + "]" * 300, "{"])
 def test_an_answer_that_cannot_be_read_is_an_error_and_no_wait(mount, raw, result):
     kit = mount(raw.entry)
     assert kit.call("reply", {"lines": [f'{{"jsonrpc": "2.0", "id": ID, "result": {result}}}']}).error.code == "failed"
@@ -140,3 +147,50 @@ def test_an_odd_definition_costs_neither_its_tool_nor_the_others(mount, raw):
     for name in "bare", "untyped", "referring":
         assert kit.run(name, a=1) == {"tool": name, "arguments": {"a": 1}}
     assert kit.call("misfit").error.code == "invalid_output"
+
+
+def test_an_output_schema_that_does_not_compile_is_not_offered_to_others(mount, raw):
+    kit = mount(raw.entry)
+    kit.run("relist", tools=[{"name": "odd", "outputSchema": {"type": "object", "properties": {"a": {"type": "int"}}}}])
+    assert "outputSchema" not in kit.definitions()[-1] and kit.run("odd")["tool"] == "odd"
+
+
+def test_empty_repeated_and_long_names_cost_no_tool(raw):
+    with Toolkit.from_mcp(raw.entry) as server, Toolkit() as kit:
+        server.run("relist", tools=[{"name": name} for name in ["", "twice", "twice", "x" * 90, "x" * 89 + "y"]])
+        kit.mount(server, prefix="p" * 60)
+        assert [kit.run(name)["tool"] for name in names(kit)[7:]] == ["", "twice", "x" * 90, "x" * 89 + "y"]
+
+
+@pytest.mark.parametrize("quirk", ["empty-cursor-goes-on", "empty-cursor-starts-again", "empty-cursor-is-refused"])
+def test_an_empty_cursor_gives_each_tool_once_whatever_the_server_means_by_it(mount, start_raw, quirk):
+    kit = mount(start_raw("stdio", quirk).entry)
+    assert names(kit) == ["reply", "wait", "die", "relist", "about", "spawn", "http", "look"]
+
+
+@pytest.mark.parametrize(("transport", "quirk"), [("stdio", "plain"), ("http", "plain"), ("http", "json")])
+def test_half_an_emoji_costs_only_itself(mount, start_raw, transport, quirk):
+    kit = mount(start_raw(transport, quirk, "half-emoji").entry)
+    assert kit.definitions()[-1]["description"] == "Cut \ufffd"
+    result = r'{"content": [{"type": "text", "text": "\ud83d\ude00 \ude00 \\ud83d \ud83d"}]}'
+    answered = kit.call("reply", {"lines": [f'{{"jsonrpc": "2.0", "id": ID, "result": {result}}}']})
+    assert (answered.ok, answered.text) == (True, "😀 \ufffd \\ud83d \ufffd")
+    refused = kit.call(
+        "reply", {"lines": [r'{"jsonrpc": "2.0", "id": ID, "error": {"code": 1, "message": "no \ud83d"}}']}
+    )
+    assert refused.error.message == "no \ufffd"
+
+
+def test_a_listing_that_is_refused_is_tried_again_without_a_call(mount, raw):
+    kit = mount(raw.entry)
+    kit.run("relist", tools=[{"name": "new"}], refusals=3)
+    eventually(lambda: "new" in names(kit))
+    assert len(raw.heard("initialize")) == 1
+
+
+def test_a_change_is_found_although_the_stream_of_announcements_was_refused(mount, start_raw):
+    raw = start_raw("http", "busy-stream")
+    kit = mount(raw.entry)
+    eventually(lambda: raw.heard("GET"))
+    kit.run("relist", tools=[{"name": "new"}], quietly=True)
+    eventually(lambda: "new" in names(kit))

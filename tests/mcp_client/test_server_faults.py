@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -111,6 +112,29 @@ def test_an_http_response_with_no_answer_in_it_is_an_error_and_no_wait(mount, st
     kit = mount(raw.entry)
     assert kit.call("http", response).error.code == "failed"
     assert kit.call("reply", saying("next")).ok and raw.calls() == ["http", "reply"]
+
+
+REFUSAL = '{"jsonrpc": "2.0", "id": null, "error": {"code": -32000, "message": "invalid session token"}}'
+
+
+@pytest.mark.parametrize(
+    ("response", "told"),
+    [
+        ({"status": 429, "retry_after": "7"}, "not made.* 429 .*again in 7 s"),
+        ({"status": 401, "www_authenticate": "Bearer"}, "not made.* 401 .*Authorization"),
+        ({"status": 403, "body": REFUSAL, "content_type": "application/json"}, "not made.* 403 "),
+        ({"status": 413}, "not made.* 413 "),
+        ({"status": 500, "body": REFUSAL, "content_type": "application/json"}, "invalid session token"),
+        ({"status": 503, "body": "<html>"}, "may or may not have run.* 503 "),
+    ],
+)
+def test_a_refused_request_is_not_repeated_and_keeps_the_session(mount, start_raw, response, told):
+    raw = start_raw("http")
+    kit = mount(raw.entry)
+    outcome = kit.call("http", response)
+    assert outcome.error.code == "failed" and re.search(told, outcome.text), outcome.text
+    assert kit.call("about").ok and raw.calls() == ["http", "about"]
+    assert len(raw.heard("initialize")) == 1 and not raw.heard("DELETE")
 
 
 def test_a_timeout_tells_the_server_and_keeps_the_connection(mount, raw):

@@ -41,6 +41,12 @@ def test_a_lone_surrogate_or_deep_nesting_is_refused_under_its_id(connect):
     assert wire.call("tree")["structuredContent"]["entries"] == []
 
 
+def test_half_an_emoji_is_named_in_a_call_and_harmless_in_any_other_message(connect):
+    wire = connect()
+    assert "lone surrogate" in wire.start("write", {"path": "a", "content": "\ud83d"}).result(60)["error"]["message"]
+    assert wire.request("tools/list", {"_meta": {"title": "cut \ud83d"}})["result"]["tools"]
+
+
 def test_bad_parameters_are_told_from_an_unknown_method(connect):
     wire = connect()
     assert wire.request("no/such/method")["error"]["code"] == -32601

@@ -18,11 +18,16 @@ if TYPE_CHECKING:
     from ._outcome import Outcome
 
 CODE = "toolhaft/code"
+# Where a failure's value goes if the tool has an output schema.
+_VALUE = "toolhaft/value"
+# The name that Codex gives in its greeting.
+_CODEX = "codex-mcp-client"
 # Many clients give up on a call that says nothing for a minute.
 _REPORT_EVERY = 2
 
 Report = Callable[[float, float | None, str | None], Awaitable[None]]
-Run = Callable[[dict[str, Any], Report | None], Awaitable[Any]]
+Run = Callable[[dict[str, Any], Report | None, Any], Awaitable[Any]]
+"""Takes the arguments, where progress goes, and the server's context, if there is one."""
 
 
 def add_to_server(server: Any, kit: BoundToolkit) -> None:
@@ -49,7 +54,7 @@ def _runner(kit: BoundToolkit, definition: dict[str, Any]) -> Run:
     own = kit._functions.tools.get(name)
     is_wrapped = listed is not None and (listed != own.spec["output_schema"] if own else wraps_its_value(listed))
 
-    async def run(arguments: dict[str, Any], report: Report | None) -> CallToolResult:
+    async def run(arguments: dict[str, Any], report: Report | None, context: Any) -> CallToolResult:
         outcome = await (_reporting(kit, name, arguments, report) if report else _to_its_end(kit, name, arguments))
         value, lines = outcome.value, outcome.text.splitlines()
         is_blocks_alone = value is None and bool(outcome.content)
@@ -59,11 +64,26 @@ def _runner(kit: BoundToolkit, definition: dict[str, Any]) -> Run:
         result: dict[str, Any] = {"content": [*words, *map(for_mcp, outcome.content)], "isError": not outcome.ok}
         if outcome.error:
             result["_meta"] = {CODE: outcome.error.code}
-        if value is not None or (outcome.ok and (listed or not is_blocks_alone)):
+        has_value = value is not None or (outcome.ok and (listed or not is_blocks_alone))
+        # Codex shows its model structured content and nothing else, which would hide a picture or a failure's message.
+        if (outcome.error or outcome.content) and _client_name(context) == _CODEX:
+            has_value = False
+        if has_value and outcome.error and listed:
+            # Version 1 of the TypeScript SDK would check it against the schema, and then throw the message away.
+            result["_meta"][_VALUE] = value
+        elif has_value:
             result["structuredContent"] = value if isinstance(value, dict) and not is_wrapped else {"result": value}
         return CallToolResult.model_validate(result)
 
     return run
+
+
+def _client_name(context: Any) -> str | None:
+    try:
+        return str(context.session.client_params.client_info.name)
+    except (AttributeError, RuntimeError, ValueError):
+        # The tool is run outside any request, or a stateless client gave no name.
+        return None
 
 
 async def _to_its_end(kit: BoundToolkit, name: str, arguments: dict[str, Any], tell: Listener | None = None) -> Outcome:
@@ -111,11 +131,11 @@ def _add_to_fastmcp(server: Any, definition: dict[str, Any], run: Run) -> None:
     class KitTool(Tool):
         async def run(self, arguments: dict[str, Any]) -> ToolResult:
             try:
-                report = get_context().report_progress
+                context = get_context()
             except RuntimeError:
                 # The tool is run by itself, outside any request.
-                report = None
-            return ToolResult.from_mcp_result(await run(arguments, report))
+                return ToolResult.from_mcp_result(await run(arguments, None, None))
+            return ToolResult.from_mcp_result(await run(arguments, context.report_progress, context))
 
     shared = {key: definition.get(key) for key in ("name", "description", "annotations")}
     schemas = {"parameters": definition["inputSchema"], "output_schema": definition.get("outputSchema")}
@@ -134,5 +154,5 @@ def _add_to_sdk(server: Any, definition: dict[str, Any], run: Run) -> None:
     vars(added).update(
         parameters=definition["inputSchema"],
         output_schema=definition.get("outputSchema"),
-        run=lambda arguments, *_, **__: run(arguments, None),
+        run=lambda arguments, context=None, *_, **__: run(arguments, None, context),
     )

@@ -1,19 +1,34 @@
 //! Reads a JSON-RPC message. rmcp leaves a client waiting for ever on one that it cannot read.
 
+use std::borrow::Cow;
+
 use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientJsonRpcMessage, RequestId, RequestMetaObject};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use super::surrogates::replace_lone_surrogates;
+
 pub(super) const NOT_JSON: i32 = -32700;
 pub(super) const INVALID: i32 = -32600;
+
+const HALF_AN_EMOJI: &str = "the call holds half of a character, such as an emoji (a lone surrogate), and was not run. Send the character whole";
 
 /// An error is the reply to send. A notification that is not understood needs none.
 pub(super) fn parse<Message: DeserializeOwned>(bytes: &[u8]) -> Result<Option<Message>, Vec<u8>> {
     let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
     let mut message: Value = match serde_json::from_slice(bytes) {
         Ok(message) => message,
-        Err(error) => return Envelope::of(bytes).fail(NOT_JSON, &format!("the message is not valid JSON: {error}")),
+        Err(error) => match replace_lone_surrogates(bytes) {
+            // A tool must not run on other arguments than it was sent. Anywhere else the character is only words.
+            Cow::Owned(mended) if Envelope::of(&mended).is_tool_call => {
+                return Err(refusal(&mended, NOT_JSON, HALF_AN_EMOJI));
+            }
+            Cow::Owned(mended) => return parse(&mended),
+            Cow::Borrowed(_) => {
+                return Envelope::of(bytes).fail(NOT_JSON, &format!("the message is not valid JSON: {error}"));
+            }
+        },
     };
     // rmcp would take it for a notification, and never reply.
     if message.get("method").and(message.get("id")).is_some_and(|id| !id.is_string() && !id.is_i64()) {
@@ -88,6 +103,7 @@ pub(super) fn oversized<Message: DeserializeOwned>(
 struct Envelope {
     id: Value,
     is_answer: bool,
+    is_tool_call: bool,
 }
 
 impl Envelope {
@@ -122,6 +138,7 @@ impl<'de> serde::de::Visitor<'de> for &mut Envelope {
             self.is_answer |= key == "result" || key == "error";
             match key.as_str() {
                 "id" => self.id = map.next_value()?,
+                "method" => self.is_tool_call = map.next_value::<Value>()? == "tools/call",
                 // Skipping checks neither depth nor surrogates.
                 _ => drop(map.next_value::<serde::de::IgnoredAny>()?),
             }

@@ -1,13 +1,16 @@
 //! MCP's server and client, on rmcp. No rmcp type leaves this module.
 
 mod client;
+mod held;
 mod lines;
 mod message;
+mod outbox;
 mod outcomes;
 mod server;
+mod surrogates;
 mod writing;
 
-pub(crate) use client::Remote;
+pub(crate) use client::{Remote, hosted_tools};
 pub(crate) use server::{Reroot, Service, listen, serve_stdio};
 
 use serde::de::DeserializeOwned;

@@ -1,33 +1,56 @@
 //! An outcome as the result of `tools/call`, and back.
 
-use rmcp::ErrorData;
 use rmcp::model::{CallToolResult, ContentBlock, MetaObject, ResourceContents, ServerResult};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer};
 use serde_json::{Map, Value, json};
 
 use crate::content::Content;
-use crate::outcome::{ErrorCode, Outcome, Output, Result, ToolError};
-use crate::schema::mcp_value;
+use crate::outcome::{ErrorCode, Outcome, Output, Result, ToolError, text_of};
+use crate::schema::{Schema, mcp_value};
 
 const CODE: &str = "toolhaft/code";
+/// Where a failure's value goes if it does not fit the tool's output schema.
+const VALUE: &str = "toolhaft/value";
+/// The name that Codex gives in its greeting.
+const CODEX: &str = "codex-mcp-client";
 
-pub(super) fn to_result(outcome: Outcome, output_schema: Option<&Value>) -> CallToolResult {
+pub(super) fn to_result(
+    outcome: Outcome,
+    output_schema: Option<&Value>,
+    request: &RequestContext<RoleServer>,
+) -> CallToolResult {
     let Outcome { text, value, content, error, .. } = outcome;
     // A tool that returns only a picture has no words, just the label that stands in for it.
     let is_blocks_alone = value.is_null() && !content.is_empty();
+    // Codex shows its model structured content and nothing else, which would hide a picture or a failure's message.
+    let hides_the_rest =
+        (error.is_some() || !content.is_empty()) && request.client_info().is_some_and(|client| client.name == CODEX);
     let words = (!is_blocks_alone || text != Content::labels(&content)).then(|| ContentBlock::text(text));
     let blocks = words.into_iter().chain(content.into_iter().map(to_block)).collect();
-    let mut result = match &error {
-        Some(error) => {
-            let meta = Map::from_iter([(CODE.to_owned(), error.code().to_string().into())]);
-            CallToolResult::error(blocks).with_meta(Some(MetaObject(meta)))
+    let Some(error) = error else {
+        let mut result = CallToolResult::success(blocks);
+        // Some clients show the model only this, if it is there.
+        if !hides_the_rest && (output_schema.is_some() || !is_blocks_alone) {
+            result.structured_content = Some(mcp_value(value, output_schema));
         }
-        None => CallToolResult::success(blocks),
+        return result;
     };
-    // Some clients show the model only this, if it is there.
-    if !value.is_null() || (error.is_none() && (output_schema.is_some() || !is_blocks_alone)) {
-        result.structured_content = Some(mcp_value(value, output_schema));
+    let mut result = CallToolResult::error(blocks);
+    let mut meta = Map::from_iter([(CODE.to_owned(), error.code_name().into())]);
+    if !value.is_null() && !hides_the_rest {
+        // Version 1 of the TypeScript SDK checks a failure against the schema too, and then throws its message away.
+        if output_schema.is_none_or(|schema| fits(&value, schema)) {
+            result.structured_content = Some(mcp_value(value, output_schema));
+        } else {
+            meta.insert(VALUE.into(), value);
+        }
     }
-    result
+    result.with_meta(Some(MetaObject(meta)))
+}
+
+fn fits(value: &Value, schema: &Value) -> bool {
+    Schema::compile(schema).is_ok_and(|schema| schema.check(value, "the value").is_ok())
 }
 
 pub(super) fn to_protocol_error(error: &ToolError) -> ErrorData {
@@ -94,9 +117,12 @@ pub(super) fn from_result(result: CallToolResult, is_wrapped: Option<bool>) -> R
         if is_lone && is_wrapped.unwrap_or_else(|| !is_repeated()) { value["result"].take() } else { value }
     });
     if result.is_error == Some(true) {
+        let meta = result.meta.map(|meta| meta.0).unwrap_or_default();
+        let value = value.or_else(|| meta.get(VALUE).cloned());
+        let text = text.filter(|text| !text.trim().is_empty()).or_else(|| value.as_ref().map(text_of));
         let text = text.unwrap_or_else(|| "the server's tool failed, and did not say why.".into());
-        let code = code(result.meta.as_ref().and_then(|meta| meta.0.get(CODE)));
-        let error = ToolError::new(code.unwrap_or_default(), text.strip_prefix("Error: ").unwrap_or(&text));
+        let error = ToolError::new(ErrorCode::Failed, text.strip_prefix("Error: ").unwrap_or(&text));
+        let error = error.with_code(meta.get(CODE).unwrap_or(&Value::Null));
         // An error holds no blocks, so the model is at least told of them.
         return Err(error.with_output(Content::labels(&content), value.unwrap_or_default()));
     }
@@ -109,7 +135,14 @@ pub(super) fn from_protocol_error(error: ErrorData) -> ToolError {
     } else {
         ErrorCode::Failed
     };
-    ToolError::new(code(error.data.as_ref().and_then(|data| data.get(CODE))).unwrap_or(general), error.message)
+    let mut data = error.data.unwrap_or_default();
+    let own_code = data.as_object_mut().and_then(|fields| fields.shift_remove(CODE));
+    let failure = ToolError::new(code(own_code.as_ref()).unwrap_or(general), error.message);
+    if data.is_null() || data == json!({}) {
+        return failure;
+    }
+    // The message is often only "invalid params", and the data says which.
+    failure.with_output(text_of(&data), data)
 }
 
 fn code(name: Option<&Value>) -> Option<ErrorCode> {

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::registry::{Entry, Follower};
+use super::registry::{Entry, Follower, MAX_NAME, is_name_part};
 use super::{Pipeline, Route, next_number};
 use crate::outcome::{Output, Result, SetupError};
 use crate::process::lock;
@@ -31,6 +31,11 @@ impl Mount {
     pub fn permission(mut self, permission: impl Into<String>) -> Self {
         self.permission = Some(permission.into());
         self
+    }
+
+    /// A short name that starts like `plain`, and that no other `original` gets.
+    pub(crate) fn hashed_name(plain: &str, original: &str) -> String {
+        format!("{plain:.40}_{}", &blake3::hash(original.as_bytes()).to_hex()[..8])
     }
 }
 
@@ -71,7 +76,50 @@ impl Pipeline {
         mirror(true)?;
         let follower: Arc<Follower> = Arc::new(move || drop(mirror(false)));
         inner.registry.follow(&follower);
+        // A server may have changed its tools between the two steps above.
+        follower();
         Ok(follower)
+    }
+
+    /// Makes `tools` all that a server offers here. One that cannot be added does not cost the others.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn replace_server_tools(&self, group: u64, tools: Vec<Tool>) -> Result<()> {
+        Ok(self.registry.replace(group, tools.into_iter().map(|tool| (tool, None)).collect(), false)?)
+    }
+
+    /// By name, the options that another kit should give a tool that only calls one of these. Approval is not among
+    /// them, because this kit's gate asks for it in any case.
+    pub(crate) fn tool_options(&self, caller: &Caller) -> Result<Value> {
+        let options = |entry: &Arc<Entry>| {
+            let spec = &entry.tool.spec;
+            let chain = || std::iter::successors(Some(entry), |entry| Some(&entry.origin.as_ref()?.entry));
+            let mut options = json!({
+                "permission": chain().find_map(|entry| entry.tool.spec.permission.as_ref()),
+                "timeout": chain().last().and_then(|innermost| innermost.tool.spec.timeout),
+                "read_only": spec.read_only,
+                "destructive": spec.destructive,
+                "idempotent": spec.idempotent,
+            });
+            options.as_object_mut().into_iter().for_each(|options| options.retain(|_, option| !option.is_null()));
+            (spec.name.clone(), options)
+        };
+        Ok(self.registry.list(caller)?.iter().map(options).collect())
+    }
+}
+
+impl Route {
+    /// Has the host of the kit `kit` run one of its functions, as the work of the call that `context` belongs to.
+    #[cfg(feature = "mcp")]
+    pub(crate) async fn invoke_host(
+        context: &ToolContext,
+        kit: u64,
+        function: &str,
+        arguments: Value,
+    ) -> Result<Value> {
+        let route = (context.services() as &dyn std::any::Any).downcast_ref::<Self>();
+        let route = route.ok_or_else(|| crate::outcome::error!(Unsupported, "this tool runs only in a kit."))?;
+        let answer = route.ask_kit(kit, context, super::Topic::Invoke { tool: function.into(), arguments }).await?;
+        answer.into_value("the MCP client", &route.pipeline.keys)
     }
 }
 
@@ -80,6 +128,10 @@ fn stand_in(tool: &Tool, mount: &Mount, limit: Seconds) -> Tool {
     let is_bound = tool.spec.timeout.is_none() && limit != Limits::default().call_timeout;
     let mut spec = tool.spec.clone();
     spec.name.insert_str(0, &mount.prefix);
+    // A long prefix and a server's long name for one tool must not cost the whole mount.
+    if spec.name.len() > MAX_NAME && spec.name.chars().all(is_name_part) {
+        spec.name = Mount::hashed_name(&spec.name, &spec.name);
+    }
     (spec.permission, spec.approval, spec.timeout) =
         (mount.permission.clone(), Approval::default(), (!is_bound).then_some(Seconds::NONE));
     Tool {

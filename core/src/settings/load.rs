@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::strict::Strict;
-use super::{Keys, Settings, home};
+use super::strict::{Strict, UniqueKeys};
+use super::{Keys, Settings, home, servers};
 use crate::outcome::SetupError;
 use crate::text::{Document, did_you_mean, with_endings};
 
@@ -53,7 +53,9 @@ impl Settings {
 fn load(path: &Path) -> Result<(PathBuf, Value), SetupError> {
     let load = || {
         let file = absolute(path, Path::new("."))?;
-        let stored = anchor(read(&file)?, file.parent().unwrap_or(&file))?;
+        let mut stored = read(&file)?;
+        servers::adapt_file(&mut stored, &file)?;
+        let stored = anchor(stored, file.parent().unwrap_or(&file))?;
         Ok((file, stored))
     };
     load().map_err(|problem: String| SetupError(format!("settings file {}: {problem}", path.display())))
@@ -79,14 +81,7 @@ fn anchor(mut stored: Value, base: &Path) -> Result<Value, String> {
             }
         }
     }
-    for key in ["mcp_servers", "mcpServers"] {
-        let servers = stored.get_mut(key).and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut());
-        // A server's relative `command` and `args` then start there too.
-        for server in servers.filter(|server| !server["command"].is_null()) {
-            let folder = absolute(Path::new(server["cwd"].as_str().unwrap_or(".")), base)?;
-            server["cwd"] = folder.to_string_lossy().into();
-        }
-    }
+    servers::anchor_entries(&mut stored, base)?;
     Ok(stored)
 }
 
@@ -103,7 +98,8 @@ pub(crate) fn absolute(path: &Path, base: &Path) -> Result<PathBuf, String> {
     Ok(path.components().collect())
 }
 
-fn read(file: &Path) -> Result<Value, String> {
+/// A small file's text, however its editor saved it.
+pub(super) fn read_text(file: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     std::fs::File::open(file)
         .and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
@@ -112,26 +108,35 @@ fn read(file: &Path) -> Result<Value, String> {
         return Err(format!("is larger than {MAX_FILE_BYTES} bytes."));
     }
     let document = Document::open(&bytes).map_err(|error| error.to_string())?;
-    let text = with_endings(&document.text, "\n").replace('\r', "\n");
+    Ok(with_endings(&document.text, "\n").replace('\r', "\n"))
+}
+
+fn read(file: &Path) -> Result<Value, String> {
+    let mut text = read_text(file)?;
     if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         return toml::from_str(&text).map_err(|error| {
             let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
             format!("is not valid TOML: {} at line {line}.", error.message())
         });
     }
-    // A `Value` keeps the last of two equal keys, which could drop a rule without a word.
-    if let Some(error) =
-        serde_json::from_str::<Keys>(&text).err().filter(|error| error.to_string().starts_with("duplicate"))
+    // VS Code and Cursor allow comments and trailing commas.
+    json_strip_comments::strip(&mut text).map_err(|_| "is not valid JSON: it has a / that starts no comment.")?;
+    // A `Value` keeps the last of two equal keys, which could drop a rule without a word. `Keys` would find those too,
+    // but stops at the first key of another client's.
+    if serde_json::from_str::<Keys>(&text).is_err()
+        && let Err(error) = serde_json::from_str::<UniqueKeys>(&text)
+        && error.is_data()
     {
         return Err(format!("{error}."));
     }
     serde_json::from_str(&text).map_err(|error| format!("is not valid JSON: {error}."))
 }
 
-fn keys(value: Value) -> Result<Keys, String> {
+fn keys(mut value: Value) -> Result<Keys, String> {
     if !value.is_object() {
         return Err("must be an object of keys and values.".into());
     }
+    servers::adapt_entries(&mut value)?;
     parse(value)
 }
 

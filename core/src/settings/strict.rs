@@ -1,10 +1,14 @@
-//! serde reads a list as a struct's fields in their order, so `"sandbox": ["off"]` would pass for a table.
+//! Stricter readings than serde's own, so that no setting is misread or dropped without a word.
 
+use std::collections::HashSet;
+
+use serde::Deserialize;
 use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{Deserializer, Error as _, IntoDeserializer, Unexpected, Visitor};
+use serde::de::{Deserializer, Error as _, IntoDeserializer, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde_json::{Error, Value};
 
-/// A value in which, at any depth, only an object makes a struct.
+/// A value in which, at any depth, only an object makes a struct. serde reads a list as a struct's fields in their
+/// order, so `"sandbox": ["off"]` would pass for a table.
 pub(super) struct Strict(pub(super) Value);
 
 type Names = &'static [&'static str];
@@ -53,6 +57,75 @@ impl IntoDeserializer<'_, Error> for Strict {
     fn into_deserializer(self) -> Self {
         self
     }
+}
+
+/// Any value in which no object has the same key twice.
+pub(super) struct UniqueKeys;
+
+impl<'de> Deserialize<'de> for UniqueKeys {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept {
+    ($($method:ident($($scalar:ty)?)),*) => {$(
+        fn $method<E>(self $(, _: $scalar)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for UniqueKeys {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("any value")
+    }
+
+    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
+        let mut seen = HashSet::new();
+        while let Some((key, Self)) = fields.next_entry::<String, Self>()? {
+            if let Some(key) = seen.replace(key) {
+                return Err(A::Error::custom(format!("duplicate field `{key}`")));
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// The keys that the struct `T` takes. serde tells them only to a deserializer.
+pub(super) fn field_names<T: Deserialize<'static>>() -> Names {
+    struct Probe<'a>(&'a mut Names);
+
+    impl<'de> Deserializer<'de> for Probe<'_> {
+        type Error = Error;
+
+        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+            Err(Error::custom("only the names are wanted"))
+        }
+
+        fn deserialize_struct<V: Visitor<'de>>(self, _: &str, names: Names, visitor: V) -> Result<V::Value, Error> {
+            *self.0 = names;
+            self.deserialize_any(visitor)
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+            unit unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    let mut names: Names = &[];
+    let _ = T::deserialize(Probe(&mut names));
+    names
 }
 
 #[cfg(test)]

@@ -92,7 +92,16 @@ pub(super) enum Operation {
     Mount {
         server: Value,
     },
+    /// Mounts a server that the host reaches with an MCP client of its own, or brings its tools up to date.
+    MountHosted {
+        /// The server's list of tools, as JSON text.
+        definitions: String,
+        /// What the request `invoke` calls the host's function that makes a call.
+        function: String,
+    },
+    ToolOptions {},
     Close {},
+    IsClosed {},
     /// The rest are about the request that `parent` names.
     Progress {
         progress: f64,
@@ -181,6 +190,11 @@ impl Operation {
                 })
                 .await
             }
+            Self::MountHosted { definitions, function } => {
+                kit.mount_hosted(&definitions, &function).map(|()| Value::Null)
+            }
+            Self::ToolOptions {} => pipeline.tool_options(context.caller()),
+            Self::IsClosed {} => Ok(kit.0.mounts.is_closed().into()),
             Self::Close {} => {
                 kit.closed().await;
                 Ok(Value::Null)

@@ -18,8 +18,15 @@ OBJECT = {"type": "object"}
 TOOLS = [{"name": name, "inputSchema": OBJECT} for name in ["reply", "wait", "die", "relist", "about", "spawn", "http"]]
 NUMBER = {"type": "object", "properties": {"number": {"type": "integer"}}, "required": ["number"]}
 TOOLS.append({"name": "look", "description": "Looks.", "inputSchema": NUMBER, "annotations": {"readOnlyHint": True}})
+if "half-emoji" in QUIRKS:
+    TOOLS[-1]["description"] = "Cut \ud83d"
+if "strict-reply" in QUIRKS:
+    TOOLS[0]["outputSchema"] = NUMBER
 SESSION = uuid.uuid4().hex
 cancelled = defaultdict(threading.Event)
+relisted = threading.Event()
+# The errors that the next listings get.
+refusals = []
 
 
 def note(**entry):
@@ -44,13 +51,32 @@ def call(name, arguments, identity, token, send):
         os._exit(7)
     if name == "relist":
         TOOLS[:] = [tool for tool in TOOLS if tool["name"] != "look"] + arguments["tools"]
-        send({"method": "notifications/tools/list_changed"})
+        refusals.extend([{"code": -32603, "message": "busy"}] * arguments.get("refusals", 0))
+        relisted.set()
+        if not arguments.get("quietly"):
+            send({"method": "notifications/tools/list_changed"})
     if name == "spawn":
         subprocess.Popen(["sleep", arguments["marker"]], start_new_session=True)
     value = {"tool": name, "arguments": arguments}
     if name == "about":
-        value = {"pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ)}
+        value = {"pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ), "args": QUIRKS}
     return {"result": {"content": [{"type": "text", "text": json.dumps(value)}], "structuredContent": value}}
+
+
+def page(cursor):
+    if "endless" in QUIRKS:
+        return {"result": {"tools": [], "nextCursor": "3"}}
+    if refusals:
+        return {"error": refusals.pop()}
+    if cursor == "" and "empty-cursor-is-refused" in QUIRKS:
+        return {"error": {"code": -32602, "message": "invalid cursor"}}
+    goes_on = "empty-cursor-goes-on" in QUIRKS
+    start = 3 if cursor == "" and goes_on else int(cursor or 0)
+    if start + 3 < len(TOOLS):
+        more = {"nextCursor": "" if start == 0 and goes_on else str(start + 3)}
+    else:
+        more = {"nextCursor": ""} if {"empty-cursor-starts-again", "empty-cursor-is-refused"} & set(QUIRKS) else {}
+    return {"result": {"tools": TOOLS[start : start + 3], **more}}
 
 
 def serve(message, send):
@@ -59,11 +85,7 @@ def serve(message, send):
         hello = {"capabilities": {"tools": {"listChanged": True}}, "serverInfo": {"name": "raw", "version": "0"}}
         answer = {"result": {"protocolVersion": "2024-11-05" if "oldest" in QUIRKS else "2025-06-18", **hello}}
     elif method == "tools/list":
-        start = int(parameters.get("cursor", 0))
-        more = {"nextCursor": str(start + 3)} if start + 3 < len(TOOLS) else {}
-        answer = {"result": {"tools": TOOLS[start : start + 3], **more}}
-        if "endless" in QUIRKS:
-            answer = {"result": {"tools": [], "nextCursor": "3"}}
+        answer = page(parameters.get("cursor"))
     elif method == "tools/call":
         token = parameters.get("_meta", {}).get("progressToken")
         answer = call(parameters["name"], parameters.get("arguments", {}), message["id"], token, send)
@@ -93,7 +115,13 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body.encode())
 
     def do_GET(self):
-        self.respond(405)
+        if "busy-stream" not in QUIRKS:
+            return self.respond(405)
+        note(method="GET")
+        if not relisted.is_set():
+            return self.respond(503)
+        self.respond(200, content_type="text/event-stream")
+        threading.Event().wait(120)
 
     def do_DELETE(self):
         note(method="DELETE")
@@ -115,6 +143,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.respond(202)
         if message.get("params", {}).get("name") == "http":
             return self.respond(**message["params"]["arguments"])
+        if "json" in QUIRKS:
+            self.respond(200, content_type="application/json", mcp_session_id=SESSION)
+            return serve(message, lambda message: self.wfile.write(encode(message)))
         self.respond(200, content_type="text/event-stream", mcp_session_id=SESSION)
         serve(message, lambda message: self.wfile.write(b"data: " + encode(message) + b"\n\n"))
 

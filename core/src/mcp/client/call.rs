@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Remote;
 use super::connect::Connection;
-use super::trouble::is_unsent;
+use super::trouble::{is_unsent, refusal_status};
 use crate::mcp::outcomes::{from_protocol_error, from_result, tool_result};
 use crate::outcome::{Output, Result, ToolError, error};
 use crate::process::runtime;
@@ -70,6 +70,7 @@ impl Remote {
                 }
                 Err(ServiceError::McpError(mut error)) => {
                     error.message = target.redact(&error.message).into();
+                    error.data.iter_mut().for_each(|data| target.redact_value(data));
                     return Err(from_protocol_error(error));
                 }
                 // Closing the kit ends the connection too. The pipeline is about to report the cancellation.
@@ -77,6 +78,16 @@ impl Remote {
                 Err(problem) => problem,
             };
             let why = connection.explain(&problem).await;
+            match refusal_status(&problem) {
+                Some(..500) => return Err(unmade(error!(Failed, "{target} refused it: {why}"))),
+                Some(_) => {
+                    return Err(error!(
+                        Failed,
+                        "{target} failed, so the call may or may not have run. It was not repeated. The cause: {why}"
+                    ));
+                }
+                None => {}
+            }
             if !is_unsent(&problem) {
                 return Err(error!(
                     Failed,

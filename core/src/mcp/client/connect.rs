@@ -6,22 +6,18 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
-use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, NotificationContext, RunningService, serve_client_with_lifecycle_and_ct,
-};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle_and_ct};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
-use serde_json::json;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Remote;
 use super::chatter::WithoutChatter;
 use super::tap::{News, Tap};
 use super::target::{Target, Way};
-use super::trouble::{Trouble, cause};
-use crate::mcp::from_wire;
+use super::trouble::{Trouble, cause, refusal_status};
+use super::{Remote, changes};
 use crate::mcp::lines::Lines;
 use crate::outcome::{Result, ToolError, error};
 use crate::process::{Child, runtime};
@@ -38,7 +34,7 @@ pub(crate) struct Connection {
     _stops_when_dropped: DropGuard,
 }
 
-struct Handler(Weak<Remote>);
+struct Handler;
 
 impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
@@ -47,10 +43,6 @@ impl ClientHandler for Handler {
             Implementation::new("toolhaft", env!("CARGO_PKG_VERSION")),
         );
         info.with_protocol_version(ProtocolVersion::V_2025_11_25)
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.upgrade().map(|remote| tokio::spawn(remote.refresh()));
     }
 }
 
@@ -81,7 +73,7 @@ impl Connection {
     }
 
     async fn open_as(target: &Arc<Target>, remote: Weak<Remote>, era: ClientLifecycleMode) -> Result<Self, Refusal> {
-        let (handler, news, stop) = (Handler(remote.clone()), Arc::<News>::default(), CancellationToken::new());
+        let (handler, news, stop) = (Handler, Arc::<News>::default(), CancellationToken::new());
         let _stops_when_dropped = stop.clone().drop_guard();
         let (service, child) = match &target.way {
             Way::Command { words, variables, folder } => {
@@ -125,7 +117,11 @@ impl Connection {
         };
         let (peer, stopped, has_failed) =
             (service.peer().clone(), CancellationToken::new(), Arc::<AtomicBool>::default());
-        subscribe(&peer, remote, child.is_none().then(|| has_failed.clone())).await;
+        let failure_flag = child.is_none().then(|| has_failed.clone());
+        if let Some(listening) = changes::subscribe(peer.clone(), news.clone(), failure_flag).await {
+            tokio::spawn(stop.clone().run_until_cancelled_owned(listening));
+        }
+        tokio::spawn(stop.clone().run_until_cancelled_owned(changes::follow(remote, news.clone())));
         tokio::spawn(run(service, stopped.clone().drop_guard()));
         Ok(Self { peer, target: target.clone(), news, child, has_failed, stop, stopped, _stops_when_dropped })
     }
@@ -138,7 +134,7 @@ impl Connection {
 
     /// Says what went wrong. Unless the server itself said so, it gives the connection up, though calls on it may finish.
     pub(super) async fn explain(&self, problem: &ServiceError) -> String {
-        let is_broken = !matches!(problem, ServiceError::McpError(_));
+        let is_broken = !matches!(problem, ServiceError::McpError(_)) && refusal_status(problem).is_none();
         self.has_failed.fetch_or(is_broken, Ordering::AcqRel);
         explain(problem, &self.target, self.child.as_ref().filter(|_| is_broken)).await
     }
@@ -160,25 +156,6 @@ impl Connection {
 
 async fn run(service: RunningService<RoleClient, Handler>, _on_end: DropGuard) {
     let _ = service.waiting().await;
-}
-
-/// A stateless server announces changes only to a client that asks. Over HTTP, the end of that stream is
-/// the only sign of a restart, so it sets `has_failed`.
-async fn subscribe(peer: &Peer<RoleClient>, remote: Weak<Remote>, has_failed: Option<Arc<AtomicBool>>) {
-    let announces = peer.peer_info().is_some_and(|server| {
-        server.protocol_version.as_str() >= "2026-07-28"
-            && server.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
-    });
-    let Some(filter) = from_wire(json!({"toolsListChanged": true})).ok().filter(|_| announces) else { return };
-    let Ok(Ok(mut changes)) = tokio::time::timeout(Duration::from_secs(2), peer.listen(filter)).await else { return };
-    tokio::spawn(async move {
-        while let Ok(Some(_)) = changes.next().await
-            && let Some(remote) = remote.upgrade()
-        {
-            remote.refresh().await;
-        }
-        has_failed.inspect(|has_failed| has_failed.store(true, Ordering::Release));
-    });
 }
 
 async fn explain(problem: &Trouble, target: &Target, lost_child: Option<&Child>) -> String {

@@ -3,20 +3,30 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use hyper::header::{HeaderName, HeaderValue};
-use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
+use futures_lite::{StreamExt, stream};
+use hyper::header::{ACCEPT, HeaderName, HeaderValue};
+use rmcp::model::ClientJsonRpcMessage;
 use rmcp::transport::common::client_side_sse::BoxedSseResponse;
+use rmcp::transport::common::http_header::HEADER_SESSION_ID;
 use rmcp::transport::streamable_http_client::{
-    StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as Response, StreamableHttpResponseLimits,
+    StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as Response,
 };
 use rustls_platform_verifier::BuilderVerifierExt;
+use sse_stream::Sse;
 
+use super::backoff::Backoff;
+use super::response;
 use crate::mcp::lines::MAX_MESSAGE_BYTES;
 use crate::outcome::{Result, error};
 use crate::settings::loopback;
 
 pub(super) type Headers = HashMap<HeaderName, HeaderValue>;
 pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
+
+/// The statuses by which a server, or a proxy before it, says to come back later.
+const PASSING: [u16; 5] = [429, 500, 502, 503, 504];
+/// Stands in for an announcement that may have been made while no stream was open.
+const TOOLS_CHANGED: &str = r#"{"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}"#;
 
 /// It keeps no connection between requests, so a forked child can use it too.
 #[derive(Clone)]
@@ -62,14 +72,15 @@ impl StreamableHttpClient for Http {
         headers: Headers,
     ) -> Result<Response, HttpError> {
         let id = if let ClientJsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
-        let (has_session, mut limits) = (session.is_some(), StreamableHttpResponseLimits::default());
-        (limits.max_sse_event_size, limits.max_json_response_size) = (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
-        let response = self.0.post_message_with_response_limits(uri, message, session, token, headers, limits).await;
-        match id {
-            Some(id) if has_session && disowns_session(&id, &response) => Err(HttpError::SessionExpired),
-            Some(id) => answer_to(id, response?),
-            None => response,
+        let mut request = self.0.post(&*uri).header(ACCEPT, "text/event-stream, application/json").json(&message);
+        request = request.headers(headers.into_iter().collect());
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
         }
+        if let Some(session) = &session {
+            request = request.header(HEADER_SESSION_ID, &**session);
+        }
+        response::read(request.send().await?, id, session.is_some()).await
     }
 
     async fn delete_session(
@@ -90,30 +101,29 @@ impl StreamableHttpClient for Http {
         token: Option<String>,
         headers: Headers,
     ) -> Result<BoxedSseResponse, HttpError> {
-        self.0.get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, MAX_MESSAGE_BYTES).await
-    }
-}
-
-/// The specification's word for this is 404, but after a restart the SDKs' sample servers say 400.
-fn disowns_session(id: &RequestId, response: &Result<Response, HttpError>) -> bool {
-    let words = match response {
-        // With the request's id, it could come from a tool that has run.
-        Ok(Response::Json(ServerJsonRpcMessage::Error(refusal), _)) if refusal.id.as_ref() != Some(id) => {
-            refusal.error.message.to_lowercase()
-        }
-        Err(HttpError::UnexpectedServerResponse(words)) if words.starts_with("HTTP 400") => words.to_lowercase(),
-        _ => return false,
-    };
-    ["valid session", "session not found", "server not initialized"].iter().any(|phrase| words.contains(phrase))
-}
-
-fn answer_to(id: RequestId, response: Response) -> Result<Response, HttpError> {
-    match response {
-        Response::Json(ServerJsonRpcMessage::Error(refusal), session) => {
-            Ok(Response::Json(ServerJsonRpcMessage::error(refusal.error, Some(id)), session))
-        }
-        Response::Json(ServerJsonRpcMessage::Response(ref answer), _) if answer.id == id => Ok(response),
-        Response::Sse(..) => Ok(response),
-        _ => Err(HttpError::UnexpectedEndOfStream),
+        let open = || {
+            let (uri, session, last_event) = (uri.clone(), session.clone(), last_event.clone());
+            self.0.get_stream_with_max_sse_event_size(
+                uri,
+                session,
+                last_event,
+                token.clone(),
+                headers.clone(),
+                MAX_MESSAGE_BYTES,
+            )
+        };
+        // A server announces changes to its tools on this stream, and rmcp would give it up at the first refusal.
+        let (mut backoff, mut missed) = (Backoff::new(), None);
+        let events = loop {
+            match open().await {
+                Err(HttpError::HttpStatus(refusal)) if PASSING.contains(&refusal.status) => {}
+                // A call may be waiting for a stream that is resumed, and must hear that the server is down.
+                Err(HttpError::Client(problem)) if problem.is_request() && last_event.is_none() => {}
+                opened => break opened?,
+            }
+            missed = Some(Ok(Sse::default().data(TOOLS_CHANGED)));
+            backoff.pause().await;
+        };
+        Ok(Box::pin(stream::iter(missed).chain(events.map(|event| event.map(response::mended)))))
     }
 }

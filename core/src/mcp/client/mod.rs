@@ -1,10 +1,14 @@
 //! Another MCP server's tools, as tools of a kit.
 
+mod backoff;
 mod call;
+mod changes;
 mod chatter;
 mod connect;
+mod hosted;
 mod http;
 mod listing;
+mod response;
 mod tap;
 mod target;
 mod trouble;
@@ -18,10 +22,10 @@ use serde_json::Value;
 use crate::outcome::{Result, error};
 use crate::pipeline::{Pipeline, next_number};
 use crate::process::{PerProcess, lock, runtime};
-use crate::schema::{mcp_spec, served_aliases};
-use crate::settings::{Env, Seconds, ServerEntry};
+use crate::settings::{Seconds, ServerEntry};
 use crate::tool::{Environment, Tool};
 use connect::Connection;
+pub(crate) use hosted::hosted_tools;
 use target::Target;
 
 const CONNECT_PATIENCE: Seconds = Seconds::whole(60);
@@ -49,28 +53,31 @@ struct Link {
 impl Remote {
     /// Checks the entry, and reaches nothing yet.
     pub(crate) fn new(entry: &ServerEntry, pipeline: &Arc<Pipeline>, host: &Environment) -> Result<Arc<Self>> {
-        Self::with(entry, &pipeline.keys.env, host, Some(pipeline))
+        let (entry, secrets) = entry.expanded(host)?;
+        let target = Target::new(&entry, secrets, &pipeline.keys.env, host)?;
+        Ok(Self::with(target, entry.timeout, Some(pipeline)))
     }
 
     /// The tools are known from the store, and so are not taken from the server's list.
     #[cfg(feature = "store")]
-    pub(crate) fn of_saved_kit(entry: &ServerEntry, env: &Env, host: &Environment) -> Result<Arc<Self>> {
-        Self::with(entry, env, host, None)
+    pub(crate) fn of_saved_kit(
+        entry: &ServerEntry,
+        env: &crate::settings::Env,
+        host: &Environment,
+    ) -> Result<Arc<Self>> {
+        Ok(Self::with(Target::new(entry, Vec::new(), env, host)?, entry.timeout, None))
     }
 
-    fn with(entry: &ServerEntry, env: &Env, host: &Environment, pipeline: Option<&Arc<Pipeline>>) -> Result<Arc<Self>> {
-        let (target, is_own_child) = (Arc::new(Target::new(entry, env, host)?), pipeline.is_none());
-        let (pipeline, link, is_closed) =
-            (pipeline.map_or_else(Weak::new, Arc::downgrade), PerProcess::new(), AtomicBool::new(false));
-        Ok(Arc::new(Self {
-            target,
-            timeout: entry.timeout,
-            pipeline,
+    fn with(target: Target, timeout: Option<Seconds>, pipeline: Option<&Arc<Pipeline>>) -> Arc<Self> {
+        Arc::new(Self {
+            target: Arc::new(target),
+            timeout,
+            pipeline: pipeline.map_or_else(Weak::new, Arc::downgrade),
             group: next_number(),
-            is_own_child,
-            link,
-            is_closed,
-        }))
+            is_own_child: pipeline.is_none(),
+            link: PerProcess::new(),
+            is_closed: AtomicBool::new(false),
+        })
     }
 
     /// A tool that is defined here, and that the server runs.
@@ -124,31 +131,40 @@ impl Remote {
         }
     }
 
-    /// The server says that its tools have changed. Should listing fail, the old ones stay.
-    async fn refresh(self: Arc<Self>) {
+    /// Lists the tools if the server has announced a change. Should that fail, the old ones stay, and this gives false.
+    async fn refresh(self: Arc<Self>) -> bool {
         let link = self.link.get();
         let _turn = link.turn.lock().await;
         let connection = lock(&link.current).clone();
-        // One listing serves all the announcements that came before it.
-        if let Some(connection) = connection.filter(|connection| connection.news.is_list_stale()) {
-            or(async { drop(self.list(&connection).await) }, runtime::sleep_until(CONNECT_PATIENCE.deadline())).await;
+        // One listing serves all the announcements that came before it, and a new connection lists by itself.
+        let Some(connection) = connection.filter(|open| open.is_live() && open.news.is_list_stale()) else {
+            return true;
+        };
+        let late = async {
+            runtime::sleep_until(CONNECT_PATIENCE.deadline()).await;
+            false
+        };
+        let is_listed = or(async { self.list(&connection).await.is_ok() }, late).await;
+        if !is_listed {
+            connection.news.note_failed_listing();
         }
+        is_listed
     }
 
     async fn list(self: &Arc<Self>, connection: &Connection) -> Result<()> {
         connection.news.note_listing();
-        let definitions = listing::definitions(connection).await?;
-        let named = listing::local_names(&definitions).into_iter().zip(definitions);
-        let tools = named.map(|(name, definition)| (self.tool(name, definition), None)).collect();
-        self.pipeline.upgrade().map_or(Ok(()), |pipeline| Ok(pipeline.registry.replace(self.group, tools, false)?))
+        let tools = self.tools(listing::definitions(connection).await?);
+        self.pipeline.upgrade().map_or(Ok(()), |pipeline| pipeline.replace_server_tools(self.group, tools))
     }
 
-    fn tool(self: &Arc<Self>, local_name: String, definition: Value) -> Tool {
-        let aliases = served_aliases(&definition);
-        let (mut spec, is_wrapped) = mcp_spec(definition);
-        let (name, remote) = (Arc::<str>::from(std::mem::replace(&mut spec.name, local_name)), self.clone());
-        spec.timeout = self.timeout;
-        let call = move |context, arguments| remote.clone().call(context, name.clone(), arguments, is_wrapped);
-        Tool { aliases, ..Tool::new_async(spec, call) }
+    fn tools(self: &Arc<Self>, definitions: Vec<Value>) -> Vec<Tool> {
+        let remote = self.clone();
+        let mut tools = listing::tools(definitions, move |context, name, arguments, is_wrapped| {
+            remote.clone().call(context, name, arguments, is_wrapped)
+        });
+        for tool in &mut tools {
+            tool.spec.timeout = self.timeout;
+        }
+        tools
     }
 }

@@ -11,6 +11,7 @@ use rmcp::model::{
     ClientJsonRpcMessage, GetExtensions, GetMeta, ProgressToken, ServerJsonRpcMessage, ServerNotification,
 };
 use rmcp::transport::Transport;
+use tokio::sync::Notify;
 
 use crate::pipeline::next_number;
 use crate::process::lock;
@@ -21,6 +22,7 @@ pub(super) struct News {
     listeners: Mutex<HashMap<u64, (Option<ProgressToken>, ToolContext)>>,
     changes: AtomicU64,
     is_list_stale: AtomicBool,
+    announced: Notify,
 }
 
 /// Goes with a request, whose token rmcp chooses only as it sends it.
@@ -48,6 +50,21 @@ impl News {
         self.is_list_stale.store(false, Ordering::Release);
     }
 
+    pub(super) fn note_change(&self) {
+        self.is_list_stale.store(true, Ordering::Release);
+        self.changes.fetch_add(1, Ordering::AcqRel);
+        self.announced.notify_one();
+    }
+
+    pub(super) fn note_failed_listing(&self) {
+        self.is_list_stale.store(true, Ordering::Release);
+    }
+
+    /// Returns once there has been a change since it last returned.
+    pub(super) async fn changed(&self) {
+        self.announced.notified().await;
+    }
+
     fn hear(&self, notification: &ServerNotification) {
         match notification {
             ServerNotification::ProgressNotification(progress) => {
@@ -58,10 +75,7 @@ impl News {
                     .cloned();
                 listener.inspect(|(_, context)| context.progress(news.progress, news.total, news.message.as_deref()));
             }
-            ServerNotification::ToolListChangedNotification(_) => {
-                self.is_list_stale.store(true, Ordering::Release);
-                self.changes.fetch_add(1, Ordering::AcqRel);
-            }
+            ServerNotification::ToolListChangedNotification(_) => self.note_change(),
             _ => {}
         }
     }

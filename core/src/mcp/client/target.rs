@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::http::{Headers, Http};
 use crate::outcome::{Result, error};
 use crate::policy::{Variables, check_variable, is_secret_variable};
@@ -34,14 +36,14 @@ pub(super) enum Way {
 }
 
 impl Target {
-    pub(super) fn new(entry: &ServerEntry, env: &Env, host: &Environment) -> Result<Self> {
-        let (entry, mut secrets) = entry.expanded(host)?;
+    /// `secrets` are the values that were filled into the entry.
+    pub(super) fn new(entry: &ServerEntry, mut secrets: Vec<String>, env: &Env, host: &Environment) -> Result<Self> {
         let has_command_keys = !entry.args.is_empty() || !entry.env.is_empty() || entry.cwd.is_some();
         let way = match (entry.command.first(), &entry.url, entry.kind) {
             (Some(name), None, None | Some(Transport::Stdio)) if entry.headers.is_empty() => {
-                Way::command(name, &entry, env, host)
+                Way::command(name, entry, env, host)
             }
-            (None, Some(url), None | Some(Transport::Http)) if !has_command_keys => Way::url(url, &entry),
+            (None, Some(url), None | Some(Transport::Http)) if !has_command_keys => Way::url(url, entry),
             _ => Err(error!(
                 InvalidArguments,
                 "a server needs either `command` (with `args`, `env`, `cwd`) or `url` (with `headers`)."
@@ -66,6 +68,15 @@ impl Target {
 
     pub(super) fn redact(&self, text: &str) -> String {
         self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+
+    pub(super) fn redact_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_value(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_value(field)),
+            _ => {}
+        }
     }
 }
 
@@ -109,7 +120,9 @@ impl Way {
                 error!(InvalidArguments, "the header `{}` has a character that HTTP does not allow.", clip(name, 100))
             })
         };
-        let headers = entry.headers.iter().map(header).collect::<Result<_>>()?;
+        let mut headers: Headers = entry.headers.iter().map(header).collect::<Result<_>>()?;
+        // Entries often spell this one out, but it is the protocol that says what a client accepts.
+        headers.remove(&hyper::header::ACCEPT);
         Ok(Self::Url { client: Http::new(&url)?, url, headers })
     }
 }

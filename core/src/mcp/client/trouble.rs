@@ -4,6 +4,7 @@ use std::error::Error;
 
 use rmcp::ServiceError;
 use rmcp::service::ClientInitializeError;
+use rmcp::transport::streamable_http_client::HttpStatusError;
 
 use super::http::HttpError;
 
@@ -16,6 +17,15 @@ pub(super) fn is_unsent(trouble: &ServiceError) -> bool {
         Some(HttpError::SessionExpired) => true,
         Some(HttpError::Client(trouble)) => trouble.is_connect(),
         _ => false,
+    }
+}
+
+/// The status with which the server turned a request away. Its session goes on.
+pub(super) fn refusal_status(trouble: &ServiceError) -> Option<u16> {
+    let ServiceError::TransportSend(trouble) = trouble else { return None };
+    match trouble.error.downcast_ref() {
+        Some(HttpError::HttpStatus(refusal)) => Some(refusal.status),
+        _ => None,
     }
 }
 
@@ -36,12 +46,8 @@ pub(super) fn cause(trouble: &Trouble) -> String {
             }
             (_, Some(ServiceError::TransportClosed), ..) => return "the connection ended first".into(),
             (_, _, Some(HttpError::Client(inner)), _) => inner,
-            (_, _, Some(HttpError::AuthRequired(_)), _) => return status("HTTP 401"),
-            (_, _, Some(HttpError::InsufficientScope(_)), _) => return status("HTTP 403"),
             // A response's body is left out, since error pages repeat the request.
-            (_, _, Some(HttpError::UnexpectedServerResponse(words)), _) if words.starts_with("HTTP ") => {
-                return status(words.split(':').next().unwrap_or_default());
-            }
+            (_, _, Some(HttpError::HttpStatus(refusal)), _) => return describe(refusal),
             (_, _, Some(HttpError::UnexpectedServerResponse(_) | HttpError::UnexpectedEndOfStream), _) => {
                 return "its response holds no answer that can be read".into();
             }
@@ -54,12 +60,15 @@ pub(super) fn cause(trouble: &Trouble) -> String {
     }
 }
 
-fn status(line: &str) -> String {
-    let advice = match line.split(' ').nth(1) {
-        Some("401" | "403") => ". Give a token that it takes, in the header Authorization",
-        Some("404" | "405") => ". Check the URL's path, which often is /mcp. The older SSE transport is not spoken",
-        Some(code) if code.starts_with('3') => ". Give the URL that it leads to",
-        _ => "",
+fn describe(refusal: &HttpStatusError) -> String {
+    let status = reqwest::StatusCode::from_u16(refusal.status).unwrap_or_default();
+    let seconds = refusal.retry_after.as_ref().and_then(|seconds| seconds.parse::<u32>().ok());
+    let advice = match (refusal.status, seconds) {
+        (401 | 403, _) => ". Give a token that it takes, in the header Authorization".into(),
+        (404 | 405, _) => ". Check the URL's path, which often is /mcp. The older SSE transport is not spoken".into(),
+        (300..=399, _) => ". Give the URL that it leads to".into(),
+        (_, Some(seconds)) => format!(". Try again in {seconds} s"),
+        _ => String::new(),
     };
-    format!("it answered {line}{advice}")
+    format!("it answered HTTP {status}{advice}")
 }

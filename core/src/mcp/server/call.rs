@@ -100,7 +100,7 @@ impl Handler {
                     self.start(call, request, caller, Client { tools, is_cleared, ..Client::default() }, can_ask)
                 }
                 Ok(Rooted::Unknown) => return needs(roots::KEY, json!({"method": "roots/list"}), None),
-                Err(error) => return Ok(to_result(Err(error).into(), None).into()),
+                Err(error) => return Ok(to_result(Err(error).into(), None, request).into()),
             },
         };
         let progress = request.meta.get_progress_token().zip(running.events.clone());
@@ -116,10 +116,12 @@ impl Handler {
             }
             // Unknown or hidden. It has still been through the pipeline, so that the audit log has it.
             (Stop::Ended(Outcome { error: Some(error), .. }), Err(_)) => Err(to_protocol_error(&error)),
-            (Stop::Ended(outcome), entry) => {
-                Ok(to_result(outcome, entry.as_ref().ok().and_then(|entry| entry.tool.spec.output_schema.as_ref()))
-                    .into())
-            }
+            (Stop::Ended(outcome), entry) => Ok(to_result(
+                outcome,
+                entry.as_ref().ok().and_then(|entry| entry.tool.spec.output_schema.as_ref()),
+                request,
+            )
+            .into()),
         }
     }
 

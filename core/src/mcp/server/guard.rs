@@ -1,5 +1,6 @@
 //! What an HTTP request passes before rmcp sees it: Host and Origin, the token, the caller, and the limits.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,7 @@ use super::Service;
 use super::handler::Handler;
 use super::sessions::Sessions;
 use crate::mcp::message::{INVALID, parse, refusal};
+use crate::mcp::surrogates::replace_lone_surrogates;
 use crate::outcome::Result;
 use crate::settings::loopback;
 use crate::tool::Caller;
@@ -129,7 +131,8 @@ impl Guard {
             }
             // rmcp reads the bytes again, and must find in them what `parse` made of them.
             let is_answer = matches!(message, ClientJsonRpcMessage::Error(_));
-            if is_answer || memchr::memmem::find(&bytes, b"null").is_some() || !bytes.starts_with(b"{") {
+            let was_mended = matches!(replace_lone_surrogates(&bytes), Cow::Owned(_));
+            if is_answer || was_mended || memchr::memmem::find(&bytes, b"null").is_some() || !bytes.starts_with(b"{") {
                 bytes = serde_json::to_vec(&message).unwrap_or_default().into();
             }
         }

@@ -12,23 +12,23 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer, Service};
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::handler::Handler;
+use crate::mcp::outbox::Outbox;
 use crate::mcp::writing::to_line;
 use crate::process::{lock, runtime};
 
 pub(super) struct Shortcut {
     handler: Arc<Handler>,
-    replies: mpsc::Sender<Vec<u8>>,
+    replies: Outbox,
     /// Set once rmcp has opened the connection.
     pub(super) peer: Arc<OnceLock<Peer<RoleServer>>>,
     running: Mutex<HashMap<RequestId, CancellationToken>>,
 }
 
 impl Shortcut {
-    pub(super) fn new(handler: Arc<Handler>, replies: mpsc::Sender<Vec<u8>>) -> Arc<Self> {
+    pub(super) fn new(handler: Arc<Handler>, replies: Outbox) -> Arc<Self> {
         Arc::new(Self { handler, replies, peer: Arc::default(), running: Mutex::default() })
     }
 
@@ -68,7 +68,7 @@ impl Shortcut {
             Err(error) => JsonRpcMessage::error(error, Some(id)),
         });
         if let Ok(line) = line {
-            let _ = self.replies.send(line).await;
+            self.replies.answer(line);
         }
     }
 }

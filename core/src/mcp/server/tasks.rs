@@ -82,7 +82,7 @@ impl Handler {
             }
             Some(outcome) => {
                 (task["status"], task["result"]) =
-                    ("completed".into(), json!(to_result(outcome, entry.tool.spec.output_schema.as_ref())));
+                    ("completed".into(), json!(to_result(outcome, entry.tool.spec.output_schema.as_ref(), request)));
             }
         }
         from_wire(task)

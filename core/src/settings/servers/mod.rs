@@ -1,5 +1,13 @@
 //! An MCP server to mount, in the form that clients' `mcpServers` entries have.
 
+mod entries;
+#[cfg(feature = "mcp")]
+mod env_file;
+#[cfg(feature = "mcp")]
+mod expand;
+mod files;
+mod variables;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -8,6 +16,11 @@ use serde::de::{Deserializer, Error as _};
 use serde_json::Value;
 
 use super::Seconds;
+pub(super) use entries::adapt_entries;
+pub(super) use files::{adapt_file, anchor_entries};
+
+/// The setting's two spellings.
+const KEYS: [&str; 2] = ["mcp_servers", "mcpServers"];
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,6 +32,8 @@ pub(crate) struct ServerEntry {
     pub(crate) args: Vec<String>,
     #[serde(deserialize_with = "named_words")]
     pub(crate) env: BTreeMap<String, String>,
+    #[serde(rename = "envFile")]
+    pub(crate) env_file: Option<PathBuf>,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) url: Option<String>,
     #[serde(deserialize_with = "named_words")]
@@ -37,6 +52,7 @@ pub(crate) struct ServerEntry {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Transport {
     #[default]
+    #[serde(alias = "local")]
     Stdio,
     #[serde(alias = "streamable-http", alias = "streamable_http", alias = "streamableHttp")]
     Http,
@@ -66,40 +82,14 @@ fn word(value: &Value) -> Option<String> {
     (value.is_string() || value.is_number() || value.is_boolean()).then(|| crate::outcome::text_of(value))
 }
 
-#[cfg(feature = "mcp")]
 impl ServerEntry {
-    /// Fills in `${NAME}` and `${NAME:-default}`, as clients do so that a shared file need hold no secret, and also
-    /// gives the variables' values. `args` are left alone, since they may be a script.
-    pub(crate) fn expanded(
-        &self,
-        host: &[(std::ffi::OsString, std::ffi::OsString)],
-    ) -> crate::outcome::Result<(Self, Vec<String>)> {
-        let (mut entry, mut values) = (self.clone(), Vec::new());
-        for text in entry.url.iter_mut().chain(entry.env.values_mut()).chain(entry.headers.values_mut()) {
-            let given = std::mem::take(text);
-            let mut parts = given.split("${");
-            text.extend(parts.next());
-            for part in parts {
-                let (inside, rest) = part.split_once('}').unwrap_or_default();
-                let (name, default) =
-                    inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-                if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-                    text.extend(["${", part]);
-                    continue;
-                }
-                let value = host.iter().find(|(known, _)| known == name).map(|(_, value)| value.to_string_lossy());
-                values.extend(value.as_deref().map(String::from));
-                let value = value.as_deref().filter(|value| !value.is_empty() || default.is_none()).or(default);
-                let unset = || {
-                    crate::outcome::error!(
-                        InvalidArguments,
-                        "the variable {name} is not set. Set it, or write `${{{name}:-default}}`."
-                    )
-                };
-                text.extend([value.ok_or_else(unset)?, rest]);
-            }
+    /// Reads one entry that was given by itself.
+    pub(crate) fn from_json(mut entry: Value) -> Result<Self, String> {
+        entries::adapt_entry(&mut entry)?;
+        if entry["disabled"] == true {
+            return Err("this server's entry is disabled.".into());
         }
-        Ok((entry, values))
+        super::parse(entry)
     }
 }
 
