@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::registry::Entry;
 use super::{Answer, Route, Topic};
-use crate::outcome::{Output, Result, error};
+use crate::outcome::{Output, Result, ToolError, error};
 use crate::process::runtime;
 use crate::tool::{Body, ToolContext};
 use crate::workspace::cancelled_changes_ended;
@@ -62,9 +62,16 @@ pub(super) async fn within_limits(
         if matches!(entry.tool.body, Body::BuiltIn(_)) || entry.origin.is_some() {
             runtime::sleep_until(Some(Instant::now() + BUILT_IN_GRACE)).await;
         }
-        Err(context.interruption(MAY_FINISH))
+        Err(interruption(context))
     };
     or(work, interrupted).await
+}
+
+/// For a tool that was stopped from outside, and so could not say for itself how far it got.
+fn interruption(context: &ToolContext) -> ToolError {
+    let landed =
+        if context.clock().has_change() { " It had already changed files, and that change stands." } else { "" };
+    context.interruption(&format!("{landed}{MAY_FINISH}"))
 }
 
 async fn invoke(route: &Route, context: &ToolContext, tool: &str, arguments: Value) -> Result<Output> {
@@ -74,7 +81,7 @@ async fn invoke(route: &Route, context: &ToolContext, tool: &str, arguments: Val
 pub(super) fn output_of(route: &Route, context: &ToolContext, tool: &str, answer: Answer) -> Result<Output> {
     // A function that sees its nested calls cancelled may answer before this call has noticed.
     if context.token().is_cancelled() {
-        return Err(context.interruption(MAY_FINISH));
+        return Err(interruption(context));
     }
     match answer {
         Answer::Output(output) => Ok(output),

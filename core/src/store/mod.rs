@@ -137,7 +137,7 @@ impl Store {
     }
 
     fn failure(&self, problem: &rusqlite::Error) -> ToolError {
-        use rusqlite::ErrorCode::{DatabaseBusy, DatabaseCorrupt, NotADatabase};
+        use rusqlite::ErrorCode::{CannotOpen, DatabaseBusy, DatabaseCorrupt, NotADatabase};
         match (problem.sqlite_error_code(), problem) {
             (Some(DatabaseCorrupt | NotADatabase), _) | (_, rusqlite::Error::FromSqlConversionFailure(..)) => {
                 self.refusal(&format!("is damaged ({problem})"))
@@ -145,6 +145,12 @@ impl Store {
             (Some(DatabaseBusy), _) => {
                 error!(Timeout, "the store {} stayed locked by another process. Nothing was written.", self.0.display())
             }
+            // SQLite does not pass the system's reason on.
+            (Some(CannotOpen), _) => error!(
+                Failed,
+                "cannot use the store {}: {problem}. Check its permissions, and that the process has file descriptors left.",
+                self.0.display()
+            ),
             _ => error!(Failed, "cannot use the store {}: {problem}.", self.0.display()),
         }
     }

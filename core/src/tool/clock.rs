@@ -1,6 +1,6 @@
 //! A call's time limit. The time that a person takes to approve something does not count.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,8 @@ struct Limit {
     deadline: Instant,
     pauses: AtomicUsize,
     paused_micros: AtomicU64,
+    /// A change to files has landed within this time.
+    has_change: AtomicBool,
 }
 
 impl Limit {
@@ -45,7 +47,8 @@ impl Clock {
 
     pub(crate) fn start(&self, length: Seconds) {
         if let Some(deadline) = length.deadline() {
-            let _ = self.own.set(Arc::new(Limit { length, deadline, pauses: 0.into(), paused_micros: 0.into() }));
+            let (pauses, paused_micros, has_change) = Default::default();
+            let _ = self.own.set(Arc::new(Limit { length, deadline, pauses, paused_micros, has_change }));
         }
     }
 
@@ -62,6 +65,16 @@ impl Clock {
     /// A limit that has passed.
     pub(crate) fn passed(&self) -> Option<Seconds> {
         self.limits().find(|limit| Instant::now() >= limit.due()).map(|limit| limit.length)
+    }
+
+    /// Tells the calls around this one that files have changed, so that one which then runs out of time can say so.
+    pub(crate) fn note_change(&self) {
+        self.limits().for_each(|limit| limit.has_change.store(true, SeqCst));
+    }
+
+    /// Whether this call, or one that it made, has changed files within its own limit.
+    pub(crate) fn has_change(&self) -> bool {
+        self.own.get().is_some_and(|limit| limit.has_change.load(SeqCst))
     }
 
     /// Stops this clock, and those around it, until the result is dropped.

@@ -56,6 +56,7 @@ impl Change<'_> {
         journal.forget_written(&id);
         let _ = journal.advance(&id, Stage::Begun, Stage::Done);
         journal.adopt(&id, size);
+        self.context.clock().note_change();
         self.context.emit(|call_id| Event::Changed { call_id, paths: self.paths() });
         Ok(Some(id))
     }

@@ -92,6 +92,7 @@ impl Workspace {
         touched.sort();
         let paths = self.show_once(touched.iter().map(PathBuf::as_path));
         if !paths.is_empty() {
+            context.clock().note_change();
             context.emit(|call_id| Event::Changed { call_id, paths: paths.clone() });
         }
         Ok((ids, paths))

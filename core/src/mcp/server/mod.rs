@@ -61,6 +61,8 @@ pub(crate) async fn serve_stdio(service: Service) -> Result<()> {
     let codec = Codec { read: tool_call, write: to_line };
     let mut transport =
         stdio.input().and_then(|input| Lines::start(input, stdio.output()?, codec)).map_err(unusable)?;
+    let watched = stdio.input().map_err(unusable)?;
+    transport.is_input_closed = Box::new(move || watched.has_hung_up());
     let (roots, stop) = (service.roots.clone(), service.context.token().clone());
     let handler = Arc::new(Handler::new(Arc::new(service), true));
     let shortcut = Shortcut::new(handler.clone(), transport.outgoing.clone());
