@@ -22,6 +22,7 @@ impl Command {
         unsafe {
             let arguments = stack.add(1).cast::<*mut u8>();
             let environment = arguments.add(*stack + 1);
+            hide(core::slice::from_raw_parts_mut(arguments.add(1), *stack - 1));
             let (mut next, mut kept) = (environment, environment);
             while !(*next).is_null() {
                 if **next == VARIABLE_MARK {
@@ -53,16 +54,6 @@ impl Command {
         for descriptor in [0, 1, 2, FOLDER, RULESET] {
             sys::plain(CLOSE, [descriptor]);
         }
-        // `pkill -f` and `pgrep -f` must find the command, and not its keeper.
-        for mut byte in self.arguments.iter().skip(1).copied() {
-            // SAFETY: each argument is this process's own memory up to its NUL, and is not read again.
-            unsafe {
-                while byte.read_volatile() != 0 {
-                    byte.write_volatile(b' ');
-                    byte = byte.add(1);
-                }
-            }
-        }
         child
     }
 
@@ -90,6 +81,31 @@ impl Command {
             });
         }
         sys::exit(127)
+    }
+}
+
+/// Moves the arguments to where `pgrep -f` and `pkill -f` do not look, before the command can run those.
+///
+/// # Safety
+/// Each argument is this process's own memory up to its NUL.
+unsafe fn hide(arguments: &mut [*mut u8]) {
+    // SAFETY: the caller vouches for the arguments, and the new memory has room for each with its NUL.
+    // Volatile access keeps the loops from becoming calls to the C library.
+    unsafe {
+        let length = |argument: *mut u8| (0..).take_while(|at| argument.add(*at).read_volatile() != 0).count();
+        let address = sys::allocate(arguments.iter().map(|argument| length(*argument) + 1).sum());
+        require(address.min(0));
+        let mut copy = address as *mut u8;
+        for argument in arguments {
+            let length = length(*argument);
+            for at in 0..length {
+                copy.add(at).write_volatile(argument.add(at).read_volatile());
+                argument.add(at).write_volatile(b' ');
+            }
+            *argument = copy;
+            // New memory is zeroed, so the NUL is there already.
+            copy = copy.add(length + 1);
+        }
     }
 }
 

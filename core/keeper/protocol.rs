@@ -17,8 +17,8 @@ pub const RULESET: i32 = 6;
 pub const FIRST_UNUSED: i32 = 7;
 
 /// Starts each variable that is the command's. Under its own name, one like `LD_PRELOAD` would act on
-/// bubblewrap, outside the sandbox.
-pub const VARIABLE_MARK: u8 = b'%';
+/// bubblewrap, outside the sandbox. It is a letter, since `bwrap` may be a script, whose shell drops odd names.
+pub const VARIABLE_MARK: u8 = b'x';
 
 pub const GRACE_MILLISECONDS: i64 = 2000;
 pub const MAX_FILTER: usize = 128;

@@ -13,6 +13,7 @@ numbers! {
     WRITE = 1 | 64,
     CLOSE = 3 | 57,
     LSEEK = 8 | 62,
+    MMAP = 9 | 222,
     SIGPROCMASK = 14 | 135,
     IOCTL = 16 | 29,
     GETPID = 39 | 172,
@@ -50,10 +51,10 @@ pub unsafe fn call<const N: usize>(number: usize, arguments: [usize; N]) -> isiz
     unsafe {
         #[cfg(target_arch = "x86_64")]
         asm!("syscall", inlateout("rax") number => result, in("rdi") argument(0), in("rsi") argument(1),
-            in("rdx") argument(2), in("r10") argument(3), in("r8") argument(4), lateout("rcx") _, lateout("r11") _, options(nostack));
+            in("rdx") argument(2), in("r10") argument(3), in("r8") argument(4), in("r9") argument(5), lateout("rcx") _, lateout("r11") _, options(nostack));
         #[cfg(target_arch = "aarch64")]
         asm!("svc 0", in("x8") number, inlateout("x0") argument(0) => result, in("x1") argument(1),
-            in("x2") argument(2), in("x3") argument(3), in("x4") argument(4), options(nostack));
+            in("x2") argument(2), in("x3") argument(3), in("x4") argument(4), in("x5") argument(5), options(nostack));
     }
     result
 }
@@ -74,6 +75,14 @@ pub fn open(folder: i32, name: &[u8]) -> i32 {
     const CLOSE_ON_EXEC: usize = 0o2000000;
     // SAFETY: the kernel reads up to the NUL.
     unsafe { call(OPENAT, [folder as usize, name.as_ptr() as usize, CLOSE_ON_EXEC]) as i32 }
+}
+
+/// Memory that is never given back. A negative result is an errno.
+pub fn allocate(bytes: usize) -> isize {
+    const READ_WRITE: usize = 3;
+    const PRIVATE_ANONYMOUS: usize = 0x22;
+    // SAFETY: with no address given, the kernel picks one that is not in use.
+    unsafe { call(MMAP, [0, bytes, READ_WRITE, PRIVATE_ANONYMOUS, usize::MAX]) }
 }
 
 pub fn milliseconds() -> i64 {

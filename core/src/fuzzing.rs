@@ -34,9 +34,9 @@ pub struct Step {
 }
 
 pub fn plan(kit: &Toolkit, command: &Value, parallel: bool) -> Result<Vec<Step>> {
-    let steps = crate::builtin::shell::parse_plan(command, parallel, &Arc::new(kit.route()).context(), &|_| Vec::new());
+    let steps = crate::builtin::shell::parse_plan(command, parallel, &Arc::new(kit.route()).context(), None);
     let plain = |step: crate::process::Step| Step {
-        command: matches!(step.action, Action::Command(_)).then_some(step.label),
+        command: matches!(step.action, Action::Command { .. }).then_some(step.label),
         follows: step.follows,
         needs: step.needs,
     };

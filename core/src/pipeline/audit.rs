@@ -13,9 +13,9 @@ use std::time::{Instant, SystemTime};
 use serde_json::{Value, json};
 
 use super::Pipeline;
-use super::secrets::Mask;
+use super::secrets::mask_value;
 use crate::outcome::{ErrorCode, Result, SetupError, error};
-use crate::policy::is_secret_variable;
+use crate::policy::{Mask, is_secret_variable, mask_url_passwords, url_login};
 use crate::text::clip;
 use crate::tool::{Body, ToolContext};
 
@@ -72,7 +72,7 @@ pub(super) struct AuditLine<'a> {
     context: &'a ToolContext,
     line: Value,
     /// Variables' values, which a command may spell out.
-    variables: Vec<String>,
+    variables: Mask,
     started: Instant,
     pub(super) code: Option<ErrorCode>,
     pub(super) status: crate::Status,
@@ -95,7 +95,7 @@ impl Pipeline {
             pipeline: self,
             context,
             line,
-            variables: Vec::new(),
+            variables: Mask::default(),
             started: Instant::now(),
             code: Some(ErrorCode::Cancelled),
             status: crate::Status::Error,
@@ -139,7 +139,12 @@ impl AuditLine<'_> {
                 .filter_map(|(name, value)| Some((name, value.as_str()?)));
             let own = own.filter(may_be_secret).map(|(_, value)| value);
             let set = own.chain(self.pipeline.keys.env.set.values().map(String::as_str));
-            self.variables.extend(inherited.filter_map(|(_, value)| value.to_str()).chain(set).map(Into::into));
+            for value in inherited.filter_map(|(_, value)| value.to_str()).chain(set) {
+                self.variables.add(value);
+            }
+            for (_, value) in self.context.services().environment() {
+                mask_url_passwords(&value.to_string_lossy(), &mut self.variables);
+            }
         }
     }
 
@@ -151,8 +156,8 @@ impl AuditLine<'_> {
 impl Drop for AuditLine<'_> {
     fn drop(&mut self) {
         let mut line = self.line.take();
-        self.variables.extend(self.pipeline.secrets.of(self.context).unwrap_or_default());
-        Mask::new(std::mem::take(&mut self.variables)).value(&mut line["arguments"]);
+        self.variables.extend(&self.pipeline.secrets.of(self.context).unwrap_or_default());
+        mask_value(&self.variables, &mut line["arguments"]);
         for value in line["arguments"].as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
             if let Some(text) = value.as_str() {
                 *value = clip(text, MAX_VALUE_BYTES).into();
@@ -183,7 +188,7 @@ fn without_assignments(mut line: &str) -> String {
         line = value;
         let is_variable =
             name.starts_with(|c: char| c.is_ascii_uppercase()) && !name.contains(|c: char| c.is_ascii_lowercase());
-        if is_variable || is_secret_variable(name.replace('-', "_").as_ref()) {
+        if is_variable || is_secret_variable(name.as_ref()) {
             let mut closer = None;
             let ends = |c: char| {
                 closer =
@@ -199,12 +204,8 @@ fn without_assignments(mut line: &str) -> String {
 
 /// Masks the `user:password` of each URL.
 fn without_logins(line: &str) -> String {
-    let mask = |(index, part): (usize, &str)| match part
-        .split(|c: char| c == '/' || c.is_whitespace())
-        .next()
-        .and_then(|host| host.rfind('@'))
-    {
-        Some(at) if index > 0 => format!("[redacted]{}", &part[at..]),
+    let mask = |(index, part): (usize, &str)| match url_login(part) {
+        Some(login) if index > 0 => format!("[redacted]{}", &part[login.len()..]),
         _ => part.to_owned(),
     };
     line.split("://").enumerate().map(mask).collect::<Vec<_>>().join("://")

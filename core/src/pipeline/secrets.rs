@@ -1,7 +1,10 @@
 //! Credentials: asks the host for one, and keeps it out of everything that leaves the pipeline.
+//!
+//! A call holds on to what it has resolved, for as long as it or any of its jobs lives. A tool may also
+//! keep a credential for a later call, so the kit remembers each caller's too, within a limit.
 
-use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::borrow::Cow;
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_lite::future::or;
@@ -10,22 +13,86 @@ use serde_json::Value;
 use super::request::Topic;
 use super::{Pipeline, Route};
 use crate::content::Content;
+use crate::os::fork::Inherited;
+use crate::os::lock;
 use crate::outcome::{Outcome, Result, error};
-use crate::process::{PerProcess, lock};
+use crate::policy::Mask;
 use crate::text::clip;
 use crate::tool::{Event, ToolContext};
 
-/// The ones that were resolved longest ago are forgotten first.
-const MAX_KEPT: usize = 4096;
-/// Anything shorter is in too much ordinary text.
-const SHORTEST: usize = 4;
-const MASK: &str = "[redacted]";
+/// What one call may hold, and what is remembered for one caller.
+const MAX_OWN_BYTES: usize = 4 * 1024 * 1024;
+/// What each of the two generations of callers may take.
+const MAX_GENERATION_BYTES: usize = 8 * 1024 * 1024;
 
-/// Each with its owner. Masking one caller's secret for another would tell that one where it is.
 #[derive(Default)]
 pub(crate) struct Secrets {
-    known: PerProcess<Mutex<VecDeque<(String, String)>>>,
+    /// A forked child has the credentials that tools have kept, and so must mask them too.
+    remembered: Inherited<Remembered>,
     any: AtomicBool,
+}
+
+/// By owner, since masking one caller's secret for another would tell that one where it is.
+///
+/// Each call moves its caller to `recent`. When that is full, it replaces `older`. So a caller is
+/// forgotten only after a whole generation of others has gone by without a call of its own.
+#[derive(Default)]
+struct Remembered {
+    recent: HashMap<String, Credentials>,
+    recent_bytes: usize,
+    older: HashMap<String, Credentials>,
+}
+
+/// One caller's, with the one that was resolved longest ago in front.
+#[derive(Default)]
+struct Credentials {
+    masks: VecDeque<Mask>,
+    bytes: usize,
+}
+
+impl Credentials {
+    fn add(&mut self, mask: Mask) {
+        match self.masks.iter().position(|known| *known == mask) {
+            Some(at) => drop(self.masks.remove(at)),
+            None => self.bytes += mask.bytes(),
+        }
+        self.masks.push_back(mask);
+        while self.bytes > MAX_OWN_BYTES
+            && let Some(oldest) = self.masks.pop_front()
+        {
+            self.bytes -= oldest.bytes();
+        }
+    }
+}
+
+impl Remembered {
+    fn add(&mut self, owner: String, mask: Mask) {
+        let mut credentials = self.take(&owner).unwrap_or_default();
+        credentials.add(mask);
+        self.put(owner, credentials);
+    }
+
+    fn copy_to(&mut self, owner: String, mask: &mut Mask) {
+        if let Some(credentials) = self.take(&owner) {
+            credentials.masks.iter().for_each(|known| mask.extend(known));
+            self.put(owner, credentials);
+        }
+    }
+
+    fn take(&mut self, owner: &str) -> Option<Credentials> {
+        let Some(credentials) = self.recent.remove(owner) else { return self.older.remove(owner) };
+        self.recent_bytes -= credentials.bytes;
+        Some(credentials)
+    }
+
+    fn put(&mut self, owner: String, credentials: Credentials) {
+        if self.recent_bytes + credentials.bytes > MAX_GENERATION_BYTES {
+            self.older = std::mem::take(&mut self.recent);
+            self.recent_bytes = 0;
+        }
+        self.recent_bytes += credentials.bytes;
+        self.recent.insert(owner, credentials);
+    }
 }
 
 impl Pipeline {
@@ -37,95 +104,96 @@ impl Pipeline {
         if value.is_null() {
             return Err(error!(NotFound, "this caller has no credential `{}`.", clip(&name, 100)));
         }
+        let mut strings = Vec::new();
+        each_string(&mut value, &mut |secret| strings.push(secret.clone()), false);
+        let mask = Mask::of_credentials(&strings);
+        if mask.is_empty() {
+            return Ok(value);
+        }
+        hold(context, strings)?;
         let owner = context.caller().owner();
-        let mut known = lock(self.secrets.known.get());
-        each_string(
-            &mut value,
-            &mut |secret| {
-                known.retain(|known| (&known.0, &known.1) != (&owner, secret));
-                known.extend((secret.len() >= SHORTEST).then(|| (owner.clone(), secret.clone())));
-            },
-            false,
-        );
-        let excess = known.len().saturating_sub(MAX_KEPT);
-        known.drain(..excess);
+        self.secrets.remembered.with(|remembered| remembered.add(owner, mask));
         self.secrets.any.store(true, Ordering::Release);
         Ok(value)
     }
 }
 
+/// A call is refused a credential that it has no room for, since forgetting one would unmask it.
+fn hold(context: &ToolContext, strings: Vec<String>) -> Result<()> {
+    let mut held = lock(context.credentials());
+    let new: Vec<_> = strings.into_iter().filter(|secret| !held.contains(secret)).collect();
+    if held.iter().chain(&new).map(String::len).sum::<usize>() > MAX_OWN_BYTES {
+        return Err(error!(
+            TooLarge,
+            "this call has resolved more credentials than can be masked. The limit is {MAX_OWN_BYTES} bytes."
+        ));
+    }
+    held.extend(new);
+    Ok(())
+}
+
 impl Secrets {
     /// The caller's secrets, if there are any.
-    pub(super) fn of(&self, context: &ToolContext) -> Option<Vec<String>> {
-        let owner = self.any.load(Ordering::Acquire).then(|| context.caller().owner())?;
-        let known = lock(self.known.get());
-        Some(known.iter().filter(|known| known.0 == owner).map(|known| known.1.clone()).collect::<Vec<_>>())
-            .filter(|own| !own.is_empty())
+    pub(super) fn of(&self, context: &ToolContext) -> Option<Mask> {
+        if !self.any.load(Ordering::Acquire) {
+            return None;
+        }
+        let mut mask = Mask::of_credentials(lock(context.credentials()).iter());
+        let owner = context.caller().owner();
+        self.remembered.with(|remembered| remembered.copy_to(owner, &mut mask));
+        (!mask.is_empty()).then_some(mask)
     }
 
     pub(crate) fn scrub_value(&self, context: &ToolContext, value: &mut Value) {
-        self.of(context).map(Mask::new).inspect(|mask| mask.value(value));
+        if let Some(mask) = self.of(context) {
+            mask_value(&mask, value);
+        }
     }
 
     pub(super) fn scrub_outcome(&self, context: &ToolContext, outcome: &mut Outcome) {
-        if let Some(mask) = self.of(context).map(Mask::new) {
-            mask.text(&mut outcome.text);
-            mask.value(&mut outcome.value);
+        if let Some(mask) = self.of(context) {
+            mask_text(&mask, &mut outcome.text);
+            mask_value(&mask, &mut outcome.value);
             for block in &mut outcome.content {
                 if let Content::Resource { uri, text, .. } = block {
-                    text.iter_mut().chain([uri]).for_each(|text| mask.text(text));
+                    text.iter_mut().chain([uri]).for_each(|text| mask_text(&mask, text));
                 }
             }
-            outcome.error.iter_mut().for_each(|error| mask.text(error.message_mut()));
+            outcome.error.iter_mut().for_each(|error| mask_text(&mask, error.message_mut()));
         }
     }
 
     pub(super) fn scrub_event(&self, context: &ToolContext, event: &mut Event) {
-        if let Event::Output { text, .. } | Event::Progress { message: Some(text), .. } = event {
-            self.of(context).map(Mask::new).inspect(|mask| mask.text(text));
+        if let Event::Output { text, .. } | Event::Progress { message: Some(text), .. } = event
+            && let Some(mask) = self.of(context)
+        {
+            mask_text(&mask, text);
         }
     }
 }
 
-pub(super) struct Mask(Vec<String>);
+pub(super) fn mask_value(mask: &Mask, value: &mut Value) {
+    each_string(value, &mut |text| mask_text(mask, text), true);
+}
 
-impl Mask {
-    pub(super) fn new(mut secrets: Vec<String>) -> Self {
-        secrets.retain(|secret| secret.len() >= SHORTEST);
-        // An outcome's text may hold a value as JSON, where some characters are spelt differently.
-        let escaped: Vec<_> = secrets.iter().map(|secret| Value::from(secret.as_str()).to_string()).collect();
-        secrets.extend(escaped.iter().map(|quoted| quoted[1..quoted.len() - 1].to_owned()));
-        // The longest first, so that one which holds another leaves no remainder.
-        secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        secrets.dedup();
-        Self(secrets)
+fn mask_text(mask: &Mask, text: &mut String) {
+    if let Cow::Owned(masked) = mask.applied(text) {
+        *text = masked;
     }
-
-    fn text(&self, text: &mut String) {
-        for secret in &self.0 {
-            if text.contains(secret) {
-                *text = text.replace(secret, MASK);
-            }
-            mask_at_cuts(text, secret);
-        }
-    }
-
-    pub(super) fn value(&self, value: &mut Value) {
-        each_string(value, &mut |text| self.text(text), true);
+    if text.contains("bytes omitted ...]") {
+        mask.secrets().for_each(|secret| mask_at_cuts(text, secret));
     }
 }
 
 /// A built-in cuts its output before the pipeline sees it, perhaps in the middle of a secret.
 fn mask_at_cuts(text: &mut String, secret: &str) {
-    if !text.contains("bytes omitted ...]") {
-        return;
-    }
+    const MASK: &str = Mask::REPLACEMENT;
     // The second is how JSON spells it.
     for newline in ["\n", r"\n"] {
-        for (at, _) in secret.char_indices().rev().filter(|(at, _)| *at >= SHORTEST) {
+        for (at, _) in secret.char_indices().rev().filter(|(at, _)| *at >= Mask::SHORTEST) {
             *text = text.replace(&format!("{}{newline}[... ", &secret[..at]), &format!("{MASK}{newline}[... "));
         }
-        for (at, _) in secret.char_indices().filter(|(at, _)| secret.len() - at >= SHORTEST) {
+        for (at, _) in secret.char_indices().filter(|(at, _)| secret.len() - at >= Mask::SHORTEST) {
             *text = text.replace(&format!(" ...]{newline}{}", &secret[at..]), &format!(" ...]{newline}{MASK}"));
         }
     }
@@ -162,5 +230,46 @@ fn each_string(value: &mut Value, visit: &mut dyn FnMut(&mut String), with_keys:
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mask_of(secret: &str) -> Mask {
+        let mut mask = Mask::default();
+        mask.add(secret);
+        mask
+    }
+
+    fn knows(remembered: &mut Remembered, owner: &str, secret: &str) -> bool {
+        let mut mask = Mask::default();
+        remembered.copy_to(owner.into(), &mut mask);
+        mask.applied(secret) == Mask::REPLACEMENT
+    }
+
+    #[test]
+    fn only_idle_callers_are_forgotten_to_stay_within_the_limit() {
+        let mut remembered = Remembered::default();
+        remembered.add("active".into(), mask_of("walnut"));
+        remembered.add("idle".into(), mask_of("almond"));
+        for number in 0..300 {
+            remembered.add(number.to_string(), mask_of(&"x".repeat(100_000)));
+            assert!(knows(&mut remembered, "active", "walnut"));
+        }
+        assert!(!knows(&mut remembered, "idle", "almond"));
+        let all = remembered.recent.values().chain(remembered.older.values());
+        assert!(all.map(|credentials| credentials.bytes).sum::<usize>() <= 2 * MAX_GENERATION_BYTES);
+    }
+
+    #[test]
+    fn one_caller_does_not_use_up_the_share_of_another() {
+        let mut remembered = Remembered::default();
+        remembered.add("quiet".into(), mask_of("walnut"));
+        for number in 0..300 {
+            remembered.add("busy".into(), mask_of(&format!("{number}{}", "x".repeat(100_000))));
+        }
+        assert!(knows(&mut remembered, "quiet", "walnut"));
     }
 }

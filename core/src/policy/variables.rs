@@ -4,26 +4,32 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use super::{Mask, is_secret_variable, mask_url_passwords};
 use crate::settings::Env;
 use crate::text::clip;
 use crate::tool::Environment;
 
-const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS"];
-
 /// Nobody is there to page, edit or type a password, so programs that would wait for that fail at once.
-const UNATTENDED: [(&str, &str); 11] = [
+const UNATTENDED: [(&str, &str); 9] = [
     ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
     ("MANPAGER", "cat"),
     ("EDITOR", "false"),
     ("VISUAL", "false"),
-    ("GIT_EDITOR", "false"),
-    ("GIT_SEQUENCE_EDITOR", "false"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_ASKPASS", "false"),
     ("SSH_ASKPASS_REQUIRE", "never"),
     ("TERM", "dumb"),
+    // Python would hold back what it prints to a pipe until it ends.
+    ("PYTHONUNBUFFERED", "1"),
 ];
+
+/// These would win over `git -c`, so the host's are removed, and ours are given as [`GIT_SETTINGS`].
+const GIT_OVERRIDES: [&str; 3] = ["GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_PAGER"];
+
+/// Git puts these above its files, and a command's own `-c` above these. The editor of a rebase's list
+/// defers to the usual one, as it does when nobody has set it.
+const GIT_SETTINGS: &str =
+    r#"'core.pager=cat' 'core.editor=false' 'sequence.editor=sh -c "$(git var GIT_EDITOR) \"\$1\"" editor'"#;
 
 #[derive(Clone, Default)]
 pub(crate) struct Variables(BTreeMap<OsString, OsString>);
@@ -39,6 +45,13 @@ impl Variables {
         for (name, value) in UNATTENDED.into_iter().filter(|(name, _)| !(interactive && prompts(name))) {
             variables.set(name, value);
         }
+        variables.0.retain(|name, _| GIT_OVERRIDES.iter().all(|other| name != other));
+        let mut git_settings = variables.get("GIT_CONFIG_PARAMETERS").unwrap_or_default().to_owned();
+        if !git_settings.is_empty() {
+            git_settings.push(" ");
+        }
+        git_settings.push(GIT_SETTINGS);
+        variables.set("GIT_CONFIG_PARAMETERS", git_settings);
         settings.set.iter().for_each(|(name, value)| variables.set(name, value));
         variables
     }
@@ -53,6 +66,15 @@ impl Variables {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.0.iter()
+    }
+
+    /// A variable that holds a URL is passed on, since programs need it, and its password is masked in their output.
+    pub(crate) fn url_passwords(&self) -> Mask {
+        let mut mask = Mask::default();
+        for value in self.0.values() {
+            mask_url_passwords(&value.to_string_lossy(), &mut mask);
+        }
+        mask
     }
 
     /// Looks on the `PATH` among these variables. A name with a slash must be absolute.
@@ -71,13 +93,6 @@ impl Variables {
 pub(crate) fn search_path(variables: &Variables) -> impl Iterator<Item = PathBuf> {
     std::env::split_paths(variables.get("PATH").unwrap_or(OsStr::new("/usr/local/bin:/usr/bin:/bin")))
         .filter(|folder| folder.is_absolute())
-}
-
-pub(crate) fn is_secret_variable(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    // Git refuses to start if one of its numbered settings is missing.
-    let is_git_setting = name.strip_prefix("GIT_CONFIG_KEY_").is_some_and(|number| number.parse::<u32>().is_ok());
-    !is_git_setting && name.split('_').any(|word| SECRET_WORDS.iter().any(|secret| word.eq_ignore_ascii_case(secret)))
 }
 
 /// Refuses what an environment cannot hold.

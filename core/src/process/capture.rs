@@ -1,11 +1,15 @@
 //! Keeps the head and the tail of one output stream, in bounded memory.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use crate::policy::{Mask, StreamMask};
 use crate::text::{Cleaner, cut_middle, join_ends};
 
 pub(super) struct Capture {
-    pub(super) cleaner: Cleaner,
+    cleaner: Cleaner,
+    /// Secrets are masked before anything is kept, so no later cut or page can split one.
+    mask: Option<StreamMask>,
     /// How much is kept at each end.
     keep: usize,
     head: Vec<u8>,
@@ -15,12 +19,30 @@ pub(super) struct Capture {
 }
 
 impl Capture {
-    pub(super) fn new(keep: usize, terminal: bool) -> Self {
-        Self { cleaner: Cleaner::new(terminal), keep, head: Vec::new(), tail: Vec::new(), total: 0 }
+    pub(super) fn new(keep: usize, terminal: bool, mask: &Arc<Mask>) -> Self {
+        let mask = (!mask.is_empty()).then(|| StreamMask::new(mask.clone()));
+        Self { cleaner: Cleaner::new(terminal), mask, keep, head: Vec::new(), tail: Vec::new(), total: 0 }
     }
 
-    /// Takes text that the cleaner has settled.
-    pub(super) fn push(&mut self, text: &[u8]) {
+    /// Cleans and masks the next bytes into `settled`, and keeps them. `None` ends the last line.
+    pub(super) fn feed(&mut self, bytes: Option<&[u8]>, settled: &mut Vec<u8>) {
+        settled.clear();
+        match bytes {
+            Some(bytes) => self.cleaner.feed(bytes, settled),
+            None => self.cleaner.finish(settled),
+        }
+        if let Some(mask) = &mut self.mask {
+            let text = String::from_utf8_lossy(settled);
+            let masked = if bytes.is_some() { mask.feed(&text) } else { mask.finish(&text) };
+            *settled = masked.into_bytes();
+        } else if encoding_rs::Encoding::utf8_valid_up_to(settled) < settled.len() {
+            // Checking is several times faster than a conversion that finds nothing to do.
+            *settled = String::from_utf8_lossy(settled).into_owned().into_bytes();
+        }
+        self.push(settled);
+    }
+
+    fn push(&mut self, text: &[u8]) {
         self.total += text.len() as u64;
         let (head, rest) = text.split_at(text.len().min(self.keep - self.head.len()));
         self.head.extend_from_slice(head);
@@ -33,7 +55,11 @@ impl Capture {
 
     /// The line that may still be redrawn.
     pub(super) fn last_line(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.cleaner.unsettled())
+        let line = String::from_utf8_lossy(self.cleaner.unsettled());
+        match &self.mask {
+            Some(mask) => mask.preview(&line).into(),
+            None => line,
+        }
     }
 
     pub(super) fn excerpt(&self) -> Excerpt {

@@ -46,7 +46,8 @@ impl Child {
         let ((stdin, input), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         rustix::io::ioctl_fionbio(&errors, true)?;
         let setup = Setup { folder, variables, input: None, interactive: false, confinement: Default::default() };
-        let keeper = Keeper::start(command, &setup, [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
+        let keeper =
+            Keeper::start(command, &Variables::default(), &setup, [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
         let child = Self {
             output: output.try_clone()?,
             stop: Bell::new()?,

@@ -9,6 +9,7 @@ use rustix::io::{Errno, ioctl_fionbio};
 
 use super::keeper::{Keeper, memory_file};
 use super::{Setup, terminal};
+use crate::policy::Variables;
 
 /// How much one read takes. A pipe that fills up is enlarged to this, so a flood needs fewer wake-ups.
 const CHUNK: usize = 256 * 1024;
@@ -25,10 +26,16 @@ pub(super) struct Command {
 }
 
 impl Command {
-    pub(super) fn start(step: usize, command: &[OsString], setup: &Setup, quiet: bool) -> io::Result<Self> {
+    pub(super) fn start(
+        step: usize,
+        command: &[OsString],
+        own: &Variables,
+        setup: &Setup,
+        quiet: bool,
+    ) -> io::Result<Self> {
         let (keeper, outputs) = if setup.interactive {
             let (ours, theirs) = terminal::open()?;
-            (Keeper::start(command, setup, [theirs.as_fd(); 3])?, [Some(ours), None])
+            (Keeper::start(command, own, setup, [theirs.as_fd(); 3])?, [Some(ours), None])
         } else {
             let null = File::options().read(true).write(true).open("/dev/null")?;
             // A file rather than a pipe: it needs no feeding, and ends even if the host forks meanwhile.
@@ -36,7 +43,7 @@ impl Command {
             let (out, errors) = ((!quiet).then(io::pipe).transpose()?, io::pipe()?);
             let streams =
                 [input.as_ref().map(AsFd::as_fd), out.as_ref().map(|out| out.1.as_fd()), Some(errors.1.as_fd())];
-            let keeper = Keeper::start(command, setup, streams.map(|stream| stream.unwrap_or(null.as_fd())))?;
+            let keeper = Keeper::start(command, own, setup, streams.map(|stream| stream.unwrap_or(null.as_fd())))?;
             (keeper, [out.map(|out| out.0.into()), Some(errors.0.into())])
         };
         outputs.iter().flatten().try_for_each(|output| ioctl_fionbio(output, true))?;

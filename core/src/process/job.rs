@@ -1,7 +1,7 @@
 //! A job as its callers see it. The supervisor's thread writes this state, and anyone may read it.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -13,6 +13,7 @@ use super::plan::{Action, Plan};
 use super::terminal::Keyboard;
 use super::{Bell, Setup, lock, runtime};
 use crate::outcome::{Result, error};
+use crate::policy::Mask;
 use crate::settings::{Backend, Limits, Seconds};
 use crate::tool::{Hold, Stream, ToolContext};
 
@@ -120,11 +121,14 @@ impl Job {
             .output_bytes
             .min((CAPTURE_BYTES / plan.steps.len().max(1)).max(limits.output_bytes / plan.steps.len().max(1)));
         let keep = plan.max_output.map_or(keep, |most| most as usize);
+        let mut mask = setup.variables.url_passwords();
+        mask.extend(&Mask::of_credentials(lock(context.credentials()).iter()));
+        let mask = Arc::new(mask);
         let step = |step: &super::Step| StepState {
             status: Status::Waiting,
             exit_code: None,
             is_tool: matches!(step.action, Action::Tool { .. }),
-            streams: [(); 2].map(|()| (Capture::new(keep, interactive), Follower::default())),
+            streams: [(); 2].map(|()| (Capture::new(keep, interactive, &mask), Follower::default())),
         };
         let state = State {
             status: Status::Running,
@@ -313,16 +317,7 @@ impl State {
     /// Cleans a stream's next bytes into `settled`, and keeps them. `None` ends its last line.
     pub(super) fn record(&mut self, step: usize, stream: Stream, bytes: Option<&[u8]>, settled: &mut Vec<u8>) {
         let (capture, follower) = &mut self.steps[step].streams[stream as usize];
-        settled.clear();
-        match bytes {
-            Some(bytes) => capture.cleaner.feed(bytes, settled),
-            None => capture.cleaner.finish(settled),
-        }
-        // Checking is several times faster than a conversion that finds nothing to do.
-        if encoding_rs::Encoding::utf8_valid_up_to(settled) < settled.len() {
-            *settled = String::from_utf8_lossy(settled).into_owned().into_bytes();
-        }
-        capture.push(settled);
+        capture.feed(bytes, settled);
         follower.settled(settled).into_iter().for_each(|part| self.log.append(part));
     }
 

@@ -11,7 +11,8 @@ use std::sync::OnceLock;
 use rustix::process::{Pid, Signal};
 
 use super::PerProcess;
-use super::spawn::{Setup, reap, spawn};
+use super::spawn::{Setup, assignment, reap, spawn};
+use crate::policy::Variables;
 use crate::sandbox::Confinement;
 
 #[path = "../../keeper/protocol.rs"]
@@ -50,11 +51,17 @@ pub(super) enum News {
 }
 
 impl Keeper {
-    /// `command` is a program's path, followed by its arguments from its name on.
-    pub(super) fn start(command: &[OsString], setup: &Setup, streams: [BorrowedFd<'_>; 3]) -> io::Result<Self> {
+    /// `command` is a program's path, followed by its arguments from its name on. It gets `own_variables`
+    /// beside those of `setup`.
+    pub(super) fn start(
+        command: &[OsString],
+        own_variables: &Variables,
+        setup: &Setup,
+        streams: [BorrowedFd<'_>; 3],
+    ) -> io::Result<Self> {
         let (control, theirs) = UnixStream::pair()?;
         control.set_nonblocking(true)?;
-        let (host, confinement) = (platform::watch_host(), &setup.confinement);
+        let (host, confinement) = (platform::watch_host()?, &setup.confinement);
         let is_wrapped = !confinement.wrapper.is_empty();
         // Inside a mount namespace, a folder that was opened outside it would be a way out.
         let folder = setup.folder.as_ref().filter(|_| !is_wrapped);
@@ -76,7 +83,9 @@ impl Keeper {
         let keeper = OsString::from(format!("/proc/self/fd/{}", protocol::FIRST_UNUSED));
         let words = confinement.wrapper.iter().chain([&keeper]).chain(command).map(OsString::as_os_str);
         let path = Path::new(confinement.wrapper.first().unwrap_or(&keeper));
-        let id = spawn(path, words, (&[protocol::VARIABLE_MARK], &setup.variables), &descriptors)?;
+        let variables = setup.variables.iter().chain(own_variables.iter());
+        let variables = variables.map(|(name, value)| assignment(&[protocol::VARIABLE_MARK], name, value));
+        let id = spawn(path, words, variables, &descriptors)?;
         Ok(Self { id: Some(id), control, is_wrapped, has_started: false, group: None })
     }
 
@@ -175,8 +184,12 @@ mod platform {
     use rustix::process::{PidfdFlags, getpid, pidfd_open};
 
     /// The control socket closes at the host's death too, but not while a child that it forked lives.
-    pub(super) fn watch_host() -> Option<OwnedFd> {
-        pidfd_open(getpid(), PidfdFlags::empty()).ok()
+    /// `None` on a kernel that has no such handle.
+    pub(super) fn watch_host() -> io::Result<Option<OwnedFd>> {
+        match pidfd_open(getpid(), PidfdFlags::empty()).map_err(io::Error::from) {
+            Err(error) if crate::sandbox::is_passing(&error) => Err(error),
+            handle => Ok(handle.ok()),
+        }
     }
 
     pub(super) fn seal(file: &OwnedFd) -> io::Result<()> {
@@ -202,8 +215,8 @@ mod platform {
     use std::io;
     use std::os::fd::OwnedFd;
 
-    pub(super) fn watch_host() -> Option<OwnedFd> {
-        None
+    pub(super) fn watch_host() -> io::Result<Option<OwnedFd>> {
+        Ok(None)
     }
 
     pub(super) fn seal(_: &OwnedFd) -> io::Result<()> {

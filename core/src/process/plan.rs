@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use serde_json::Value;
 
+use crate::policy::Variables;
 use crate::settings::Seconds;
 
 pub(crate) struct Plan {
@@ -22,9 +23,14 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// Runs one program. `command` is as in [`Action::Command`].
-    pub(crate) fn single(label: String, command: Vec<OsString>) -> Self {
-        let step = Step { label, action: Action::Command(command), follows: Vec::new(), needs: Vec::new() };
+    /// Runs one program. `words` are as in [`Action::Command`].
+    pub(crate) fn single(label: String, words: Vec<OsString>) -> Self {
+        Self::of(label, Action::Command { words, variables: Variables::default() })
+    }
+
+    /// Has one step.
+    pub(crate) fn of(label: String, action: Action) -> Self {
+        let step = Step { label, action, follows: Vec::new(), needs: Vec::new() };
         Self {
             steps: vec![step],
             strict: false,
@@ -47,8 +53,12 @@ pub(crate) struct Step {
 }
 
 pub(crate) enum Action {
-    /// A program's path, followed by its arguments from its name on.
-    Command(Vec<OsString>),
+    Command {
+        /// A program's path, followed by its arguments from its name on.
+        words: Vec<OsString>,
+        /// Beside those that all the job's commands get.
+        variables: Variables,
+    },
     Tool {
         name: String,
         input: Value,

@@ -7,10 +7,11 @@ use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, waitid, waitpid};
 
 use crate::policy::Variables;
 use crate::sandbox::Confinement;
@@ -27,28 +28,46 @@ pub(crate) struct Setup {
 }
 
 /// Runs a short program with no keeper, and gives all that it printed. `command` starts with its path.
+///
+/// A program that hangs or is killed has given no answer, which is an error.
 pub(crate) fn probe(command: &[OsString], variables: &Variables) -> io::Result<String> {
-    const PATIENCE: Timespec = Timespec { tv_sec: 20, tv_nsec: 0 };
+    const PATIENCE: Duration = Duration::from_secs(20);
+    const GLANCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
     let (null, (mut reader, writer)) = (File::open("/dev/null")?, io::pipe()?);
     let descriptors = [(null.as_fd(), 0), (writer.as_fd(), 1), (writer.as_fd(), 2)];
-    let child = spawn(Path::new(&command[0]), command.iter().map(OsString::as_os_str), (b"", variables), &descriptors)?;
+    let variables = variables.iter().map(|(name, value)| assignment(b"", name, value));
+    let child = spawn(Path::new(&command[0]), command.iter().map(OsString::as_os_str), variables, &descriptors)?;
     drop(writer);
-    let (mut output, mut chunk) = (Vec::new(), [0; 4096]);
+    let (mut output, mut chunk, started) = (Vec::new(), [0; 4096], Instant::now());
     loop {
-        match poll(&mut [PollFd::new(&reader, PollFlags::IN)], Some(&PATIENCE)) {
-            Err(Errno::INTR) => {}
-            Ok(1) if output.len() < 1 << 20 => match reader.read(&mut chunk).unwrap_or(0) {
+        if started.elapsed() > PATIENCE || output.len() > 1 << 20 {
+            let _ = kill_process_group(child, Signal::KILL);
+            reap(child);
+            return Err(io::Error::new(io::ErrorKind::TimedOut, "it did not end"));
+        }
+        // A child that the host has forked meanwhile holds the pipe open, so its end is not the only sign.
+        let was_over = has_ended(child);
+        match poll(&mut [PollFd::new(&reader, PollFlags::IN)], Some(&GLANCE)) {
+            Ok(1) => match reader.read(&mut chunk).unwrap_or(0) {
                 0 => break,
                 length => output.extend_from_slice(&chunk[..length]),
             },
-            _ => {
-                let _ = kill_process_group(child, Signal::KILL);
-                break;
-            }
+            Ok(_) if was_over => break,
+            _ => {}
         }
     }
-    reap(child);
-    Ok(String::from_utf8_lossy(&output).into_owned())
+    match rustix::io::retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())) {
+        Ok(Some((_, status))) if status.terminating_signal() == Some(libc::SIGKILL) => {
+            Err(io::Error::new(io::ErrorKind::OutOfMemory, "it was killed, as when memory runs out"))
+        }
+        _ => Ok(String::from_utf8_lossy(&output).into_owned()),
+    }
+}
+
+/// It does not reap the child.
+fn has_ended(child: Pid) -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    !matches!(waitid(WaitId::Pid(child), options), Ok(None) | Err(Errno::INTR))
 }
 
 /// It fails if the host ignores SIGCHLD, so nothing may depend on the status.
@@ -56,21 +75,22 @@ pub(super) fn reap(child: Pid) {
     while matches!(waitpid(Some(child), WaitOptions::empty()), Err(Errno::INTR)) {}
 }
 
+/// One entry of an environment. `mark` goes before its name.
+pub(super) fn assignment(mark: &[u8], name: &OsStr, value: &OsStr) -> Vec<u8> {
+    [mark, name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat()
+}
+
 /// The child gets `descriptors` under the numbers given, a session of its own, and default signal handling.
-/// `prefix` goes before each variable's name.
 pub(super) fn spawn<'a>(
     program: &Path,
     arguments: impl Iterator<Item = &'a OsStr>,
-    (prefix, variables): (&[u8], &Variables),
+    variables: impl Iterator<Item = Vec<u8>>,
     descriptors: &[(BorrowedFd<'_>, i32)],
 ) -> io::Result<Pid> {
     let program = CString::new(program.as_os_str().as_encoded_bytes())?;
     let arguments =
         arguments.map(|argument| CString::new(argument.as_encoded_bytes())).collect::<Result<Vec<_>, _>>()?;
-    let variables = variables
-        .iter()
-        .map(|(name, value)| CString::new([prefix, name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat()));
-    let variables = variables.collect::<Result<Vec<_>, _>>()?;
+    let variables = variables.map(CString::new).collect::<Result<Vec<_>, _>>()?;
     let [argv, envp] = [&arguments, &variables]
         .map(|list| list.iter().map(|text| text.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect::<Vec<_>>());
     // A source with a low number could be overwritten before its turn.

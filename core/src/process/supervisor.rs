@@ -141,19 +141,28 @@ impl Supervisor {
     fn start_ready_steps(&mut self) {
         while let Some(index) = self.next_step() {
             match &self.plan.steps[index].action {
-                Action::Command(command) => match Command::start(index, command, &self.setup, self.plan.quiet) {
-                    Ok(command) => self.commands.push(command),
-                    Err(error) => self.end_with(
-                        index,
-                        Stream::Stderr,
-                        &format!("The command could not be started: {error}.\n"),
-                        126,
-                    ),
-                },
+                Action::Command { words, variables } => {
+                    match Command::start(index, words, variables, &self.setup, self.plan.quiet) {
+                        Ok(command) => self.commands.push(command),
+                        Err(error) => self.end_with(
+                            index,
+                            Stream::Stderr,
+                            &format!("The command could not be started: {error}.\n"),
+                            126,
+                        ),
+                    }
+                }
                 Action::Tool { name, input } => {
+                    let threads = match runtime::start() {
+                        Ok(threads) => threads,
+                        Err(shortage) => {
+                            self.end_with(index, Stream::Stderr, &format!("{shortage}\n"), 126);
+                            continue;
+                        }
+                    };
                     let (call, results, bell) =
                         (self.context.call(name, input.clone()), self.tool_results.0.clone(), self.bell.clone());
-                    runtime::handle().spawn(async move {
+                    threads.spawn(async move {
                         let _ = results.send((index, call.await));
                         bell.ring(0);
                     });

@@ -9,18 +9,23 @@ use std::path::{Path, PathBuf};
 
 use super::Probe;
 use super::layout::{Layout, Right};
+use super::shortage::{Unavailable, is_passing, tells_of_shortage};
 use crate::policy::Variables;
 
 /// Containers and some distributions withhold the namespaces, so it is tried.
-pub(super) fn find(program: Option<PathBuf>, probe: Probe) -> Result<PathBuf, String> {
-    let program = program.ok_or("bubblewrap (bwrap) is not on PATH")?;
+pub(super) fn find(program: Option<PathBuf>, probe: Probe) -> Result<PathBuf, Unavailable> {
+    let program = program.ok_or_else(|| Unavailable::ForGood("bubblewrap (bwrap) is not on PATH".into()))?;
     let mut trial = command(&program, &Layout::new(Right::Read, false), Path::new("/"));
     trial.extend(["/bin/sh", "-c", "echo confined"].map(OsString::from));
-    match probe(&trial, &Variables::default()) {
-        Ok(output) if output.trim_end().ends_with("confined") => Ok(program),
-        Ok(output) => Err(format!("bubblewrap does not work here ({})", crate::text::clip(output.trim(), 200))),
-        Err(error) => Err(format!("bubblewrap does not start ({error})")),
-    }
+    let (why, passes) = match probe(&trial, &Variables::default()) {
+        Ok(output) if output.trim_end().ends_with("confined") => return Ok(program),
+        Ok(output) => {
+            let complaint = crate::text::clip(output.trim(), 200);
+            (format!("bubblewrap does not work here ({complaint})"), tells_of_shortage(&output))
+        }
+        Err(error) => (format!("bubblewrap does not start ({error})"), is_passing(&error)),
+    };
+    Err(if passes { Unavailable::ForNow(why) } else { Unavailable::ForGood(why) })
 }
 
 pub(super) fn command(program: &Path, layout: &Layout, folder: &Path) -> Vec<OsString> {

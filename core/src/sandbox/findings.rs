@@ -70,13 +70,17 @@ impl Sandbox {
                 false,
                 Some("no back end restricts those".into()),
             ),
-            Finding { rule: "named sandboxes", gap: self.named_engine().err().map(Into::into), is_vital: false },
+            Finding { rule: "named sandboxes", gap: self.named_engine().err(), is_vital: false },
         ]
     }
 
-    /// Refuses commands while one could get round a setting that was asked for by name.
+    /// Refuses commands while one could get round a setting that was asked for by name, or while it is
+    /// not known what would confine it.
     pub(crate) fn require_demands(&self) -> Result<()> {
         let (keys, is_on) = (&self.keys.sandbox, self.keys.sandbox.mode != Mode::Off);
+        if is_on {
+            self.find_engine()?;
+        }
         let require = |setting: &str, is_set: bool, gap: &dyn Fn() -> Option<String>| match is_set
             .then(|| self.absence().or_else(gap))
             .flatten()
@@ -93,11 +97,7 @@ impl Sandbox {
 
     /// Why there is no sandbox at all.
     fn absence(&self) -> Option<String> {
-        if self.keys.sandbox.mode == Mode::Off {
-            Some("the sandbox is off".into())
-        } else {
-            self.engine().err().map(Into::into)
-        }
+        if self.keys.sandbox.mode == Mode::Off { Some("the sandbox is off".into()) } else { self.engine().err() }
     }
 
     fn strict_gap(&self) -> Option<String> {

@@ -20,6 +20,9 @@ mod linux {
     use rustix::fs::{Mode, OFlags};
 
     use crate::sandbox::layout::{Layout, Right};
+    use crate::sandbox::shortage::unless_short;
+
+    type Failure = Box<dyn std::error::Error + Send + Sync>;
 
     /// Before this, a file could be truncated whatever the rules said.
     const OLDEST_VERSION: i64 = 3;
@@ -82,7 +85,7 @@ mod linux {
     }
 
     /// `split` holds the folders above hidden paths.
-    fn build(layout: &Layout, split: &[&Path]) -> Result<Option<OwnedFd>, landlock::RulesetError> {
+    fn build(layout: &Layout, split: &[&Path]) -> Result<Option<OwnedFd>, Failure> {
         let (all, read) = (AccessFs::from_all(ABI::V5), AccessFs::from_read(ABI::V5));
         let scopes = if layout.network { Scope::Signal.into() } else { Scope::from_all(ABI::V6) };
         let mut ruleset = Ruleset::default().handle_access(all)?.scope(scopes)?.create()?;
@@ -108,7 +111,7 @@ mod linux {
         }
         while let Some(path) = readable.pop() {
             if split.contains(&path.as_path()) {
-                let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+                let entries = unless_short(path.read_dir())?.into_iter().flatten().flatten().map(|entry| entry.path());
                 readable.extend(entries.filter(|entry| layout.right(entry) == Right::Read));
             } else {
                 allow(&mut ruleset, &path, read)?;
@@ -118,23 +121,18 @@ mod linux {
     }
 
     /// A symlink gets no rule: its target has one, or is not meant to.
-    fn allow(
-        ruleset: &mut RulesetCreated,
-        path: &Path,
-        rights: BitFlags<AccessFs>,
-    ) -> Result<(), landlock::RulesetError> {
-        let Ok(handle) = rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
-        else {
-            return Ok(());
-        };
+    fn allow(ruleset: &mut RulesetCreated, path: &Path, rights: BitFlags<AccessFs>) -> Result<(), Failure> {
+        let opened = rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+        // A ruleset is kept for later commands, so a shortage must not leave a rule out of it.
+        let Some(handle) = unless_short(opened.map_err(io::Error::from))? else { return Ok(()) };
         let file = std::fs::File::from(handle);
-        match file.metadata().map(|facts| facts.file_type()) {
-            Ok(kind) if kind.is_dir() => ruleset.add_rule(PathBeneath::new(file, rights)).map(drop),
-            Ok(kind) if !kind.is_symlink() => {
-                ruleset.add_rule(PathBeneath::new(file, rights & AccessFs::from_file(ABI::V5))).map(drop)
-            }
-            _ => Ok(()),
-        }
+        let rights = match file.metadata().map(|facts| facts.file_type()) {
+            Ok(kind) if kind.is_dir() => rights,
+            Ok(kind) if !kind.is_symlink() => rights & AccessFs::from_file(ABI::V5),
+            _ => return Ok(()),
+        };
+        ruleset.add_rule(PathBeneath::new(file, rights))?;
+        Ok(())
     }
 }
 

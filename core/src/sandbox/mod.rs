@@ -12,22 +12,27 @@ mod layout;
 mod named;
 mod scratch;
 mod seccomp;
+mod shortage;
 mod workplace;
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
 
 pub(crate) use findings::hint;
 pub(crate) use scratch::Scratch;
+pub(crate) use shortage::is_passing;
 
-use crate::outcome::{Result, SetupError, error};
+use crate::outcome::{Result, SetupError, ToolError, error};
 use crate::policy::Variables;
 use crate::settings::{Backend, Keys, Mode};
 use crate::tool::ToolContext;
 use crate::workspace::Workspace;
 use layout::Layout;
+use shortage::Unavailable;
 use workplace::Workplace;
 
 /// Runs a short, trusted program with no sandbox, and gives all that it printed.
@@ -60,8 +65,10 @@ pub(crate) struct Sandbox {
     workplace: Workplace,
     probe: Probe,
     /// The back end that works here, or why none does. Found at first use, since trying takes milliseconds.
-    engine: Arc<OnceLock<Result<Engine, String>>>,
-    python: OnceLock<Result<(PathBuf, PathBuf), String>>,
+    ///
+    /// These cells have no lock, which a child that is forked during the trial would wait on for ever.
+    engine: Arc<OnceBox<Result<Engine, String>>>,
+    python: OnceBox<(PathBuf, PathBuf)>,
 }
 
 enum Engine {
@@ -81,40 +88,55 @@ impl Engine {
         match self {
             Self::Bubblewrap(program) => confinement.wrapper = bubblewrap::command(program, layout, folder),
             Self::Landlock(landlock) => {
-                let ruleset = landlock
-                    .ruleset(layout)
-                    .map_err(|error| error!(Failed, "the sandbox could not be set up: {error}."))?;
-                confinement.ruleset = Some(ruleset);
+                confinement.ruleset = Some(landlock.ruleset(layout).map_err(not_set_up)?);
             }
         }
         Ok(confinement)
     }
 }
 
+fn not_set_up(error: std::io::Error) -> ToolError {
+    error!(Failed, "the sandbox could not be set up: {error}.")
+}
+
 impl Sandbox {
     pub(crate) fn new(keys: Keys, workspace: Arc<Workspace>, probe: Probe) -> Result<Self, SetupError> {
         let workplace = Workplace::survey(&keys, &workspace.rules)
             .map_err(|problem| SetupError(format!("settings: `sandbox`: {problem}")))?;
-        Ok(Self { keys, workspace, workplace, probe, engine: Arc::default(), python: OnceLock::new() })
+        Ok(Self { keys, workspace, workplace, probe, engine: Arc::default(), python: OnceBox::new() })
     }
 
     /// For commands that belong to one location: see [`Workplace::within`].
     pub(crate) fn within(&self, workspace: Arc<Workspace>, own: &[PathBuf], shared: &[PathBuf]) -> Self {
         let workplace = self.workplace.within(&workspace.rules, own, shared);
         let (keys, engine) = (self.keys.clone(), self.engine.clone());
-        Self { keys, workspace, workplace, probe: self.probe, engine, python: OnceLock::new() }
+        Self { keys, workspace, workplace, probe: self.probe, engine, python: OnceBox::new() }
     }
 
-    fn engine(&self) -> Result<&Engine, &str> {
-        let bubblewrap =
-            || bubblewrap::find(self.workplace.trusted_program("bwrap"), self.probe).map(Engine::Bubblewrap);
+    /// The back end that works here, or why none does. An error means that a shortage kept it from being
+    /// found out. That is not remembered, and no weaker back end is taken in the meantime.
+    fn find_engine(&self) -> Result<&Result<Engine, String>> {
         let landlock = || landlock::Landlock::new().map(Engine::Landlock);
-        let choose = || match self.keys.sandbox.backend {
-            Some(Backend::Bubblewrap) => bubblewrap(),
-            Some(Backend::Landlock) => landlock(),
-            None => bubblewrap().or_else(|first| landlock().map_err(|second| format!("{first}, and {second}"))),
+        let choose = || {
+            if self.keys.sandbox.backend == Some(Backend::Landlock) {
+                return Ok(landlock());
+            }
+            match bubblewrap::find(self.workplace.trusted_program("bwrap"), self.probe) {
+                Ok(program) => Ok(Ok(Engine::Bubblewrap(program))),
+                Err(Unavailable::ForNow(why)) => Err(error!(
+                    Failed,
+                    "the sandbox could not be set up just now, so nothing was run: {why}. Try again."
+                )),
+                Err(Unavailable::ForGood(why)) if self.keys.sandbox.backend.is_some() => Ok(Err(why)),
+                Err(Unavailable::ForGood(why)) => Ok(landlock().map_err(|second| format!("{why}, and {second}"))),
+            }
         };
-        self.engine.get_or_init(choose).as_ref().map_err(String::as_str)
+        self.engine.get_or_try_init(|| choose().map(Box::new))
+    }
+
+    fn engine(&self) -> Result<&Engine, String> {
+        let found = self.find_engine().map_err(|shortage| shortage.to_string())?;
+        found.as_ref().map_err(String::clone)
     }
 
     /// What confines the shell tools.
@@ -131,7 +153,7 @@ impl Sandbox {
         let refuse = |problem: &str| {
             SetupError(format!("settings: `sandbox` cannot be enforced here: {problem}. `toolhaft doctor` says more."))
         };
-        self.engine().map_err(refuse)?;
+        self.engine().map_err(|problem| refuse(&problem))?;
         match self
             .findings()
             .into_iter()
@@ -161,7 +183,7 @@ impl Sandbox {
         if self.keys.sandbox.strict {
             workplace::add_denied(&mut layout, &self.workspace, context)?;
             if self.keys.default_deny != Some(false) {
-                self.workplace.protect_git(&mut layout);
+                self.workplace.protect_git(&mut layout).map_err(not_set_up)?;
             }
         }
         self.workplace.redirect(scratch.path(), variables);

@@ -24,10 +24,10 @@ pub(super) const SYSTEM: [&str; 9] = [
 
 impl Sandbox {
     /// Why named sandboxes cannot be enforced here.
-    pub(super) fn named_engine(&self) -> Result<&Engine, &str> {
+    pub(super) fn named_engine(&self) -> Result<&Engine, String> {
         match self.engine()? {
             Engine::Landlock(landlock) if !landlock.holds_signals() => {
-                Err("Landlock before Linux 6.12 lets code signal other processes")
+                Err("Landlock before Linux 6.12 lets code signal other processes".into())
             }
             engine => Ok(engine),
         }
@@ -35,6 +35,7 @@ impl Sandbox {
 
     /// The interpreter's path and arguments, and its confinement. The setting `sandbox.mode` has no say here.
     pub(crate) fn confine_named(&self, keys: &NamedSandbox) -> Result<(Vec<OsString>, Confinement)> {
+        self.find_engine()?;
         let engine = self.named_engine().map_err(|gap| {
             error!(Unsupported, "the code was not run, because its sandbox cannot be enforced: {gap}.")
         })?;
@@ -80,7 +81,8 @@ impl Sandbox {
         let (name, options) =
             keys.command.split_first().map_or(("python3", &[][..]), |(name, options)| (name, options));
         if matches!(name, "python3" | "python") {
-            let (program, prefix) = self.python.get_or_init(|| self.find_python()).clone()?;
+            // A failure is not remembered, since a passing shortage may have caused it.
+            let (program, prefix) = self.python.get_or_try_init(|| self.find_python().map(Box::new))?.clone();
             // Unbuffered, so that what was printed before a limit struck is not lost.
             return Ok((
                 program,

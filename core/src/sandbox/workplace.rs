@@ -3,10 +3,14 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use once_cell::race::OnceBox;
 
 use super::layout::{Layout, Right};
+use super::shortage::unless_short;
 use super::{Scratch, caches};
+use crate::os::fork::PerProcess;
 use crate::outcome::Result;
 use crate::policy::{Access, PathRules, Variables, search_path};
 use crate::settings::{Keys, absolute, home};
@@ -46,8 +50,8 @@ pub(super) struct Workplace {
     readable: Vec<PathBuf>,
     home: Option<PathBuf>,
     /// The caches that commands may write to, and the variables of those that they may not.
-    caches: OnceLock<(Vec<PathBuf>, Vec<&'static str>)>,
-    scratch: Mutex<Option<Arc<Scratch>>>,
+    caches: OnceBox<(Vec<PathBuf>, Vec<&'static str>)>,
+    scratch: PerProcess<Mutex<Option<Arc<Scratch>>>>,
 }
 
 impl Workplace {
@@ -87,8 +91,8 @@ impl Workplace {
                 .map(|path| absolute(path, Path::new(".")))
                 .collect::<Result<_, _>>()?,
             home,
-            caches: OnceLock::new(),
-            scratch: Mutex::default(),
+            caches: OnceBox::new(),
+            scratch: PerProcess::new(),
         })
     }
 
@@ -112,6 +116,7 @@ impl Workplace {
             }
         }
         let variables = caches::list(&self.host, Path::new("/")).into_iter().map(|cache| cache.variable);
+        let redirected = variables.filter(|variable| !variable.is_empty()).collect();
         Self {
             host: self.host.clone(),
             base,
@@ -124,8 +129,8 @@ impl Workplace {
             store_files: self.store_files.clone(),
             readable: self.readable.clone(),
             home: self.home.clone(),
-            caches: (Vec::new(), variables.filter(|variable| !variable.is_empty()).collect()).into(),
-            scratch: Mutex::default(),
+            caches: OnceBox::with_value(Box::new((Vec::new(), redirected))),
+            scratch: PerProcess::new(),
         }
     }
 
@@ -190,23 +195,24 @@ impl Workplace {
                     None => redirected.extend(Some(cache.variable).filter(|variable| !variable.is_empty())),
                 }
             }
-            (writable, redirected)
+            Box::new((writable, redirected))
         })
     }
 
     /// For `strict`. The folder that git shares between worktrees may lie outside the roots.
-    pub(super) fn protect_git(&self, layout: &mut Layout) {
+    pub(super) fn protect_git(&self, layout: &mut Layout) -> io::Result<()> {
         let mut folders = self.git_folders.clone();
         while let Some(folder) = folders.pop() {
             ["hooks", "config", "config.worktree", "commondir"]
                 .iter()
                 .for_each(|name| layout.restrict(&folder.join(name), Right::Read));
-            let inner =
-                ["worktrees", "modules"].into_iter().flat_map(|kind| folder.join(kind).read_dir()).flatten().flatten();
-            folders.extend(
-                inner.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-            );
+            for kind in ["worktrees", "modules"] {
+                let entries = unless_short(folder.join(kind).read_dir())?.into_iter().flatten().flatten();
+                let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                folders.extend(inner.map(|entry| entry.path()));
+            }
         }
+        Ok(())
     }
 
     /// Points programs at the temporary folder for what they cannot write in its usual place.
@@ -220,7 +226,7 @@ impl Workplace {
 
     /// One for the kit, so that a file made by one command is there for the next.
     pub(super) fn scratch(&self) -> io::Result<Arc<Scratch>> {
-        let mut kept = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.scratch.get().lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(scratch) = kept.as_ref().filter(|scratch| scratch.is_usable()) {
             return Ok(scratch.clone());
         }
@@ -234,7 +240,7 @@ impl Workplace {
     }
 
     pub(super) fn release_scratch(&self) {
-        self.scratch.try_lock().map(|mut kept| kept.take()).ok();
+        self.scratch.get().try_lock().map(|mut kept| kept.take()).ok();
     }
 
     /// A program on the host's PATH that no confined command could have put there.

@@ -1,5 +1,6 @@
 //! What a running tool knows about its call.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -50,6 +51,8 @@ struct Scope {
     journal: OnceLock<Box<Mutex<Journal>>>,
     /// The jobs that this call is a step of, however deep.
     jobs: Vec<String>,
+    /// Shared with the calls and jobs that this one starts. A plain call needs none, and so makes none.
+    credentials: OnceLock<Arc<Mutex<BTreeSet<String>>>>,
 }
 
 impl ToolContext {
@@ -61,9 +64,23 @@ impl ToolContext {
         cancel: CancellationToken,
     ) -> Self {
         let (clock, jobs) = parent.map(|parent| (parent.0.clock.inner(), parent.0.jobs.clone())).unwrap_or_default();
+        let credentials = parent.map(Self::shared_credentials).unwrap_or_default();
         let (parent, depth) = parent.map_or((None, 0), |parent| (Some(parent.0.id), parent.0.depth + 1));
         let (subject, approved, journal) = Default::default();
-        Self(Arc::new(Scope { id, parent, depth, caller, cancel, clock, services, subject, approved, journal, jobs }))
+        Self(Arc::new(Scope {
+            id,
+            parent,
+            depth,
+            caller,
+            cancel,
+            clock,
+            services,
+            subject,
+            approved,
+            journal,
+            jobs,
+            credentials,
+        }))
     }
 
     /// The same call with no deadline and a cancellation of its own, for work that outlives the tool, such as a `job`.
@@ -71,8 +88,22 @@ impl ToolContext {
         let Scope { id, parent, depth, .. } = *self.0;
         let (caller, services) = (self.0.caller.clone(), self.0.services.clone());
         let jobs = self.0.jobs.iter().cloned().chain(job.map(Into::into)).collect();
+        let credentials = self.shared_credentials();
         let (cancel, clock, subject, approved, journal) = Default::default();
-        Self(Arc::new(Scope { id, parent, depth, caller, cancel, clock, services, subject, approved, journal, jobs }))
+        Self(Arc::new(Scope {
+            id,
+            parent,
+            depth,
+            caller,
+            cancel,
+            clock,
+            services,
+            subject,
+            approved,
+            journal,
+            jobs,
+            credentials,
+        }))
     }
 
     /// Unique among all calls.
@@ -128,6 +159,15 @@ impl ToolContext {
 
     pub(crate) fn jobs(&self) -> &[String] {
         &self.0.jobs
+    }
+
+    /// The strings of the credentials that the outermost call, or anything that it started, has resolved.
+    pub(crate) fn credentials(&self) -> &Arc<Mutex<BTreeSet<String>>> {
+        self.0.credentials.get_or_init(Arc::default)
+    }
+
+    fn shared_credentials(&self) -> OnceLock<Arc<Mutex<BTreeSet<String>>>> {
+        self.credentials().clone().into()
     }
 
     pub(crate) fn depth(&self) -> usize {

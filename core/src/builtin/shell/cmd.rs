@@ -1,14 +1,13 @@
 //! `cmd`, `bash`, `zsh` and `shell`: run a command line, or a plan of them.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Shell, Start, default_from_host, steps, timeout_schema};
+use super::interpreter::Interpreter;
+use super::{Shell, Start, argv, steps, timeout_schema};
 use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
 use crate::policy::{Judgement, Variables, each_command};
@@ -17,8 +16,6 @@ use crate::settings::{Seconds, Verdict};
 use crate::text::clip;
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
 
-/// Linux takes no single argument longer than 128 KiB.
-pub(super) const MAX_ARGUMENT_BYTES: usize = 120 * 1024;
 const MAX_STDIN_BYTES: usize = 128 * 1024 * 1024;
 
 pub(super) fn cmd(shell: &Arc<Shell>) -> Tool {
@@ -108,8 +105,14 @@ fn judge(arguments: &Value, judgement: &mut Judgement<'_>) {
 async fn preview(shell: Arc<Shell>, context: ToolContext, arguments: Value) -> Result<Preview> {
     let folder = shell.folder(arguments["cwd"].as_str())?;
     shell.sandbox.require_demands()?;
+    let mut variables = Variables::new(context.services().environment(), &shell.keys.env, false);
+    if let Some(path) = arguments["env"]["PATH"].as_str() {
+        variables.set("PATH", path);
+    }
+    let has_input = arguments["stdin"].is_string();
+    argv::Surroundings { variables: &variables, folder: &folder.path, has_input }.check(&arguments["command"])?;
     let (mut message, mut asks_later) = (format!("Run in {}:", folder.shown), false);
-    for step in steps::parse(&arguments["command"], arguments["parallel"] == true, &context, &|_| Vec::new())? {
+    for step in steps::parse(&arguments["command"], arguments["parallel"] == true, &context, None)? {
         message += &format!("\n{}", visible(&step.label));
         if let Action::Tool { name, input } = step.action {
             message += &format!(" {input}");
@@ -173,13 +176,21 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments, fixe
         .env
         .contains_key("PATH")
         .then(|| Variables::new(context.services().environment(), &shell.keys.env, false));
-    let program =
-        choose_shell(&context, fixed.or(arguments.shell.as_deref()), own_path.as_ref().unwrap_or(&setup.variables))?;
+    let interpreter = Interpreter::choose(
+        &context,
+        fixed.or(arguments.shell.as_deref()),
+        own_path.as_ref().unwrap_or(&setup.variables),
+    )?;
     if !arguments.env.contains_key("SHELL") {
-        setup.variables.set("SHELL", &program);
+        setup.variables.set("SHELL", &interpreter.program);
     }
     setup.input = arguments.stdin;
-    let steps = steps::parse(&command, parallel, &context, &|line| command_line(&program, line))?;
+    let steps = steps::parse(&command, parallel, &context, Some(&interpreter))?;
+    if command.is_array() {
+        let folder = shell.folder(arguments.cwd.as_deref())?;
+        let has_input = setup.input.is_some();
+        argv::Surroundings { variables: &setup.variables, folder: &folder.path, has_input }.check(&command)?;
+    }
     let plan = Plan {
         steps,
         strict,
@@ -189,40 +200,4 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments, fixe
         max_output: None,
     };
     shell.run(&context, plan, setup, arguments.timeout).await
-}
-
-pub(super) fn choose_shell(context: &ToolContext, asked: Option<&str>, variables: &Variables) -> Result<PathBuf> {
-    let asked = asked.filter(|name| !name.is_empty()).map(|name| (String::new(), name.to_owned()));
-    let chosen = asked.or_else(|| {
-        default_from_host(context, "DEFAULT_SHELL").map(|(variable, name)| (format!(", which {variable} names,"), name))
-    });
-    let Some((origin, name)) = chosen else {
-        let first = ["zsh", "bash", "sh"].into_iter().find_map(|name| variables.find_program(name));
-        return first.ok_or_else(|| error!(NotFound, "no shell was found: none of zsh, bash and sh is on PATH."));
-    };
-    variables
-        .find_program(&name)
-        .ok_or_else(|| error!(NotFound, "the shell `{}`{origin} is not installed, or not on PATH.", clip(&name, 100)))
-}
-
-/// The program and arguments that run `line` as typed.
-pub(super) fn command_line(program: &Path, mut line: &str) -> Vec<OsString> {
-    let name = program.file_name().unwrap_or_default();
-    let mut words = vec![program.into(), name.into(), "-c".into()];
-    if line.len() <= MAX_ARGUMENT_BYTES {
-        // A leading space keeps a line that starts with a dash from being read as an option.
-        words.push(if line.starts_with(['-', '+']) { format!(" {line}").into() } else { line.into() });
-        return words;
-    }
-    // A longer line goes in pieces, which the shell joins. `set --` then leaves it with no arguments, as usual.
-    let mut pieces = Vec::new();
-    while !line.is_empty() {
-        let (piece, rest) = line.split_at(line.floor_char_boundary(MAX_ARGUMENT_BYTES));
-        pieces.push(OsString::from(piece));
-        line = rest;
-    }
-    let joined: String = (1..=pieces.len()).map(|number| format!("${{{number}}}")).collect();
-    words.extend([format!("eval \"set --; {joined}\"").into(), name.into()]);
-    words.extend(pieces);
-    words
 }

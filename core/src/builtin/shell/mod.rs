@@ -1,7 +1,9 @@
 //! The toolset `shell`. Every tool here that runs something builds a plan and hands it to [`Shell::run`].
 
+mod argv;
 mod cmd;
 mod execute;
+mod interpreter;
 mod once;
 mod open;
 mod package;

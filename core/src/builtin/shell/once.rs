@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cmd::{MAX_ARGUMENT_BYTES, choose_shell, command_line};
+use super::interpreter::{Interpreter, MAX_ARGUMENT_BYTES};
 use super::report::shares;
 use super::steps::MAX_COMMAND_BYTES;
 use super::{Shell, Start, plan_at};
@@ -100,9 +100,9 @@ impl Shell {
                 plan_at(path, name, arguments)?
             }
             Launch::Script { shell, script } => {
-                let program = choose_shell(context, Some(shell), &setup.variables)?;
-                setup.variables.set("SHELL", &program);
-                Plan::single(script.clone(), command_line(&program, script))
+                let interpreter = Interpreter::choose(context, Some(shell), &setup.variables)?;
+                setup.variables.set("SHELL", &interpreter.program);
+                Plan::of(script.clone(), interpreter.action(script))
             }
         };
         let job = self.attend(context, Plan { kill_after, ..plan }, setup, Seconds::NONE).await?;

@@ -1,12 +1,13 @@
 //! Reads the `command` argument into steps and the order between them. It refuses a bad plan whole.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::ops::Range;
 
 use serde_json::{Map, Value};
 
+use super::interpreter::Interpreter;
 use crate::outcome::{Result, ToolError, error};
+use crate::policy::Variables;
 use crate::process::{Action, Step};
 use crate::text::{clip, did_you_mean};
 use crate::tool::ToolContext;
@@ -14,14 +15,14 @@ use crate::tool::ToolContext;
 const MAX_STEPS: usize = 1000;
 pub(super) const MAX_COMMAND_BYTES: usize = 1024 * 1024;
 
-/// `launch` turns a command line into a program and its arguments.
+/// With no `interpreter`, the steps can be shown but not run.
 pub(crate) fn parse(
     command: &Value,
     parallel: bool,
     context: &ToolContext,
-    launch: &dyn Fn(&str) -> Vec<OsString>,
+    interpreter: Option<&Interpreter>,
 ) -> Result<Vec<Step>> {
-    let mut reader = Reader { context, launch, steps: Vec::new(), ids: HashMap::new(), waits: Vec::new() };
+    let mut reader = Reader { context, interpreter, steps: Vec::new(), ids: HashMap::new(), waits: Vec::new() };
     match command {
         Value::Array(list) if list.is_empty() => return Err(malformed("command", "is an empty list")),
         Value::Array(list) => {
@@ -37,7 +38,7 @@ pub(crate) fn parse(
 
 struct Reader<'a> {
     context: &'a ToolContext,
-    launch: &'a dyn Fn(&str) -> Vec<OsString>,
+    interpreter: Option<&'a Interpreter>,
     steps: Vec<Step>,
     ids: HashMap<&'a str, Range<usize>>,
     /// Steps, the ids that they wait for, and where that was written.
@@ -68,8 +69,10 @@ impl<'a> Reader<'a> {
                 KEYS.join(", ")
             ));
         }
-        let field = |name: &str| fields.get(name).filter(|value| !value.is_null());
+        // Models fill the fields that they do not need with null or "".
+        let field = |name: &str| fields.get(name).filter(|value| !value.is_null() && *value != "");
         let after = field("after").map(|after| after.as_array().map_or(std::slice::from_ref(after), Vec::as_slice));
+        let after = after.filter(|ids| *ids != [""]);
         let (first, follows) = (self.steps.len(), if after.is_some() { &[][..] } else { follows });
         match (field("run"), field("parallel"), field("tool"), field("input")) {
             (Some(step), None, None, None) => self.step(step, &format!("{place}.run"), follows)?,
@@ -119,7 +122,11 @@ impl<'a> Reader<'a> {
         if line.trim().is_empty() || line.contains('\0') {
             return Err(malformed(place, "is empty, or holds a NUL"));
         }
-        self.push(line.into(), Action::Command((self.launch)(line)), follows)
+        let action = match self.interpreter {
+            Some(interpreter) => interpreter.action(line),
+            None => Action::Command { words: Vec::new(), variables: Variables::default() },
+        };
+        self.push(line.into(), action, follows)
     }
 
     fn push(&mut self, label: String, action: Action, follows: &[usize]) -> Result<()> {

@@ -1,0 +1,126 @@
+//! Refuses a list that may be one command's words, such as `["git", "status"]`.
+//!
+//! Other tools take a command in that form, so models send it. As steps, each word would run as a
+//! program. The list is not joined either, since the command rules and an approver judge it as steps.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::outcome::{Result, error};
+use crate::policy::Variables;
+use crate::text::clip;
+
+/// What follows one of these is another step, since they take no operands.
+const TAKE_NO_OPERANDS: &str = ": clear false free nproc pwd true tty uptime whoami";
+
+/// Nobody runs one of these alone, so the words that follow it are its own, or it is itself an argument.
+const NEED_ARGUMENTS: &str = ". apt apt-get awk aws basename brew bun bundle cargo cc cd chmod chown clang cmake \
+    command conda cp curl cut deno diff dirname docker dotnet echo eval exec export file gcc gcloud gh git go gradle grep \
+    gzip helm install java kill killall kubectl ln man mkdir mv mvn nice nohup npm npx pgrep pip pip3 pkill pnpm podman \
+    poetry printenv printf readlink realpath rg rm rmdir rsync rustc rustup scp sed seq sleep source ssh stat sudo \
+    systemctl tar terraform test time timeout touch tr type unzip uv uvx watch wget whereis which xargs zip";
+
+/// Likewise, unless the call gives them something to read.
+const NEED_INPUT: &str = "base64 bash cat dash head jq less md5sum more nl node perl php python python3 ruby sh sha1sum \
+    sha256sum sort tail tee uniq wc xxd zsh";
+
+/// These are often run alone, but a single word after one is likely its target, even if it is a program's name too.
+const TAKE_TARGETS: &str = "just make ninja rake task yarn";
+
+/// What starts a command without being a program on `PATH`.
+const SHELL_WORDS: &str = "! . : [ [[ { alias case cd command declare echo eval exec exit export false for function hash \
+    if jobs kill printf pwd read set source test time trap true type ulimit umask unset until wait while";
+
+const OPERATORS: [&str; 8] = ["|", "||", "&&", ";", ">", ">>", "<", "2>&1"];
+
+/// What tells a command from an argument.
+pub(super) struct Surroundings<'a> {
+    pub(super) variables: &'a Variables,
+    pub(super) folder: &'a Path,
+    pub(super) has_input: bool,
+}
+
+impl Surroundings<'_> {
+    /// Looks at every list in a plan.
+    pub(super) fn check(&self, plan: &Value) -> Result<()> {
+        let Value::Array(steps) = plan else {
+            return ["run", "parallel"].iter().filter_map(|key| plan.get(key)).try_for_each(|inner| self.check(inner));
+        };
+        let items: Vec<_> = steps.iter().map_while(Value::as_str).map(str::trim).collect();
+        if let Some(sign) = self.sign_of_words(&items) {
+            let line = shlex::try_join(items.iter().copied()).unwrap_or_default();
+            return Err(error!(
+                InvalidArguments,
+                "each item of a list runs as a command of its own, but this list looks like one command's words: \
+                {sign}. Nothing was run. Send one command as a string: {}. If the items are separate steps, end \
+                the first with `;`.",
+                Value::from(clip(&line, 300))
+            ));
+        }
+        steps.iter().try_for_each(|step| self.check(step))
+    }
+
+    /// Why `items` may be one command's words.
+    fn sign_of_words(&self, items: &[&str]) -> Option<String> {
+        let [first, rest @ ..] = items else { return None };
+        let is_no_command = |item: &str| format!("`{}` is no command by itself", clip(item, 60));
+        if let Some(item) = rest.iter().find(|item| item.starts_with('-') || OPERATORS.contains(item)) {
+            return Some(is_no_command(item));
+        }
+        let second = rest.first()?;
+        let name = first.rsplit('/').next().unwrap_or(first);
+        if !is_one_word(first) || is_among(TAKE_NO_OPERANDS, name) {
+            return None;
+        }
+        if self.needs_arguments(name) {
+            return Some(is_no_command(first));
+        }
+        if is_among(TAKE_TARGETS, name) {
+            // After a build, a path is what it has built.
+            if second.starts_with("./") {
+                return None;
+            }
+            if is_one_word(second) {
+                return Some(format!("`{}` may be a target of `{name}`", clip(second, 60)));
+            }
+        }
+        if is_one_word(second) && self.is_operand(name, second) {
+            return Some(format!("`{}` is also the name of a file or folder", clip(second, 60)));
+        }
+        (!self.is_command(second)).then(|| is_no_command(second))
+    }
+
+    fn needs_arguments(&self, name: &str) -> bool {
+        // A version may follow the name, as in `python3.12`.
+        let name = if name.starts_with("python") { "python" } else { name };
+        is_among(NEED_ARGUMENTS, name) || (!self.has_input && is_among(NEED_INPUT, name))
+    }
+
+    /// A path to a program is a step, as in `["./build", "./deploy"]`, unless it is being listed.
+    fn is_operand(&self, program: &str, word: &str) -> bool {
+        (program == "ls" || !word.contains('/')) && self.folder.join(word).exists()
+    }
+
+    fn is_command(&self, item: &str) -> bool {
+        if item.contains([';', '|', '&', '\n']) || item.starts_with(['(', '$']) {
+            return true;
+        }
+        let words = shlex::split(item).unwrap_or_default();
+        let Some(at) = words.iter().position(|word| !word.contains('=')) else { return false };
+        let name = &words[at];
+        if at + 1 == words.len() && self.needs_arguments(name) {
+            return false;
+        }
+        let program = if name.contains('/') { self.folder.join(name) } else { name.into() };
+        is_among(SHELL_WORDS, name) || self.variables.find_program(&program.to_string_lossy()).is_some()
+    }
+}
+
+fn is_one_word(item: &str) -> bool {
+    !item.contains(|c: char| c.is_whitespace() || ";|&<>()".contains(c))
+}
+
+fn is_among(names: &str, name: &str) -> bool {
+    names.split(' ').any(|known| known == name)
+}

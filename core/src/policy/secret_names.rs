@@ -1,0 +1,173 @@
+//! The one list of names that say "this holds a secret".
+//!
+//! A name is read as words, whether they are set apart by `_`, `-`, `.` or camelCase.
+
+use std::ffi::OsStr;
+
+/// One of these makes a variable secret wherever it stands, and whatever stands beside it.
+const PLAIN: [&str; 5] = ["key", "token", "secret", "password", "credentials"];
+
+/// No ordinary word ends like one of these, so anything may be joined in front, as in `PGPASSWORD`.
+const LONG: [&str; 7] = ["password", "passwd", "passphrase", "secret", "token", "credential", "authorization"];
+
+/// Ordinary words end like these, as `BYPASS` and `MONKEY` do. They count alone, or joined to one of [`OWNERS`].
+const SHORT: [&str; 5] = ["key", "pass", "pwd", "pw", "cred"];
+
+/// These count only at the end of a variable's name, as in `GITHUB_PAT`, and not in `SSH_AUTH_SOCK`.
+const ENDINGS: [&str; 2] = ["auth", "pat"];
+
+/// Whose key or password it is, as in `APIKEY` and `SSHPASS`.
+const OWNERS: [&str; 32] = [
+    "access",
+    "account",
+    "admin",
+    "api",
+    "app",
+    "auth",
+    "client",
+    "database",
+    "db",
+    "deploy",
+    "encryption",
+    "ftp",
+    "gpg",
+    "key",
+    "ldap",
+    "license",
+    "mail",
+    "master",
+    "mongo",
+    "pg",
+    "priv",
+    "private",
+    "proxy",
+    "redis",
+    "root",
+    "secret",
+    "signing",
+    "smtp",
+    "sql",
+    "ssh",
+    "store",
+    "user",
+];
+
+/// With one of these in front, a name is a count or a switch, as `MAX_TOKENS` and `SKIP_AUTH` are.
+const HARMLESS_BEFORE: [&str; 15] = [
+    "max", "min", "num", "total", "input", "output", "sort", "first", "second", "single", "use", "no", "skip",
+    "enable", "disable",
+];
+
+/// With one of these behind, a name only says something about a secret, as `SECRETS_DIR` does.
+const HARMLESS_AFTER: [&str; 14] = [
+    "dir",
+    "file",
+    "path",
+    "url",
+    "count",
+    "limit",
+    "per",
+    "rate",
+    "threshold",
+    "length",
+    "through",
+    "env",
+    "enabled",
+    "required",
+];
+
+/// Whether an environment variable or a command's option is named like a secret.
+pub fn is_secret_variable(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    // Git refuses to start if one of its numbered settings is missing.
+    let is_git_setting = name.strip_prefix("GIT_CONFIG_KEY_").is_some_and(|number| number.parse::<u32>().is_ok());
+    if is_git_setting || name == "PWD" {
+        return false;
+    }
+    let words = words(&name);
+    let is_secret = |(at, word): (usize, &String)| {
+        let is_ending = at + 1 == words.len() && ENDINGS.contains(&word.as_str());
+        (is_ending || is_secret_word(word)) && !is_harmless(&words, at)
+    };
+    words.iter().any(|word| PLAIN.contains(&word.as_str())) || words.iter().enumerate().any(is_secret)
+}
+
+/// Whether a name in a program or in a URL's query is that of a secret. Programs have many keys and
+/// tokens that are none, so this takes fewer names than an environment does: only the last word counts.
+pub fn is_secret_field(name: &str) -> bool {
+    let words = words(name);
+    match words.as_slice() {
+        [.., owner, last] if singular(last) == "key" => OWNERS.contains(&owner.as_str()),
+        [last] if singular(last) == "key" => false,
+        [.., last] if PLAIN.contains(&last.as_str()) => true,
+        [.., last] => is_secret_word(last) && !is_harmless(&words, words.len() - 1),
+        [] => false,
+    }
+}
+
+fn is_secret_word(word: &str) -> bool {
+    let word = singular(word);
+    if let Some(front) = LONG.iter().find_map(|long| word.strip_suffix(long)) {
+        return !HARMLESS_BEFORE.contains(&front);
+    }
+    let is_owner = |front: &str| front.is_empty() || OWNERS.iter().any(|owner| front.ends_with(owner));
+    SHORT.iter().filter_map(|short| word.strip_suffix(short)).any(is_owner)
+}
+
+fn is_harmless(words: &[String], at: usize) -> bool {
+    let follows_one = words[..at].last().is_some_and(|word| HARMLESS_BEFORE.contains(&word.as_str()));
+    let is_a_limit = words[..at].iter().any(|word| word == "max");
+    let precedes_one = words[at + 1..].iter().any(|word| HARMLESS_AFTER.contains(&word.as_str()));
+    follows_one || is_a_limit || precedes_one
+}
+
+fn singular(word: &str) -> &str {
+    if word.ends_with("ss") { word } else { word.strip_suffix('s').unwrap_or(word) }
+}
+
+/// In lower case. Digits only set words apart, so that `KEY2` is a key.
+fn words(name: &str) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    let mut previous = '_';
+    for letter in name.chars() {
+        let starts_word = !previous.is_alphabetic() || (previous.is_lowercase() && letter.is_uppercase());
+        previous = letter;
+        match words.last_mut() {
+            _ if !letter.is_alphabetic() => {}
+            Some(word) if !starts_word => word.push(letter.to_ascii_lowercase()),
+            _ => words.push(letter.to_ascii_lowercase().into()),
+        }
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_known_by_their_short_joined_and_plural_spellings() {
+        let secret = "API_KEY api-key PGPASSWORD SSHPASS DBPWD ORACLE_PWD SMTP_PASS DB_PASS_PROD ADMIN_PW LDAP_PASSWD \
+            GPG_PASSPHRASE MAPS_APIKEY OPENAIAPIKEY AWS_ACCESSKEY SECRETKEY AUTHTOKEN CLIENTSECRET API_KEYS BOT_TOKENS \
+            APP_SECRETS PASSWORDS GCP_CREDS CREDENTIAL GITHUB_PAT REDISCLI_AUTH npm_config__authToken KEY2 db.password";
+        for name in secret.split_whitespace() {
+            assert!(is_secret_variable(name.as_ref()), "{name}");
+        }
+        let harmless = "PATH PWD OLDPWD MONKEY KEYBOARD HOTKEYS BYPASS_PROXY COMPASS_HOME PASSENGER_PORT GIT_ASKPASS \
+            PGPASSFILE SSH_AUTH_SOCK XAUTHORITY GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM MAX_TOKENS MAXTOKENS \
+            MAX_THINKING_TOKENS TOKENS_PER_MINUTE SECRETARY SECRETS_DIR PASS_THROUGH SKIP_AUTH GIT_CONFIG_KEY_12";
+        for name in harmless.split_whitespace() {
+            assert!(!is_secret_variable(name.as_ref()), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_programs_own_keys_and_tokens_are_no_secrets() {
+        for name in ["password", "dbPass", "DB_PWD", "apiKeys", "apikey", "access_token", "Authorization", "creds"] {
+            assert!(is_secret_field(name), "{name}");
+        }
+        for name in ["key", "keys", "CACHE_KEY", "token_url", "max_tokens", "EMAIL_PAT", "first_pass", "bypass", ""] {
+            assert!(!is_secret_field(name), "{name}");
+        }
+    }
+}

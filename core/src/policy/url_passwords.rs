@@ -1,0 +1,116 @@
+//! Finds the passwords inside URLs, such as those that `DATABASE_URL` or `HTTPS_PROXY` hold.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use super::{Mask, is_secret_field};
+
+/// What a URL's part holds only in percent-encoded form.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// A user name of this length, with no password, is an access token.
+const SHORTEST_TOKEN: usize = 20;
+
+/// Local setups use these as passwords. To mask them outside their URL would garble ordinary output.
+const PLACEHOLDERS: [&str; 8] = ["password", "pass", "secret", "test", "admin", "root", "postgres", "example"];
+
+/// Adds to `mask` each password of each URL in `text`, in the spellings that programs print.
+pub(crate) fn mask_url_passwords(text: &str, mask: &mut Mask) {
+    for part in text.split("://").skip(1) {
+        let url = part.split(char::is_whitespace).next().unwrap_or_default();
+        match url_login(url).map(|login| login.split_once(':').unwrap_or((login, ""))) {
+            Some((token, "" | "x-oauth-basic")) if token.len() >= SHORTEST_TOKEN => mask.add(token),
+            Some((_, password)) => add(mask, url, ":", password, "@"),
+            None => {}
+        }
+        for parameter in url.split(['?', '&', ';']).skip(1) {
+            if let Some((name, password)) = parameter.split_once('=')
+                && is_secret_field(name)
+            {
+                add(mask, url, &format!("{name}="), password, "");
+            }
+        }
+    }
+}
+
+/// What stands before the host. `text` starts after a URL's scheme.
+pub(crate) fn url_login(text: &str) -> Option<&str> {
+    let url = text.split(char::is_whitespace).next().unwrap_or_default();
+    let authority = url.split(['/', '?', '#']).next().unwrap_or_default();
+    if let Some((login, _)) = authority.rsplit_once('@') {
+        return Some(login);
+    }
+    // People paste in a password with `/`, `?` or `#` as it is. What follows the colon is then no port.
+    let (_, port) = authority.rsplit_once(':')?;
+    if port.parse::<u16>().is_ok() || port.ends_with(']') {
+        return None;
+    }
+    url.split_once('@').map(|(login, _)| login)
+}
+
+/// In `url`, the password stands between `before` and `after`.
+fn add(mask: &mut Mask, url: &str, before: &str, password: &str, after: &str) {
+    if password.is_empty() {
+        return;
+    }
+    let decoded = percent_decode_str(password).decode_utf8_lossy();
+    let encoded = utf8_percent_encode(&decoded, RESERVED).to_string();
+    let encoded_twice = utf8_percent_encode(password, RESERVED).to_string();
+    // Masking a password that is also the user's or the database's name would tell what it is.
+    let is_also_a_name = url.split([':', '@', '/', '?']).filter(|part| *part == password).count() > 1;
+    let is_ordinary = password.len() < Mask::SHORTEST || is_also_a_name || PLACEHOLDERS.contains(&password);
+    for spelling in [password, &decoded, &encoded, &encoded_twice] {
+        if is_ordinary {
+            mask.add_between(before, spelling, after);
+        } else {
+            mask.add(spelling);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn masked(value: &str, output: &str) -> String {
+        let mut mask = Mask::default();
+        mask_url_passwords(value, &mut mask);
+        mask.applied(output).into_owned()
+    }
+
+    #[test]
+    fn a_password_is_masked_in_any_kind_of_url() {
+        for url in [
+            "mysql+pymysql://app:{}@db:3306/shop",
+            "redis://:{}@cache/0",
+            "amqp://me@corp:{}@[::1]:5672",
+            "--index https://plain.invalid/a,https://ci:{}@mirror.invalid/simple --quiet",
+        ] {
+            for password in ["walnut-7", "x", "p%40ss%2F1", "at@sign", "with/slash#1", "a:b", "naïve"] {
+                // A slash after a user name with `@` leaves no way to tell where the host is.
+                if url.contains("me@corp") && password.contains('/') {
+                    continue;
+                }
+                let value = url.replace("{}", password);
+                assert_eq!(masked(&value, &value), url.replace("{}", "[redacted]"));
+            }
+        }
+        let query = "jdbc:postgresql://db/shop?user=app&password=walnut&ssl=true";
+        assert_eq!(masked(query, query), query.replace("walnut", "[redacted]"));
+        let token = "https://0123456789abcdefghijklmn@git.invalid/a.git";
+        assert_eq!(masked(token, token), "https://[redacted]@git.invalid/a.git");
+    }
+
+    #[test]
+    fn a_password_is_masked_alone_and_however_it_is_encoded() {
+        assert_eq!(masked("db://u:p%40ss@h", "p@ss p%40ss p%2540ss"), "[redacted] [redacted] [redacted]");
+    }
+
+    #[test]
+    fn ordinary_text_stays_as_it_is() {
+        for url in ["https://host:8443/a@b", "ssh://git@host/a", "http://[::1]/@me", "https://host/?page=2&key=name"] {
+            assert_eq!(masked(url, url), url);
+        }
+        let url = "postgres://shop:shop@db/orders";
+        assert_eq!(masked(url, &format!("shop {url}")), "shop postgres://shop:[redacted]@db/orders");
+    }
+}
