@@ -113,7 +113,8 @@ void toolhaft_call_free(toolhaft_call *call);
 toolhaft_error *toolhaft_reply_value(toolhaft_reply *reply, const char *value);
 
 /**
- * Answers with a failure that the model reads. `code` is an error code such as "not_found", or NULL for "failed".
+ * Answers with a failure that the model reads. `code` is an error code such as "not_found", one of your
+ * own, or NULL for "failed".
  */
 toolhaft_error *toolhaft_reply_error(toolhaft_reply *reply, const char *code, const char *message);
 

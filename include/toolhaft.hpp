@@ -35,7 +35,7 @@ public:
 /// only its type, unless the setting `show_exceptions` is on.
 class ToolError : public std::runtime_error {
 public:
-    /// `code` is an error code, such as "not_found".
+    /// `code` is an error code, such as "not_found", or one of your own.
     explicit ToolError(const std::string &message, std::string code = "failed")
         : std::runtime_error(message), code_(std::move(code)) {}
 
@@ -274,6 +274,9 @@ public:
 private:
     /// The library runs the finalizer even if adding fails.
     template <class Add, class Function> void add(Add adder, const char *what, Function function) {
+        if constexpr (std::is_pointer_v<Function>) {
+            if (!function) throw Error("the function is NULL");
+        }
         detail::check(adder(get(), what, detail::callback<Function>, new Function(std::move(function)),
                             detail::finalizer<Function>));
     }

@@ -6,8 +6,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::toolhaft_error;
+use crate::unique::UniqueKeys;
 
 pub(crate) type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -61,6 +63,12 @@ pub(crate) unsafe fn json<T: DeserializeOwned>(pointer: *const c_char, name: &st
         let what = if error.is_data() { "has the wrong form" } else { "is not valid JSON" };
         format!("`{name}` {what}: {error}").into()
     })
+}
+
+/// Like [`json`], for settings and specs, in which a key that is given twice is an error.
+pub(crate) unsafe fn options(pointer: *const c_char, name: &str) -> Result<Value> {
+    json::<UniqueKeys>(pointer, name)?;
+    json(pointer, name)
 }
 
 pub(crate) unsafe fn free<T>(pointer: *mut T) {

@@ -35,7 +35,8 @@ pub unsafe extern "C" fn toolhaft_reply_value(reply: *mut toolhaft_reply, value:
     guard(|| handle(reply, "reply")?.set(json(value, "value").map(Answer::Value)))
 }
 
-/// Answers with a failure that the model reads. `code` is an error code such as "not_found", or NULL for "failed".
+/// Answers with a failure that the model reads. `code` is an error code such as "not_found", one of your
+/// own, or NULL for "failed".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn toolhaft_reply_error(
     reply: *mut toolhaft_reply,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use toolhaft::host::{self, Options};
 use toolhaft::{Outcome, Settings, Tool, Toolkit};
 
-use crate::boundary::{Result, free, give, guard, handle, json, optional_text, output, text, to_json};
+use crate::boundary::{Result, free, give, guard, handle, json, optional_text, options, output, text, to_json};
 use crate::call::{NO_OUTCOME, toolhaft_call};
 use crate::callback::{Callback, Callbacks, RUNNING, Role, toolhaft_callback, toolhaft_finalizer};
 use crate::toolhaft_error;
@@ -26,7 +26,7 @@ pub unsafe extern "C" fn toolhaft_kit_new(settings: *const c_char, kit: *mut *mu
     guard(|| {
         let kit = output(kit, "kit", null_mut())?;
         let settings =
-            if settings.is_null() { Settings::default() } else { Settings::from_json(json(settings, "settings")?)? };
+            if settings.is_null() { Settings::default() } else { Settings::from_json(options(settings, "settings")?)? };
         *kit = give(toolhaft_kit { kit: Toolkit::new(settings)?, callbacks: Arc::default() });
         Ok(())
     })
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn toolhaft_kit_add_tool(
 ) -> *mut toolhaft_error {
     guard(|| {
         let callback = Callback { function: callback, userdata, finalizer };
-        let (kit, spec) = (handle(kit, "kit")?, host::tool_spec(json(spec, "spec")?)?);
+        let (kit, spec) = (handle(kit, "kit")?, host::tool_spec(options(spec, "spec")?)?);
         let role = Role::Tool(spec.name().into());
         kit.callbacks.add(callback, || Ok(kit.kit.register(Tool::hosted(spec)).map(|()| role)?))
     })
@@ -102,7 +102,11 @@ pub unsafe extern "C" fn toolhaft_kit_run(
 ) -> *mut toolhaft_error {
     guard(|| {
         let (outcome, kit) = (output(outcome, "outcome", null_mut())?, handle(kit, "kit")?);
-        *outcome = to_json(&kit.start(json(operation, "operation")?)?.finish()?)?.into_raw();
+        let operation: Value = json(operation, "operation")?;
+        if operation["events"] == true {
+            return Err("`events` come out of toolhaft_call_next, so they need toolhaft_kit_start".into());
+        }
+        *outcome = to_json(&kit.start(operation)?.finish()?)?.into_raw();
         Ok(())
     })
 }

@@ -8,6 +8,7 @@ mod boundary;
 mod call;
 mod callback;
 mod kit;
+mod unique;
 
 use std::ffi::{CString, c_char};
 

@@ -20,7 +20,6 @@ static const struct bad {
 
 static void reply_badly(void *userdata, const char *input, toolhaft_reply *reply) {
     (void)userdata, (void)input;
-    refused(toolhaft_reply_error(reply, "nonsense", "no"), "nonsense");
     refused(toolhaft_reply_error(reply, NULL, NULL), "`message` is NULL");
     refused(toolhaft_reply_error(reply, "\xff", "no"), "`code` is not UTF-8");
     refused(toolhaft_reply_error(reply, NULL, "\xff"), "`message` is not UTF-8");
@@ -77,6 +76,10 @@ static void bad_text_is_refused(void) {
     refused(toolhaft_kit_new("{", &unmade), "not valid JSON");
     assert(!unmade);
     refused(toolhaft_kit_new("{\"rots\": []}", &unmade), "Did you mean `roots`?");
+    refused(toolhaft_kit_new("{\"commands\": {\"deny\": [\"rm\"], \"deny\": []}}", &unmade), "`deny` is given twice");
+    refused(toolhaft_kit_add_tool(kit, "{\"name\": \"a\", \"approval\": true, \"approval\": false}", echo, NULL, NULL),
+            "`approval` is given twice");
+    refused(toolhaft_kit_run(kit, "{\"op\": \"caller\", \"events\": true}", &outcome), "toolhaft_kit_start");
     refused(toolhaft_kit_new("\xff", &unmade), "not UTF-8");
     refused(toolhaft_kit_call(kit, "\xff", NULL, &outcome), "not UTF-8");
     refused(toolhaft_kit_call(kit, "read", "{\"path\": \"\xff\"}", &outcome), "not UTF-8");

@@ -64,7 +64,7 @@ static void an_exception_fails_the_call() {
     const char *showing = R"({"show_exceptions": true})";
     holds(outcome_of([] { throw toolhaft::ToolError("gone", "not_found"); }), R"("not_found","message":"gone")");
     holds(outcome_of([] { throw toolhaft::ToolError("no"); }), R"({"code":"failed","message":"no"})");
-    holds(outcome_of([] { throw toolhaft::ToolError("no", "nonsense"); }), R"("code":"invalid_output")");
+    holds(outcome_of([] { throw toolhaft::ToolError("no", "declined"); }), R"({"code":"declined","message":"no"})");
     holds(outcome_of([] { throw 7; }), "failed with int.");
     holds(outcome_of(std::function<void()>()), "std::bad_function_call");
     holds(outcome_of(secret), "failed with std::out_of_range.");

@@ -139,6 +139,8 @@ impl Call {
     pub fn abandon(&self) {
         if let Some(inner) = self.inner() {
             inner.end();
+            // The host may end right after an interrupt, so a change that it cut short must be taken back first.
+            crate::workspace::wait_for_cancelled_changes();
         }
     }
 }

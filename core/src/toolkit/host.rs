@@ -38,6 +38,7 @@ pub use crate::process::runtime::spawn_thread;
 pub use crate::settings::set_environment;
 use crate::settings::{Settings, parse};
 use crate::tool::{Caller, ToolContext, ToolSpec};
+pub use crate::workspace::stop_changes;
 
 /// How a call is driven.
 #[derive(Clone, Debug, Default, Deserialize)]
