@@ -2,6 +2,7 @@
 
 import type { BoundToolkit } from "./calling.js";
 import { camelKeys } from "./json.js";
+import { checked } from "./options.js";
 import { valueFrom } from "./outcome.js";
 
 /** Times are in seconds since 1970. */
@@ -62,6 +63,8 @@ export class Approvals {
 
   async #decide(id: Identified, approve: boolean, ruling: Ruling): Promise<Approval> {
     if (typeof ruling !== "object") throw new TypeError("a decision takes an object: { by, reason }");
-    return camelKeys(valueFrom(await this.#kit.perform({ ...ruling, op: "decide", id: idOf(id), approve })));
+    return camelKeys(
+      valueFrom(await this.#kit.perform({ ...checked(ruling, "a decision"), op: "decide", id: idOf(id), approve })),
+    );
   }
 }

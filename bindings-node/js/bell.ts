@@ -4,6 +4,8 @@ import { Socket } from "node:net";
 import { current } from "./context.js";
 import { type NativeBell, type NativeCall, native } from "./native.js";
 
+const RETRY_MILLISECONDS = 10;
+
 class Bell {
   readonly #native: NativeBell = new native.Bell();
   readonly #socket = new Socket({ fd: this.#native.descriptor(), readable: true, writable: false });
@@ -35,7 +37,14 @@ let bell: Bell | undefined;
 
 /** Calls `resolve` once, when `call.poll()` may give something. The function returned does so sooner. */
 export function whenStirred(call: NativeCall, keepAlive: boolean, resolve: () => void): () => void {
-  // Outside any call: the socket lasts for ever, and would keep that call's kit alive.
-  bell ??= current.run(undefined, () => new Bell());
+  try {
+    // Outside any call: the socket lasts for ever, and would keep that call's kit alive.
+    bell ??= current.run(undefined, () => new Bell());
+  } catch {
+    // The call has begun, so it must be seen to its end even while no descriptor can be had.
+    const timer = setTimeout(resolve, RETRY_MILLISECONDS);
+    if (!keepAlive) timer.unref();
+    return resolve;
+  }
   return bell.listen(call, keepAlive, resolve);
 }

@@ -1,11 +1,13 @@
 import { type AiSdkTool, toAiSdk } from "./ai-sdk.js";
 import { Approvals, idOf } from "./approvals.js";
-import { current, type Scope } from "./context.js";
+import { current, type Scope, ToolContext } from "./context.js";
 import { callDirectly } from "./direct.js";
 import { type Caller, Driver, type Extras, printable } from "./drive.js";
+import { refreshEnvironment } from "./environment.js";
 import type { Functions } from "./functions.js";
-import { snakeKeys, stringify, stringifyMessage } from "./json.js";
+import { camelKeys, snakeKeys, stringify, stringifyMessage } from "./json.js";
 import type { NativeCall, NativeKit } from "./native.js";
+import { checked, refuseOthers } from "./options.js";
 import { type Outcome, type Pending, readOutcome, settingUp, ToolError, type ToolEvent, valueFrom } from "./outcome.js";
 import { coreTurn, type Definitions, type Foreign, type Format, readTurn, type Turn } from "./providers.js";
 import { type McpJsonOptions, type ServeOptions, type Server, serve, toMcpJson } from "./serving.js";
@@ -13,7 +15,7 @@ import { type Deferral, homeOfTask, type Task } from "./task.js";
 import { type DeferOptions, TaskHandle, Tasks } from "./tasks.js";
 import type { Tool } from "./tool.js";
 import type { Resolver } from "./trust.js";
-import { extended, mountedIn, type View } from "./view.js";
+import { checkedBelongings, extended, mountedIn, type View } from "./view.js";
 
 export interface CallOptions {
   /** Aborting it cancels the call, which then ends in the outcome `cancelled`. */
@@ -56,8 +58,12 @@ export class BoundToolkit {
   ) {}
 
   /** A cheap view for one caller. It can only narrow: an id stays, and a principal only loses permissions. */
-  bind({ resources, credentials, onEvent, ...caller }: BindOptions = {}): BoundToolkit {
-    const view = extended(this.view, { resources, credentials, onEvent });
+  bind(options: BindOptions = {}): BoundToolkit {
+    const given = checked(options, "bind", ["resources", "credentials", "onEvent"]);
+    const { resources, credentials, onEvent, ...caller } = given;
+    // Null is how a program says that it has none.
+    const belongings = { resources, credentials: credentials ?? undefined, onEvent: onEvent ?? undefined };
+    const view = extended(this.view, checkedBelongings(belongings));
     const bound = new BoundToolkit(this.native, this.functions, view);
     view.callers = [...view.callers, snakeKeys(caller)];
     view.callers = [settingUp(() => bound.now<Caller>({ op: "caller" }, null))];
@@ -70,6 +76,7 @@ export class BoundToolkit {
     input?: object | string | null,
     options?: CallOptions,
   ): Promise<Outcome<Value>> {
+    const signal = options === undefined ? undefined : signalIn(options);
     let text = "";
     let problem: string | undefined;
     try {
@@ -82,9 +89,12 @@ export class BoundToolkit {
     const scope = current.getStore();
     const [kit, shared] = this.#inside(scope);
     const given = shared && JSON.stringify(shared);
-    const direct = scope || problem ? undefined : callDirectly(kit, tool, text, given, options?.signal);
-    const start = () => new Driver(this.native.call(tool, text, problem, given), kit);
-    return (direct ?? finished(start, options?.signal, scope)) as Outcome<Value> | Promise<Outcome<Value>>;
+    const direct = scope || problem ? undefined : callDirectly(kit, tool, text, given, signal);
+    const start = () => {
+      refreshEnvironment();
+      return new Driver(this.native.call(tool, text, problem, given), kit);
+    };
+    return (direct ?? finished(start, signal, scope)) as Outcome<Value> | Promise<Outcome<Value>>;
   }
 
   /** What a call would be told. It runs nothing. */
@@ -110,7 +120,9 @@ export class BoundToolkit {
     message: object,
     given: Format | (CallOptions & { format?: Format }) = {},
   ): Promise<Turn<Message>> {
-    const { signal, ...options } = typeof given === "string" ? { format: given, signal: undefined } : given;
+    const named: CallOptions & { format?: Format } = typeof given === "string" ? { format: given } : given;
+    const { signal, ...options } = checked(named, "handle", ["signal"]);
+    refreshEnvironment();
     const [kit, shared] = this.#inside(current.getStore());
     let call: NativeCall;
     try {
@@ -129,11 +141,12 @@ export class BoundToolkit {
   resume<Value = unknown>(call: string | Pending | Outcome, options?: ResumeOptions): Promise<Outcome<Value>>;
   async resume(given: string | Pending | Outcome | Turn, options: ResumeOptions = {}): Promise<Outcome | Turn> {
     if (typeof options !== "object") throw new TypeError("resume takes an object: resume(id, { wait })");
-    const { signal, wait, ...others } = options;
+    const { signal, wait, ...others } = checked(options, "resume", ["signal", "wait"]);
+    const isEndless = wait === true || wait === Infinity;
     const resuming = {
       ...others,
       op: "resume",
-      wait: wait === true || wait === Infinity ? FOR_EVER : wait || undefined,
+      ...checked({ wait: isEndless ? FOR_EVER : wait === false ? undefined : wait }, "resume"),
     };
     if (typeof given !== "object" || given === null || "id" in given) {
       return this.perform({ ...resuming, id: idOf(given) }, signal);
@@ -165,7 +178,7 @@ export class BoundToolkit {
     const task = home ? this.functions.nameOfTask(home) : given;
     if (typeof task !== "string") throw new ToolError("that is not a task of this kit.", { code: "unknown_tool" });
     if (typeof options !== "object") throw new TypeError("defer takes an object: defer(input, { idempotencyKey })");
-    const stored = await this.perform({ ...snakeKeys(options), op: "defer", task, arguments: input });
+    const stored = await this.perform({ ...snakeKeys(checked(options, "defer")), op: "defer", task, arguments: input });
     return new TaskHandle(this.tasks, valueFrom(stored));
   }
 
@@ -181,9 +194,12 @@ export class BoundToolkit {
 
   /** The tools that can be called, by name. The host's own are as it gave them. A built-in's `execute` is `run`. */
   items(): [string, Tool][] {
+    const options = this.now<Record<string, object>>({ op: "tool_options" });
     return this.definitions().map(({ name, description, inputSchema }) => {
       const execute = (input: object) => this.run(name, input);
-      return [name, this.functions.tools.get(name)?.tool ?? { name, description, inputSchema, execute }];
+      // Another kit that takes this tool must demand the same permission.
+      const standIn = { name, description, inputSchema, execute, ...camelKeys(options[name] ?? {}) };
+      return [name, this.functions.tools.get(name)?.tool ?? standIn];
     });
   }
 
@@ -191,7 +207,7 @@ export class BoundToolkit {
   async resolvePath(path: string, options: { write?: boolean } = {}): Promise<string> {
     // A bare `true` would otherwise be checked as a read.
     if (typeof options !== "object") throw new TypeError("resolvePath takes an object: { write: true }");
-    return valueFrom(await this.perform({ ...options, op: "resolve_path", path }));
+    return valueFrom(await this.perform({ ...checked(options, "resolvePath"), op: "resolve_path", path }));
   }
 
   /** A mark for `undo`. */
@@ -203,7 +219,7 @@ export class BoundToolkit {
   async undo(options: { to?: string } = {}): Promise<Outcome<{ files: string[] }>> {
     // A bare mark would otherwise be read as "no mark", and take back less than was meant.
     if (typeof options !== "object") throw new TypeError("undo takes an object: undo({ to: mark })");
-    return (await this.perform({ ...options, op: "undo" })) as Outcome<{ files: string[] }>;
+    return (await this.perform({ ...checked(options, "undo"), op: "undo" })) as Outcome<{ files: string[] }>;
   }
 
   /** Starts to serve MCP over HTTP, and gives the server. */
@@ -216,7 +232,8 @@ export class BoundToolkit {
   }
 
   /** The JSON text to paste into an MCP client's settings: for HTTP, unless `transport` or a `command` says stdio. */
-  toMcpJson(options: McpJsonOptions = {}): string {
+  toMcpJson(given: McpJsonOptions = {}): string {
+    const options = checked(given, "toMcpJson");
     const transport = options.transport ?? (options.command ? "stdio" : "http");
     return JSON.stringify(toMcpJson(this, { ...options, transport }), null, 2);
   }
@@ -229,6 +246,7 @@ export class BoundToolkit {
   /** @internal */
   driver(operation: object, extras?: Extras, scope = current.getStore()): Driver {
     const [kit, shared] = this.#inside(scope);
+    refreshEnvironment();
     return new Driver(this.native.start(stringify({ ...operation, ...shared })), kit, extras);
   }
 
@@ -261,6 +279,14 @@ export class BoundToolkit {
     if (!scope && !events && callers.length === 0) return [kit, undefined];
     return [kit, { parent: scope?.context?.question.id, events, callers: [scope?.caller ?? {}, ...callers] }];
   }
+}
+
+/** A tool may pass on its context, for the sake of its signal. */
+function signalIn(options: CallOptions | null): AbortSignal | undefined {
+  if (options === null || options instanceof ToolContext) return options?.signal;
+  const { signal, ...others } = checked(options, "call", ["signal"]);
+  refuseOthers(others, "call");
+  return signal;
 }
 
 function finished(start: () => Driver, signal: AbortSignal | undefined, scope: Scope | undefined): Promise<Outcome> {

@@ -1,9 +1,11 @@
 #!/usr/bin/env node
+import { shareEnvironment } from "./environment.js";
 import { native } from "./native.js";
 
 const MISUSED = 2;
 
 const [launcher, words] = [[process.execPath, __filename], process.argv.slice(2)];
+shareEnvironment();
 const app = native.prepare(words);
 // An app may hold timers or connections, which are no reason to go on.
 if (app !== null) void withApp(...app).then((code) => process.exit(code));

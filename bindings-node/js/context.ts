@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import type { BoundToolkit, CallOptions } from "./calling.js";
 import type { Caller, Question } from "./drive.js";
 import { camelKeys } from "./json.js";
+import { checked } from "./options.js";
 import { type Outcome, ToolError, valueFrom } from "./outcome.js";
 import { Suspension } from "./suspension.js";
 import type { SandboxResult } from "./trust.js";
@@ -109,7 +110,7 @@ export class ToolContext {
 
   /** Tells `onEvent`, or an MCP client, how far the tool is. */
   progress(progress: number, options: { total?: number; message?: string } = {}): void {
-    this.kit.now({ op: "progress", progress, ...options }, this.#scope);
+    this.kit.now({ op: "progress", progress, ...checked(options, "progress") }, this.#scope);
   }
 
   /** Calls another tool as part of this call. */

@@ -4,10 +4,9 @@
 // or a promise that has to wait, is handed to a `Driver`.
 
 import type { BoundToolkit } from "./calling.js";
-import { sorted } from "./content.js";
 import { current, type Scope, ToolContext } from "./context.js";
-import { type Caller, Driver, isThenable, success } from "./drive.js";
-import { type Outcome, readOutcome, succeeded } from "./outcome.js";
+import { answerOfTool, type Caller, Driver, isThenable } from "./drive.js";
+import { isOutcome, type Outcome, readOutcome, succeeded } from "./outcome.js";
 
 /** A call's request id, call id, arguments and caller, or else the outcome of one that was refused. */
 type Begun = [number, string, Record<string, unknown>, Caller | null] | object;
@@ -59,10 +58,10 @@ async function soon(context: ToolContext, scope: Scope, result: PromiseLike<unkn
 }
 
 function finish(context: ToolContext, scope: Scope, result: unknown, signal?: AbortSignal) {
-  if (signal?.aborted) return handOver(context, scope, () => result, signal);
+  if (signal?.aborted || (isOutcome(result) && !result.ok)) return handOver(context, scope, () => result, signal);
   let answer: string;
   try {
-    answer = success(sorted(result));
+    answer = answerOfTool(result);
   } catch (error) {
     return handOver(context, scope, throwing(error), signal);
   }

@@ -7,8 +7,9 @@ import { Output, sorted } from "./content.js";
 import { current, type Scope, ToolContext } from "./context.js";
 import { required } from "./functions.js";
 import { camelKeys, stringify } from "./json.js";
+import { tell } from "./listening.js";
 import type { NativeCall } from "./native.js";
-import { type Outcome, readOutcome, ToolError, type ToolEvent } from "./outcome.js";
+import { isOutcome, type Outcome, readOutcome, ToolError, type ToolEvent, valueFrom } from "./outcome.js";
 import type { HttpRequest } from "./serving.js";
 import type { ToolCall } from "./trust.js";
 
@@ -37,15 +38,15 @@ export interface Extras {
   causes?: Map<string, unknown>;
   /** Answers a server's request `caller`. */
   identify?: ((request: HttpRequest) => unknown) | undefined;
+  /** A library prints nothing. In a server or under the `toolhaft` command, though, nobody else could see an exception. */
+  isReporting?: boolean;
 }
-
-/** A library prints nothing. Under the `toolhaft` command, though, nobody else could see an exception. */
-export const reporting = { isOn: false };
 
 export class Driver {
   readonly #call: NativeCall;
   #kit: BoundToolkit | undefined;
   readonly #listeners: Listener[];
+  readonly #audience: string;
   readonly #running = new Map<number, ToolContext>();
   #wake: (() => void) | undefined;
   #cause: unknown;
@@ -57,6 +58,7 @@ export class Driver {
     this.#call = call;
     this.#kit = kit;
     this.#listeners = kit.view.listeners;
+    this.#audience = this.#listeners.length > 0 ? JSON.stringify([kit.functions.id, kit.view.callers]) : "";
   }
 
   async finish(signal?: AbortSignal, keepAlive = true): Promise<Outcome> {
@@ -99,9 +101,7 @@ export class Driver {
 
   #tell({ op, ...fields }: { op: string }): void {
     const event = { type: op, ...camelKeys<object>(fields) } as ToolEvent;
-    for (const listener of this.#listeners) {
-      (async () => listener(event))().catch((error) => process.emitWarning(`toolhaft: onEvent failed: ${error}`));
-    }
+    for (const listener of this.#listeners) tell(listener, event, this.#audience);
   }
 
   #answer(question: Question): void {
@@ -126,15 +126,12 @@ export class Driver {
       const result = isThenable(given) ? current.run(scope, () => Promise.resolve(given)) : given;
       const stop = context.suspension?.reached;
       const settled = stop ? await Promise.race([result, stop]) : isThenable(result) ? await result : result;
-      answer = success(question.op === "invoke" ? sorted(settled) : settled);
+      if (question.op === "invoke" && isOutcome(settled)) this.#noteCause(question, settled.error?.cause);
+      answer = question.op === "invoke" ? answerOfTool(settled) : success(settled);
     } catch (error) {
-      if (question.direct) this.#cause = error;
-      this.#extras.causes?.set(question.call_id, error);
+      this.#noteCause(question, error);
       answer = failure(error);
-      if (reporting.isOn && question.op === "invoke" && !(error instanceof ToolError)) {
-        const text = printable(error instanceof Error ? (error.stack ?? error) : error);
-        console.error(`toolhaft: \`${question.tool}\` failed: ${context.kit.now({ op: "redact", text }, scope)}`);
-      }
+      if (this.#extras.isReporting && !(error instanceof ToolError)) report(context, scope, error);
     }
     // Work that the function left behind belongs to no call, but is still that caller's. That of a tool which has
     // stopped to wait stays with it, and can start nothing more.
@@ -144,13 +141,37 @@ export class Driver {
     this.#call.answer(question.id, answer);
     this.#wake?.();
   }
+
+  #noteCause(question: Question, error: unknown): void {
+    if (question.direct) this.#cause = error;
+    this.#extras.causes?.set(question.call_id, error);
+  }
+}
+
+/** An exception may quote a credential, and a resolver's or a `caller`'s may quote one that is not known. */
+function report(context: ToolContext, scope: Scope, error: unknown): void {
+  const { question } = context;
+  const subject = question.op === "invoke" ? question.tool : question.op;
+  const text = printable(error instanceof Error ? (error.stack ?? error) : error);
+  if (question.op === "credential" || question.op === "caller") {
+    const frames = error instanceof Error ? (text.match(/^ +at .*/gm) ?? []) : [];
+    console.error([`toolhaft: \`${subject}\` failed with ${nameOf(error)}`, ...frames].join("\n"));
+  } else {
+    console.error(`toolhaft: \`${subject}\` failed: ${context.kit.now({ op: "redact", text }, scope)}`);
+  }
+}
+
+/** A tool that returns a nested call's failure has failed too. */
+export function answerOfTool(result: unknown): string {
+  if (!isOutcome(result) || result.ok) return success(sorted(result));
+  return result.error ? stringify({ failed_outcome: result }) : valueFrom(result);
 }
 
 export function isThenable<Value>(value: Value | PromiseLike<Value>): value is PromiseLike<Value> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === "function";
 }
 
-export function success(value: unknown): string {
+function success(value: unknown): string {
   try {
     if (value instanceof Output) return stringify({ output: { value: value.value ?? null, content: value.content } });
     return `{"value":${stringify(value)}}`;
@@ -163,12 +184,14 @@ export function success(value: unknown): string {
 function failure(error: unknown): string {
   const message = printable(error);
   if (error instanceof ToolError) {
-    // Another call's wait does not put this one aside.
-    return JSON.stringify({ error: { code: error.code === "pending" ? "failed" : error.code, message } });
+    const code = typeof error.code === "string" || typeof error.code === "number" ? printable(error.code) : "failed";
+    return JSON.stringify({ error: { code, message } });
   }
-  return JSON.stringify({
-    exception: { name: error instanceof Error ? error.constructor.name : "an exception", message },
-  });
+  return JSON.stringify({ exception: { name: nameOf(error), message } });
+}
+
+function nameOf(error: unknown): string {
+  return error instanceof Error ? error.constructor.name : "an exception";
 }
 
 export function printable(error: unknown): string {

@@ -1,10 +1,13 @@
 // JSON text, and the two spellings of keys.
 
+import { SetupError } from "./outcome.js";
+
 /** Refuses what `JSON.stringify` would silently turn into null or `{}`. */
 export function stringify(value: unknown): string {
   const text = JSON.stringify(value) ?? "null";
   // Only such a text can hide a loss, and a second pass with a replacer is slow.
-  return text.includes("null") || text.includes("{}") ? (JSON.stringify(value, lossless) ?? "null") : text;
+  const mayHideLoss = text.includes("null") || text.includes("{}") || text.includes('{"0":');
+  return mayHideLoss ? (JSON.stringify(value, lossless) ?? "null") : text;
 }
 
 function lossless(_key: string, value: unknown): unknown {
@@ -16,6 +19,8 @@ function lossless(_key: string, value: unknown): unknown {
   if (/Generator]$/.test(Object.prototype.toString.call(value))) throw new TypeError("a generator has no JSON form");
   if (value instanceof ArrayBuffer || value instanceof Blob)
     throw new TypeError("bytes have no JSON form: put a Uint8Array in an image, audio or resource block");
+  // A typed array, such as an embedding, would become an object with a key for each index.
+  if (ArrayBuffer.isView(value) && "length" in value) return Array.from(value as Float64Array);
   if (value instanceof Map || Object.prototype.toString.call(value) === "[object Headers]")
     return Object.fromEntries(value as Map<string, unknown>);
   return value instanceof Set ? [...value] : value;
@@ -36,15 +41,19 @@ export function stringifyMessage(message: object): string {
   });
 }
 
-function renamed(fields: object, rename: (key: string) => string): Record<string, unknown> {
-  return Object.fromEntries(Object.entries(fields).map(([key, value]) => [rename(key), value]));
-}
-
 /** Only the object's own keys change: what lies deeper may be the user's data. */
 export function snakeKeys(fields: object): Record<string, unknown> {
-  return renamed(fields, (key) => key.replace(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`));
+  const result = new Map<string, unknown>();
+  for (const [key, value] of Object.entries(fields)) {
+    const name = key.replace(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`);
+    if (value === undefined) continue;
+    if (result.has(name)) throw new SetupError(`\`${name}\` is given twice, in two spellings.`);
+    result.set(name, value);
+  }
+  return Object.fromEntries(result);
 }
 
 export function camelKeys<Fields = Record<string, unknown>>(fields: object): Fields {
-  return renamed(fields, (key) => key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase())) as Fields;
+  const inCamelCase = (key: string) => key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
+  return Object.fromEntries(Object.entries(fields).map(([key, value]) => [inCamelCase(key), value])) as Fields;
 }

@@ -30,6 +30,7 @@ interface Native {
   Kit: new (settings: string) => NativeKit;
   Bell: new () => NativeBell;
   Diversion: new () => { end(): void };
+  setEnvironment(variables: [string, string][]): boolean;
   prepare(words: string[]): ["app" | "kit", string] | null;
   main(launcher: string[], words: string[]): number;
 }

@@ -66,9 +66,10 @@ export class ToolError extends Error {
   /** The whole outcome, where `run` threw this. */
   outcome?: Outcome;
 
-  constructor(message: string, options: { code?: ErrorCode | "pending"; cause?: unknown } = {}) {
+  /** `code` may be one of your own, which then reaches `outcome.error.code` as it is. */
+  constructor(message: string, options: { code?: ErrorCode | "pending" | (string & {}); cause?: unknown } = {}) {
     super(message, options);
-    this.code = options.code ?? "failed";
+    this.code = (typeof options === "string" ? options : (options?.code ?? "failed")) as ErrorCode;
   }
 }
 
@@ -102,6 +103,11 @@ export function readOutcome(form: object, cause?: unknown): Outcome {
   // Not enumerable, since an exception's message must not travel to the model with the outcome.
   if (outcome.error && cause !== undefined) Object.defineProperty(outcome.error, "cause", { value: cause });
   return outcome;
+}
+
+/** @internal Whether a call gave this very object. A copy of it is data like any other. */
+export function isOutcome(value: unknown): value is Outcome {
+  return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === outcomeMethods;
 }
 
 /** The outcome of a call whose text is its value's JSON. */

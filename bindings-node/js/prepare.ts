@@ -1,11 +1,13 @@
 // Splits a tool into its spec, for the core, and a function that takes what the core has validated.
 
+import { types } from "node:util";
 import { Output, sorted } from "./content.js";
 import { type Side, toJsonSchema } from "./convert.js";
 import { isThenable } from "./drive.js";
 import type { Issue, JsonSchema, StandardSchema } from "./infer.js";
 import { snakeKeys } from "./json.js";
-import { ToolError } from "./outcome.js";
+import { checked, isRoot } from "./options.js";
+import { isOutcome, ToolError } from "./outcome.js";
 import { homeOfTask, type Task } from "./task.js";
 import type { Tool } from "./tool.js";
 
@@ -20,16 +22,21 @@ const SPEC_KEYS = [
   "durable",
 ] as const;
 
+/** Other libraries' ways to demand approval, and the kit's own `ask`. They are looked for on an instance too. */
+const FOREIGN_GUARDS = ["needsApproval", "requireApproval", "requiresApproval", "ask"];
+
 const MAX_ISSUES = 8;
 
 export function prepare(name: string, tool: Tool<unknown>): [spec: object, execute: Tool["execute"]] {
   if (typeof tool.execute !== "function") throw new Error(`tool \`${name}\`: \`execute\` must be a function.`);
+  if (types.isGeneratorFunction(tool.execute)) {
+    const advice = "Return its result, and report the steps with `context.progress`.";
+    throw new Error(`tool \`${name}\`: \`execute\` cannot be a generator. ${advice}`);
+  }
   const [inputSchema, input] = schemas(name, tool, "input");
   const [outputSchema, output] = schemas(name, tool, "output");
-  // The core refuses a plain object's unknown keys. An instance has fields of its own, and may have getters.
-  const isPlain = [Object.prototype, null].includes(Object.getPrototypeOf(tool));
-  const fields = { ...(isPlain && tool), ...Object.fromEntries(SPEC_KEYS.map((key) => [key, tool[key]])) };
-  const { execute, inputJsonSchema, outputJsonSchema, ...spec } = { ...fields, name, inputSchema, outputSchema };
+  const fields = { ...optionsOf(name, tool), name, inputSchema, outputSchema };
+  const { execute, inputJsonSchema, outputJsonSchema, ...spec } = fields as Record<string, unknown>;
 
   let run: Tool<unknown>["execute"] = (given, context) => tool.execute(given, context);
   if (input) {
@@ -39,6 +46,7 @@ export function prepare(name: string, tool: Tool<unknown>): [spec: object, execu
   if (output) {
     const check = checker(output, "invalid_output", `\`${name}\` ran, but its result does not fit its output schema`);
     const checkResult = (result: unknown) => {
+      if (isOutcome(result) && !result.ok) return result;
       const parts = sorted(result);
       if (!(parts instanceof Output)) return check(result);
       return andThen(check(parts.value), (value) => new Output(value, parts.content));
@@ -46,7 +54,34 @@ export function prepare(name: string, tool: Tool<unknown>): [spec: object, execu
     const unchecked = run;
     run = (given, context) => andThen(unchecked(given, context), checkResult);
   }
-  return [snakeKeys({ ...(homeOfTask(tool) ? asTask(spec) : spec), checksPatterns: !!input }), run];
+  const data = checked(homeOfTask(tool) ? asTask(spec) : spec, `tool \`${name}\``);
+  return [snakeKeys({ ...data, checksPatterns: !!input }), run];
+}
+
+/** The core refuses a plain object's unknown keys. An instance has fields of its own, and may have getters. */
+function optionsOf(name: string, tool: Tool<unknown>): object {
+  const fields = tool as unknown as Record<string, unknown>;
+  const guard = FOREIGN_GUARDS.find((key) => fields[key] !== undefined && !isHelper(tool, key));
+  if (guard) {
+    throw new Error(
+      `tool \`${name}\`: \`${guard}\` is not an option here. Set \`approval: true\`, and let the kit's \`approver\` decide.`,
+    );
+  }
+  const isPlain = isRoot(Object.getPrototypeOf(tool));
+  const others = Object.keys(isPlain ? tool : {}).filter(
+    (key) => !(typeof fields[key] === "function" && isHelper(tool, key)),
+  );
+  return Object.fromEntries([...others, ...SPEC_KEYS].map((key) => [key, fields[key]]));
+}
+
+/** Whether the tool's own code uses this member, which is then no option that we fail to honour. */
+function isHelper(tool: object, key: string): boolean {
+  const functions = [tool.constructor, ...Object.values(tool)].filter((member) => typeof member === "function");
+  return functions.some((member) =>
+    String(member)
+      .match(/\bthis\.[\w$]+/g)
+      ?.includes(`this.${key}`),
+  );
 }
 
 function asTask({ defer, retries, backoff, ...spec }: Partial<Task<unknown>> | Record<string, unknown>): object {
@@ -68,6 +103,9 @@ function schemas(name: string, tool: Tool<unknown>, side: Side): [json: unknown,
   if (schema && explicit) throw problem(`this is no Standard Schema, so \`${side}JsonSchema\` has no place beside it.`);
   // As JSON, another library's schema would be an object of unknown keywords, which checks nothing.
   const isForeign = (key: string) => typeof (schema as JsonSchema)[key] === "function";
+  const isWrapper = typeof schema === "object" && schema !== null && Symbol.for("vercel.ai.schema") in schema;
+  if (isWrapper)
+    throw problem("this is the AI SDK's wrapper. Give its `jsonSchema`, or the schema that it was made of.");
   if (typeof schema === "function" || (schema && ["parse", "validate"].some(isForeign))) {
     throw problem("this is neither a Standard Schema nor a JSON Schema.");
   }

@@ -8,6 +8,7 @@ import { printable } from "./drive.js";
 import type { JsonSchema } from "./infer.js";
 import { camelKeys } from "./json.js";
 import { loadPlugin } from "./loading.js";
+import { checked } from "./options.js";
 import { waitingModules } from "./origin.js";
 import { SetupError, ToolError, valueFrom } from "./outcome.js";
 import { absolute, mainScript } from "./project.js";
@@ -44,7 +45,8 @@ export interface Manifest {
 const LANGUAGE = "node";
 
 /** @internal */
-export async function save(kit: Toolkit, { modules = [], ...others }: SaveOptions): Promise<string> {
+export async function save(kit: Toolkit, options: SaveOptions): Promise<string> {
+  const { modules = [], ...others } = checked(options, "save");
   const savers = [...waitingModules(), ...[mainScript() ?? []].flat().map((script) => pathToFileURL(script).href)];
   if (Object.keys(others).length > 0 || !Array.isArray(modules)) {
     throw new SetupError("save takes only { modules: [file, ...] }. `namespace` and `version` are options of the kit.");
@@ -99,7 +101,8 @@ export function load(options: LoadOptions): Promise<Toolkit> {
   return current.run(undefined, async () => {
     const saved = await readManifest(options);
     const { name, namespace, version, ...others } = options;
-    const given = Object.entries(others).filter(([, value]) => value !== undefined);
+    // Null must not undo a saved rule, since it is what a caller passes on when it has no choice of its own.
+    const given = Object.entries(camelKeys(others)).filter(([, value]) => value !== undefined && value !== null);
     const kept = Object.entries(camelKeys(saved.settings)).filter(([, value]) => value !== null);
     const kit = new Toolkit(undefined, [], Object.fromEntries([...kept, ...given]));
     try {

@@ -4,7 +4,9 @@
 
 import type { BindOptions, BoundToolkit, CallOptions } from "./calling.js";
 import { current } from "./context.js";
+import { shareEnvironment } from "./environment.js";
 import { snakeKeys } from "./json.js";
+import { checked, checkFunctions } from "./options.js";
 import { SetupError, valueFrom } from "./outcome.js";
 import { launchedApp, mainScript } from "./project.js";
 import type { Eventually } from "./trust.js";
@@ -60,15 +62,16 @@ interface McpJson {
 /** @internal */
 export async function serve(kit: BoundToolkit, given: ServeOptions): Promise<Server | undefined> {
   if (typeof given !== "object") throw new TypeError('serve takes an object: serve({ transport: "http" })');
-  const { signal, caller, ...options } = given;
-  if (caller !== undefined && typeof caller !== "function") throw new SetupError("`caller` must be a function.");
+  const { signal, caller, ...options } = checked(given, "serve", ["signal", "caller"]);
+  checkFunctions({ caller });
   if (options.wait !== false && launchedApp()?.isLoading) {
     throw new SetupError("an app must not call `serve` as it loads, since the command line does the serving.");
   }
   const restore = isOnStdio(kit, options) ? printToStderr() : undefined;
   try {
+    shareEnvironment();
     const identify = caller && (async (request: HttpRequest) => asCaller(await caller(request)));
-    const driver = kit.driver({ ...options, op: "serve", identify: !!caller }, { identify });
+    const driver = kit.driver({ ...options, op: "serve", identify: !!caller }, { identify, isReporting: true });
     const started = valueFrom<{ url: string } | null>(await driver.finish(signal));
     return started ? await running(kit, started.url, signal, () => driver.release()) : undefined;
   } finally {
@@ -78,6 +81,7 @@ export async function serve(kit: BoundToolkit, given: ServeOptions): Promise<Ser
 
 /** @internal */
 export function toMcpJson(kit: BoundToolkit, options: McpJsonOptions): McpJson {
+  shareEnvironment();
   // Under `--app`, the main script is the launcher, which would not serve this kit.
   const script = launchedApp() ? undefined : mainScript();
   return kit.now({ ...options, op: "mcp_json", command: options.command ?? (script && [process.execPath, script]) });
@@ -103,7 +107,9 @@ function asCaller(given: Identity | null | undefined | false): object | null {
   if (!given) return null;
   if (typeof given !== "object" || Symbol.iterator in given)
     throw new TypeError("`caller` must give an object or null");
-  return snakeKeys({ userId: given.userId, sessionId: given.sessionId, principal: given.principal, ...given });
+  return snakeKeys(
+    checked({ userId: given.userId, sessionId: given.sessionId, principal: given.principal, ...given }, "`caller`"),
+  );
 }
 
 async function running(

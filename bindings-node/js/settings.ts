@@ -74,6 +74,8 @@ export interface McpServer {
   command?: string | string[];
   args?: string[];
   env?: Record<string, string | undefined>;
+  /** A file of further variables. */
+  envFile?: string;
   cwd?: string;
   url?: string | URL;
   headers?: Record<string, string>;
@@ -92,12 +94,20 @@ export interface MountOptions {
 /** The core's spelling. It checks every key, so one that is unknown here is still an error there. */
 export function coreSettings(settings: Settings): Record<string, unknown> {
   const { limits, sandboxes, tasks } = settings;
-  const named = sandboxes && Object.entries(sandboxes).map(([name, keys]) => [name, snakeKeys(keys)]);
+  const named = isTable(sandboxes) && Object.entries(sandboxes).map(([name, keys]) => [name, coreTable(keys)]);
   return {
     ...snakeKeys(settings),
-    limits: limits && snakeKeys(limits),
-    sandboxes: named && Object.fromEntries(named),
-    tasks:
-      tasks?.temporal && typeof tasks.temporal === "object" ? { ...tasks, temporal: snakeKeys(tasks.temporal) } : tasks,
+    limits: coreTable(limits),
+    sandboxes: named ? Object.fromEntries(named) : sandboxes,
+    tasks: isTable(tasks) ? { ...tasks, temporal: coreTable(tasks.temporal) } : tasks,
   };
+}
+
+/** Anything else stays as it is, for the core to refuse. */
+function coreTable(value: unknown): unknown {
+  return isTable(value) ? snakeKeys(value) : value;
+}
+
+function isTable(value: unknown): value is object {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -3,6 +3,7 @@
 import type { BoundToolkit } from "./calling.js";
 import { current } from "./context.js";
 import type { InputOf, Schema } from "./infer.js";
+import { fieldsOf } from "./options.js";
 import { noteOrigin } from "./origin.js";
 import { SetupError } from "./outcome.js";
 import type { DeferOptions, TaskHandle } from "./tasks.js";
@@ -56,6 +57,6 @@ export function task<
     if (!kit) throw new SetupError("a task must be added to a kit before it is deferred.");
     return kit.defer(made, input, options);
   };
-  const made = noteOrigin({ ...definition, defer, [HOME]: home }) as Task<unknown>;
+  const made = noteOrigin({ ...definition, ...fieldsOf(definition, "a task"), defer, [HOME]: home }) as Task<unknown>;
   return made as TaskOf<In, Input, Result>;
 }

@@ -4,6 +4,7 @@ import { type Identified, idOf } from "./approvals.js";
 import type { BoundToolkit, CallOptions } from "./calling.js";
 import type { Caller } from "./drive.js";
 import { camelKeys } from "./json.js";
+import { checked } from "./options.js";
 import { type Outcome, readOutcome, valueFrom } from "./outcome.js";
 
 export type TaskStatus = "queued" | "running" | "succeeded" | "failed" | "cancelled";
@@ -83,7 +84,7 @@ export class Tasks {
   /** The newest first, and 100 by default. */
   async list(options: { status?: TaskStatus; limit?: number } = {}): Promise<TaskRecord[]> {
     if (typeof options !== "object") throw new TypeError("list takes an object: list({ status, limit })");
-    return valueFrom<object[]>(await this.#kit.perform({ ...options, op: "tasks" })).map(readRecord);
+    return valueFrom<object[]>(await this.#kit.perform({ ...checked(options, "list"), op: "tasks" })).map(readRecord);
   }
 
   async get(id: Identified): Promise<TaskRecord> {
@@ -103,7 +104,7 @@ export class Tasks {
   /** @internal */
   async result<Value>(id: string, given: ResultOptions = {}): Promise<Value> {
     if (typeof given !== "object") throw new TypeError("result takes an object: result({ timeout })");
-    const { signal, ...options } = given;
+    const { signal, ...options } = checked(given, "result", ["signal"]);
     return valueFrom(await this.#kit.perform({ ...options, op: "task_result", id }, signal));
   }
 }

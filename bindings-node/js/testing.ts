@@ -2,6 +2,7 @@
 
 import { current, type ToolContext } from "./context.js";
 import { Driver } from "./drive.js";
+import { checked, fieldsOf } from "./options.js";
 import { SetupError } from "./outcome.js";
 import { Toolkit, type ToolkitOptions } from "./toolkit.js";
 import type { Resolver } from "./trust.js";
@@ -27,10 +28,13 @@ export interface ToolContextOptions extends Pick<ToolkitOptions, (typeof KIT_KEY
 /** A context to pass to a tool's `execute` in a unit test. It does not keep Node alive. */
 export function createToolContext(options: ToolContextOptions = {}): ToolContext {
   const { allowedPaths, deniedPaths, enableWrite, timeout, signal, userId, sessionId, credentials, ...others } =
-    options;
+    checked(options, "createToolContext", ["signal", "credentials", "tools", "resources", "approver", "onEvent"]);
+  if (typeof (enableWrite ?? true) !== "boolean") throw new SetupError("`enableWrite` must be true or false.");
   const unknown = Object.keys(others).find((key) => !KIT_KEYS.some((known) => known === key));
   if (unknown) throw new SetupError(`createToolContext has no option \`${unknown}\`.`);
-  const secrets = new Map(Object.entries(credentials ?? {}));
+  const secrets = new Map(
+    Object.entries(typeof credentials === "function" ? {} : fieldsOf(credentials ?? {}, "`credentials`")),
+  );
   const kit = new Toolkit({
     toolsets: ["files"],
     roots: allowedPaths,

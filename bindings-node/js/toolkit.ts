@@ -1,12 +1,14 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import { type Belongings, BoundToolkit, type CallOptions } from "./calling.js";
-import { Driver, reporting } from "./drive.js";
+import { Driver } from "./drive.js";
+import { shareEnvironment } from "./environment.js";
 import { type Entry, Functions } from "./functions.js";
 import type { InputOf, Schema } from "./infer.js";
 import { snakeKeys, stringify } from "./json.js";
 import { loadDirectory, loadPlugins } from "./loading.js";
 import { native } from "./native.js";
+import { checked, checkFunction, checkFunctions, described, fieldsOf } from "./options.js";
 import { runningModules } from "./origin.js";
 import { SetupError, settingUp, valueFrom } from "./outcome.js";
 import { prepare } from "./prepare.js";
@@ -17,7 +19,7 @@ import { homeOfTask, type Retries, type TaskOf, task } from "./task.js";
 import type { WorkOptions } from "./tasks.js";
 import { type AnyTool, type Declared, isTool, type Tool, type Tools, type Unwidened } from "./tool.js";
 import type { Approver, Hooks, Locator } from "./trust.js";
-import { extended } from "./view.js";
+import { checkedBelongings, extended } from "./view.js";
 
 /** @internal The method that a launcher calls. Every copy of this package has it under the same key, for ever. */
 export const COMMAND_LINE: unique symbol = Symbol.for("toolhaft.commandLine");
@@ -30,6 +32,9 @@ export interface ToolkitOptions extends Settings, Belongings {
   /** Chooses each caller's folders for the toolset `storage`. */
   locations?: Locator;
 }
+
+/** The options that hold functions or live objects, and so never reach the core. */
+const KEPT_HERE = ["tools", "onEvent", "resources", "credentials", "approver", "locations", "hooks"];
 
 /** A set of tools behind one gate. */
 export class Toolkit extends BoundToolkit {
@@ -44,32 +49,19 @@ export class Toolkit extends BoundToolkit {
   constructor(...given: unknown[]) {
     const name = typeof given[0] === "object" ? undefined : given.shift();
     const listed = isTools(given[0]) || given[1] !== undefined ? (given.shift() as Tools) : [];
-    const {
-      tools = [],
-      onEvent,
-      resources,
-      credentials,
-      approver: decider,
-      locations,
-      hooks: { before = [], after = [], ...others } = {},
-      ...settings
-    } = (given[0] ?? {}) as ToolkitOptions;
+    const options = checked((given[0] ?? {}) as ToolkitOptions, "settings", KEPT_HERE);
+    const { tools = [], onEvent, resources, credentials, approver: decider, locations, hooks, ...settings } = options;
     const approver = decider === "defer" ? undefined : decider;
-    const handlers = [
-      ...[onEvent, credentials, approver, locations].filter((one) => one !== undefined),
-      ...before,
-      ...after,
-    ];
-    if (Object.keys(others).length > 0 || handlers.some((one) => typeof one !== "function")) {
-      throw new SetupError(
-        '`onEvent`, `credentials`, `approver`, `locations`, and each of `hooks.before` and `hooks.after` must be a function. `approver` may also be "defer".',
-      );
-    }
+    if (typeof approver === "string") throw new SetupError('`approver` must be a function, or "defer".');
+    checkFunctions({ approver, locations });
+    const { before, after } = hooksIn(hooks);
+    const belongings = checkedBelongings({ resources, credentials, onEvent });
+    shareEnvironment();
     const kit = settingUp(
       () =>
         new native.Kit(
           stringify({
-            name,
+            ...checked({ name }, "settings"),
             ...coreSettings(settings),
             approver: approver ? undefined : decider,
             locations: locations && true,
@@ -83,8 +75,8 @@ export class Toolkit extends BoundToolkit {
       locations && "locations",
     ];
     for (const kind of kinds) if (kind) kit.addHandler(kind);
-    const functions = new Functions(kit.id(), approver, { before: [...before], after: [...after] }, locations);
-    super(kit, functions, extended(undefined, { resources, credentials, onEvent }));
+    const functions = new Functions(kit.id(), approver, { before, after }, locations);
+    super(kit, functions, extended(undefined, belongings));
     this.name = name as string | undefined;
     this.register(listed).register(tools);
   }
@@ -95,15 +87,17 @@ export class Toolkit extends BoundToolkit {
     options: CallOptions = {},
   ): Promise<Toolkit> {
     const isUrl = typeof server === "string" || server instanceof URL;
-    const { signal, ...entry } = { ...(isUrl ? { url: server } : server), ...options };
+    const given = { ...fieldsOf(isUrl ? { url: server } : server, "the server"), ...fieldsOf(options, "the options") };
+    const { signal, ...entry } = checked(given, "fromMcp", ["signal"]);
     const kit = new Toolkit({ roots: [] });
     valueFrom(await kit.perform({ op: "mount", server: entry }, signal));
     return kit;
   }
 
   /** A saved kit, such as `demo/math-tools:1`, or with no version the latest. It runs the kit's code. */
-  static load(reference: string | (LoadOptions & { name: string }), options: LoadOptions = {}): Promise<Toolkit> {
-    return load({ ...options, ...(typeof reference === "string" ? { name: reference } : reference) });
+  static async load(reference: string | (LoadOptions & { name: string }), options: LoadOptions = {}): Promise<Toolkit> {
+    const named = typeof reference === "string" ? { name: reference } : fieldsOf(reference, "the kit to load");
+    return load(checked({ ...fieldsOf(options, "load: the options"), ...named }, "load", KEPT_HERE));
   }
 
   /** Stores the kit's settings and a reference to each tool's export. Gives `namespace/name:version`. */
@@ -111,7 +105,10 @@ export class Toolkit extends BoundToolkit {
     return save(this, options);
   }
 
-  /** Adds another kit's tools, and those that it gets later. A call passes both gates. Closing this kit closes that one. */
+  /**
+   * Adds another kit's tools, and those that it gets later. A call passes both gates.
+   * Closing this kit closes that one, unless another open kit has mounted it too.
+   */
   mount(other: Toolkit, options: MountOptions = {}): this {
     if (!(other instanceof Toolkit)) {
       throw new SetupError(
@@ -119,7 +116,7 @@ export class Toolkit extends BoundToolkit {
       );
     }
     if (typeof options !== "object") throw new SetupError("`mount` takes an object: mount(other, { prefix }).");
-    settingUp(() => this.native.mount(other.native, stringify(options)));
+    settingUp(() => this.native.mount(other.native, stringify(checked(options, "mount"))));
     this.functions.mounted.push(other);
     return this;
   }
@@ -148,7 +145,9 @@ export class Toolkit extends BoundToolkit {
   }
 
   /** Runs the kit's tasks until `signal` aborts or the kit is closed. It then hands back those that it had not finished. */
-  async work({ signal, ...options }: WorkOptions = {}): Promise<void> {
+  async work(given: WorkOptions = {}): Promise<void> {
+    const { signal, ...options } = checked(given, "work", ["signal"]);
+    shareEnvironment();
     if (!signal?.aborted) valueFrom(await this.perform({ ...snakeKeys(options), op: "work" }, signal));
   }
 
@@ -162,7 +161,7 @@ export class Toolkit extends BoundToolkit {
     if (given.length === 0) return this.save();
     const [first, second] = given;
     if (typeof first === "string") this.add(second, first);
-    else if (Array.isArray(first)) for (const tool of first) this.add(tool);
+    else if (Array.isArray(first) || first instanceof Set) for (const tool of first) this.add(tool);
     else if (
       typeof first !== "object" ||
       first === null ||
@@ -170,7 +169,7 @@ export class Toolkit extends BoundToolkit {
       ("name" in first && !isTool(first.name))
     )
       this.add(first);
-    else for (const [name, tool] of Object.entries(first)) this.add(tool, name);
+    else for (const [name, tool] of Object.entries(fieldsOf(first, "`tools`"))) this.add(tool, name);
     return this;
   }
 
@@ -183,7 +182,8 @@ export class Toolkit extends BoundToolkit {
    * Loads, in name order, each installed package that has `toolhaft.tools` in its package.json. Gives their names.
    * They are looked for from the main script's folder, or else from `from`.
    */
-  async loadPlugins({ from, ...others }: { from?: string | URL } = {}): Promise<string[]> {
+  async loadPlugins(options: { from?: string | URL } = {}): Promise<string[]> {
+    const { from, ...others } = checked(options, "loadPlugins");
     // A misspelt option would otherwise load another folder's code.
     if (Object.keys(others).length > 0) throw new SetupError("loadPlugins takes only { from: folder }.");
     return loadPlugins(this, from === undefined ? undefined : absolute(from), this.#plugins);
@@ -201,9 +201,9 @@ export class Toolkit extends BoundToolkit {
 
   /** @internal Gives the exit code. */
   async [COMMAND_LINE](spelling: string, launcher: string[], words: string[]): Promise<number> {
+    shareEnvironment();
     const call = this.native.commandLine(spelling, launcher, words);
-    reporting.isOn = true;
-    const driver = new Driver(call, this);
+    const driver = new Driver(call, this, { isReporting: true });
     // Closing hands a worker's tasks back. A second signal ends it at once.
     if (words.includes("worker"))
       for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void this.close());
@@ -238,5 +238,19 @@ export class Toolkit extends BoundToolkit {
 /** Whether the constructor was given tools where its options could be. A resource may well be called `execute`. */
 function isTools(value: unknown): boolean {
   const holdsTool = ([key, one]: [string, unknown]) => key !== "resources" && isTool(one);
-  return Array.isArray(value) || Object.entries(value ?? {}).some(holdsTool);
+  if (Array.isArray(value) || value instanceof Set) return true;
+  return (value instanceof Map ? [...value] : Object.entries(value ?? {})).some(holdsTool);
+}
+
+function hooksIn(hooks: Hooks = {}): Required<Hooks> {
+  const { before = [], after = [], ...others } = fieldsOf(hooks, "`hooks`");
+  const [unknown] = Object.keys(others);
+  if (unknown) throw new SetupError(`\`hooks\` takes \`before\` and \`after\`, not \`${unknown}\`.`);
+  for (const [stage, listed] of Object.entries({ before, after })) {
+    if (!Array.isArray(listed)) {
+      throw new SetupError(`\`hooks.${stage}\` must be a list of functions, not ${described(listed)}.`);
+    }
+    for (const hook of listed) checkFunction(`hooks.${stage}`, hook);
+  }
+  return { before: [...before], after: [...after] };
 }

@@ -2,6 +2,7 @@
 
 import type { Belongings, BoundToolkit, Listener } from "./calling.js";
 import type { Caller } from "./drive.js";
+import { checkFunctions, fieldsOf } from "./options.js";
 import type { Resolver } from "./trust.js";
 
 export interface View {
@@ -13,6 +14,11 @@ export interface View {
   brought: Belongings[];
   /** The kit that the call came through, if this one is mounted. */
   outer?: BoundToolkit | undefined;
+}
+
+export function checkedBelongings({ resources, credentials, onEvent }: Belongings): Belongings {
+  checkFunctions({ credentials, onEvent });
+  return { resources: fieldsOf(resources ?? {}, "`resources`"), credentials, onEvent };
 }
 
 export function extended(view: View | undefined, { resources, credentials, onEvent }: Belongings): View {

@@ -4,6 +4,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
 
 use napi::{Error, Result};
@@ -210,6 +211,21 @@ impl Diversion {
     }
 }
 
+/// Takes this thread's `process.env`, and says whether it differs from the process's own variables.
+#[napi(catch_unwind)]
+pub fn set_environment(variables: Vec<(String, String)>) -> bool {
+    let own: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
+    let mut given = BTreeMap::new();
+    for (name, value) in variables {
+        // JavaScript has replaced any bytes that are not UTF-8, so an unchanged value is taken as it really is.
+        let unchanged = own.get(OsStr::new(&name)).filter(|real| real.to_string_lossy() == value);
+        given.insert(OsString::from(name), unchanged.cloned().unwrap_or(value.into()));
+    }
+    let differs = given != own;
+    host::set_environment(differs.then(|| given.into_iter().collect()));
+    differs
+}
+
 #[napi(catch_unwind)]
 pub fn main(launcher: Vec<String>, arguments: Vec<String>) -> u8 {
     toolhaft::cli::run(launcher, native(arguments))
@@ -220,6 +236,6 @@ pub fn prepare(arguments: Vec<String>) -> Option<Vec<String>> {
     toolhaft::cli::prepare("node", native(arguments)).map(|load| vec![load.flag.into(), load.name])
 }
 
-fn native(arguments: Vec<String>) -> Vec<std::ffi::OsString> {
+fn native(arguments: Vec<String>) -> Vec<OsString> {
     arguments.into_iter().map(Into::into).collect()
 }

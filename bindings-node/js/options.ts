@@ -1,0 +1,110 @@
+// Makes plain data of a host's options, and refuses those that could not be honoured.
+//
+// The core checks every key and type, but only of what reaches it. `JSON.stringify` drops a function and empties a
+// promise without a word, and a guard that was written as one would be lost.
+
+import { types } from "node:util";
+import { SetupError } from "./outcome.js";
+
+type Fields = Record<string, unknown>;
+
+/** Also what stops an option that contains itself. */
+const MAX_DEPTH = 120;
+
+/** An object's fields as its author sees them: a class's getters and inherited defaults too. */
+export function fieldsOf<Given extends object>(given: Given, subject: string): Given {
+  if (types.isMap(given) || tagOf(given) === "Headers")
+    return Object.fromEntries(given as Map<string, unknown>) as Given;
+  if (tagOf(given) !== "Object" && tagOf(given) !== "Module" && given !== process.env) {
+    throw new SetupError(`${subject} must be an object of keys and values, not ${described(given)}.`);
+  }
+  const fields: Fields = {};
+  for (const key in given) define(fields, key, given[key]);
+  for (let holder = Object.getPrototypeOf(given); !isRoot(holder); holder = Object.getPrototypeOf(holder)) {
+    for (const [key, { get }] of Object.entries(Object.getOwnPropertyDescriptors(holder))) {
+      if (get) define(fields, key, (given as Fields)[key]);
+    }
+  }
+  return fields as Given;
+}
+
+/**
+ * The options as plain data, at any depth. The keys in `kept` stay on this side, and are left as they are.
+ * `subject` names what takes the options.
+ */
+export function checked<Given extends object>(given: Given, subject: string, kept: readonly string[] = []): Given {
+  const fields = fieldsOf(given, `${subject}: the options`) as Fields;
+  for (const [key, value] of Object.entries(fields)) {
+    if (!kept.includes(key)) fields[key] = asData(value, subject, [key]);
+  }
+  if (kept.includes("signal")) checkSignal(fields.signal, subject);
+  return fields as Given;
+}
+
+export function checkFunctions(optional: Fields): void {
+  for (const [key, value] of Object.entries(optional)) if (value !== undefined) checkFunction(key, value);
+}
+
+export function checkFunction(key: string, value: unknown): void {
+  if (typeof value !== "function") throw new SetupError(`\`${key}\` must be a function, not ${described(value)}.`);
+  if (types.isGeneratorFunction(value)) {
+    throw new SetupError(`\`${key}\` is a generator, so calling it would run none of its code.`);
+  }
+}
+
+/** For options that never reach the core. */
+export function refuseOthers(others: object, subject: string): void {
+  const unknown = Object.entries(others).find(([, value]) => value !== undefined);
+  if (unknown) throw new SetupError(`${subject} has no option \`${unknown[0]}\`.`);
+}
+
+function checkSignal(signal: unknown, subject: string): void {
+  if (signal === undefined || signal === null || typeof (signal as AbortSignal).addEventListener === "function") return;
+  throw new SetupError(`${subject}: \`signal\` must be an AbortSignal, not ${described(signal)}.`);
+}
+
+function asData(value: unknown, subject: string, path: string[]): unknown {
+  const refusal = (problem: string) => new SetupError(`${subject}: \`${path.slice(0, 8).join(".")}\` ${problem}.`);
+  if (value === undefined || value === null || typeof value === "string" || typeof value === "boolean") return value;
+  if (typeof value === "number" && Number.isFinite(value)) return value;
+  if (typeof value !== "object") throw refusal(`cannot be ${described(value)}`);
+  if (path.length > MAX_DEPTH) throw refusal("is nested too deep, or contains itself");
+  const { toJSON } = value as Fields;
+  if (typeof toJSON === "function" && value !== process.env) {
+    // An invalid date gives null, which would mean the default.
+    return asData(toJSON.call(value) ?? Number.NaN, subject, [...path, "toJSON()"]);
+  }
+  if (Array.isArray(value) || types.isSet(value)) {
+    return Array.from(value, (item, index) => asData(item, subject, [...path, String(index)]));
+  }
+  const isMapping = types.isMap(value) || tagOf(value) === "Headers" || value === process.env;
+  if (!isMapping && tagOf(value) !== "Object") throw refusal(`cannot be ${described(value)}`);
+  const entries = Object.entries(fieldsOf(value, subject));
+  if (entries.length === 0 && !isMapping && !isRoot(Object.getPrototypeOf(value))) {
+    throw refusal(`is ${described(value)} that shows no fields`);
+  }
+  return Object.fromEntries(entries.map(([key, item]) => [key, asData(item, subject, [...path, key])]));
+}
+
+/** By assignment, the key `__proto__` would change the object's prototype. */
+function define(fields: Fields, key: string, value: unknown): void {
+  Object.defineProperty(fields, key, { value, enumerable: true, writable: true, configurable: true });
+}
+
+/** Whether it is `Object.prototype` or nothing. Under a test runner, there may be more than one such prototype. */
+export function isRoot(prototype: object | null): boolean {
+  return prototype === null || (Object.getPrototypeOf(prototype) === null && Object.hasOwn(prototype, "isPrototypeOf"));
+}
+
+function tagOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice("[object ".length, -1);
+}
+
+/** It never quotes the value, which may be a secret. */
+export function described(value: unknown): string {
+  if (value === null || value === undefined || (typeof value === "number" && !Number.isFinite(value)))
+    return `${value}`;
+  if (types.isPromise(value)) return "a promise that was not awaited";
+  if (Array.isArray(value)) return "a list";
+  return typeof value === "object" ? `an instance of ${value.constructor?.name ?? tagOf(value)}` : `a ${typeof value}`;
+}

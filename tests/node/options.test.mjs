@@ -1,0 +1,106 @@
+// An option that cannot be honoured is an error, and is never dropped.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { jsonSchema } from "ai";
+import { createToolContext, SetupError, Toolkit, task } from "toolhaft";
+import { newFolder, newKit } from "./support.mjs";
+
+const yes = () => true;
+const execute = () => "ran";
+const adding = (options) => () => new Toolkit().tool({ name: "a", execute, ...options });
+
+class Foreign {
+  name = "a";
+  execute = execute;
+  needsApproval() {
+    return true;
+  }
+}
+
+class Hidden {
+  #mode = "required";
+  mode() {
+    return this.#mode;
+  }
+}
+
+for (const [name, [attempt, named]] of Object.entries({
+  "ask as a function": [() => new Toolkit({ ask: yes }), "ask"],
+  "a function in a list": [() => new Toolkit({ ask: [yes] }), "ask.0"],
+  "a RegExp": [() => new Toolkit({ commands: { deny: [/^rm/] } }), "commands.deny.0"],
+  "a symbol": [() => new Toolkit({ allowlist: Symbol("read") }), "allowlist"],
+  "a misspelt key that holds a function": [() => new Toolkit({ aprover: yes }), "aprover"],
+  "settings that were not awaited": [() => new Toolkit("a", Promise.resolve({ readOnly: true })), "promise"],
+  "limits as a number": [() => new Toolkit({ limits: 5 }), "limits"],
+  "an instance that shows nothing": [() => new Toolkit({ sandbox: new Hidden() }), "sandbox"],
+  "two spellings": [() => new Toolkit({ readOnly: true, read_only: false }), "twice"],
+  "a truthy string": [() => new Toolkit({ readOnly: "false" }), "read_only"],
+  "hooks as a function": [() => new Toolkit({ hooks: yes }), "hooks"],
+  "a hook with no list": [() => new Toolkit({ hooks: { before: yes } }), "hooks.before"],
+  "a generator as a hook": [() => new Toolkit({ hooks: { before: [function* () {}] } }), "generator"],
+  "tools that were not awaited": [() => new Toolkit({ tools: Promise.resolve({}) }), "promise"],
+  "approval as a function": [adding({ approval: yes }), "approval"],
+  "needsApproval as a function": [adding({ needsApproval: yes }), "needsApproval"],
+  "needsApproval on a class": [() => new Toolkit([Foreign]), "needsApproval"],
+  "a misspelt approval": [adding({ aproval: yes }), "aproval"],
+  "permission as a function": [adding({ permission: yes }), "permission"],
+  "the AI SDK's schema wrapper": [adding({ outputSchema: jsonSchema({ type: "number" }) }), "outputSchema"],
+  "a generator as execute": [adding({ execute: async function* () {} }), "generator"],
+  "retries as a function": [() => new Toolkit([task({ name: "a", execute, retries: yes })]), "retries"],
+  "a principal as a function": [() => new Toolkit().bind({ principal: yes }), "principal"],
+  "a caller that was not awaited": [() => new Toolkit().bind(Promise.resolve({ principal: [] })), "promise"],
+  "credentials as an object": [() => new Toolkit().bind({ credentials: {} }), "credentials"],
+  "a mount's permission": [() => new Toolkit().mount(new Toolkit(), { permission: yes }), "permission"],
+  "a server's permission": [() => Toolkit.fromMcp({ command: "true", permission: yes }), "permission"],
+  "a call's timeout": [() => new Toolkit().call("a", {}, { timeout: 1 }), "timeout"],
+  "a bare signal": [() => new Toolkit().call("a", {}, AbortSignal.abort()), "AbortSignal"],
+  "a controller as a signal": [() => new Toolkit().handle({}, { signal: new AbortController() }), "signal"],
+  "a mark that was not made": [() => new Toolkit().undo({ to: yes }), "to"],
+  "a port as a function": [() => new Toolkit().serve({ port: yes }), "port"],
+  "a wait that is no number": [() => new Toolkit().resume("id", { wait: Number.NaN }), "wait"],
+  "a loaded kit's rule": [() => Toolkit.load("a", { ask: yes }), "ask"],
+  "enableWrite as a string": [() => createToolContext({ enableWrite: "false" }), "enableWrite"],
+})) {
+  test(`${name} is refused by name`, async () => {
+    await assert.rejects(
+      async () => attempt(),
+      (error) => error instanceof SetupError && error.message.includes(named),
+    );
+  });
+}
+
+test("sets, maps, getters and inherited defaults are honoured", async () => {
+  class Caller {
+    get principal() {
+      return new Set(["b"]);
+    }
+  }
+  const tools = new Map(["a", "b"].map((name) => [name, { permission: name, execute }]));
+  const kit = new Toolkit("shop", tools, Object.create({ ask: new Set(["b"]), approver: yes }));
+  assert.deepEqual([await kit.bind(new Caller()).check("a"), await kit.bind(new Caller()).check("b")], ["deny", "ask"]);
+});
+
+test("a method that a tool's own code uses is no option", async () => {
+  const greet = {
+    ask: () => "how are you?",
+    execute() {
+      return this.ask();
+    },
+  };
+  assert.equal(await new Toolkit({ greet }).run("greet"), "how are you?");
+});
+
+test("a principal that the server's caller gives as a function refuses the request", async (t) => {
+  t.mock.method(console, "error", () => {});
+  const server = await newKit(t).serve({ port: 0, wait: false, caller: () => ({ principal: yes }) });
+  await assert.rejects(Toolkit.fromMcp(server.url), /401/);
+});
+
+test("null does not undo a saved rule", async (t) => {
+  const store = `file:${newFolder()}/store.db`;
+  const reference = await newKit(t, { name: "rules", store, readOnly: true }).save();
+  const loaded = await Toolkit.load(reference, { store, readOnly: null });
+  t.after(() => loaded.close());
+  assert.equal(await loaded.check("write", { path: "a", content: "" }), "deny");
+});
