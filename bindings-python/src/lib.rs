@@ -37,7 +37,7 @@ struct Kit(Toolkit);
 impl Kit {
     #[new]
     fn new(settings: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let settings = to_json(settings).map_err(|problem| refused(format!("settings: {problem}")))?;
+        let settings = to_json_by("setting", settings).map_err(|problem| refused(format!("settings: {problem}")))?;
         Settings::from_json(settings).and_then(host::unconnected).map(Self).map_err(refused)
     }
 
@@ -113,10 +113,15 @@ fn prepare(arguments: Vec<OsString>) -> Option<(&'static str, String)> {
     toolhaft::cli::prepare("python", arguments).map(|load| (load.flag, load.name))
 }
 
+#[pyfunction]
+fn stop_changes(py: Python<'_>) {
+    py.detach(host::stop_changes);
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Bell, Call, Invocation, Kit, SetupError, main, prepare};
+    use super::{Bell, Call, Invocation, Kit, SetupError, main, prepare, stop_changes};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

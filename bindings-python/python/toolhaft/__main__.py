@@ -45,7 +45,7 @@ def _run_loaded(flag: str, name: str, arguments: list[str]) -> int:
     if "worker" in arguments:
         _close_on_signal(kit)
     with kit:
-        outcome = Driver(kit._native.command_line(spelling, launcher, arguments), kit).finish()
+        outcome = Driver(kit._native.command_line(spelling, launcher, arguments), kit).shared().finish()
         # For what the app writes as it ends.
         os.dup2(2, 1)
     return int(outcome.value)

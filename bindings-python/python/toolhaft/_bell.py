@@ -9,6 +9,8 @@ import weakref
 
 from . import _native
 
+_RETRY_SECONDS = 0.01
+
 
 class _LoopBell:
     def __init__(self) -> None:
@@ -31,7 +33,12 @@ async def stirred(call: _native.Call) -> None:
     loop = asyncio.get_running_loop()
     bell = _bells.get(loop)
     if bell is None:
-        bell = _bells[loop] = _LoopBell()
+        try:
+            bell = _bells[loop] = _LoopBell()
+        except OSError:
+            # The call has begun, so it must be seen to its end even while no descriptor can be had.
+            await asyncio.sleep(_RETRY_SECONDS)
+            return
         # In an empty context: the reader lasts as long as the loop, and would keep the running call's kit alive.
         contextvars.Context().run(loop.add_reader, bell.native.fileno(), bell.answer)
     token = next(bell.tokens) % 2**32

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextvars import copy_context
 from typing import Any, Literal, cast
 
 from . import _native
+from ._checks import check_functions, check_resources, permissions_in
 from ._context import ToolContext, current
 from ._direct import begin
 from ._drive import Driver
 from ._frameworks import Adapters
 from ._functions import Functions, Resolver
-from ._outcome import Event, Outcome, ToolError, value_of
+from ._listening import Listener as Listener
+from ._outcome import Outcome, ToolError, value_of
 from ._serving import Serving
 from ._turn import Format, Turn, as_data, read_turn
 from ._waiting import Waiting
 
 Arguments = Mapping[str, Any] | str | None
 Verdict = Literal["allow", "ask", "deny"]
-Listener = Callable[[Event], object]
 
 
 Belongings = tuple[Mapping[str, Any] | None, Resolver | None, Listener | None]
@@ -51,7 +52,9 @@ class BoundToolkit(Adapters, Serving, Waiting):
         on_event: Listener | None = None,
     ) -> BoundToolkit:
         """A cheap view for one caller. It can only narrow: an id stays, and a principal only loses permissions."""
-        held = principal if principal is None or isinstance(principal, str) else list(principal)
+        check_functions(credentials=credentials, on_event=on_event)
+        check_resources(resources)
+        held = permissions_in(principal)
         view = self._with(((resources, credentials, on_event),))
         view._callers = (*self._callers, {"user_id": user_id, "session_id": session_id, "principal": held})
         try:
@@ -129,15 +132,15 @@ class BoundToolkit(Adapters, Serving, Waiting):
         view._resources, view._resolver, view._listeners = self._resources, self._resolver, self._listeners
         for resources, resolver, listener in brought:
             view._resources = {**view._resources, **(resources or {})}
-            view._resolver = resolver or view._resolver
-            view._listeners += (listener,) if listener and listener not in view._listeners else ()
+            view._resolver = view._resolver if resolver is None else resolver
+            view._listeners += (listener,) if listener is not None and listener not in view._listeners else ()
         return view
 
     def _through(self, outer: BoundToolkit) -> BoundToolkit:
         """This mounted kit in a call to `outer`. What `bind` brought wins, then its own, and then the outer kit's."""
         view = self._with(outer._brought)
         view._resources = {**outer._resources, **view._resources}
-        view._resolver = view._resolver or outer._resolver
+        view._resolver = outer._resolver if view._resolver is None else view._resolver
         view._listeners, view._outer = outer._listeners, outer
         return view
 

@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     from ._calling import BoundToolkit
     from ._permissions import PermissionManager
 
+# An instance may set these for itself. To overlook one of the last three would drop a guard.
+_OWN_OPTIONS = ("name", "description", "permission", "approval", "destructive")
+# How other libraries spell `approval`.
+_FOREIGN_GUARDS = ("needs_approval", "requires_approval", "require_approval", "requires_confirmation")
+
 
 class BaseTool(ABC):
     """Give it `name`, `description` and `call`. Other options, such as `permission`, are class attributes."""
@@ -97,15 +102,23 @@ class FileSystemTool(BaseTool):
 
 def options_of(tool: BaseTool) -> dict[str, Any]:
     """What a base class demands binds its subclasses, whose `call` may lead to its own."""
+    if foreign := next((key for key in _FOREIGN_GUARDS if getattr(tool, key, None)), None):
+        raise SetupError(f"`{type(tool).__name__}.{foreign}` would not be honoured. Set `approval` instead.")
     options: dict[str, Any] = {}
     for base in reversed(type(tool).__mro__):
         options |= marks_of(vars(base).get("call")) | marks_of(base)
     for key in ToolOptions.__annotations__:
         # An instance's own `timeout` may be about something else.
-        is_option = key in ("name", "description", "permission", "approval") or hasattr(type(tool), key)
+        is_option = key in _OWN_OPTIONS or hasattr(type(tool), key)
         if is_option and (value := getattr(tool, key, None)) is not None:
             options.setdefault(key, value)
-    return options | marks_of(tool)
+    kept: dict[str, Any] = vars(tool).get("__toolhaft_kept__", {})
+    return options | marks_of(tool) | kept
+
+
+def keep_options(tool: BaseTool, options: dict[str, Any]) -> None:
+    """A tool that is taken out of a kit brings the options that it had there to the next one."""
+    vars(tool)["__toolhaft_kept__"] = options
 
 
 def join(tool: BaseTool, kit: BoundToolkit, spec: dict[str, Any]) -> None:

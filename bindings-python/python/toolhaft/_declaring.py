@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from ._checks import check_flag
 from ._classes import BaseTool, options_of
 from ._functions import Function, waitless_code
 from ._native import SetupError
@@ -43,11 +44,13 @@ def declare(tool: BaseTool | Callable[..., Any], given: dict[str, Any]) -> Funct
         about = ""
     details = (source.__doc__ and inspect.getdoc(source) if owner else inspect.getdoc(source)) or ""
     signature = Signature(function, name, about, details, context_first=is_class_style)
+    if not isinstance(options.get("output_schema"), Mapping | bool | None):
+        signature.give(options.pop("output_schema"))
     spec = {"input_schema": signature.input_schema, "output_schema": signature.output_schema, **options, "name": name}
     spec["checks_patterns"] = signature.checks_patterns
     if spec.get("description") is None:
         spec["description"] = signature.description
-    entry = Function(name, function, signature.call, bool(spec.pop("inline", False)))
+    entry = Function(name, function, signature.call, check_flag("inline", spec.pop("inline", None)))
     entry.spec, entry.signature, entry.waitless_code = spec, signature, waitless_code(function)
     is_hinted = "output_schema" not in options
     entry.present = presenter(signature.output_schema if is_hinted else None, signature.serialise, is_class_style)

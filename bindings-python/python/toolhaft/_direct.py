@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from ._context import ToolContext, current
 from ._drive import Driver
+from ._generators import GENERATORS, collect
 from ._outcome import Outcome, read_outcome
 
 if TYPE_CHECKING:
@@ -40,8 +41,10 @@ def begin(kit: BoundToolkit, function: Function, arguments: Arguments) -> Outcom
                 result.send(None)
             except StopIteration as returned:
                 result = returned.value
-        elif type(result) not in _DATA and isawaitable(result):
-            pending = result
+            if type(result) in GENERATORS:
+                result = collect(result, context)
+        if type(result) not in _DATA:
+            pending = result if isawaitable(result) else None
         if pending is None:
             context._returned = True
             answer = function.present and function.present(result)
@@ -51,6 +54,8 @@ def begin(kit: BoundToolkit, function: Function, arguments: Arguments) -> Outcom
         if pending is not None:
             driver = Driver(invocation.hand_over(), kit)
             return (driver.on_this_loop() if function.is_async else driver).awaiting(function, context, pending)
+        if isinstance(result, Outcome):
+            return Driver(invocation.hand_over(), kit).returned(function, context, result)
         # Still as the caller, since making JSON of a result can run the host's code.
         ended = invocation.answer(answer) if answer else invocation.succeed(result)
     finally:

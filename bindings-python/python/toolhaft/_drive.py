@@ -5,35 +5,58 @@ asyncio is imported only where it is used, since a server of plain functions sta
 
 from __future__ import annotations
 
+import atexit
 import contextvars
 import functools
 import inspect
-import logging
 import sys
-import traceback
+import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
+from . import _native
 from ._context import ToolContext, current
+from ._failures import answer_for, cancelled, is_exit, not_started
+from ._generators import GENERATORS, collect
+from ._listening import Backlog, tell
 from ._outcome import Event, Outcome, Suspended, ToolError, is_suspension, read_outcome
-from ._threads import LastingLoop, in_thread
+from ._reporting import logger, report
+from ._results import passed_on
+from ._threads import LastingLoop, in_thread, keep
 
 if TYPE_CHECKING:
     import asyncio
 
-    from . import _native
     from ._calling import BoundToolkit
     from ._functions import Function
 
-logger = logging.getLogger("toolhaft")
-logger.addHandler(logging.NullHandler())
+# How long a call that has ended waits for an async listener. The program may end right after, and its loop with it.
+_LISTENER_GRACE_SECONDS = 0.1
 
-# A loop keeps only weak references to its tasks.
-_tasks: set[asyncio.Future[Any]] = set()
+# More than the core holds for one call. A job that keeps writing must not keep its caller.
+_MAX_EVENTS_LEFT = 11_000
+
+# After an uncaught KeyboardInterrupt, Python ends by a signal, and C's exit handlers never run.
+atexit.register(_native.stop_changes)
 
 
 class Driver:
-    __slots__ = ("_call", "_cause", "_kit", "_lasting", "_listeners", "_loop", "_stoppers", "causes", "identifier")
+    __slots__ = (
+        "_audience",
+        "_backlogs",
+        "_call",
+        "_cause",
+        "_exit",
+        "_is_shared",
+        "_kit",
+        "_lasting",
+        "_listeners",
+        "_loop",
+        "_stoppers",
+        "causes",
+        "identifier",
+        "is_server",
+    )
 
     def __init__(self, call: _native.Call, kit: BoundToolkit) -> None:
         self._call = call
@@ -44,10 +67,23 @@ class Driver:
         """The caller's loop. Without one, coroutines run on the kit's."""
         self._stoppers: dict[int, Callable[[], object]] = {}
         self._cause: BaseException | None = None
+        self._exit: BaseException | None = None
+        """Such as a `SystemExit` that a function raised on another thread or task. The caller gets it."""
+        self._is_shared = False
+        """Whether the calls are other people's, as in a server or a worker."""
+        self._audience = (kit._functions.id, repr(kit._callers)) if kit._listeners else None
+        """One caller's slow listener must not keep another's events waiting."""
+        self._backlogs: list[Backlog] = []
+        self.is_server = False
         self.causes: dict[str, BaseException] | None = None
         """Set it to get what was raised in each of several calls, by call id."""
         self.identifier: Function | None = None
         """A server's, to say who sent an HTTP request."""
+
+    def shared(self) -> Driver:
+        """For a server or a worker, where one function's trouble must not stall or end the calls beside it."""
+        self._is_shared = True
+        return self
 
     def finish(self, wind_down: bool = False) -> Outcome:
         """With `wind_down`, an interrupt reaches the caller only once the call has been cancelled and has ended."""
@@ -64,6 +100,9 @@ class Driver:
             raise
         if self._goes_on(request):
             self._follow_in_thread()
+        for backlog in self._backlogs:
+            backlog.ended.wait(_LISTENER_GRACE_SECONDS)
+        self._pass_on_exit()
         return read_outcome(request["outcome"], self._cause)
 
     def on_this_loop(self) -> Driver:
@@ -82,13 +121,16 @@ class Driver:
             except asyncio.CancelledError:
                 # When the cancellation reaches the caller, the call's processes are gone.
                 self._call.cancel()
-                await self._until("done")
+                _warn_if_landed((await self._until("done"))["outcome"])
                 raise
         except BaseException:
             self._abandon()
             raise
         if self._goes_on(request):
-            _keep(asyncio.ensure_future(self._until("end"))).add_done_callback(self._hand_over)
+            keep(asyncio.ensure_future(self._until("end"))).add_done_callback(self._hand_over)
+        if self._backlogs:
+            await self._let_listeners_finish()
+        self._pass_on_exit()
         outcome = read_outcome(request["outcome"], self._cause)
         if outcome.status == "pending" and not outcome.pending:
             # `gather(return_exceptions=True)` would hand the suspension to the tool as a value, and let it go on.
@@ -96,6 +138,19 @@ class Driver:
             if tool and tool is not asyncio.current_task():
                 tool.get_loop().call_soon_threadsafe(tool.cancel)
         return outcome
+
+    async def _let_listeners_finish(self) -> None:
+        import asyncio
+
+        deadline = time.monotonic() + _LISTENER_GRACE_SECONDS
+        while time.monotonic() < deadline and not all(backlog.ended.is_set() for backlog in self._backlogs):
+            await asyncio.sleep(0.001)
+
+    def _pass_on_exit(self) -> None:
+        """What is raised after this, in a background plan, has no caller left to go to."""
+        self._is_shared = True
+        if self._exit is not None:
+            raise self._exit
 
     def _goes_on(self, done: dict[str, Any]) -> bool:
         """Whether a background job has more to say. Listening alone must not keep the kit, and so the job, alive."""
@@ -129,7 +184,21 @@ class Driver:
                 self._handle(request)
 
         self._loop = None
-        in_thread(functools.partial(contextvars.copy_context().run, follow))
+        self._is_shared = True
+        # What a slow listener has left is queued now, so that the next call's events come after it.
+        for _ in range(_MAX_EVENTS_LEFT):
+            if (request := self._call.poll()) is None:
+                break
+            if request["op"] == "end":
+                return
+            self._handle(request)
+        try:
+            in_thread(functools.partial(contextvars.copy_context().run, follow))
+        except RuntimeError:
+            self._abandon()
+            logger.exception("what goes on in the background is not followed")
+            if self.is_server:
+                raise
 
     def _abandon(self) -> None:
         self._call.abandon()
@@ -148,12 +217,12 @@ class Driver:
             self._start(kit._functions.find(request, kit._resolver), ToolContext(kit, request))
 
     def _tell(self, event: Event) -> None:
+        # A loop's listeners stay on it, since what they use there is not safe on another thread.
+        may_block = self._loop is not None or not self._is_shared
         for listener in self._listeners:
-            try:
-                if inspect.isawaitable(pending := listener(event)):
-                    self._spawn(functools.partial(_await, pending), self._lasting)
-            except Exception:
-                logger.exception("on_event failed")
+            backlog = tell(listener, event, self._audience, self._loop, self._lasting, may_block)
+            if backlog and not self._is_shared:
+                self._backlogs = [*(earlier for earlier in self._backlogs if not earlier.ended.is_set()), backlog]
 
     def _start(self, function: Function, context: ToolContext) -> None:
         may_block = self._loop is None and context._request["direct"]
@@ -161,8 +230,11 @@ class Driver:
             self._refuse_to_block_a_loop(function)
         if function.is_async or function.inline or may_block:
             self._run(function, context, Exception)
-        else:
+            return
+        try:
             in_thread(functools.partial(contextvars.copy_context().run, self._run, function, context, BaseException))
+        except RuntimeError as error:
+            self._fail(function, context, not_started(function.name, error))
 
     def _refuse_to_block_a_loop(self, function: Function, pending: object = None) -> None:
         if self._loop is None and _is_in_loop():
@@ -193,9 +265,22 @@ class Driver:
         try:
             # A decorator can hide that a function is async until now.
             self._refuse_to_block_a_loop(function, pending)
+        except RuntimeError as error:
+            self._fail(function, context, error)
+            return self
+        try:
             settle = functools.partial(self._settle, function, context, pending)
             self._spawn(settle, context._kit._functions.loop, context._request["id"])
-        except Exception as error:
+        except (RuntimeError, OSError) as error:
+            getattr(pending, "close", _nothing)()
+            self._fail(function, context, not_started(function.name, error))
+        return self
+
+    def returned(self, function: Function, context: ToolContext, outcome: Outcome) -> Driver:
+        """Goes on with a function that has returned the outcome of a nested call."""
+        try:
+            self._succeed(function, context, outcome)
+        except (Suspended, Exception) as error:
             self._fail(function, context, error)
         return self
 
@@ -204,7 +289,7 @@ class Driver:
         if function.is_async:
             import asyncio
 
-            error = _cancelled(function) if isinstance(error, asyncio.CancelledError) else error
+            error = cancelled(function.name) if isinstance(error, asyncio.CancelledError) else error
         if not isinstance(error, (Suspended, Exception)):
             self._abandon()
             raise error
@@ -216,20 +301,24 @@ class Driver:
 
         context._task = asyncio.current_task()
         try:
-            self._succeed(function, context, await pending)
+            result = await pending
+            if type(result) in GENERATORS:
+                result = collect(result, context)
+                result = await result if inspect.isawaitable(result) else result
+            self._succeed(function, context, result)
         except asyncio.CancelledError:
             # A loop that ends cancels all its tasks at once. The core must hear of the worker first, or it would
             # take this for the task's own failure, and not hand it back.
             context._returned = True
-            asyncio.get_running_loop().call_soon(self._fail, function, context, _cancelled(function))
+            asyncio.get_running_loop().call_soon(self._fail, function, context, cancelled(function.name))
             raise
         except BaseException as error:
             self._fail(function, context, error)
-            # These would end the kit's own loop, which nobody is watching.
-            if self._loop and not isinstance(error, Exception) and not is_suspension(error):
+            # Ctrl-C can strike in whichever task is running, and is meant for the whole loop.
+            if self._loop and isinstance(error, KeyboardInterrupt) and error is not self._exit:
                 raise
 
-    def _spawn(self, work: Callable[[], Awaitable[Any]], lasting: LastingLoop, number: int | None = None) -> None:
+    def _spawn(self, work: Callable[[], Awaitable[Any]], lasting: LastingLoop, number: int) -> None:
         """Starts a task from any thread, in the present context. Cancelling the request `number` cancels it."""
         import asyncio
 
@@ -237,8 +326,8 @@ class Driver:
         started: list[asyncio.Future[Any]] = []
 
         def start() -> None:
-            started.append(_keep(asyncio.ensure_future(work())))
-            started[0].add_done_callback(lambda _: self._stoppers.pop(number or 0, None))
+            started.append(keep(asyncio.ensure_future(work())))
+            started[0].add_done_callback(lambda _: self._stoppers.pop(number, None))
 
         def stop() -> None:
             # A step later, so that the task has begun and its coroutine is not left unawaited.
@@ -246,16 +335,26 @@ class Driver:
                 loop.call_soon_threadsafe(lambda: loop.call_soon(started[0].cancel))
 
         # Before it can end, or a worker would keep this for ever.
-        if number is not None:
-            self._stoppers[number] = stop
+        self._stoppers[number] = stop
         loop.call_soon_threadsafe(start)
 
     def _succeed(self, function: Function, context: ToolContext, result: object) -> None:
         context._returned = True
-        if function.present is None:
+        if isinstance(result, Outcome) and context._request["op"] == "invoke":
+            self._note_cause(context, result.error.cause if result.error else None)
+            self._call.answer(context._request["id"], passed_on(result))
+        elif function.present is None:
             self._call.succeed(context._request["id"], result)
         else:
             self._call.answer(context._request["id"], function.present(result))
+
+    def _note_cause(self, context: ToolContext, error: BaseException | None) -> None:
+        if error is None:
+            return
+        if self.causes is not None:
+            self.causes[context.call_id] = error
+        elif context._request["direct"]:
+            self._cause = error
 
     def _fail(self, function: Function, context: ToolContext, error: BaseException) -> None:
         context._returned = True
@@ -263,59 +362,24 @@ class Driver:
             # The core knows what the call waits for, and ignores this answer.
             self._call.succeed(context._request["id"], None)
             return
-        if self.causes is not None:
-            self.causes[context.call_id] = error
-        elif context._request["direct"]:
-            self._cause = error
-        if isinstance(error, ToolError):
-            # Only the core can put a call aside.
-            code = "failed" if error.code == "pending" else error.code
-            answer = {"error": {"code": code, "message": _printable(error.message)}}
-        else:
-            self._log(function, context, error)
-            answer = {"exception": {"name": type(error).__name__, "message": _printable(error)}}
-        self._call.answer(context._request["id"], answer)
-
-    def _log(self, function: Function, context: ToolContext, error: BaseException) -> None:
-        """An exception may quote a credential, and a resolver's or a `caller`'s may quote one that is not known."""
-        if context._request["op"] in ("credential", "caller"):
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            logger.error("`%s` failed with %s\n%s", function.name, type(error).__name__, frames)
-            return
-        text = _printable("".join(traceback.format_exception(error)))
-        masked = context._kit._now("redact", context, text=text)
-        if masked == text:
-            logger.error("`%s` failed", function.name, exc_info=error)
-        else:
-            logger.error("`%s` failed\n%s", function.name, masked)
+        self._note_cause(context, error)
+        if is_exit(error) and not self._is_shared:
+            self._exit = self._exit or error
+            self._call.cancel()
+        elif not isinstance(error, ToolError):
+            report(function.name, context, error, self.is_server)
+        self._call.answer(context._request["id"], answer_for(error))
 
 
-def _cancelled(function: Function) -> ToolError:
-    return ToolError(f"`{function.name}` was cancelled.", "cancelled")
-
-
-def _printable(value: object) -> str:
-    try:
-        return str(value).encode(errors="backslashreplace").decode()
-    except Exception:
-        return "(its message cannot be shown)"
+def _warn_if_landed(outcome: dict[str, Any]) -> None:
+    """The caller of a cancelled call gets no outcome, and would believe that nothing had changed."""
+    value = outcome["value"]
+    if outcome["status"] == "ok" and isinstance(value, dict) and value.get("change_id"):
+        logger.warning("a call was cancelled after it had changed files: its change is %s", value["change_id"])
 
 
 def _is_in_loop() -> bool:
     return "asyncio" in sys.modules and sys.modules["asyncio"]._get_running_loop() is not None
-
-
-def _keep(task: asyncio.Future[Any]) -> asyncio.Future[Any]:
-    _tasks.add(task)
-    task.add_done_callback(_tasks.discard)
-    return task
-
-
-async def _await(pending: Awaitable[Any]) -> None:
-    try:
-        await pending
-    except Exception:
-        logger.exception("on_event failed")
 
 
 def _nothing() -> None:

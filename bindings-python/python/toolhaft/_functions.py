@@ -37,7 +37,8 @@ class Function:
         self.name = name
         self.run = run
         """Calls `function` with what the context's request holds."""
-        self.is_async = inspect.iscoroutinefunction(underlying(function))
+        source = underlying(function)
+        self.is_async = inspect.iscoroutinefunction(source) or inspect.isasyncgenfunction(source)
         self.inline = inline
         self.waitless_code: CodeType | None = None
         """Set if it is async but has no `await`, and so needs no task."""
@@ -89,7 +90,9 @@ class Functions:
         return self.id == kit or any(inner._functions.holds(kit) for inner in self.mounted)
 
     def close(self) -> list[Future[None]]:
-        """With those of the mounted kits. Returns what is left to wait for."""
+        """With those of the mounted kits that the core has closed. Returns what is left to wait for."""
+        if not self.native.start({"op": "is_closed"}).next()["outcome"]["value"]:
+            return []
         self.loop.stop()
         closers, self.closers = self.closers, []
         return [close() for close in closers] + [left for inner in self.mounted for left in inner._functions.close()]
@@ -98,7 +101,7 @@ class Functions:
         if request["op"] == "invoke":
             return self.tools[request["tool"]]
         if request["op"] == "credential":
-            resolve = resolver or (lambda *_: None)
+            resolve = (lambda *_: None) if resolver is None else resolver
             return Function("credentials", resolve, lambda context: resolve(context, request["name"]))
         return self.handlers[request.get("stage", request["op"]), request.get("index", 0)]
 

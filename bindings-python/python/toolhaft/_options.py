@@ -27,8 +27,8 @@ class ToolOptions(TypedDict, total=False):
     description: str
     input_schema: dict[str, Any]
     """In place of the one from the hints, for a function that takes `**arguments`."""
-    output_schema: dict[str, Any] | None
-    """In place of the one from the return hint. None turns the check off."""
+    output_schema: Any
+    """A JSON Schema, or a type such as a pydantic model, in place of the return hint. None turns the check off."""
     timeout: float
     read_only: bool
     destructive: bool
@@ -101,6 +101,9 @@ def options_for(marks: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     options = marks | given
     if marks.get("approval") and not options["approval"]:
         raise SetupError("`approval=False` contradicts the tool's own demand for approval. Remove one of them.")
+    if marks.get("permission") is not None and options["permission"] is None:
+        # None is what a caller passes on when it has no choice of its own.
+        options["permission"] = marks["permission"]
     return options
 
 

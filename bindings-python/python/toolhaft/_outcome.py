@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,9 +11,14 @@ class ToolError(Exception):
     """A failure whose message the model reads. Raise it in a tool; `Toolkit.run` raises it for any failure."""
 
     def __init__(self, message: str, code: str = "failed") -> None:
+        """`code` may be one of your own. A subclass may also give it as a class attribute."""
         super().__init__(message)
-        self.message = message
-        self.code = code
+        # A subclass's property cannot be set, and then has the last word.
+        with contextlib.suppress(AttributeError):
+            self.message = message
+        if code != "failed" or not hasattr(self, "code"):
+            with contextlib.suppress(AttributeError):
+                self.code = code
         self.outcome: Outcome | None = None
         """The whole outcome, where `Toolkit.run` raised this."""
 

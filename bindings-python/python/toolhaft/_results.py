@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._blocks import Block
+from ._foreign import with_blocks
 from ._outcome import Outcome, ToolError, value_of
 from ._values import plain
 
@@ -22,8 +23,7 @@ def presenter(
     def present(result: Any) -> dict[str, Any]:
         if errors_as_text and isinstance(result, str) and result.startswith("Error: "):
             raise ToolError(result.removeprefix("Error: "))
-        if isinstance(result, Outcome):
-            return {"output": {"value": value_of(result), "text": result.text, "content": result.content}}
+        result = with_blocks(result)
         if isinstance(result, Block):
             return {"output": {"value": None, "content": [result.to_dict()]}}
         if isinstance(result, list | tuple) and any(isinstance(item, Block) for item in result):
@@ -31,6 +31,13 @@ def presenter(
         return {"value": serialise(result) if serialise else result}
 
     return present
+
+
+def passed_on(outcome: Outcome) -> dict[str, Any]:
+    """The answer of a tool that returned a nested call's outcome."""
+    if outcome.status == "error" and outcome.error:
+        return {"failed_outcome": outcome.to_dict()}
+    return {"output": {"value": value_of(outcome), "text": outcome.text, "content": outcome.content}}
 
 
 def _mixed(items: list[Any] | tuple[Any, ...]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast, overload
 
+from ._checks import check_flag, check_functions
 from ._context import ToolContext
 from ._functions import Function, then
 from ._native import SetupError
@@ -171,13 +172,13 @@ def _started(
     port: int | None = None,
     caller: Identifier | None = None,
 ) -> Iterator[Driver]:
-    if caller is not None and not callable(caller):
-        raise SetupError(f"`caller` must be a function, not {type(caller).__name__}.")
+    check_functions(caller=caller)
     endpoint = {"transport": transport, "host": host, "port": port}
     # The settings have a say in the transport too, and a client's entry shows which one it is.
     [entry] = kit._now("mcp_json", None, command=[sys.executable], **endpoint)["mcpServers"].values()
-    driver = kit._start("serve", None, wait=bool(wait), identify=caller is not None, **endpoint)
-    driver.identifier = _as_identifier(caller, kit) if caller else None
+    driver = kit._start("serve", None, wait=check_flag("wait", wait), identify=caller is not None, **endpoint)
+    driver.shared().is_server = True
+    driver.identifier = None if caller is None else _as_identifier(caller, kit)
     # What a tool prints must not wait in Python's buffer until descriptor 1 is the client's again.
     with contextlib.nullcontext() if "url" in entry else contextlib.redirect_stdout(sys.stderr):
         yield driver

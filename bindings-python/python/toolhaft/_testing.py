@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextvars import Token
 from typing import TYPE_CHECKING, Any, Literal
 
+from ._checks import check_flag
 from ._context import ToolContext, current
 from ._drive import Driver
 from ._functions import Approver, Resolver
@@ -64,7 +65,8 @@ def create_tool_context(
 ) -> HeldContext:
     """A working context, on a kit of its own that has the file tools. Other keywords are those of `Toolkit`."""
     resolver = (lambda _, name: credentials.get(name)) if isinstance(credentials, Mapping) else credentials
-    rules = {"roots": listed(allowed_paths), "deny_paths": listed(denied_paths), "read_only": not enable_write}
+    read_only = not check_flag("enable_write", enable_write)
+    rules = {"roots": listed(allowed_paths), "deny_paths": listed(denied_paths), "read_only": read_only}
     keywords: dict[str, Any] = {"toolsets": ["files"], **rules, **settings}
     kit = Toolkit(resources=resources, credentials=resolver, approver=approver, **keywords)
     kit.tool(lambda: None, name=_TOOL, timeout=timeout or 0)

@@ -11,7 +11,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import asyncio
@@ -92,6 +92,16 @@ def in_thread(work: Callable[[], object]) -> None:
     _pool.run(work)
 
 
+# A loop keeps only weak references to its tasks.
+_tasks: set[asyncio.Future[Any]] = set()
+
+
+def keep(task: asyncio.Future[Any]) -> asyncio.Future[Any]:
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
+
+
 class LastingLoop:
     """One loop for a kit's blocking calls. A loop for each call would break clients that are bound to theirs."""
 
@@ -105,10 +115,14 @@ class LastingLoop:
         if os.getpid() not in self._loops:
             # A loop keeps the context that it was made in, and the present one refers to the kit.
             loop = contextvars.Context().run(asyncio.new_event_loop)
-            if self._loops.setdefault(os.getpid(), loop) is loop:
+            # It is shared only once it runs, so that a later call tries again if no thread can be had now.
+            try:
                 threading.Thread(target=_run, args=(loop,), name="toolhaft-loop", daemon=True).start()
-            else:
+            except RuntimeError:
                 loop.close()
+                raise
+            if self._loops.setdefault(os.getpid(), loop) is not loop:
+                loop.call_soon_threadsafe(loop.stop)
         return self._loops[os.getpid()]
 
     def stop(self) -> None:
@@ -119,7 +133,11 @@ class LastingLoop:
 def _run(loop: asyncio.AbstractEventLoop) -> None:
     import asyncio
 
-    loop.run_forever()
+    while True:
+        # asyncio lets these out of a task and its loop. The loop is the kit's, and other calls still need it.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+            break
     if tasks := asyncio.all_tasks(loop):
         for task in tasks:
             task.cancel()

@@ -8,11 +8,13 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from . import _native, _plugins
-from ._calling import BoundToolkit, Listener
-from ._classes import BaseTool, HeldTool, join
+from ._calling import BoundToolkit
+from ._checks import check_functions, check_resources, hooks_in
+from ._classes import BaseTool, HeldTool, join, keep_options
 from ._declaring import declare, instance_of
 from ._frameworks import needing
 from ._functions import Approver, Function, Functions, Locator, Resolver, as_approver, as_hook
+from ._listening import Listener
 from ._mounting import Command, take_entry
 from ._options import F, TaskOptions, ToolOptions, note_added
 from ._outcome import ToolError, value_of
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from ._drive import Driver
-    from ._frameworks.fastmcp import Session
+    from ._frameworks.fastmcp import HostedServer
 
 AnyTool = Callable[..., Any] | BaseTool
 T = TypeVar("T", bound=AnyTool)
@@ -48,22 +50,18 @@ class Toolkit(BoundToolkit):
             settings["approver"], approver = approver, None
         if locations is not None:
             settings["locations"] = True
+        check_functions(approver=approver, credentials=credentials, on_event=on_event, locations=locations)
+        check_resources(resources)
+        given = hooks_in(hooks)
         super().__init__(Functions(_native.Kit({"name": name, **settings})))
-        self._listeners = (on_event,) if on_event else ()
+        self._listeners = () if on_event is None else (on_event,)
         self._resources = dict(resources or {})
         self._resolver = credentials
-        if unknown := set(hooks or {}) - {"before", "after"}:
-            raise _native.SetupError(f"`hooks` takes `before` and `after`, not {unknown}.")
-        given = [(stage, hook) for stage, listed in (hooks or {}).items() for hook in listed]
-        single = {"approver": approver, "credentials": credentials, "on_event": on_event, "locations": locations}
-        for kind, function in [*single.items(), *given]:
-            if not callable(function) and (function is not None or kind in ("before", "after")):
-                raise _native.SetupError(f"`{kind}` must be a function, not {type(function).__name__}.")
         for stage, hook in given:
             self._functions.handlers[stage, self._native.add_handler(stage)] = as_hook(hook)
-        if approver:
+        if approver is not None:
             self._functions.handlers["approve", self._native.add_handler("approver")] = as_approver(approver)
-        if locations:
+        if locations is not None:
             locate = Function("locations", locations, locations)
             self._functions.handlers["locations", self._native.add_handler("locations")] = locate
         self.name = name
@@ -106,11 +104,10 @@ class Toolkit(BoundToolkit):
 
     @classmethod
     def from_fastmcp(cls, server: Any, **keywords: Any) -> Self:
-        """A kit of the tools that a FastMCP server has now, called in this process. The keywords are the kit's."""
+        """A kit of a FastMCP server's tools, called in this process. The keywords are the kit's."""
         kit, session = cls._with_session(server, keywords)
         with _closing_on_failure(kit):
-            for definition in session.list_tools().result():
-                session.add_to(kit, definition)
+            session.mount().result()
         return kit
 
     @classmethod
@@ -120,24 +117,22 @@ class Toolkit(BoundToolkit):
 
         kit, session = cls._with_session(server, keywords)
         with _closing_on_failure(kit):
-            for definition in await asyncio.wrap_future(session.list_tools()):
-                session.add_to(kit, definition)
+            await asyncio.wrap_future(session.mount())
         return kit
 
     @classmethod
-    def _with_session(cls, server: Any, keywords: dict[str, Any]) -> tuple[Self, Session]:
+    def _with_session(cls, server: Any, keywords: dict[str, Any]) -> tuple[Self, HostedServer]:
         with needing("fastmcp", "from_fastmcp"):
-            from ._frameworks.fastmcp import Session
-        session = Session(server)
+            from ._frameworks.fastmcp import HostedServer
         name = getattr(server, "name", None)
         keywords.setdefault("name", name if isinstance(name, str) else None)
         kit = cls(**keywords)
-        kit._functions.closers.append(session.close)
-        return kit, session
+        return kit, HostedServer(server, kit._functions)
 
     def mount(self, other: Toolkit, prefix: str | None = None, *, permission: str | None = None) -> None:
-        """Adds `other`'s tools, and those that it gets later. A call passes both gates, and `close` closes both.
+        """Adds `other`'s tools, and those that it gets later. A call passes both gates.
 
+        `close` closes `other` too, unless another open kit has mounted it.
         `prefix` goes before each name as it is. A caller with a principal must hold `permission`.
         """
         if not isinstance(other, Toolkit):
@@ -150,7 +145,7 @@ class Toolkit(BoundToolkit):
         # First here, so that a running server never finds a tool before its function.
         self._functions.mounted.append(other)
         try:
-            self._native.mount(other._native, {"prefix": prefix or "", "permission": permission})
+            self._native.mount(other._native, {"prefix": "" if prefix is None else prefix, "permission": permission})
         except _native.SetupError:
             self._functions.mounted.remove(other)
             raise
@@ -250,11 +245,12 @@ class Toolkit(BoundToolkit):
 
         With `until_idle` it returns once none is queued or running, here or in any other worker.
         """
-        value_of(await self._start("work", None, concurrency=concurrency, until_idle=until_idle).afinish())
+        value_of(await self._start("work", None, concurrency=concurrency, until_idle=until_idle).shared().afinish())
 
     def work_sync(self, concurrency: int | None = None, *, until_idle: bool = False) -> None:
         """Like `work`. Ctrl-C stops it, and so does `close` from another thread."""
-        value_of(self._start("work", None, concurrency=concurrency, until_idle=until_idle).finish(wind_down=True))
+        driver = self._start("work", None, concurrency=concurrency, until_idle=until_idle).shared()
+        value_of(driver.finish(wind_down=True))
 
     def get(self, name: str) -> BaseTool | None:
         """A tool that can be called: the `BaseTool` that was added, or else one that stands for it."""
@@ -262,8 +258,19 @@ class Toolkit(BoundToolkit):
 
     def items(self) -> list[tuple[str, BaseTool]]:
         """Each tool that can be called, with its name."""
-        listed = ((definition["name"], definition) for definition in self.definitions())
-        return [(name, self._instances.get(name, HeldTool(self, definition))) for name, definition in listed]
+        definitions, options = self.definitions(), self._now("tool_options", None)
+        tools = []
+        for definition in definitions:
+            name = definition["name"]
+            kept = options.get(name, {})
+            if (tool := self._instances.get(name)) is None:
+                tool = HeldTool(self, definition)
+            elif approval := self._functions.tools[name].spec.get("approval"):
+                # An instance runs wherever it is added, so this kit's gate will not ask for it there.
+                kept["approval"] = approval
+            keep_options(tool, kept)
+            tools.append((name, tool))
+        return tools
 
     def load_plugins(self) -> list[str]:
         """Calls each `toolhaft.tools` entry point with the kit, once, in name order. Returns their names."""

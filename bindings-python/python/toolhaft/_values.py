@@ -3,7 +3,8 @@
 import binascii
 import dataclasses
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 
@@ -13,9 +14,51 @@ def plain(value: object) -> object:
         return os.fsdecode(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if _is_array(value):
+        return array_or_scalar(value)
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value)
+    return to_jsonable_python(value, by_alias=writes_aliases(type(value)), fallback=array_or_scalar)
+
+
+def result(value: object) -> object:
+    """Like `plain`, but refuses another library's picture inside data, which the model would read as base64."""
+    from ._foreign import adopted
+
+    if adopted(value) is not value:
+        raise TypeError("a block stands alone or in a list")
+    return plain(value)
+
+
+def writes_aliases(kind: object) -> bool:
+    """A result is written by its aliases, unless its type turns that off."""
+    config = getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", None)
+    return not isinstance(config, Mapping) or config.get("serialize_by_alias") is not False
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(type(value), "__array__") and hasattr(type(value), "tolist")
+
+
+def array_or_scalar(value: Any) -> object:
+    """numpy's values as Python's, and those of libraries that follow it. Raises for anything else."""
+    if not _is_array(value):
+        raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+    # `tolist` would give a time in nanoseconds as a bare integer.
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind == "M":
+        return value.astype(str).tolist()
+    return (value.astype("timedelta64[us]") if kind == "m" else value).tolist()
+
+
+def setting(value: object) -> object:
+    """Like `plain`, but refuses what would arrive as something else: a pattern as a glob, or a secret as stars."""
+    if isinstance(value, re.Pattern) or hasattr(value, "get_secret_value"):
+        raise TypeError("it cannot be a setting")
+    # `plain` would convert their items too, without this check.
+    if isinstance(value, Set | Iterator):
+        return list(value)
+    return plain(value)
 
 
 def argument(value: Any) -> object:

@@ -18,6 +18,8 @@ from pydantic_core import PydanticSerializationError, SchemaError
 
 from .._native import SetupError
 from .._outcome import ToolError
+from .._values import array_or_scalar, writes_aliases
+from .aliases import renamer
 from .hints import Namespace
 
 _MORE = "**"
@@ -78,13 +80,14 @@ def _place(path: tuple[int | str, ...]) -> str:
 
 def result(hint: Any, namespace: Namespace, tool: str) -> tuple[dict[str, Any], Callable[[Any], Any]] | None:
     """The schema, and what writes a result the way that it says. None if the hint has no schema."""
+    by_alias = _is_written_by_alias(hint)
     try:
         _admit_typed_dicts([hint], namespace, set())
         # In a list, since a dataclass takes no config. Without this one, NaN would silently become null.
         config = pydantic.ConfigDict(ser_json_inf_nan="constants")
         adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(list[hint], config=config)
         adapter.rebuild(_types_namespace=namespace.locals)
-        whole = adapter.json_schema(mode="serialization", schema_generator=_Generator)
+        whole = adapter.json_schema(mode="serialization", by_alias=by_alias, schema_generator=_Generator)
     except _NO_SCHEMA:
         return None
     schema, definitions = whole["items"], whole.get("$defs", {})
@@ -96,24 +99,31 @@ def result(hint: Any, namespace: Namespace, tool: str) -> tuple[dict[str, Any], 
             del definitions[name]
     schema |= {"$defs": definitions} if definitions else {}
 
+    write = adapter.serializer.to_python
+
     def serialise(value: object) -> object:
         try:
             # A value of another type is written as it is, and the core says how it misses the schema.
-            return adapter.dump_python([value], mode="json", by_alias=True, warnings=False)[0]
-        except (PydanticSerializationError, ValueError) as error:
+            return write([value], mode="json", by_alias=by_alias, warnings=False, fallback=array_or_scalar)[0]
+        except (PydanticSerializationError, ValueError, TypeError) as error:
             raise ToolError(f"`{tool}` ran, but its result has no JSON form.", "invalid_output") from error
 
     return schema, serialise
+
+
+def _is_written_by_alias(hint: Any) -> bool:
+    return writes_aliases(hint) and all(map(_is_written_by_alias, get_args(hint)))
 
 
 def reader(hint: Any, namespace: Namespace, tool: str) -> Callable[[Any], Any]:
     """What turns a result that was written as JSON back into the hinted type."""
     adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(list[hint])
     adapter.rebuild(_types_namespace=namespace.locals)
+    rename = renamer(adapter, _is_written_by_alias(hint))
 
     def read(value: object) -> object:
         try:
-            return adapter.validate_json(json.dumps([value]))[0]
+            return adapter.validate_json(json.dumps(rename([value])))[0]
         except pydantic.ValidationError as error:
             problems = " ".join(f"`{_place(item['loc'][1:])}`: {item['msg']}." for item in error.errors()[:8])
             raise ToolError(f"the stored result of `{tool}` misses its type: {problems}", "invalid_output") from None

@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Generator, Iterator
+from types import GenericAlias
 from typing import Any, get_args, get_origin
 
 from .._blocks import Block
 from .._context import ToolContext
+from .._foreign import converter_for
+from .._generators import GENERATORS, collect
 from .._native import SetupError
 from .._outcome import Outcome, ToolError
 from .docstring import Docstring
@@ -17,6 +20,8 @@ from .hints import Namespace, alternatives, note_of
 from .plain import Plain, is_plain_value, plain
 
 Convert = Callable[[dict[str, Any]], dict[str, Any]]
+
+_STREAMS = (Iterator, Generator, AsyncIterator, AsyncIterable, AsyncGenerator)
 
 
 class _Absent:
@@ -64,10 +69,22 @@ class Signature:
         keywords = self._convert(context._request["arguments"])
         if self._context:
             keywords[self._context] = context
-        if not self._by_position:
-            return self._function(**keywords)
-        positional = [keywords.pop(parameter.name, parameter.default) for parameter in self._by_position]
-        return self._function(*positional, **keywords)
+        if self._by_position:
+            positional = [keywords.pop(parameter.name, parameter.default) for parameter in self._by_position]
+            result = self._function(*positional, **keywords)
+        else:
+            result = self._function(**keywords)
+        return collect(result, context) if type(result) in GENERATORS else result
+
+    def give(self, hint: Any) -> None:
+        """Takes a type that was given as `output_schema`, in place of the return hint."""
+        self.output_schema, self.serialise = (
+            (None, None) if isinstance(hint, str | list | tuple) else self._output(hint)
+        )
+        if self.output_schema is None:
+            raise self._refusal(
+                "`output_schema` must be a JSON Schema, or a type that has one, such as a pydantic model."
+            )
 
     def takes(self, name: str) -> bool:
         return name in self._fields
@@ -192,6 +209,9 @@ class Signature:
             hint = self._namespace.resolve(annotation)
         except (NameError, AttributeError, SyntaxError, TypeError):
             return None, None
+        if get_origin(hint) in _STREAMS and get_args(hint):
+            # A generator's result is the list of what it yields.
+            hint = GenericAlias(list, get_args(hint)[0])
         if hint is type(None) or _mentions_content(hint):
             return None, None
         if form := plain(hint):
@@ -208,5 +228,7 @@ class Signature:
 
 
 def _mentions_content(hint: Any) -> bool:
-    is_class = isinstance(hint, type) and not get_args(hint)
-    return issubclass(hint, (Block, Outcome)) if is_class else any(map(_mentions_content, get_args(hint)))
+    if isinstance(hint, type) and not get_args(hint):
+        kind: type = hint
+        return converter_for(kind) is not None or issubclass(kind, (Block, Outcome))
+    return any(map(_mentions_content, get_args(hint)))

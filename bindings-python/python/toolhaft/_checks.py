@@ -1,0 +1,60 @@
+"""Checks the options that stay on this side. The core checks those that reach it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ._native import SetupError
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Truth alone would take the text "false" for a yes."""
+    if value not in (True, False, None):
+        raise SetupError(f"`{name}` must be True or False, not {type(value).__name__}.")
+    return bool(value)
+
+
+def check_function(name: str, value: object) -> None:
+    if not callable(value):
+        raise SetupError(f"`{name}` must be a function, not {type(value).__name__}.")
+    if inspect.isgeneratorfunction(value) or inspect.isasyncgenfunction(value):
+        raise SetupError(f"`{name}` is a generator, so calling it would run none of its code. Remove its `yield`.")
+
+
+def check_functions(**optional: object) -> None:
+    for name, value in optional.items():
+        if value is not None:
+            check_function(name, value)
+
+
+def hooks_in(hooks: Mapping[Any, Iterable[Callable[..., Any]]] | None) -> list[tuple[str, Callable[..., Any]]]:
+    """Each hook with its stage."""
+    if hooks is None:
+        return []
+    if not isinstance(hooks, Mapping):
+        raise SetupError(f"`hooks` must be a dict of `before` and `after`, not {type(hooks).__name__}.")
+    if unknown := set(hooks) - {"before", "after"}:
+        raise SetupError(f"`hooks` takes `before` and `after`, not {unknown}.")
+    found = []
+    for stage, listed in hooks.items():
+        if not isinstance(listed, Iterable):
+            raise SetupError(f"`hooks`: `{stage}` must be a list of functions, not {type(listed).__name__}.")
+        for hook in listed:
+            check_function(stage, hook)
+            found.append((stage, hook))
+    return found
+
+
+def check_resources(resources: object) -> None:
+    if resources is not None and not hasattr(resources, "keys"):
+        raise SetupError(f"`resources` must be a dict, not {type(resources).__name__}.")
+
+
+def permissions_in(principal: Iterable[str] | None) -> object:
+    """What is not a collection of names is left for the core to refuse."""
+    # Going through `{"admin": False}` would grant `admin`.
+    if isinstance(principal, str | Mapping) or not isinstance(principal, Iterable):
+        return principal
+    return list(principal)

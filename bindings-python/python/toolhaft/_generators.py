@@ -1,0 +1,42 @@
+"""Runs a generator to its end as part of its call. The result is the list of what it yields."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import AsyncGenerator, Generator
+from types import AsyncGeneratorType, GeneratorType
+from typing import Any
+
+from ._context import ToolContext
+
+GENERATORS = frozenset({GeneratorType, AsyncGeneratorType})
+
+
+def collect(generator: Any, context: ToolContext) -> Any:
+    """For an async generator, it gives a coroutine."""
+    if isinstance(generator, AsyncGeneratorType):
+        return _collect_async(generator, context)
+    # `types.coroutine` makes generators that are meant to be awaited.
+    return generator if inspect.isawaitable(generator) else _collect(generator, context)
+
+
+def _collect(generator: Generator[Any], context: ToolContext) -> list[Any]:
+    items = []
+    with contextlib.closing(generator):
+        for item in generator:
+            items.append(item)
+            # The core then ends the call as cancelled or timed out, so a part is never taken for the whole.
+            if context.cancelled:
+                break
+    return items
+
+
+async def _collect_async(generator: AsyncGenerator[Any], context: ToolContext) -> list[Any]:
+    items = []
+    async with contextlib.aclosing(generator):
+        async for item in generator:
+            items.append(item)
+            if context.cancelled:
+                break
+    return items
