@@ -1,16 +1,34 @@
 //! Words validation failures. A value may be a secret, so none is ever quoted.
 
+use std::collections::HashMap;
+
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
-use jsonschema::paths::LocationSegment;
+use jsonschema::paths::{Location, LocationSegment};
 use serde_json::Value;
 
 use crate::text::{clip, did_you_mean};
 
 const SHOWN: usize = 8;
 
-pub(super) fn explain<'a>(errors: impl Iterator<Item = ValidationError<'a>>, schema: &Value, whole: &str) -> String {
-    let mut sentences: Vec<_> = errors.take(SHOWN + 1).map(|error| sentence(&error, schema, whole)).collect();
+/// What the errors came from.
+pub(super) struct Origin<'a> {
+    pub(super) schema: &'a Value,
+    /// Names the value itself.
+    pub(super) whole: &'a str,
+    /// If an excerpt of the value was judged: how many items each list, by its pointer, lacks after its first `kept`.
+    pub(super) skipped: HashMap<String, usize>,
+    pub(super) kept: usize,
+}
+
+impl<'a> Origin<'a> {
+    pub(super) fn of(schema: &'a Value, whole: &'a str) -> Self {
+        Self { schema, whole, skipped: HashMap::new(), kept: 0 }
+    }
+}
+
+pub(super) fn explain<'a>(errors: impl Iterator<Item = ValidationError<'a>>, origin: &Origin<'_>) -> String {
+    let mut sentences: Vec<_> = errors.take(SHOWN + 1).map(|error| sentence(&error, origin)).collect();
     if let Some(last) = sentences.get_mut(SHOWN) {
         *last = "There are more problems.".into();
     }
@@ -18,12 +36,12 @@ pub(super) fn explain<'a>(errors: impl Iterator<Item = ValidationError<'a>>, sch
     sentences.join(" ")
 }
 
-fn sentence(error: &ValidationError<'_>, schema: &Value, whole: &str) -> String {
-    let place = place(error);
-    let subject = if place.is_empty() { whole.to_owned() } else { format!("`{place}`") };
+fn sentence(error: &ValidationError<'_>, origin: &Origin<'_>) -> String {
+    let place = place(error, origin);
+    let subject = if place.is_empty() { origin.whole.to_owned() } else { format!("`{place}`") };
     let member = |name: &str| format!("`{place}{}{}`", if place.is_empty() { "" } else { "." }, clip(name, 60));
     let unknown = |names: Vec<&str>| {
-        let allowed = allowed_names(error, schema);
+        let allowed = allowed_names(error, origin.schema);
         let each = names.iter().take(SHOWN).map(|name| {
             format!("{} is not a known name.{}", member(name), did_you_mean(name, allowed.iter().copied()))
         });
@@ -50,7 +68,7 @@ fn sentence(error: &ValidationError<'_>, schema: &Value, whole: &str) -> String 
             // The branch of the right type with the fewest complaints is most likely the one meant.
             match context.iter().filter(|branch| wrong_type(branch).is_none()).min_by_key(|branch| branch.len()) {
                 Some(branch) => {
-                    branch.iter().take(SHOWN).map(|inner| sentence(inner, schema, whole)).collect::<Vec<_>>().join(" ")
+                    branch.iter().take(SHOWN).map(|inner| sentence(inner, origin)).collect::<Vec<_>>().join(" ")
                 }
                 None => format!(
                     "{subject} must be {}, not {}.",
@@ -64,12 +82,18 @@ fn sentence(error: &ValidationError<'_>, schema: &Value, whole: &str) -> String 
 }
 
 /// Such as `edits[1].old_string`.
-fn place(error: &ValidationError<'_>) -> String {
-    let part = |segment| match segment {
-        LocationSegment::Index(index) => format!("[{index}]"),
-        LocationSegment::Property(name) => format!(".{}", clip(&name, 60)),
-    };
-    let place: String = error.instance_path().iter().map(part).collect();
+fn place(error: &ValidationError<'_>, origin: &Origin<'_>) -> String {
+    let (mut place, mut pointer) = (String::new(), Location::new());
+    for segment in error.instance_path() {
+        place += &match &segment {
+            LocationSegment::Index(index) => {
+                let skipped = origin.skipped.get(pointer.as_str()).filter(|_| *index >= origin.kept);
+                format!("[{}]", index + skipped.unwrap_or(&0))
+            }
+            LocationSegment::Property(name) => format!(".{}", clip(name, 60)),
+        };
+        pointer = pointer.join(segment);
+    }
     place.strip_prefix('.').unwrap_or(&place).to_owned()
 }
 

@@ -16,6 +16,9 @@ const KNOWN_ALIASES: [&[(&str, &str)]; 3] =
 
 pub(crate) fn mcp_definition(spec: &ToolSpec) -> Value {
     let mut definition = json!({"name": spec.name, "description": spec.description, "inputSchema": spec.input_schema});
+    if spec.is_mounted && !is_listable(&spec.input_schema) {
+        definition["inputSchema"] = super::mended(&spec.input_schema);
+    }
     if let Some(schema) = &spec.output_schema {
         definition["outputSchema"] = if is_wrapped(schema) { wrap(schema) } else { schema.clone() };
     }
@@ -26,6 +29,12 @@ pub(crate) fn mcp_definition(spec: &ToolSpec) -> Value {
         definition["annotations"] = hints.into();
     }
     definition
+}
+
+/// A client may refuse a whole list over one schema that is not valid, or has a field that is not an object.
+fn is_listable(schema: &Value) -> bool {
+    let is_valid = jsonschema::draft202012::meta::is_valid(schema) || jsonschema::draft7::meta::is_valid(schema);
+    is_valid && schema["properties"].as_object().into_iter().flat_map(Map::values).all(Value::is_object)
 }
 
 /// What a server lists.
@@ -61,6 +70,7 @@ pub(crate) fn mcp_value(value: Value, output_schema: Option<&Value>) -> Value {
 pub(crate) fn mcp_spec(mut definition: Value) -> (ToolSpec, Option<bool>) {
     let mut input = Some(definition["inputSchema"].take()).filter(Value::is_object).unwrap_or(json!({}));
     input["type"] = "object".into();
+    input.as_object_mut().map(|top| top.shift_remove("nullable"));
     let text = |key: &str| definition[key].as_str().unwrap_or_default();
     let mut spec = ToolSpec::new(text("name"), text("description"), input);
     (spec.checks_patterns, spec.strict_fields) = (true, definition["_meta"][STRICT].clone());
