@@ -9,8 +9,8 @@ import pytest
 from toolhaft import ToolError, Toolkit
 
 FORMATS = ["mcp", "openai", "openai-strict", "openai-responses", "anthropic", "gemini"]
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
-PNG64 = base64.b64encode(PNG).decode()
+PNG64 = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PNG = base64.b64decode(PNG64)
 STRICT_KEYWORDS = {
     *("type", "description", "enum", "required", "properties", "additionalProperties", "items", "anyOf"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"),

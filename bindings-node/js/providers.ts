@@ -19,6 +19,7 @@ interface Signature {
 export interface Definitions {
   mcp: ToolDefinition;
   openai: { type: "function"; function: Signature };
+  /** At run time, `strict` is false for a mounted tool that strict mode cannot express. */
   "openai-strict": { type: "function"; function: Signature & { strict: true } };
   "openai-responses": Signature & { type: "function"; strict: boolean };
   anthropic: { name: string; description: string; input_schema: Parameters };

@@ -92,6 +92,13 @@ impl Content {
         self
     }
 
+    pub(crate) fn set_mime_type(&mut self, actual: &str) {
+        match self {
+            Self::Image { mime_type, .. } | Self::Audio { mime_type, .. } => *mime_type = actual.into(),
+            Self::Resource { mime_type, .. } => *mime_type = Some(actual.into()),
+        }
+    }
+
     /// Stands for the block where only text will do.
     pub(crate) fn label(&self) -> String {
         let size = |(kind, data): (&str, &str)| format!("{kind}, {} bytes", data.trim_end_matches('=').len() * 3 / 4);
@@ -128,6 +135,7 @@ pub(crate) struct Picture {
     pub(crate) height: usize,
     /// False if the bytes stop before the format's end mark, as a download that broke off does.
     pub(crate) is_whole: bool,
+    pub(crate) is_animated_gif: bool,
 }
 
 impl Picture {
@@ -149,7 +157,9 @@ impl Picture {
             _ => return None,
         };
         let imagesize::ImageSize { width, height } = imagesize::blob_size(bytes).ok()?;
-        (width > 0 && height > 0).then_some(Self { mime_type, width, height, is_whole })
+        // Each frame of an animation follows a graphic control block, which starts with these bytes.
+        let is_animated_gif = mime_type == "image/gif" && memmem::find_iter(bytes, b"\0\x21\xF9\x04").nth(1).is_some();
+        (width > 0 && height > 0).then_some(Self { mime_type, width, height, is_whole, is_animated_gif })
     }
 
     pub(crate) fn longest_side(self) -> usize {

@@ -186,11 +186,11 @@ class Gemini:
         return [function["name"] for tool in tools for function in tool["functionDeclarations"]]
 
     def read(self, answers):
-        [answer] = answers
-        results = [part["functionResponse"] for part in answer["parts"][:3]]
+        answer, attached = answers
+        results = [part["functionResponse"] for part in answer["parts"]]
         keys = ["output", "error", "output"]
         texts = {result["id"]: result["response"][key] for result, key in zip(results, keys, strict=True)}
-        return texts, answer["parts"][-1]["inlineData"]["data"].replace("-", "+").replace("_", "/")
+        return texts, attached["parts"][-1]["inlineData"]["data"].replace("-", "+").replace("_", "/")
 
 
 @pytest.fixture(params=[Chat, StrictChat, Responses, Anthropic, Gemini])

@@ -1,9 +1,11 @@
 //! Finds the tool calls in whatever a provider's SDK returned: a response, a message, or a list of its parts.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::Format;
+use super::ending::{Stop, unfinished};
+use super::{Format, foreign};
 use crate::outcome::{Result, error};
+use crate::text::clip;
 
 const MAX_CALLS: usize = 1000;
 
@@ -11,13 +13,17 @@ pub(crate) struct Requested {
     /// Gemini's calls may have none.
     pub(crate) id: Option<String>,
     pub(crate) tool: String,
+    /// An error is the call's answer, and it is not run.
     pub(crate) arguments: Result<Value>,
+    /// Fields that the provider wants in the answer to this call.
+    pub(crate) echo: Map<String, Value>,
 }
 
 /// With no call in the message, there may be nothing to tell the format by.
 pub(crate) fn read_calls(message: Value) -> Result<(Option<Format>, Vec<Requested>)> {
     const MARKS: [&str; 6] = ["role", "type", "choices", "candidates", "output", "parts"];
     let is_known = message.is_array() || MARKS.iter().any(|mark| message.get(mark).is_some());
+    foreign::check_vendor_tools(std::slice::from_ref(&message))?;
     let mut found = Found::default();
     found.visit(message)?;
     if !is_known && found.calls.is_empty() {
@@ -33,33 +39,45 @@ pub(crate) fn read_calls(message: Value) -> Result<(Option<Format>, Vec<Requeste
 struct Found {
     format: Option<Format>,
     calls: Vec<Requested>,
+    /// Whether the model wrote something else after the last of `calls`.
+    has_moved_on: bool,
 }
 
 impl Found {
     fn visit(&mut self, mut node: Value) -> Result<()> {
         if let Value::Array(items) = node {
+            foreign::check_vendor_tools(&items)?;
             return items.into_iter().try_for_each(|item| self.visit(item));
         }
         // Taking a whole conversation would run its earlier calls a second time.
-        let is_answer = matches!(node["type"].as_str(), Some("tool_result" | "function_call_output"));
-        if is_answer || matches!(node["role"].as_str(), Some("user" | "tool" | "system" | "developer")) {
+        if is_from_host(&node) {
             return Err(error!(InvalidArguments, "give only the model's latest message, and not the conversation."));
         }
         match node["type"].as_str() {
-            Some("tool_use") => return self.add(Format::Anthropic, take(&mut node, &["id"]), node, "input"),
+            Some("tool_use") => self.add(Format::Anthropic, take(&mut node, &["id"]), node, "input"),
+            Some("incomplete_tool_use") => self.add(Format::Anthropic, take(&mut node, &["tool_use_id"]), node, ""),
             Some("function_call") => {
-                return self.add(Format::OpenAiResponses, take(&mut node, &["call_id", "callId"]), node, "arguments");
+                self.add(Format::OpenAiResponses, take(&mut node, &["call_id", "callId"]), node, "arguments")
             }
-            _ if node["function"].is_object() => return self.add_chat_call(node),
+            Some("custom_tool_call") => {
+                self.add(Format::OpenAiResponses, take(&mut node, &["call_id", "callId"]), node, "input")
+            }
+            _ if node["function"].is_object() || node["custom"].is_object() => self.add_chat_call(node),
             // One of the list that Gemini's SDKs give as `function_calls`.
-            None if node["name"].is_string() && ["role", "content"].iter().all(|key| node[key].is_null()) => {
+            None if node["name"].is_string()
+                && ["role", "content", "part_kind"].iter().all(|key| node[key].is_null()) =>
+            {
                 if !node["arguments"].is_null() || !node["input"].is_null() {
                     return Err(error!(InvalidArguments, "a call lacks the `type` that tells whose format it is in."));
                 }
-                return self.add(Format::Gemini, take(&mut node, &["id"]), node, "args");
+                self.add(Format::Gemini, take(&mut node, &["id"]), node, "args")
             }
-            _ => {}
+            _ => self.visit_container(node),
         }
+    }
+
+    /// A response, a choice, a message, or a part that is not itself a call.
+    fn visit_container(&mut self, mut node: Value) -> Result<()> {
         let mut call = take(&mut node, &["functionCall", "function_call"]);
         if call.get("arguments").is_some() {
             return Err(error!(
@@ -70,57 +88,137 @@ impl Found {
         if call.is_object() {
             return self.add(Format::Gemini, take(&mut call, &["id"]), call, "args");
         }
-        if let Value::Array(calls) = take(&mut node, &["tool_calls", "toolCalls"]) {
-            calls.into_iter().try_for_each(|call| self.add_chat_call(call))?;
+        let (stop, earlier) = (Stop::of(&node), self.calls.len());
+        // Gemini ends some replies with a part of no text, which the model did not write.
+        self.has_moved_on |=
+            ["text", "thinking"].iter().any(|key| node[key].as_str().is_some_and(|text| !text.is_empty()));
+
+        // Chat Completions keep the calls beside the words, which the model wrote first.
+        let chat_calls =
+            ["tool_calls", "toolCalls"].map(|key| node.get_mut(key).and_then(Value::as_array_mut).map(std::mem::take));
+        foreign::check(&node)?;
+        if let Value::Array(choices) = take(&mut node, &["choices", "candidates"]) {
+            self.visit_first(choices)?;
         }
-        // The other choices are alternatives to the first.
-        if let Some(first) = take(&mut node, &["choices", "candidates"]).get_mut(0) {
-            self.visit(first.take())?;
-        }
-        // Anthropic closes the JSON of a call that it has cut short, so half a file would look whole.
-        let ends_in_call =
-            node["content"].as_array().and_then(|all| all.last()).is_some_and(|last| last["type"] == "tool_use");
-        let is_cut = ends_in_call
-            && matches!(node["stop_reason"].as_str(), Some("max_tokens" | "model_context_window_exceeded"));
         for key in ["message", "content", "parts", "output"] {
-            Some(take(&mut node, &[key]))
-                .filter(|inner| !inner.is_null())
-                .map(|inner| self.visit(inner))
-                .transpose()?;
+            let inner = take(&mut node, &[key]);
+            if inner.is_array() || inner.is_object() {
+                self.visit(inner)?;
+            }
         }
-        if let Some(last) = self.calls.last_mut().filter(|_| is_cut) {
-            last.arguments = Err(error!(
+        for call in chat_calls.into_iter().flatten().flatten() {
+            self.add_chat_call(call)?;
+        }
+        stop.map_or(Ok(()), |stop| self.withhold(earlier, &stop))
+    }
+
+    /// The other choices are alternatives to the first.
+    fn visit_first(&mut self, choices: Vec<Value>) -> Result<()> {
+        let (mut choices, earlier) = (choices.into_iter(), self.calls.len());
+        let Some(first) = choices.next() else { return Ok(()) };
+        self.visit(first)?;
+        if self.calls.len() == earlier && choices.any(|choice| foreign::holds_call(&choice)) {
+            return Err(error!(
                 InvalidArguments,
-                "the reply ran out of tokens in this call, so it was not run. Send less at once."
+                "the response's first choice has no call, but another has. Give the choice that you mean."
             ));
+        }
+        Ok(())
+    }
+
+    /// Keeps the calls that a bad ending touches from running. Those before `first` belong to another reply.
+    fn withhold(&mut self, first: usize, stop: &Stop) -> Result<()> {
+        let calls = &mut self.calls[first..];
+        if calls.is_empty() {
+            return stop.lost_call().map_or(Ok(()), Err);
+        }
+        // Providers close the JSON of a call that they have cut short, so half a file would look whole.
+        let spoilt = match (stop.is_cut(), self.has_moved_on) {
+            (false, _) => calls.len(),
+            (true, false) => 1,
+            (true, true) => 0,
+        };
+        for call in calls.iter_mut().rev().take(spoilt) {
+            call.arguments = Err(stop.error());
         }
         Ok(())
     }
 
     fn add_chat_call(&mut self, mut call: Value) -> Result<()> {
         let field = if call["custom"].is_object() { "input" } else { "arguments" };
-        self.add(Format::OpenAi, take(&mut call, &["id"]), take(&mut call, &["function", "custom"]), field)
+        let function = take(&mut call, &["function", "custom"]);
+        // LangChain and the AI SDK have a list of the same name, with calls of their own shape.
+        let has_id = call["id"].is_string() || call["toolCallId"].is_string();
+        if function.is_null() && has_id && call["type"] != "function" {
+            return Err(foreign::unknown_shape(call["type"].as_str().unwrap_or("tool_calls")));
+        }
+        self.add(Format::OpenAi, take(&mut call, &["id"]), function, field)
     }
 
+    /// A call with no name is answered as one to an unknown tool. One with no id could not be answered at all.
     fn add(&mut self, format: Format, id: Value, mut call: Value, field: &str) -> Result<()> {
         let id = id.as_str().map(String::from);
-        let tool = call["name"].as_str().filter(|_| id.is_some() || format == Format::Gemini).map(String::from);
-        let tool = tool.ok_or_else(|| {
-            error!(
+        if id.is_none() && format != Format::Gemini {
+            return Err(error!(
                 InvalidArguments,
                 "call {} of the message lacks the name or the id that {format} gives it.",
                 self.calls.len() + 1
-            )
-        })?;
+            ));
+        }
         if *self.format.get_or_insert(format) != format {
             return Err(error!(InvalidArguments, "the message mixes the calls of two providers."));
         }
         if self.calls.len() == MAX_CALLS {
             return Err(error!(TooLarge, "a message may hold at most {MAX_CALLS} calls."));
         }
-        self.calls.push(Requested { id, tool, arguments: Ok(take(&mut call, &[field])) });
+        let tool = call["name"].as_str().unwrap_or_default().to_owned();
+        let arguments = check_runnable(&call, &tool).map(|()| take(&mut call, &[field]));
+        self.calls.push(Requested { id, tool, arguments, echo: echo(&call) });
+        self.has_moved_on = false;
         Ok(())
     }
+}
+
+fn is_from_host(node: &Value) -> bool {
+    match node["type"].as_str() {
+        Some("tool_result" | "function_call_output" | "custom_tool_call_output") => true,
+        // OpenAI's tool search puts this in a reply, under any role.
+        Some("additional_tools") => false,
+        _ => matches!(node["role"].as_str(), Some("user" | "tool" | "system" | "developer")),
+    }
+}
+
+fn check_runnable(call: &Value, tool: &str) -> Result<()> {
+    // OpenAI puts a function that has no namespace in `functions` or, if it was deferred, in one of its own name.
+    let namespace = call["namespace"].as_str().filter(|namespace| ![tool, "functions"].contains(namespace));
+    if let Some(group) = namespace.or(call["toolset_name"].as_str()).filter(|group| !group.is_empty()) {
+        return Err(error!(
+            UnknownTool,
+            "this call is for `{}` of `{}`, and these tools belong to no such group, so it was not run.",
+            clip(tool, 128),
+            clip(group, 128)
+        ));
+    }
+    let is_unfinished = call["type"] == "incomplete_tool_use"
+        || matches!(call["status"].as_str(), Some("incomplete" | "in_progress"))
+        || ["willContinue", "will_continue"].iter().any(|key| call[key] == true)
+        || ["partialArgs", "partial_args"].iter().any(|key| call[key].get(0).is_some());
+    if is_unfinished { Err(unfinished()) } else { Ok(()) }
+}
+
+fn echo(call: &Value) -> Map<String, Value> {
+    let mut echo = Map::new();
+    if call["type"] == "custom_tool_call" {
+        echo.insert("type".into(), "custom_tool_call_output".into());
+    }
+    if call["toolset_name"].is_string() {
+        echo.insert("toolset_name".into(), call["toolset_name"].clone());
+    }
+    // This tells OpenAI which of the model's programs to resume.
+    if call["caller"]["type"] == "program" {
+        echo.insert("caller".into(), call["caller"].clone());
+    }
+    echo
 }
 
 /// The first of a field's spellings that is not null. An SDK's objects have every field, and most are null.

@@ -2,105 +2,125 @@
 
 use serde_json::{Value, json};
 
+use super::media::{Allowance, PDF, Takes};
 use super::{Format, HandledCall};
 use crate::content::Content;
 use crate::outcome::Outcome;
 use crate::text::cut_middle;
 
-const PDF: &str = "application/pdf";
-
 /// `limit` bounds each document that is shown as text.
 pub(crate) fn messages(format: Format, calls: &[HandledCall], outcomes: &[Outcome], limit: usize) -> Vec<Value> {
     let (mut answers, mut attached) = (Vec::new(), Vec::new());
-    for (HandledCall { id, tool, .. }, outcome) in calls.iter().zip(outcomes) {
-        let (text, media) = split(&outcome.text, &outcome.content, Takes::of(format), limit);
+    let mut allowance = Allowance::of(format);
+    for (call, outcome) in calls.iter().zip(outcomes) {
+        let (text, media) = split_within(&outcome.text, &outcome.content, &mut allowance, limit);
         let mut media: Vec<_> =
             media.iter().filter_map(Content::bytes).map(|(kind, data)| medium(format, kind, data)).collect();
-        let mut with_media = |kind: &str| match media.is_empty() {
-            true => json!(text),
-            // Anthropic refuses a block with no text in it.
-            false => {
-                let words = (!text.trim().is_empty()).then(|| json!({"type": kind, "text": text}));
-                words.into_iter().chain(media.drain(..)).collect()
-            }
-        };
-        answers.push(match format {
-            Format::Anthropic => {
-                json!({"type": "tool_result", "tool_use_id": id, "content": with_media("text"), "is_error": outcome.error.is_some()})
-            }
-            Format::OpenAiResponses => json!({"type": "function_call_output", "call_id": id, "output": with_media("input_text")}),
-            Format::Gemini => {
-                let mut answer = json!({"name": tool, "response": {if outcome.error.is_none() { "output" } else { "error" }: text}});
-                id.iter().for_each(|id| answer["id"] = json!(id));
-                json!({"functionResponse": answer})
-            }
-            _ => json!({"role": "tool", "tool_call_id": id, "content": text}),
-        });
-        // These formats have no place for media in a result, so they follow the last one.
-        if !media.is_empty() {
-            let text = format!("From the tool call {}:", id.as_ref().unwrap_or(tool));
-            attached.push(if format == Format::Gemini {
-                json!({"text": text})
-            } else {
-                json!({"type": "text", "text": text})
-            });
+        let is_error = outcome.error.is_some();
+        // Anthropic takes only text in a result that is an error, and the other formats in any result.
+        let holds_media = format == Format::OpenAiResponses || (format == Format::Anthropic && !is_error);
+        if !holds_media && !media.is_empty() {
+            attached.push(words(format, &format!("From the tool call {}:", call.id.as_ref().unwrap_or(&call.tool))));
             attached.append(&mut media);
         }
+        let content = if media.is_empty() {
+            text.into()
+        } else {
+            // Anthropic refuses a block with no text in it.
+            let caption = (!text.trim().is_empty()).then(|| words(format, &text));
+            caption.into_iter().chain(media).collect()
+        };
+        answers.push(answer(format, call, content, is_error));
     }
-    match format {
-        _ if answers.is_empty() => {}
-        Format::Anthropic => return vec![json!({"role": "user", "content": answers})],
-        Format::Gemini => return vec![json!({"role": "user", "parts": ([answers, attached].concat())})],
-        _ if attached.is_empty() => {}
-        _ => answers.push(json!({"role": "user", "content": attached})),
+    if answers.is_empty() {
+        return answers;
+    }
+    if format == Format::Anthropic {
+        answers.append(&mut attached);
+        return vec![json!({"role": "user", "content": answers})];
+    }
+    // Gemini refuses a content that answers calls and holds anything else, so the media get one of their own.
+    let list = if format == Format::Gemini { "parts" } else { "content" };
+    if format == Format::Gemini {
+        answers = vec![json!({"role": "user", list: answers})];
+    }
+    if !attached.is_empty() {
+        answers.push(json!({"role": "user", list: attached}));
     }
     answers
 }
 
-/// The media that a model is sent besides PDF, PNG, JPEG and WebP. A provider refuses a whole conversation over one other.
-#[derive(Clone, Copy)]
-pub(crate) struct Takes {
-    pub(crate) gif: bool,
-    pub(crate) audio: bool,
-}
-
-impl Takes {
-    fn of(format: Format) -> Self {
-        Self { gif: format != Format::Gemini, audio: format == Format::Gemini }
-    }
-
-    fn medium(self, kind: &str) -> bool {
-        matches!(kind, PDF | "image/png" | "image/jpeg" | "image/webp")
-            || (self.gif && kind == "image/gif")
-            || (self.audio && matches!(kind, "audio/wav" | "audio/mpeg" | "audio/ogg" | "audio/flac" | "audio/aac"))
-    }
-}
-
-/// An outcome's words, and those of its blocks that a model `takes`. The words hold the documents that are
-/// text, and own up to the blocks that are left out.
-pub(crate) fn split(text: &str, content: &[Content], takes: Takes, limit: usize) -> (String, Vec<Content>) {
-    let (mut text, mut media) = (text.to_owned(), Vec::new());
-    for block in content {
-        let (label, block) = (block.label(), block.clone().respelt());
-        let addition = match &block {
-            _ if block.bytes().is_some_and(|(kind, _)| takes.medium(kind)) => {
-                media.push(block);
-                continue;
+fn answer(format: Format, call: &HandledCall, content: Value, is_error: bool) -> Value {
+    let HandledCall { id, tool, echo, .. } = call;
+    let mut answer = match format {
+        Format::Anthropic => {
+            json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error})
+        }
+        Format::OpenAiResponses => json!({"type": "function_call_output", "call_id": id, "output": content}),
+        Format::Gemini => {
+            let mut answer = json!({"name": tool, "response": {if is_error { "error" } else { "output" }: content}});
+            if let Some(id) = id {
+                answer["id"] = json!(id);
             }
+            json!({"functionResponse": answer})
+        }
+        _ => json!({"role": "tool", "tool_call_id": id, "content": content}),
+    };
+    for (field, value) in echo {
+        answer[field] = value.clone();
+    }
+    answer
+}
+
+/// An outcome's words, and those of its blocks that any model which `takes` their kind can be sent.
+pub(crate) fn split(text: &str, content: &[Content], takes: Takes, limit: usize) -> (String, Vec<Content>) {
+    split_within(text, content, &mut Allowance::portable(takes), limit)
+}
+
+/// The words hold the documents that are text, and own up to the blocks that are left out.
+fn split_within(text: &str, content: &[Content], allowance: &mut Allowance, limit: usize) -> (String, Vec<Content>) {
+    let (mut text, mut media) = (text.to_owned(), Vec::new());
+    // Two blocks may have the same label, and each note belongs after its own.
+    let mut passed = 0;
+    for block in content {
+        let label = block.label();
+        let end_of_label = text[passed..].find(&label).map(|at| passed + at + label.len());
+        let addition = match block {
             Content::Resource { text: Some(document), .. }
                 if document.len() > label.len() && text.contains(document) =>
             {
-                continue;
+                String::new()
             }
             Content::Resource { text: Some(document), .. } => format!("\n{}", cut_middle(document, limit).0),
-            _ => " (left out: the model takes no such content)".into(),
+            _ => match allowance.admit(block) {
+                Ok(block) => {
+                    media.push(block);
+                    String::new()
+                }
+                Err(why) => format!(" (left out: {why})"),
+            },
         };
-        match text.find(&label) {
-            Some(at) => text.insert_str(at + label.len(), &addition),
-            None => text.extend(["\n", &label, &addition]),
+        match end_of_label {
+            Some(end) => {
+                text.insert_str(end, &addition);
+                passed = end + addition.len();
+            }
+            None if addition.is_empty() => {}
+            None => {
+                text.extend(["\n", &label, &addition]);
+                passed = text.len();
+            }
         }
     }
     (text, media)
+}
+
+fn words(format: Format, text: &str) -> Value {
+    match format {
+        Format::Gemini => json!({"text": text}),
+        Format::OpenAiResponses => json!({"type": "input_text", "text": text}),
+        _ => json!({"type": "text", "text": text}),
+    }
 }
 
 fn medium(format: Format, kind: &str, data: &str) -> Value {

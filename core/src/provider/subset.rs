@@ -5,7 +5,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::schema::each_subschema;
+use super::patterns::{describe_odd_patterns, is_portable_pattern};
+use super::unions::{UNIONS, adds_fields};
+use crate::schema::{each_subschema, follow, modernise_items};
 
 type Object = Map<String, Value>;
 
@@ -13,7 +15,6 @@ type Object = Map<String, Value>;
 const MAX_NODES: usize = 20_000;
 const MAX_NESTING: usize = 100;
 
-const UNIONS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 /// These say nothing about which values fit.
 const UNSPOKEN: [&str; 8] = [
     "definitions",
@@ -38,6 +39,7 @@ pub(super) fn whole(schema: &Value) -> Result<Value, String> {
             if has_type(node, "array") {
                 node.entry("items").or_insert(json!({}));
             }
+            describe_odd_patterns(node);
         }
         each_subschema(schema, &mut |_, inner| modernise(inner));
     }
@@ -47,12 +49,13 @@ pub(super) fn whole(schema: &Value) -> Result<Value, String> {
 }
 
 /// OpenAI's strict mode: every object is closed and every field required, so null stands for one left out.
-pub(super) fn strict(schema: &Value) -> Result<Value, String> {
-    Rewrite::run(schema, true)
+pub(super) fn strict(schema: &Value, is_mounted: bool) -> Result<Value, String> {
+    Rewrite::run(schema, true, is_mounted)
 }
 
-pub(super) fn gemini(schema: &Value) -> Result<Value, String> {
-    Rewrite::run(schema, false)
+/// In a mounted tool, a type that holds itself in a required field is only described there.
+pub(super) fn gemini(schema: &Value, is_mounted: bool) -> Result<Value, String> {
+    Rewrite::run(schema, false, is_mounted)
 }
 
 fn top(schema: &Value) -> Result<Value, String> {
@@ -64,7 +67,6 @@ fn top(schema: &Value) -> Result<Value, String> {
     }
     for key in UNIONS.into_iter().chain(["enum", "not"]) {
         let Some(rule) = top.shift_remove(key) else { continue };
-        let adds_fields = |branch: &Value| branch.get("properties").or(branch.get("$ref")).is_some();
         if rule.as_array().is_some_and(|branches| branches.iter().any(adds_fields)) {
             return Err(format!("its `input_schema` has `{key}` at the top. Put the alternatives under one field."));
         }
@@ -77,6 +79,7 @@ fn top(schema: &Value) -> Result<Value, String> {
 struct Rewrite<'a> {
     root: &'a Value,
     strict: bool,
+    is_mounted: bool,
     /// The references being written out, each with whether an optional field has been entered since.
     open: Vec<(String, bool)>,
     /// Those that lead back to themselves. They go into `$defs`.
@@ -90,9 +93,10 @@ struct Rewrite<'a> {
 }
 
 impl<'a> Rewrite<'a> {
-    fn run(root: &'a Value, strict: bool) -> Result<Value, String> {
+    fn run(root: &'a Value, strict: bool, is_mounted: bool) -> Result<Value, String> {
         let (open, recursive) = (vec![("#".to_owned(), false)], Vec::new());
-        let mut this = Self { root, strict, open, recursive, nodes: 0, nesting: 0, depth: 0, fields: 0, choices: 0 };
+        let mut this =
+            Self { root, strict, is_mounted, open, recursive, nodes: 0, nesting: 0, depth: 0, fields: 0, choices: 0 };
         let mut schema = this.node(&top(root)?, "")?;
         let mut done = 0;
         while let Some(reference) = this.recursive.get(done).cloned() {
@@ -148,6 +152,11 @@ impl<'a> Rewrite<'a> {
             })?;
             let reference = reference.as_str().unwrap_or_default().to_owned();
             match self.open.iter().find(|(open, _)| *open == reference) {
+                Some((_, false)) if self.is_mounted && !self.strict => {
+                    merge(node, target.get("type").map(|kind| ("type".into(), kind.clone())).into_iter().collect());
+                    remark(node, "the same shape as the value that holds it".into());
+                    continue;
+                }
                 Some((_, false)) if !self.strict => {
                     return Err(refuse(place, "contains itself, which only an optional field may. Give it a default"));
                 }
@@ -244,10 +253,7 @@ impl<'a> Rewrite<'a> {
         let is_listable = |choice: &Value| choice.is_string() || choice.is_number();
         match (self.strict, key) {
             (true, "format") => value.as_str().is_some_and(|format| STRICT_FORMATS.contains(&format)),
-            // OpenAI refuses the whole request over a lookaround or a back-reference.
-            (true, "pattern") => value
-                .as_str()
-                .is_some_and(|pattern| !["(?=", "(?!", "(?<", "\\1", "\\k<"].iter().any(|part| pattern.contains(part))),
+            (true, "pattern") => value.as_str().is_some_and(is_portable_pattern),
             (true, _) => SHARED.contains(&key) || STRICT_ONLY.contains(&key),
             (false, "enum") => value.as_array().is_some_and(|choices| choices.iter().all(is_listable)),
             (false, _) => SHARED.contains(&key) || key == "format",
@@ -260,8 +266,20 @@ impl<'a> Rewrite<'a> {
 
     fn object(&mut self, node: &Object, out: &mut Object, place: &str) -> Result<(), String> {
         let fields = node.get("properties").and_then(Value::as_object);
-        let is_open = node.get("additionalProperties").map_or(fields.is_none(), |more| *more != false);
-        if self.strict && (is_open || node.contains_key("patternProperties")) {
+        // Servers write a free-form object with an empty list of fields, too.
+        let is_free = fields.is_none_or(|fields| self.is_mounted && fields.is_empty() && !place.is_empty());
+        let is_open = node.get("additionalProperties").map_or(is_free, |more| *more != false);
+        let is_listed =
+            |name: &Value| fields.zip(name.as_str()).is_some_and(|(fields, name)| fields.contains_key(name));
+        let required = node.get("required").and_then(Value::as_array).into_iter().flatten();
+        let (listed, unlisted): (Vec<_>, Vec<_>) = required.cloned().partition(is_listed);
+        // Gemini refuses to require a field that is not listed.
+        if !self.strict && !unlisted.is_empty() {
+            out.insert("required".into(), listed.into());
+            remark(out, format!("also required: {}", json!(unlisted)));
+        }
+        let needs_unlisted = self.is_mounted && !unlisted.is_empty();
+        if self.strict && (is_open || needs_unlisted || node.contains_key("patternProperties")) {
             return Err(refuse(
                 place,
                 "takes names that are not listed, and strict mode needs every name. Use a list of pairs",
@@ -302,12 +320,8 @@ fn refuse(place: &str, problem: &str) -> String {
     if place.is_empty() { format!("its `input_schema` {problem}.") } else { format!("the field `{place}` {problem}.") }
 }
 
-fn follow<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
-    root.pointer(&percent_encoding::percent_decode_str(reference.as_str()?.strip_prefix('#')?).decode_utf8().ok()?)
-}
-
 /// What `node` says already wins, except that fields add up.
-fn merge(node: &mut Object, part: Object) {
+pub(super) fn merge(node: &mut Object, part: Object) {
     for (key, value) in part {
         match (node.get_mut(&key), value) {
             (None, value) => drop(node.insert(key, value)),
@@ -321,19 +335,9 @@ fn merge(node: &mut Object, part: Object) {
     }
 }
 
-fn remark(node: &mut Object, remark: String) {
+pub(super) fn remark(node: &mut Object, remark: String) {
     let description = node.get("description").and_then(Value::as_str).unwrap_or_default();
     node.insert("description".into(), format!("{description} ({remark})").trim_start().into());
-}
-
-/// Draft 7 writes a tuple as a list under `items`.
-fn modernise_items(node: &mut Object) {
-    if node.get("items").is_some_and(Value::is_array) {
-        let (first, rest) = (node.shift_remove("items"), node.shift_remove("additionalItems"));
-        node.extend(
-            [("prefixItems", first), ("items", rest)].into_iter().filter_map(|(key, value)| Some((key.into(), value?))),
-        );
-    }
 }
 
 fn has_type(node: &Object, wanted: &str) -> bool {

@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::outcome::{ErrorCode, Outcome, Result, error};
 use crate::pipeline::Route;
 use crate::process::lock;
-use crate::provider::{Format, HandledCall, Turn, messages, read_calls};
-use crate::tool::{BoxFuture, ToolContext};
+use crate::provider::{Format, HandledCall, Requested, Turn, alias, messages, read_calls, restore_fields};
+use crate::tool::{BoxFuture, Caller, ToolContext};
 
 /// How many read-only calls run at once.
 const OVERLAP: usize = 16;
@@ -33,11 +33,12 @@ pub(super) async fn handle(
         entry.is_ok_and(|entry| entry.tool.spec.read_only == Some(true))
     };
     let (mut calls, mut outcomes) = (Vec::<HandledCall>::new(), Vec::<Outcome>::new());
-    let mut requested = requested.into_iter().peekable();
+    let mut requested =
+        requested.into_iter().map(|call| (own_name(&route, context.caller(), &call.tool), call)).peekable();
     while let Some(first) = requested.next() {
         let mut group = vec![first];
-        while group.len() < OVERLAP && is_read_only(&group[0].tool) {
-            let Some(next) = requested.next_if(|next| is_read_only(&next.tool)) else { break };
+        while group.len() < OVERLAP && is_read_only(&group[0].0) {
+            let Some(next) = requested.next_if(|(tool, _)| is_read_only(tool)) else { break };
             group.push(next);
         }
         let route = if group.len() > 1 { route.side_by_side(route.client.clone()) } else { route.clone() };
@@ -47,18 +48,35 @@ pub(super) async fn handle(
             .zip(&outcomes)
             .rfind(|(_, outcome)| outcome.pending.is_some())
             .map(|(call, _)| call.call_id.clone());
-        let start = |call: crate::provider::Requested| -> BoxFuture<Outcome> {
+        let start = |(tool, mut call): (String, Requested)| -> BoxFuture<Outcome> {
             let own = route.context_under(parent, context.caller().clone(), context.token().child_token());
             if after.is_some() {
                 lock(own.journal().get_or_init(Default::default)).after = after.clone();
             }
-            calls.push(HandledCall { id: call.id, tool: call.tool.clone(), call_id: own.call_id() });
-            Box::pin(route.clone().run(own, call.tool, call.arguments))
+            if format == Some(Format::Anthropic)
+                && let (Ok(entry), Ok(arguments)) =
+                    (route.pipeline.registry.get(&tool, context.caller()), &mut call.arguments)
+            {
+                restore_fields(&entry.tool.spec, arguments);
+            }
+            calls.push(HandledCall { id: call.id, tool: call.tool, call_id: own.call_id(), echo: call.echo });
+            Box::pin(route.clone().run(own, tool, call.arguments))
         };
         let running = group.into_iter().map(start).collect();
         outcomes.extend(together(running).await);
     }
     Ok(answered(&route, Turn { format, messages: Vec::new(), calls, outcomes }))
+}
+
+/// The kit's name for the tool that the model named, which may be a mounted tool's alias.
+fn own_name(route: &Route, caller: &Caller, named: &str) -> String {
+    let registry = &route.pipeline.registry;
+    if registry.get(named, caller).is_ok() {
+        return named.to_owned();
+    }
+    let listed = registry.list(caller).unwrap_or_default();
+    let mut mounted = listed.iter().map(|entry| &entry.tool.spec).filter(|spec| spec.is_mounted);
+    mounted.find(|spec| alias(&spec.name) == named).map_or(named, |spec| spec.name()).to_owned()
 }
 
 /// Takes up a turn's pending calls, in their order. The others keep their outcomes.

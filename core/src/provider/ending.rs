@@ -1,0 +1,117 @@
+//! How a model's reply ended, which decides whether its calls may run.
+
+use serde_json::Value;
+
+use crate::outcome::{Result, ToolError, error};
+use crate::text::clip;
+
+/// The providers' words for a reply that the model finished, and those of the servers that copy them.
+const FINISHED: [&str; 16] = [
+    "null",
+    "stop",
+    "end",
+    "endturn",
+    "eos",
+    "eostoken",
+    "stopsequence",
+    "complete",
+    "completed",
+    "toolcall",
+    "toolcalls",
+    "tooluse",
+    "functioncall",
+    "pauseturn",
+    "compaction",
+    "finishreasonunspecified",
+];
+const OUT_OF_TOKENS: [&str; 5] =
+    ["length", "modellength", "maxtokens", "maxoutputtokens", "modelcontextwindowexceeded"];
+const INTERRUPTED: [&str; 5] = ["incomplete", "servertimeout", "maxmessages", "steered", "reasoningdeadlineexceeded"];
+/// Gemini gives these in place of the call that the model tried to make.
+const LOST_A_CALL: [&str; 3] = ["malformedfunctioncall", "unexpectedtoolcall", "toomanytoolcalls"];
+
+/// A reply that did not end well, with the provider's word for why.
+pub(super) struct Stop {
+    reason: String,
+    folded: String,
+}
+
+impl Stop {
+    /// Reads a response, a choice or a candidate.
+    pub(super) fn of(node: &Value) -> Option<Self> {
+        Self::named(reason(node)?)
+    }
+
+    /// A word that we do not know counts as a refusal.
+    fn named(reason: &str) -> Option<Self> {
+        let folded = fold(reason);
+        // A client that joins a stream's chunks repeats the word if several of them had it.
+        let is_finished = FINISHED.iter().any(|word| folded.replace(word, "").is_empty());
+        (!is_finished).then(|| Self { reason: clip(reason, 60).into_owned(), folded })
+    }
+
+    /// What came before a cut is whole. After a refusal or a failure, nothing in the reply can be trusted.
+    pub(super) fn is_cut(&self) -> bool {
+        OUT_OF_TOKENS.contains(&self.folded.as_str()) || INTERRUPTED.contains(&self.folded.as_str())
+    }
+
+    /// What the model is told about a call that was not run.
+    pub(super) fn error(&self) -> ToolError {
+        if OUT_OF_TOKENS.contains(&self.folded.as_str()) {
+            return error!(
+                InvalidArguments,
+                "the reply ran out of tokens in this call, so it was not run. Send less at once."
+            );
+        }
+        if self.is_cut() {
+            return unfinished();
+        }
+        error!(Denied, "the provider ended the reply with `{}`, so this call was not run.", self.reason)
+    }
+
+    /// What the host is told if the reply holds no call, although the model tried to make one.
+    pub(super) fn lost_call(&self) -> Option<ToolError> {
+        LOST_A_CALL.contains(&self.folded.as_str()).then(|| {
+            error!(
+                InvalidArguments,
+                "the provider dropped the model's call (`{}`), so there is none to answer. Ask the model again.",
+                self.reason
+            )
+        })
+    }
+}
+
+/// For an adapter, whose framework has read the reply: whether a call may run, given the word for the reply's end.
+pub(crate) fn check_ending(reason: &str, is_last_call: bool) -> Result<()> {
+    match Stop::named(reason) {
+        Some(stop) if is_last_call || !stop.is_cut() => Err(stop.error()),
+        _ => Ok(()),
+    }
+}
+
+/// A word without its case and punctuation, in which the providers differ.
+pub(super) fn fold(word: &str) -> String {
+    word.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
+}
+
+pub(super) fn unfinished() -> ToolError {
+    error!(InvalidArguments, "the reply was cut off in this call, so it was not run. Send it again.")
+}
+
+fn reason(node: &Value) -> Option<&str> {
+    let text = |snake: &str, camel: &str| node[snake].as_str().or(node[camel].as_str());
+    if node["refusal"].as_str().is_some_and(|words| !words.is_empty()) {
+        return Some("refusal");
+    }
+    // OpenAI's Responses.
+    if let Some(items) = node["output"].as_array() {
+        let mut parts = items.iter().filter_map(|item| item["content"].as_array()).flatten();
+        if parts.any(|part| part["type"] == "refusal") {
+            return Some("refusal");
+        }
+        return node["incomplete_details"]["reason"].as_str().or(node["status"].as_str());
+    }
+    // In one of vLLM's choices, `stop_reason` is the stop sequence.
+    let anthropic = text("stop_reason", "stopReason").filter(|_| node["content"].is_array());
+    text("finish_reason", "finishReason").or(anthropic)
+}

@@ -1,0 +1,111 @@
+//! Notices calls that `handle` cannot answer. An empty turn would tell the host that the model is done.
+
+use serde_json::Value;
+
+use super::ending::fold;
+use crate::outcome::{Result, ToolError, error};
+use crate::text::clip;
+
+/// Where streams, other APIs and frameworks keep a message or its parts.
+const WRAPPERS: [&str; 18] = [
+    "delta",
+    "content_block",
+    "item",
+    "raw_item",
+    "rawItem",
+    "response",
+    "outputs",
+    "steps",
+    "messages",
+    "kwargs",
+    "additional_kwargs",
+    "data",
+    "body",
+    "result",
+    "required_action",
+    "submit_tool_outputs",
+    "toolCall",
+    "tool_call",
+];
+/// Where the providers' own formats do.
+const CONTAINERS: [&str; 6] = ["choices", "candidates", "message", "content", "parts", "output"];
+/// Fields that hold nothing but calls.
+const CALL_FIELDS: [&str; 9] = [
+    "tool_calls",
+    "toolCalls",
+    "invalid_tool_calls",
+    "tool_call_chunks",
+    "toolUse",
+    "functionCall",
+    "function_call",
+    "functionCalls",
+    "function_calls",
+];
+/// How the `type` of a call, or of a piece of one in a stream, ends once it is folded.
+const CALL_TYPES: [&str; 7] =
+    ["toolcall", "tooluse", "functioncall", "toolcallchunk", "inputjsondelta", "argumentsdelta", "argumentsdone"];
+
+/// Looks at one object of a message, after the calls that can be answered have been taken out of it.
+pub(super) fn check(node: &Value) -> Result<()> {
+    let wrapped = || WRAPPERS.into_iter().find(|key| holds_call(&node[key]));
+    mark_of_call(node).or_else(wrapped).map_or(Ok(()), |mark| Err(unknown_shape(mark)))
+}
+
+/// Refuses a call to one of OpenAI's own tools that waits for the host, such as `shell_call` or `computer_call`.
+pub(super) fn check_vendor_tools(items: &[Value]) -> Result<()> {
+    let is_answered = |call: &Value| {
+        let mut outputs =
+            items.iter().filter(|item| item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")));
+        outputs.any(|output| output["call_id"] == call["call_id"])
+    };
+    let waits = |item: &&Value| match item["type"].as_str().unwrap_or_default() {
+        "function_call" | "custom_tool_call" | "clock_call" => false,
+        "mcp_approval_request" => true,
+        kind => {
+            let is_hosted = item["execution"] == "server" || item["environment"]["type"] == "container_reference";
+            let is_for_host = item["call_id"].is_string() || item["execution"] == "client";
+            kind.ends_with("_call") && is_for_host && !is_hosted && !is_answered(item)
+        }
+    };
+    let Some(call) = items.iter().find(waits) else { return Ok(()) };
+    Err(error!(
+        Unsupported,
+        "the message has a `{}`, which is not for a tool of this kit, so nothing was run. Answer that item yourself, and give `handle` the others.",
+        clip(call["type"].as_str().unwrap_or_default(), 60)
+    ))
+}
+
+pub(super) fn unknown_shape(mark: &str) -> ToolError {
+    error!(
+        Unsupported,
+        "the message has a call in a shape that `handle` cannot answer (`{}`), so nothing was run. Give a whole reply, not a piece of a stream, from OpenAI, Anthropic or Gemini. For a framework such as LangChain or the AI SDK, use the kit's adapter.",
+        clip(mark, 60)
+    )
+}
+
+pub(super) fn holds_call(node: &Value) -> bool {
+    match node {
+        Value::Array(items) => items.iter().any(holds_call),
+        Value::Object(_) => {
+            mark_of_call(node).is_some() || WRAPPERS.iter().chain(&CONTAINERS).any(|key| holds_call(&node[key]))
+        }
+        _ => false,
+    }
+}
+
+/// The type or the field that shows `node` to be a call, or to list some.
+fn mark_of_call(node: &Value) -> Option<&str> {
+    let is_call_type = |kind: &&str| {
+        let folded = fold(kind);
+        let is_run_by_provider = folded.contains("server") || folded.contains("mcp") || folded.contains("builtin");
+        !is_run_by_provider && CALL_TYPES.iter().any(|ending| folded.ends_with(ending))
+    };
+    let is_filled = |field: &&str| match &node[field] {
+        Value::Array(calls) => !calls.is_empty(),
+        Value::Object(call) => !call.is_empty(),
+        Value::String(text) => !matches!(text.as_str(), "" | "[]" | "null"),
+        _ => false,
+    };
+    let kind = node["type"].as_str().or(node["part_kind"].as_str());
+    kind.filter(is_call_type).or_else(|| CALL_FIELDS.into_iter().find(is_filled))
+}
