@@ -184,7 +184,8 @@ impl Registry {
         if tool.spec.input_schema.get("type").is_none_or(|kind| kind != "object") {
             return Err(refuse(&name, r#"`input_schema` must describe an object, with "type": "object"."#));
         }
-        let output = match tool.spec.output_schema.as_ref().filter(|_| origin.is_none()).map(Schema::compile) {
+        let compile = if tool.spec.is_mounted { Schema::lenient } else { Schema::compile };
+        let output = match tool.spec.output_schema.as_ref().filter(|_| origin.is_none()).map(compile) {
             Some(Err(problem)) if group == 0 => {
                 return Err(refuse(&name, &format!("`output_schema` is not valid JSON Schema: {problem}")));
             }
@@ -309,7 +310,9 @@ impl Tools {
 /// Languages differ on what a regular expression means, so whoever wrote a `pattern` should judge it.
 fn input_schema(spec: &ToolSpec) -> Result<Schema, String> {
     let schema = &spec.input_schema;
-    if spec.checks_patterns {
+    if spec.is_mounted {
+        Schema::lenient(schema)
+    } else if spec.checks_patterns {
         Schema::compile(&crate::schema::without_patterns(schema))
     } else {
         Schema::compile(schema)
