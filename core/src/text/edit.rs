@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use memchr::{memchr_iter, memmem};
 
+use super::adapt::adapt;
 use super::encoding::Format;
-use super::indent::{Reindent, indent_of};
 use super::lines::{Unified, lines, pieces};
 use super::loose;
-use super::rewrite::{Mark, push_open, rewrite, script};
+use super::margin::Match;
+use super::rewrite::{push_open, rewrite, script};
 use crate::outcome::{Result, ToolError, error};
 
 /// How many places an `ambiguous` error lists.
@@ -44,21 +45,17 @@ pub(crate) fn replace(
     let [old_lines, new_lines] = [&wanted, &replacement].map(|text| text.split('\n').collect::<Vec<_>>());
     let script = script(&old_lines, &new_lines);
     let mut endings = Endings::new(text, cr_lines, if new.contains("\r\n") { "\r\n" } else { "\n" });
-    let (mut result, mut copied) = (String::with_capacity(size), 0);
+    let (mut result, mut copied, mut indented) = (String::with_capacity(size), 0, 0);
     for span in &spans {
-        let before = &file.text[..span.start];
-        let lead = if loose { &before[before.rfind('\n').map_or(0, |at| at + 1)..] } else { "" };
-        let reindent = loose.then(|| learn_indent(lead, &file.text[span.start..], &old_lines)).flatten();
-        reindent.iter().try_for_each(|reindent| reindent.afford(&script, &mut 0))?;
-        // A block that is indented anew takes its first line's indentation along, or deleting it would leave that behind.
-        let claimed = if reindent.is_some() && indent_of(lead) == lead { lead.len() } else { 0 };
-        let (start, end) = (file.original_offset(span.start - claimed), file.original_offset(span.end));
-        let found = pieces(&text[start..end], cr_lines);
-        let mut lines = rewrite(&found, &script, reindent.as_ref(), endings.at(end));
-        // A first piece that continues other text has no indentation.
-        if reindent.is_some() && claimed < lead.len() && script[0].0 != Mark::Keep {
-            lines[0].0 = new_lines[0].into();
+        let found = Match { text: &file.text, span: span.clone(), old: &old_lines, new: &new_lines, is_loose: loose };
+        let margin = found.margin()?;
+        if let Some(reindent) = &margin.reindent {
+            reindent.afford(&script, &mut indented)?;
         }
+        let (start, end) = (file.original_offset(margin.start).max(copied), file.original_offset(span.end));
+        let found = pieces(&text[start..end], cr_lines);
+        let adapted = adapt(&script, &found, margin.reindent.as_ref(), margin.first_indent)?;
+        let lines = rewrite(&found, adapted, endings.at(end));
         result.push_str(&text[copied..start]);
         push_open(&mut result, &lines);
         copied = end;
@@ -94,21 +91,6 @@ fn ambiguous(text: &str, spans: &[Range<usize>], loose: bool) -> ToolError {
     let (how, or_all) =
         if loose { (", apart from spacing or punctuation,", "") } else { ("", ", or set `replace_all`") };
     error!(Ambiguous, "`old_string` matches{how} at lines {lines}{more}. Add neighbouring lines to pick one{or_all}.")
-}
-
-/// `lead` is the match's first line up to its start, and `after` is the file from there on.
-fn learn_indent<'a>(lead: &'a str, after: &'a str, given: &[&'a str]) -> Option<Reindent<'a>> {
-    let rest = || given.iter().copied().zip(after.split('\n')).skip(1);
-    if lead.is_empty() {
-        return Reindent::learn(given.iter().copied().zip(after.split('\n')));
-    }
-    // A first line that starts at its first word says something only if the other lines are off too.
-    // One that ends in a newline is whole, so it says something alone.
-    if given != [given[0], ""] {
-        Reindent::learn(rest())?;
-    }
-    let first = if lead.trim().is_empty() { (given[0], lead) } else { ("", "") };
-    Reindent::learn(std::iter::once(first).chain(rest()))
 }
 
 /// Finds the ending of the line at each of a rising series of offsets, in one pass.

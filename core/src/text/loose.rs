@@ -1,9 +1,12 @@
-//! Matching that forgives indentation, trailing space and typographic punctuation.
+//! Matching that forgives indentation, trailing space, typographic punctuation and the Unicode form.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use memchr::memmem::Finder;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use super::words::clip;
 
@@ -19,8 +22,25 @@ pub(super) fn plain(c: char) -> char {
 }
 
 /// A line as loose matching sees it.
-pub(super) fn fold(line: &str) -> impl Iterator<Item = char> {
-    line.trim().chars().map(plain)
+pub(super) fn fold(line: &str) -> Cow<'_, str> {
+    let line = line.trim();
+    if line.is_ascii() { line.into() } else { clusters(line).flat_map(fold_cluster).collect() }
+}
+
+fn fold_cluster(cluster: &str) -> impl Iterator<Item = char> {
+    cluster.nfc().map(plain)
+}
+
+/// Each character together with its accents, or with the rest of its Korean syllable. Both Unicode forms of a text
+/// have the same number of these.
+pub(super) fn clusters(mut text: &str) -> impl Iterator<Item = &str> {
+    let attaches = |c: char| !c.is_ascii() && (is_combining_mark(c) || ('\u{1160}'..='\u{11ff}').contains(&c));
+    std::iter::from_fn(move || {
+        let next = text.char_indices().skip(1).find(|(_, c)| !attaches(*c));
+        let (cluster, rest) = text.split_at(next.map_or(text.len(), |(at, _)| at));
+        text = rest;
+        (!cluster.is_empty()).then_some(cluster)
+    })
 }
 
 /// Every start of `needle`, overlapping ones too: "aa" is in "aaa" twice.
@@ -43,8 +63,8 @@ pub(super) fn find(text: &str, needle: &str, most: usize) -> Vec<Range<usize>> {
     let first = needle.split('\n').next().unwrap_or_default();
     let last = needle.rsplit('\n').next().unwrap_or_default();
     let span = |at: usize| {
-        let (mut start, start_line) = folded.original_offset(at);
-        let (mut end, end_line) = folded.original_offset(at + wanted.len());
+        let (mut start, start_line) = folded.original_offset(at)?;
+        let (mut end, end_line) = folded.original_offset(at + wanted.len())?;
         let (before, after) = (&text[start_line.start..start], &text[end..end_line.end]);
         // Space at an edge of the needle claims the file's space there, and never a word's middle.
         if first.is_empty() {
@@ -80,7 +100,7 @@ impl<'a> Folded<'a> {
         let (mut text, mut lines, mut at) = (String::with_capacity(original.len()), Vec::new(), 0);
         for line in original.split('\n') {
             lines.push((text.len(), at..at + line.len()));
-            text.extend(fold(line));
+            text.push_str(&fold(line));
             text.push('\n');
             at += line.len() + 1;
         }
@@ -88,13 +108,19 @@ impl<'a> Folded<'a> {
         Self { original, text, lines }
     }
 
-    /// The matching offset in the original, and the line that holds it.
-    fn original_offset(&self, offset: usize) -> (usize, Range<usize>) {
+    /// The matching offset in the original, and the line that holds it. `None` between a letter and its accent.
+    fn original_offset(&self, offset: usize) -> Option<(usize, Range<usize>)> {
         let (start, range) = &self.lines[self.lines.partition_point(|line| line.0 <= offset) - 1];
         let content = self.original[range.clone()].trim_start();
-        let characters = self.text[*start..offset].chars().count();
-        let bytes: usize = content.chars().take(characters).map(char::len_utf8).sum();
-        (range.end - content.len() + bytes, range.clone())
+        let (mut folded, mut original) = (*start, range.end - content.len());
+        for cluster in clusters(content) {
+            if folded >= offset {
+                break;
+            }
+            folded += fold_cluster(cluster).map(char::len_utf8).sum::<usize>();
+            original += cluster.len();
+        }
+        (folded == offset).then(|| (original, range.clone()))
     }
 }
 
@@ -104,7 +130,7 @@ pub(super) fn nearest(lines: &[&str], wanted: &[&str]) -> String {
     let Some(start) = most_shared_lines(lines, wanted).or_else(|| most_similar_line(lines, wanted)) else {
         return "Nothing in the file is close to it. Read the file again.".into();
     };
-    let differs = |(line, wanted): (&&str, &&str)| !fold(line).eq(fold(wanted));
+    let differs = |(line, wanted): (&&str, &&str)| fold(line) != fold(wanted);
     let first_difference = lines[start..].iter().zip(wanted).position(differs).unwrap_or(0);
     let from = start + first_difference.saturating_sub(SHOWN / 2);
     let to = lines.len().min(start + wanted.len()).min(from + SHOWN);

@@ -3,6 +3,7 @@
 //! A change goes bytes → [`Document`] → a new string ([`replace`], [`patch::apply`]) →
 //! [`Document::save`], which gives back the old bytes wherever the text did not change.
 
+mod adapt;
 mod diff;
 mod document;
 mod edit;
@@ -10,7 +11,9 @@ mod encoding;
 mod indent;
 mod lines;
 mod loose;
+mod margin;
 pub(crate) mod patch;
+mod respell;
 mod rewrite;
 mod stream;
 mod terminal;
@@ -23,7 +26,9 @@ pub(crate) use encoding::Format;
 pub(crate) use rewrite::{keep_endings, with_endings};
 pub(crate) use stream::TextStream;
 pub(crate) use terminal::Cleaner;
-pub(crate) use words::{clip, count, cut_middle, did_you_mean, fold_name, join_ends};
+pub(crate) use words::{clip, count, cut_middle, did_you_mean, fold_name, is_padding, join_ends};
 
+#[cfg(test)]
+mod intent;
 #[cfg(test)]
 mod properties;

@@ -44,14 +44,14 @@ const AWKWARD: [&str; 18] = [
     "*** End Patch",
 ];
 
-fn seeded(runs: u64, property: impl Fn(&mut Rng)) {
+pub(super) fn seeded(runs: u64, property: impl Fn(&mut Rng)) {
     for seed in 0..runs {
         let run = std::panic::AssertUnwindSafe(|| property(&mut Rng::with_seed(seed)));
         assert!(std::panic::catch_unwind(run).is_ok(), "seed {seed}");
     }
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
@@ -90,13 +90,14 @@ fn file_of(format: Format, lines: &[(Vec<u8>, &str)]) -> Vec<u8> {
     std::iter::once(format.bom_bytes().to_vec()).chain(body).flatten().collect()
 }
 
-fn edit(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
+pub(super) fn edit(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
     let document = Document::open(bytes)?;
     document.save(&replace(&document.text, document.format, (old, new), false, usize::MAX)?.text)
 }
 
-fn apply(bytes: &[u8], diff: &str) -> Result<Vec<u8>> {
-    patch::parse(diff)?.iter().try_fold(bytes.to_vec(), |bytes, file| patch::apply(&bytes, &file.hunks))
+pub(super) fn apply(bytes: &[u8], diff: &str) -> Result<Vec<u8>> {
+    let files = patch::parse(diff, &mut |_| String::from_utf8_lossy(bytes).into_owned())?;
+    files.iter().try_fold(bytes.to_vec(), |bytes, file| patch::apply(&bytes, &file.hunks))
 }
 
 fn awkward_lines(rng: &mut Rng, most: usize) -> Vec<&'static str> {
@@ -143,10 +144,14 @@ fn an_edit_or_patch_across_lines_leaves_their_bytes_and_endings() {
 }
 
 #[test]
-fn an_exact_edit_is_a_plain_string_replacement() {
+fn an_exact_edit_that_leaves_out_no_indentation_is_a_plain_string_replacement() {
     seeded(5000, |rng| {
         let [text, old, new] = [12, 3, 3].map(|most| awkward_lines(rng, most).join("\n"));
-        if !old.is_empty() && text.contains(&old) {
+        let follows_indent = |(at, _): (usize, &str)| {
+            let lead = text[..at].rsplit('\n').next().unwrap();
+            !lead.is_empty() && lead.trim().is_empty()
+        };
+        if !old.is_empty() && text.contains(&old) && !text.match_indices(&old).any(follows_indent) {
             let replaced = replace(&text, Format::UTF_8, (&old, &new), true, usize::MAX).unwrap();
             assert_eq!((replaced.text, replaced.count), (text.replace(&old, &new), text.matches(&old).count()));
         }

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use super::diff::changed_ranges;
 use super::document::Document;
-use super::indent::Reindent;
 use super::lines::{Line, lines, pieces};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +32,7 @@ pub(super) fn script<'a>(old: &[&'a str], new: &[&'a str]) -> Vec<(Mark, &'a str
 /// out has an ending: `fallback`, where no neighbour has one.
 pub(super) fn rewrite<'a>(
     found: &[Line<'a>],
-    script: &[(Mark, &'a str)],
-    reindent: Option<&Reindent<'_>>,
+    script: Vec<(Mark, impl Into<Cow<'a, str>>)>,
     fallback: &'a str,
 ) -> Vec<(Cow<'a, str>, &'a str)> {
     let ending_of = |at: usize| {
@@ -43,7 +41,7 @@ pub(super) fn rewrite<'a>(
     let mut result = Vec::with_capacity(script.len());
     // An added line stands in for the next removed line that has no successor yet.
     let (mut next, mut replaced) = (0, 0);
-    for &(mark, text) in script {
+    for (mark, text) in script {
         match mark {
             Mark::Keep => {
                 result.push((found[next].body.into(), ending_of(next)));
@@ -54,7 +52,7 @@ pub(super) fn rewrite<'a>(
             Mark::Add => {
                 let model = replaced.min(next.saturating_sub(1));
                 replaced = next.min(replaced + 1);
-                result.push((reindent.map_or(text.into(), |reindent| reindent.apply(text, model)), ending_of(model)));
+                result.push((text.into(), ending_of(model)));
             }
         }
     }
@@ -86,6 +84,6 @@ pub(crate) fn keep_endings(old: &Document<'_>, text: &str) -> String {
     }
     let [old, new] = [&found, &pieces(text, false)].map(|lines| lines.iter().map(|line| line.body).collect::<Vec<_>>());
     let mut result = String::with_capacity(text.len());
-    push_open(&mut result, &rewrite(&found, &script(&old, &new), None, last.ending));
+    push_open(&mut result, &rewrite(&found, script(&old, &new), last.ending));
     result
 }

@@ -41,6 +41,12 @@ pub(crate) fn fold_name(name: &str) -> String {
     if name.is_ascii() { name.into() } else { name.nfc().map(plain).collect() }
 }
 
+/// Space, or a character of no width that comes along when text is copied.
+pub(crate) fn is_padding(c: char) -> bool {
+    c.is_whitespace()
+        || matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}')
+}
+
 /// Cuts `text` to `limit` bytes, keeping its head and tail. Also returns the bytes left out.
 pub(crate) fn cut_middle(text: &str, limit: usize) -> (Cow<'_, str>, u64) {
     if text.len() <= limit {

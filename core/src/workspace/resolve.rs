@@ -1,5 +1,8 @@
 //! Turns any spelling of a path into the one real path that it names, and judges it.
 
+mod new_names;
+mod repository;
+
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
@@ -10,6 +13,7 @@ use super::sys::{self, Kind};
 use crate::outcome::{Result, ToolError, error};
 use crate::policy::Access;
 use crate::text::{clip, fold_name};
+pub(super) use repository::repository_top;
 
 const MAX_PATH_BYTES: usize = 4095;
 const MAX_LINKS: usize = 40;
@@ -33,15 +37,44 @@ pub(crate) struct Place {
 
 impl Workspace {
     pub(crate) fn resolve(&self, spelling: &str, access: Access, follow: Follow) -> Result<Place> {
-        self.resolve_path(&self.parse(spelling)?, &clip(spelling, 300), access, follow)
+        let place = self.resolve_path(&self.parse(spelling)?, &clip(spelling, 300), access, follow)?;
+        let is_folder = place.kind == Some(Kind::Dir) || (place.kind == Some(Kind::Symlink) && place.path.is_dir());
+        if access == Access::Write && names_folder(spelling) && place.kind.is_some() && !is_folder {
+            return Err(error!(
+                InvalidArguments,
+                "{} is spelt as a folder, but {} is not one.",
+                clip(spelling, 300),
+                place.shown
+            ));
+        }
+        Ok(place)
+    }
+
+    /// Like [`Self::resolve`], for a file to write, which need not exist.
+    pub(crate) fn resolve_file(&self, spelling: &str, follow: Follow) -> Result<Place> {
+        let place = self.resolve(spelling, Access::Write, follow)?;
+        if place.kind != Some(Kind::Dir) && names_folder(spelling) {
+            return Err(error!(
+                InvalidArguments,
+                "{} is spelt as a folder, so it names no file. End it with the file's name.",
+                clip(spelling, 300)
+            ));
+        }
+        Ok(place)
     }
 
     pub(super) fn resolve_path(&self, path: &Path, spelling: &str, access: Access, follow: Follow) -> Result<Place> {
-        let mut resolver = Resolver { workspace: self, spelling, access, links: 0 };
+        let mut resolver = Resolver { workspace: self, spelling, access, links: 0, climbs_from_nothing: false };
         let (path, kind) = resolver.walk(PathBuf::from("/"), path, Path::new(""), follow)?;
         if let Some(reason) = self.rules.refusal(&path, kind == Some(Kind::Dir), access) {
             let through = if resolver.links > 0 { " leads through a symlink to a path that" } else { "" };
             return Err(error!(Denied, "{spelling}{through} {reason}."));
+        }
+        if access == Access::Write && resolver.climbs_from_nothing {
+            return Err(error!(
+                NotFound,
+                "{spelling} names nothing, since what stands before its `..` is not a folder."
+            ));
         }
         Ok(Place { shown: self.show(&path), path, kind })
     }
@@ -66,20 +99,6 @@ impl Workspace {
             Some(other) => mistaken(&place.shown, &other),
             None => error!(NotFound, "{} does not exist. {}", place.shown, self.advice),
         }
-    }
-
-    /// Refuses a new file or folder that nobody could tell from one beside it, if that one `stays`.
-    pub(crate) fn refuse_twin(&self, new: &Place, stays: impl FnOnce(&Place) -> bool) -> Result<()> {
-        let is_missing = |path: &&Path| matches!(sys::facts(path), Ok(None));
-        let Some(path) = new.path.ancestors().take_while(is_missing).last() else { return Ok(()) };
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        // Other names have no look-alike, so the folder need not be listed.
-        if name.is_ascii() && !name.contains([' ', '\'', '"', '-']) {
-            return Ok(());
-        }
-        let first = Place { path: path.into(), shown: self.show(path), kind: None };
-        let Some(twin) = self.look_alike(&first).filter(stays) else { return Ok(()) };
-        Err(self.look_alike(new).map_or_else(|| mistaken(&first.shown, &twin), |whole| mistaken(&new.shown, &whole)))
     }
 
     /// The one readable path that differs from `place` only in Unicode form or in a kind of space or quote.
@@ -124,6 +143,11 @@ impl Workspace {
     }
 }
 
+/// Whether the spelling ends as only a folder's can.
+fn names_folder(spelling: &str) -> bool {
+    spelling.ends_with('/') || spelling.ends_with("/.") || spelling.ends_with("/..")
+}
+
 fn mistaken(shown: &str, other: &Place) -> ToolError {
     error!(NotFound, "{shown} does not exist, but a name that looks the same does. Copy it exactly: {}", other.shown)
 }
@@ -133,6 +157,8 @@ struct Resolver<'a> {
     spelling: &'a str,
     access: Access,
     links: usize,
+    /// A `..` came after a file, or ended a path through a missing folder.
+    climbs_from_nothing: bool,
 }
 
 impl Resolver<'_> {
@@ -149,7 +175,14 @@ impl Resolver<'_> {
         while let Some(part) = parts.next() {
             match part {
                 Component::Normal(name) => real.push(name),
-                Component::ParentDir => drop(real.pop()),
+                Component::ParentDir => {
+                    let is_last = parts.clone().next().is_none();
+                    let is_folder = kind.map_or(!is_last, |kind| kind == Kind::Dir);
+                    // What lies outside the roots must not change the answer.
+                    self.climbs_from_nothing |=
+                        !is_folder && self.workspace.rules.refusal(&real, false, Access::Read).is_none();
+                    real.pop();
+                }
                 Component::RootDir => real = PathBuf::from("/"),
                 Component::CurDir | Component::Prefix(_) => continue,
             }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::read::with_hash_shown;
 use super::{Files, Planned, base_hash_schema, check_base_hash, with_diff};
 use crate::builtin::object;
 use crate::outcome::{Result, ToolError, error};
@@ -120,9 +121,9 @@ fn plan(change: &mut Change<'_>, mut arguments: Arguments) -> Result<Planned> {
         count(replacements, "replacement")
     );
     let diff = unified_diff(Some(&place.shown), Some(&place.shown), &document.text, &text);
-    let note = loose.then(|| "This was a loose match: it differed in indentation, spacing or punctuation. The file's indentation was kept.".into());
-    Ok(Planned {
-        output: with_diff(value, &heading, &diff, limits.content_bytes(), note.into_iter().collect()),
-        dry_run: arguments.dry_run,
-    })
+    let note = loose.then(|| "This was a loose match: it differed in indentation, spacing, punctuation or accents. The file's own were kept.".into());
+    let output = with_diff(value, &heading, &diff, limits.content_bytes(), note.into_iter().collect());
+    // After a dry run the file does not have the new hash, so the model must not be led to use it.
+    let output = if arguments.dry_run { output } else { with_hash_shown(output) };
+    Ok(Planned { output, dry_run: arguments.dry_run })
 }

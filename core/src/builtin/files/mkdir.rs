@@ -31,7 +31,7 @@ fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
     let place = change.workspace.resolve(&arguments.path, Access::Write, Follow::Target)?;
     let created = place.kind != Some(Kind::Dir);
     if created {
-        change.workspace.refuse_twin(&place, |_| true)?;
+        change.workspace.check_new_name(&place, |_| true)?;
         change.make_dir(&place)?;
     }
     let text = if created { format!("Created {}.", place.shown) } else { format!("{} exists already.", place.shown) };

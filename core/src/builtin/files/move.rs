@@ -43,11 +43,11 @@ fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
     match to.kind {
         // `rename` refuses this, with the reason.
         _ if to.path.starts_with(&from.path) => {}
-        None if arguments.destination.ends_with('/') && !is_dir => {
+        None if arguments.destination.trim_end_matches('.').ends_with('/') && !is_dir => {
             return Err(error!(InvalidArguments, "`destination` must include the new name, as in {}.", example()));
         }
         // Renaming a file to its own look-alike is how its name is repaired.
-        None => workspace.refuse_twin(&to, |twin| twin.path != from.path)?,
+        None => workspace.check_new_name(&to, |twin| twin.path != from.path)?,
         // Whoever is used to `mv` means "into", and must not lose the folder's content for it.
         Some(Kind::Dir)
             if !(is_dir && arguments.overwrite) || workspace.walk(&to, Filter::Everything, 1)?.next().is_some() =>

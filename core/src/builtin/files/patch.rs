@@ -1,5 +1,7 @@
 //! `patch`: changes several files at once, all or none.
 
+mod paths;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Files, Planned, with_diff};
 use crate::builtin::object;
-use crate::outcome::{ErrorCode, Result, error};
+use crate::outcome::{ErrorCode, Result, ToolError, error};
 use crate::policy::Access;
 use crate::text::patch::{self, Action, FilePatch};
 use crate::text::{Document, count, unified_diff};
@@ -51,10 +53,12 @@ enum Origin {
 }
 
 fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
-    plan_files(change, &parse(&arguments.patch)?, arguments.dry_run)
+    let mut files = parse(change, &arguments.patch)?;
+    paths::start_at_root(change.workspace, &mut files)?;
+    plan_files(change, &files, arguments.dry_run)
 }
 
-pub(in crate::builtin) fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>> {
+pub(in crate::builtin) fn parse<'a>(change: &Change<'_>, patch: &'a str) -> Result<Vec<FilePatch<'a>>> {
     if patch.len() > MAX_PATCH_BYTES {
         return Err(error!(
             TooLarge,
@@ -62,7 +66,12 @@ pub(in crate::builtin) fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>> {
             patch.len()
         ));
     }
-    patch::parse(patch)
+    let read = |name: &str| {
+        let place = change.workspace.resolve(name, Access::Write, Follow::Target)?;
+        Ok(Document::open(&change.workspace.load(&place)?.bytes)?.text.into_owned())
+    };
+    // If the file cannot be read, applying the patch will say why.
+    patch::parse(patch, &mut |name| read(name).unwrap_or_else(|_: ToolError| String::new()))
 }
 
 pub(in crate::builtin) fn plan_files(
@@ -84,11 +93,12 @@ pub(in crate::builtin) fn plan_files(
     for (index, origin) in blocked {
         effects.push((index, apply(change, &files[index], origin)?));
     }
-    // Git's names are exact, and its trees may well hold two that look alike.
+    // Git's names are exact, and its trees may well hold odd ones, or two that look alike.
     for name in files.iter().filter(|file| !file.is_git).filter_map(FilePatch::new_name) {
         let place = change.workspace.resolve(name, Access::Write, Follow::Link)?;
-        change.workspace.refuse_twin(&place, |twin| change.kind(twin).is_some())?;
+        change.workspace.check_new_name(&place, |twin| change.kind(twin).is_some())?;
     }
+    effects.retain(|(index, _)| files[*index].changes_something());
     effects.sort_by_key(|(index, _)| *index);
     let effects: Vec<_> = effects.into_iter().map(|(_, effect)| effect).collect();
     Ok(Planned { output: report(&effects, dry_run, change.workspace.limits.content_bytes()), dry_run })
@@ -161,9 +171,14 @@ fn apply(change: &mut Change<'_>, file: &FilePatch<'_>, origin: Origin) -> Resul
         return Err(workspace.missing(&source));
     }
     let target = match &file.action {
-        Action::MoveTo(name) | Action::CopyTo(name) => workspace.resolve(name, Access::Write, Follow::Link)?,
+        Action::MoveTo(name) | Action::CopyTo(name) => workspace.resolve_file(name, Follow::Link)?,
+        _ if is_new => workspace.resolve_file(&file.path, Follow::Link).map(|_| source.clone())?,
         _ => source.clone(),
     };
+    // Only now is it known that this part makes a file, so it has no `new_name` to check.
+    if is_new && file.action == Action::Update && !file.is_git {
+        workspace.check_new_name(&target, |twin| change.kind(twin).is_some())?;
+    }
     let is_copy = matches!(file.action, Action::CopyTo(_));
     let is_move = target.path != source.path && !is_copy;
     if (is_new || is_copy || is_move) && change.is_emptied(&target) {
@@ -220,8 +235,8 @@ fn source(change: &Change<'_>, file: &FilePatch<'_>) -> Result<Place> {
         return Ok(first);
     }
     Ok(file
-        .other_paths
-        .iter()
+        .paths()
+        .skip(1)
         .filter_map(|name| resolve(name).ok())
         .find(|place| change.kind(place).is_some())
         .unwrap_or(first))

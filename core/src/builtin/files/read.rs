@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Files;
 use crate::builtin::{default, object};
-use crate::content::Content;
+use crate::content::{Content, Picture};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
 use crate::text::{TextStream, count};
@@ -55,7 +55,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
     let (file, size) = workspace.open_file(&place)?;
     let mut content = BufReader::new(file);
     if let Some(mime_type) = picture_type(content.fill_buf().map_err(failed)?) {
-        return Ok(picture(&place, content, size, mime_type)?.with_notes(note));
+        return Ok(with_hash_shown(picture(&place, content, size, mime_type)?.with_notes(note)));
     }
     let budget = workspace.limits.content_bytes();
     let wanted = Wanted { first: arguments.offset, count: arguments.limit, budget, separator: "\t" };
@@ -88,7 +88,17 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
         "has_more": end < total || page.is_cut, "encoding": page.encoding, "hash": page.hash,
     });
     value["text"] = page.plain.into();
-    Ok(Output::new(value).with_text(page.numbered).with_notes(notes.into_iter().flatten()))
+    Ok(with_hash_shown(Output::new(value).with_text(page.numbered).with_notes(notes.into_iter().flatten())))
+}
+
+/// Ends the text with the value's `hash`. Most models see only the text, and need the hash for `base_hash`.
+pub(super) fn with_hash_shown(mut output: Output) -> Output {
+    let text = output.text.get_or_insert_default();
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.extend(["[hash: ", output.value["hash"].as_str().unwrap_or_default(), "]"]);
+    output
 }
 
 /// The file to read, and a note if that is a look-alike of a name that is missing.
@@ -206,6 +216,16 @@ fn picture(place: &Place, content: impl Read, size: u64, mime_type: &str) -> Res
     }
     let mut bytes = Vec::new();
     content.take(size).read_to_end(&mut bytes).map_err(|error| failure(&error, &place.shown))?;
+    if let Some(picture) = Picture::inspect(&bytes).filter(|picture| picture.longest_side() > Picture::MAX_SIDE) {
+        return Err(error!(
+            TooLarge,
+            "{} is a picture of {} by {} pixels, past the limit of {} a side. Scale it down or crop it first.",
+            place.shown,
+            picture.width,
+            picture.height,
+            Picture::MAX_SIDE
+        ));
+    }
     let block = Content::Image { data: base64::prelude::BASE64_STANDARD.encode(&bytes), mime_type: mime_type.into() };
     let value = json!({"path": place.shown, "mime_type": mime_type, "size": size, "hash": hash(&bytes)});
     Ok(Output::new(value).with_text(format!("{}: {mime_type}, {size} bytes", place.shown)).with_content(block))

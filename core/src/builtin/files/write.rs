@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::read::with_hash_shown;
 use super::{Files, Planned, base_hash_schema, check_base_hash};
 use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
-use crate::policy::Access;
 use crate::text::{Document, Format, keep_endings, with_endings};
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, Kind, hash};
@@ -51,17 +51,14 @@ enum LineEnding {
 
 pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
     let workspace = change.workspace;
-    let place = workspace.resolve(&arguments.path, Access::Write, Follow::Target)?;
+    let place = workspace.resolve_file(&arguments.path, Follow::Target)?;
     workspace.check_size(arguments.content.len() as u64, &place.shown)?;
     match place.kind {
         Some(Kind::Dir) => return Err(error!(Conflict, "{} is a folder. Give the path of a file.", place.shown)),
         Some(_) if arguments.overwrite == Some(false) => {
             return Err(error!(Conflict, "{} already exists, and `overwrite` is false.", place.shown));
         }
-        None if arguments.path.ends_with('/') => {
-            return Err(error!(InvalidArguments, "`path` ends in a slash, so it names no file."));
-        }
-        None => workspace.refuse_twin(&place, |_| true)?,
+        None => workspace.check_new_name(&place, |_| true)?,
         _ => {}
     }
     let old = place.kind.map(|_| change.load(&place)).transpose()?;
@@ -83,12 +80,12 @@ pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) ->
     };
     let bytes = bytes.map_err(|error| error.within(&place.shown))?;
 
-    let summary =
-        format!("{} {} ({} bytes).", if old.is_some() { "Wrote" } else { "Created" }, place.shown, bytes.len());
-    let value = json!({"path": place.shown, "created": old.is_none(), "hash": hash(&bytes)});
+    let (verb, hash) = (if old.is_some() { "Wrote" } else { "Created" }, hash(&bytes));
+    let summary = format!("{verb} {} ({} bytes).", place.shown, bytes.len());
+    let value = json!({"path": place.shown, "created": old.is_none(), "hash": hash});
     match &old {
         Some(old) => change.replace(&place, old, bytes, old.executable)?,
         None => change.create(&place, bytes, false)?,
     }
-    Ok(Output::new(value).with_text(summary).into())
+    Ok(with_hash_shown(Output::new(value).with_text(summary)).into())
 }

@@ -30,13 +30,12 @@ fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<Planne
     // Hunks with no header can only mean `path`.
     let is_bare = diff.trim_start().starts_with("@@");
     let headed = is_bare.then(|| format!("--- /\n+++ /\n{}", diff.trim_start()));
-    let mut files = patch::parse(headed.as_deref().unwrap_or(diff))?;
+    let mut files = patch::parse(change, headed.as_deref().unwrap_or(diff))?;
     for file in &mut files {
         if matches!(file.action, Action::MoveTo(_) | Action::CopyTo(_)) {
             return Err(error!(InvalidArguments, "the diff renames or copies a file, and may change only {path}."));
         }
-        let mut names = std::iter::once(&file.path).chain(&file.other_paths);
-        let is_meant = (is_bare && file.path == "/") || names.any(|name| normalized(name) == normalized(path));
+        let is_meant = (is_bare && file.path == "/") || file.paths().any(|name| normalized(name) == normalized(path));
         if !is_meant {
             return Err(error!(
                 InvalidArguments,
@@ -44,7 +43,7 @@ fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<Planne
                 clip(&file.path, 300)
             ));
         }
-        (file.path, file.other_paths) = (path.into(), Vec::new());
+        file.settle_on(path.into());
     }
     patch::plan_files(change, &files, arguments["check_only"] == true)
 }

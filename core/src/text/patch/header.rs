@@ -1,5 +1,6 @@
 //! The header lines of a unified or git diff: file names, modes and hunk ranges.
 
+use super::names::{Label, strip_decoration, unquote};
 use super::{Action, FilePatch};
 use crate::outcome::{Result, error};
 use crate::text::clip;
@@ -11,22 +12,24 @@ pub(super) struct Header<'a> {
     pub(super) git: Option<&'a str>,
     /// The names after `---` and `+++`.
     pub(super) names: Option<(&'a str, &'a str)>,
-    source: Option<String>,
+    /// The names after `rename from` and `rename to`, or after `copy from` and `copy to`.
+    source: Option<&'a str>,
+    target: Option<&'a str>,
+    is_copy: bool,
     action: Action,
     executable: Option<bool>,
     unsupported: Option<&'static str>,
 }
 
-impl Header<'_> {
+impl<'a> Header<'a> {
     /// Takes in one of git's extended header lines. Any other line is commentary.
-    pub(super) fn read(&mut self, line: &str) {
+    pub(super) fn read(&mut self, line: &'a str) {
         let after = |prefix: &str| line.strip_prefix(prefix);
         if let Some(name) = after("rename from ").or(after("copy from ")) {
-            self.source = Some(unquote(name));
-        } else if let Some(name) = after("rename to ") {
-            self.action = Action::MoveTo(unquote(name));
-        } else if let Some(name) = after("copy to ") {
-            self.action = Action::CopyTo(unquote(name));
+            self.source = Some(name);
+        } else if let Some(name) = after("rename to ").or(after("copy to ")) {
+            self.target = Some(name);
+            self.is_copy = line.starts_with("copy");
         } else if line.starts_with("GIT binary patch") {
             self.unsupported = Some("a binary file");
         } else if ["new file mode ", "deleted file mode ", "new mode ", "old mode ", "index "]
@@ -50,90 +53,105 @@ impl Header<'_> {
         }
     }
 
-    pub(super) fn finish(self) -> Result<FilePatch<'static>> {
-        let names = self
-            .names
-            .map(|(old, new)| [old, new].map(|name| Some(file_name(name)).filter(|name| name != "/dev/null")));
-        let action = match (&names, self.action) {
-            (Some([None, _]), _) => Action::Add,
-            (Some([_, None]), _) => Action::Delete,
-            (_, action) => action,
+    /// `first_hunk` is the `@@` line that follows, if one does.
+    pub(super) fn finish(self, first_hunk: Option<&str>) -> Result<FilePatch<'static>> {
+        let labels = self.names.map(|(old, new)| [old, new].map(Label::read));
+        let lengths = first_hunk.and_then(hunk_range).map(|(_, lengths)| lengths);
+        // A real file may be dated 1970 too, so that side of the hunk must be empty as well.
+        let is_absent = |side: usize| {
+            labels.as_ref().is_some_and(|labels| labels[side].is_absent) && lengths.is_some_and(|all| all[side] == 0)
         };
-        let mut paths = match (self.source.or_else(|| self.git.and_then(git_name)), names) {
-            (Some(path), _) => vec![path],
-            (None, Some([old, new])) => plain_names(old, new),
-            (None, None) => Vec::new(),
+        let absent = [is_absent(0), is_absent(1)];
+        let [old, new] = labels.map_or([None, None], |[old, new]| real_names(old.name, new.name));
+        let [source, target] = self.moved_names();
+        let action = match target {
+            _ if self.names.is_some() && (old.is_none() || absent[0]) => Action::Add,
+            _ if self.names.is_some() && (new.is_none() || absent[1]) => Action::Delete,
+            Some(target) if self.is_copy => Action::CopyTo(target),
+            Some(target) => Action::MoveTo(target),
+            None => self.action,
         };
-        if paths.is_empty() {
+        let file = match source.or_else(|| self.git.and_then(git_name)) {
+            Some(path) => Some(FilePatch { path, ..FilePatch::default() }),
+            None => plain_names(old, new),
+        };
+        let Some(file) = file else {
             let header = clip(self.git.unwrap_or("/dev/null"), 200);
             return Err(error!(
                 InvalidArguments,
                 "cannot tell which file `{header}` means. Add `--- a/FILE` and `+++ b/FILE` lines."
             ));
-        }
-        let path = paths.remove(0);
+        };
         if let Some(what) = self.unsupported {
             return Err(error!(
                 Unsupported,
-                "{path}: the patch changes {what}, and only text can be patched. Use `git apply`."
+                "{}: the patch changes {what}, and only text can be patched. Use `git apply`.", file.path
             ));
         }
-        let is_git = self.git.is_some();
-        Ok(FilePatch { action, path, other_paths: paths, executable: self.executable, is_git, hunks: Vec::new() })
+        Ok(FilePatch { action, executable: self.executable, is_git: self.git.is_some(), ..file })
     }
+
+    /// The old and the new name of a rename or a copy. Git's own are exact, even if they end in a space.
+    fn moved_names(&self) -> [Option<String>; 2] {
+        let repeated = self.source.zip(self.target).map(|(source, target)| format!("a/{source} b/{target}"));
+        let are_exact = repeated.as_deref() == self.git;
+        let read = |name: &str| if are_exact { unquote(name) } else { Label::read(name).name };
+        [self.source.map(read), self.target.map(read)]
+    }
+}
+
+/// The two names, with `None` for `/dev/null`. Models put `a/` and `b/` before that too.
+fn real_names(old: String, new: String) -> [Option<String>; 2] {
+    const NULL: [&str; 6] = ["/dev/null", "dev/null", "a/dev/null", "b/dev/null", "a//dev/null", "b//dev/null"];
+    let names = [old, new];
+    // If both sides say so, a file really has that name.
+    let spellings = if names.iter().all(|name| NULL.contains(&name.as_str())) { &NULL[..1] } else { &NULL };
+    names.map(|name| Some(name).filter(|name| !spellings.contains(&name.as_str())))
 }
 
 /// The one file that both halves of a `diff --git` line name. Names may hold spaces.
 fn git_name(both: &str) -> Option<String> {
-    let middle = both.len() / 2;
-    let (old, new) = (unquote(both.get(..middle)?), unquote(both.get(middle..)?.strip_prefix(' ')?));
-    if old == new {
-        return Some(old);
-    }
-    let (old, new) = (old.split_once('/')?.1, new.split_once('/')?.1);
-    (old == new).then(|| old.to_owned())
+    let shared_name = |both: &str| {
+        let middle = both.len() / 2;
+        let (old, new) = (unquote(both.get(..middle)?), unquote(both.get(middle..)?.strip_prefix(' ')?));
+        if old == new {
+            return Some(old);
+        }
+        let (old, new) = (old.split_once('/')?.1, new.split_once('/')?.1);
+        (old == new).then(|| old.to_owned())
+    };
+    shared_name(both).or_else(|| shared_name(both.trim())).or_else(|| shared_name(strip_decoration(both)))
 }
 
-/// The files that `---` and `+++` may mean, the likeliest first.
-fn plain_names(old: Option<String>, new: Option<String>) -> Vec<String> {
-    let prefixed = old.iter().all(|name| name.starts_with("a/")) && new.iter().all(|name| name.starts_with("b/"));
-    let tail = |name: &String| name.split_once('/').map(|(_, tail)| tail.to_owned());
+/// A patch with only the names that `---` and `+++` may mean.
+fn plain_names(old: Option<String>, new: Option<String>) -> Option<FilePatch<'static>> {
+    let has_prefixes = old.iter().all(|name| name.starts_with("a/")) && new.iter().all(|name| name.starts_with("b/"));
+    let tail = |name: &Option<String>| Some(name.as_ref()?.split_once('/')?.1.to_owned());
     // `diff -r old new` names one file under two top folders.
     // Two equal names share only a doubled `a/` or `b/`.
     let has_tops = old != new || old.iter().any(|name| name.starts_with("a/") || name.starts_with("b/"));
-    let shared =
-        old.as_ref().and_then(tail).filter(|name| has_tops && Some(name) == new.as_ref().and_then(tail).as_ref());
-    let mut names: Vec<_> =
-        new.into_iter().chain(old).map(|name| if prefixed { name[2..].to_owned() } else { name }).collect();
-    names.extend(shared);
-    names.dedup();
-    names
+    let inner_path = tail(&old).filter(|name| has_tops && !has_prefixes && Some(name) == tail(&new).as_ref());
+    let mut names = new.into_iter().chain(old).map(|name| if has_prefixes { name[2..].to_owned() } else { name });
+    let path = names.next()?;
+    let other_paths = names.filter(|name| *name != path).collect();
+    Some(FilePatch { path, other_paths, inner_path, has_prefixes, ..FilePatch::default() })
 }
 
-/// The name after `---` or `+++`, without its timestamp.
-fn file_name(field: &str) -> String {
-    unquote(field.split_once('\t').map_or(field.trim(), |(name, _)| name))
-}
-
-/// Undoes git's C-style quoting.
-fn unquote(field: &str) -> String {
-    let Some(quoted) = field.strip_prefix('"') else { return field.to_owned() };
-    let (mut name, mut bytes) = (Vec::new(), quoted.bytes());
-    while let Some(byte) = bytes.next().filter(|byte| *byte != b'"') {
-        name.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
-            None => byte,
-            Some(digit @ b'0'..=b'3') => bytes.by_ref().take(2).fold(digit - b'0', |sum, digit| sum << 3 | (digit & 7)),
-            Some(letter) => b"abtnvfr".iter().position(|known| *known == letter).map_or(letter, |at| 7 + at as u8),
-        });
+/// The text after `@@` and its range, with the indentation that it has beyond one space.
+pub(super) fn heading(line: &str) -> Option<&str> {
+    let mut text = line.trim().strip_prefix("@@")?;
+    if hunk_range(line).is_some() {
+        text = text.split_once("@@").map_or("", |(_, after)| after);
     }
-    String::from_utf8_lossy(&name).into_owned()
+    let text = text.strip_prefix(' ').unwrap_or(text).trim_end_matches("@@").trim_end();
+    Some(text).filter(|text| !text.is_empty())
 }
 
 /// From `@@ -3,2 +3,4 @@`: the old side's first line, and both sides' lengths.
 pub(super) fn hunk_range(line: &str) -> Option<(usize, [usize; 2])> {
-    let mut words = line.strip_prefix("@@")?.split_whitespace();
+    let mut words = line.trim_start().strip_prefix("@@")?.split_whitespace();
     let mut side = |sign: char| {
-        let range = words.next()?.strip_prefix(sign)?;
+        let range = words.next()?.strip_prefix(sign)?.split('@').next()?;
         let (start, length) = range.split_once(',').unwrap_or((range, "1"));
         Some((start.parse::<u32>().ok()? as usize, length.parse().ok()?))
     };

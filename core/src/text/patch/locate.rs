@@ -1,12 +1,28 @@
 //! Finds where a hunk belongs. The body decides; anchors and line numbers pick between its fits.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
+use std::ops::Range;
 
 use super::Hunk;
+use super::anchor::{Anchor, block};
 use crate::outcome::{Result, ToolError, error};
 use crate::text::clip;
+use crate::text::indent::{indent_of, is_blank};
 use crate::text::lines::Line;
 use crate::text::loose::{fold, nearest};
+
+/// How closely a hunk's old lines must match the file's.
+#[derive(Clone, Copy)]
+enum Fit {
+    Exact,
+    /// Exact but for trailing space, which the caller cannot see.
+    Visible,
+    /// Loose in all but indentation.
+    Indented,
+    Loose,
+}
+
+const BEST_FIRST: [Fit; 3] = [Fit::Exact, Fit::Indented, Fit::Loose];
 
 pub(super) struct Locator<'a> {
     lines: &'a [Line<'a>],
@@ -16,11 +32,13 @@ pub(super) struct Locator<'a> {
     cursor: usize,
     /// How far off its line number was.
     drift: isize,
+    /// The line of its heading, which the next hunk often shares.
+    last_heading: Cell<Option<usize>>,
 }
 
 impl<'a> Locator<'a> {
     pub(super) fn new(lines: &'a [Line<'a>]) -> Self {
-        Self { lines, index: OnceCell::new(), cursor: 0, drift: 0 }
+        Self { lines, index: OnceCell::new(), cursor: 0, drift: 0, last_heading: Cell::new(None) }
     }
 
     /// The index of the first line that `hunk` covers.
@@ -29,79 +47,176 @@ impl<'a> Locator<'a> {
         // A hunk that only adds names the line before it. For any other, line 0 is a placeholder.
         let stated = hunk.line.and_then(|line| line.checked_sub(usize::from(!old.is_empty())));
         let hint = stated.map(|line| line.saturating_add_signed(self.drift));
-        let anchor = self.anchor(&hunk.anchors)?;
-        let start = match old.is_empty() {
-            true => self.place_insertion(hunk, anchor, hint)?,
-            false => self.place_body(hunk, &old, anchor, hint)?,
+        let anchors = self.anchor_lines(&hunk.anchors)?;
+        let start = if !old.is_empty() {
+            self.place_body(hunk, &old, &anchors, hint)?
+        } else if let Some(start) = self.place_insertion(hunk, &anchors, hint)? {
+            start
+        } else {
+            // Appending says nothing about where the next hunk lies.
+            return Ok(self.lines.len());
         };
         self.drift = stated.map_or(self.drift, |line| start as isize - line as isize);
         self.cursor = start + old.len();
         Ok(start)
     }
 
-    fn place_insertion(&self, hunk: &Hunk<'_>, anchor: Option<usize>, hint: Option<usize>) -> Result<usize> {
-        let end = self.lines.len();
-        let place =
-            (hunk.at_end || end == 0).then_some(end).or(anchor.map(|line| line + 1)).or(hint.map(|line| line.min(end)));
-        place.ok_or_else(|| {
-            error!(Ambiguous, "it only adds lines, and nothing says where. Give the lines around it, or end it with `*** End of File` to append.")
-        })
+    /// Where a hunk that only adds lines goes. `None` appends them.
+    fn place_insertion(&self, hunk: &Hunk<'_>, anchors: &[usize], hint: Option<usize>) -> Result<Option<usize>> {
+        if hunk.at_end || self.lines.is_empty() {
+            return Ok(None);
+        }
+        if let Some(anchor) = anchors.first() {
+            return Ok(Some(anchor + 1));
+        }
+        if let Some(hint) = hint {
+            return Ok(Some(hint.min(self.lines.len())));
+        }
+        Ok(self.anchor_lines(hunk.heading.as_slice())?.first().map(|heading| heading + 1))
     }
 
-    fn place_body(&self, hunk: &Hunk<'_>, old: &[&str], anchor: Option<usize>, hint: Option<usize>) -> Result<usize> {
-        let at_end = hunk.at_end;
+    fn place_body(&self, hunk: &Hunk<'_>, old: &[&str], anchors: &[usize], hint: Option<usize>) -> Result<usize> {
         let last_place = self.lines.len().saturating_sub(old.len());
-        if at_end && self.fits(old, last_place, false) {
+        if hunk.at_end && self.fits(old, last_place, Fit::Loose) {
             return Ok(last_place);
         }
-        if let Some(hint) = hint.filter(|hint| anchor.is_none() && self.fits(old, *hint, true)) {
-            return Ok(hint);
+        let start = if hunk.at_end {
+            let from = anchors.first().copied().unwrap_or(0);
+            BEST_FIRST.into_iter().find_map(|fit| self.places(old, from..usize::MAX, fit).last())
+        } else if anchors.is_empty() {
+            self.place_freely(hunk, old, hint)?
+        } else {
+            self.under(anchors, old, None)?.or_else(|| self.after(anchors, old))
+        };
+        start.ok_or_else(|| self.no_match(hunk, old))
+    }
+
+    /// The best fit in the block of the first of `anchors` that has one.
+    fn under(&self, anchors: &[usize], old: &[&str], hint: Option<usize>) -> Result<Option<usize>> {
+        for &anchor in anchors {
+            let block = block(self.lines, anchor);
+            let onward = if hint.is_some() { anchor } else { anchor.max(self.cursor) };
+            for fit in [Fit::Visible, Fit::Indented, Fit::Loose] {
+                for from in [onward, anchor] {
+                    let mut places = self.places(old, from..block.end, fit);
+                    let Some(first) = places.next() else { continue };
+                    return hint.map_or(Ok(first), |hint| closest(first, places, hint)).map(Some);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The nearest fit after an anchor that has none in its block, such as one that is merely a line further up.
+    fn after(&self, anchors: &[usize], old: &[&str]) -> Option<usize> {
+        let froms = anchors.first().map(|&anchor| [anchor.max(self.cursor), anchor])?;
+        let nearest = |fit: Fit| froms.into_iter().find_map(|from| self.places(old, from..usize::MAX, fit).next());
+        nearest(Fit::Indented).or_else(|| nearest(Fit::Loose))
+    }
+
+    /// Places a hunk that has at most a line number and a heading to go by.
+    fn place_freely(&self, hunk: &Hunk<'_>, old: &[&str], hint: Option<usize>) -> Result<Option<usize>> {
+        let numbered = hint.filter(|hint| self.fits(old, *hint, Fit::Indented));
+        if numbered.is_some_and(|start| hunk.heading.is_none_or(|heading| self.is_below(heading, start))) {
+            return Ok(numbered);
+        }
+        let headings = self.anchor_lines(hunk.heading.as_slice()).unwrap_or_default();
+        if numbered.is_some() && headings.is_empty() {
+            return Ok(numbered);
+        }
+        let headings = self.nearest_first(headings, hint);
+        if let Some(start) = self.under(&headings, old, hint)? {
+            return Ok(Some(start));
         }
         // A numbered hunk may lie anywhere. Others follow the one before, if they can.
         let onward = if hint.is_some() { 0 } else { self.cursor };
-        let froms = anchor.map_or([onward, 0], |anchor| [anchor.max(self.cursor), anchor]);
-        let passes = [(froms[0], true), (froms[1], true), (froms[0], false), (froms[1], false)];
-        for (from, exact) in passes {
-            let mut fits = self.candidates(old, from).filter(|start| self.fits(old, *start, exact));
-            let Some(first) = fits.next() else { continue };
-            if at_end {
-                return Ok(fits.last().unwrap_or(first));
+        for fit in BEST_FIRST {
+            let below = headings.first().and_then(|line| self.places(old, *line..usize::MAX, fit).next());
+            for from in [onward, 0] {
+                let mut places = self.places(old, below.unwrap_or(from)..usize::MAX, fit).peekable();
+                let Some(first) = places.next() else { continue };
+                return match hint {
+                    Some(hint) => closest(first, places, hint).map(Some),
+                    None if below.is_some() || places.peek().is_none() => Ok(Some(first)),
+                    None => Err(ambiguous(std::iter::once(first).chain(places).take(10))),
+                };
             }
-            let Some(second) = anchor.is_none().then(|| fits.next()).flatten() else { return Ok(first) };
-            let fits = [first, second].into_iter().chain(fits);
-            let heading = hunk.heading.and_then(|heading| self.anchor(&[heading]).ok().flatten());
-            let under_heading =
-                heading.and_then(|line| self.candidates(old, line).find(|start| self.fits(old, *start, exact)));
-            return match (hint, under_heading) {
-                (Some(hint), _) => {
-                    let best = under_heading.unwrap_or(first);
-                    closest(best, fits.filter(|start| *start > best), hint)
-                }
-                (None, Some(start)) => Ok(start),
-                (None, None) => Err(ambiguous(fits.take(10))),
-            };
         }
-        let lines: Vec<_> = self.lines.iter().map(|line| line.body).collect();
-        let place = if anchor.is_some() { "after its `@@` line" } else { "in the file" };
-        Err(error!(NoMatch, "its context and removed lines are not {place}. {}", nearest(&lines, old)))
+        Ok(None)
     }
 
-    /// The line of the last anchor. Each one is looked for after the one before.
-    fn anchor(&self, anchors: &[&str]) -> Result<Option<usize>> {
-        let mut found = None;
-        for anchor in anchors {
-            let froms = found.map_or([self.cursor, 0], |line| [line + 1; 2]);
-            let wanted: String = fold(anchor).collect();
-            let whole = |from: usize| self.candidates(&[anchor], from).find(|at| self.fits(&[anchor], *at, false));
-            let part = |from: usize| {
-                (from..self.lines.len()).find(|at| fold(self.lines[*at].body).collect::<String>().contains(&wanted))
+    /// Whether a line at or above `start` holds `heading`. It always does in a diff that a program made.
+    fn is_below(&self, heading: &str, start: usize) -> bool {
+        // `diff -p` cuts a heading here, and git further on, even in the middle of a word.
+        const SHORTEST_CUT: usize = 40;
+        let anchor = Anchor::new(heading);
+        let holds = |at: &usize| {
+            let line = self.lines[*at].body;
+            anchor.is_in(line) || (heading.len() >= SHORTEST_CUT && line.starts_with(heading))
+        };
+        let found = self.last_heading.get().into_iter().chain((0..=start).rev()).filter(|at| *at <= start).find(holds);
+        self.last_heading.set(found);
+        found.is_some()
+    }
+
+    /// Orders lines that read the same by how near their blocks are to `hint`.
+    fn nearest_first(&self, mut headings: Vec<usize>, hint: Option<usize>) -> Vec<usize> {
+        if let Some(hint) = hint {
+            headings.sort_by_cached_key(|heading| {
+                let block = block(self.lines, *heading);
+                hint.abs_diff(hint.clamp(block.start, block.end - 1))
+            });
+        }
+        headings
+    }
+
+    /// The lines that the last of `anchors` may mean, the likeliest first. Each is looked for under the one before.
+    fn anchor_lines(&self, anchors: &[&str]) -> Result<Vec<usize>> {
+        let mut found: Vec<usize> = Vec::new();
+        for text in anchors {
+            let anchor = Anchor::new(text);
+            let mut regions: Vec<_> = found.iter().map(|outer| outer + 1..block(self.lines, *outer).end).collect();
+            regions.push(found.first().map_or(0, |outer| outer + 1)..self.lines.len());
+            let mut named = regions.into_iter().map(|region| self.lines_named(&anchor, region));
+            let Some(named) = named.find(|named| !named.is_empty()) else {
+                return Err(error!(
+                    NoMatch,
+                    "no line of the file holds `{}` as whole words, which follows its `@@`.",
+                    clip(text.trim(), 200)
+                ));
             };
-            let line = froms.into_iter().find_map(whole).or_else(|| froms.into_iter().find_map(part));
-            found = Some(line.ok_or_else(|| {
-                error!(NoMatch, "no line of the file holds `{}`, which follows its `@@`.", clip(anchor, 200))
-            })?);
+            found = anchor.rank(self.lines, named, self.cursor);
         }
         Ok(found)
+    }
+
+    /// The lines of `region` that are `anchor`, or else those that hold it.
+    fn lines_named(&self, anchor: &Anchor<'_>, region: Range<usize>) -> Vec<usize> {
+        let whole: Vec<usize> = self.places(&[&anchor.words], region.clone(), Fit::Loose).collect();
+        if !whole.is_empty() {
+            return whole;
+        }
+        region.filter(|at| anchor.is_in(self.lines[*at].body)).collect()
+    }
+
+    fn no_match(&self, hunk: &Hunk<'_>, old: &[&str]) -> ToolError {
+        let is_in_file = |line: &str| self.places(&[line], 0..usize::MAX, Fit::Loose).next().is_some();
+        if let Some(line) = hunk.unmarked.iter().find(|line| !is_blank(line) && !is_in_file(line)) {
+            return error!(
+                NoMatch,
+                "the line `{}` has no marker, and is not in the file. Start each new line with +, and leave out what is not part of the patch.",
+                clip(line, 200)
+            );
+        }
+        let lines: Vec<_> = self.lines.iter().map(|line| line.body).collect();
+        let place = if hunk.anchors.is_empty() { "in the file" } else { "after its `@@` line" };
+        error!(NoMatch, "its context and removed lines are not {place}. {}", nearest(&lines, old))
+    }
+
+    /// The places among `starts` where `old` fits, in order.
+    fn places(&self, old: &[&str], starts: Range<usize>, fit: Fit) -> impl Iterator<Item = usize> {
+        let candidates = self.candidates(old, starts.start).take_while(move |start| *start < starts.end);
+        candidates.filter(move |start| self.fits(old, *start, fit))
     }
 
     /// The starts, from `from` on, at which the rarest line of `old` may line up.
@@ -118,15 +233,31 @@ impl<'a> Locator<'a> {
         places[places.partition_point(|(_, at)| *at < from + offset)..].iter().map(move |(_, at)| at - offset)
     }
 
-    fn fits(&self, old: &[&str], start: usize, exact: bool) -> bool {
-        let same = |(line, old): (&Line<'_>, &&str)| line.body == *old || (!exact && fold(line.body).eq(fold(old)));
-        self.lines.get(start..start + old.len()).is_some_and(|lines| lines.iter().zip(old).all(same))
+    fn fits(&self, old: &[&str], start: usize, fit: Fit) -> bool {
+        let Some(lines) = self.lines.get(start..start + old.len()) else { return false };
+        lines.iter().zip(old).all(|(line, old)| fit.accepts(line.body, old))
+    }
+}
+
+impl Fit {
+    fn accepts(self, found: &str, given: &str) -> bool {
+        // A context line that lacks its marker comes out one space short.
+        let has_indent = |found: &str| is_blank(found) || indent_of(found) == indent_of(given);
+        match self {
+            _ if found == given => true,
+            Self::Exact => false,
+            Self::Visible => found.trim_end() == given.trim_end(),
+            Self::Indented => {
+                fold(found) == fold(given) && (has_indent(found) || found.strip_prefix(' ').is_some_and(has_indent))
+            }
+            Self::Loose => fold(found) == fold(given),
+        }
     }
 }
 
 /// FNV-1a of the folded line. A collision costs only time, since every candidate is compared.
 fn fingerprint(line: &str) -> u64 {
-    fold(line).fold(0xcbf2_9ce4_8422_2325, |hash, c| (hash ^ u64::from(c)).wrapping_mul(0x100_0000_01b3))
+    fold(line).bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 fn closest(mut best: usize, later: impl Iterator<Item = usize>, hint: usize) -> Result<usize> {

@@ -1,0 +1,100 @@
+//! What the text after `@@` names: which lines of the file, and the block under each.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::text::indent::{USUAL_LEVEL, columns, is_blank};
+use crate::text::lines::Line;
+use crate::text::loose::fold;
+
+pub(super) struct Anchor<'a> {
+    /// Folded, so without its indentation.
+    pub(super) words: Cow<'a, str>,
+    depth: usize,
+}
+
+impl<'a> Anchor<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { words: fold(text), depth: depth(text) }
+    }
+
+    /// Whether `line` holds the anchor as whole words: `def load` is not in `def load_all`.
+    pub(super) fn is_in(&self, line: &str) -> bool {
+        let line = fold(line);
+        // Nearly every line fails this cheaper test.
+        if !line.contains(&*self.words) {
+            return false;
+        }
+        line.match_indices(&*self.words).any(|(start, _)| {
+            let (before, after) = (&line[..start], &line[start + self.words.len()..]);
+            let is_joined_before = self.words.starts_with(is_word_character) && continues_word(before.chars().rev());
+            let is_joined_after = self.words.ends_with(is_word_character) && continues_word(after.chars());
+            !is_joined_before && !is_joined_after
+        })
+    }
+
+    /// The lines of `named` that may be meant, the likeliest first. Of equal ones, those from `cursor` on come first.
+    pub(super) fn rank(&self, lines: &[Line<'_>], mut named: Vec<usize>, cursor: usize) -> Vec<usize> {
+        let misfit = |at: usize| depth(lines[at].body).abs_diff(self.depth);
+        // An anchor with no indentation may have lost it, and so rules nothing out.
+        if self.depth > 0 {
+            let least = named.iter().map(|at| misfit(*at)).min();
+            named.retain(|at| Some(misfit(*at)) == least);
+        }
+        // A definition is likelier than a line that only mentions the name.
+        named.sort_by_cached_key(|&at| {
+            let is_start = fold(lines[at].body).starts_with(&*self.words);
+            (!opens_block(lines, at), !is_start, misfit(at) > 0, at < cursor)
+        });
+        named
+    }
+}
+
+/// Scripts from U+2E80 on put no space between words.
+fn is_word_character(c: char) -> bool {
+    (c.is_alphanumeric() && c < '\u{2e80}') || c == '_' || c == '$'
+}
+
+/// A hyphen joins words too, as in a CSS class or a make target.
+fn continues_word(mut neighbours: impl Iterator<Item = char>) -> bool {
+    match neighbours.next() {
+        Some('-') => neighbours.next().is_some_and(is_word_character),
+        next => next.is_some_and(is_word_character),
+    }
+}
+
+fn depth(line: &str) -> usize {
+    columns(line, USUAL_LEVEL)
+}
+
+fn opens_block(lines: &[Line<'_>], at: usize) -> bool {
+    let next = lines[at + 1..].iter().map(|line| line.body).find(|line| !is_blank(line));
+    next.is_some_and(|next| depth(next) > depth(lines[at].body) || next.trim() == "{")
+}
+
+/// The line `at` and the lines under it: its indented block, or all up to the next line that begins as it does, like
+/// the next heading or section.
+pub(super) fn block(lines: &[Line<'_>], at: usize) -> Range<usize> {
+    let (own_depth, own_opening) = (depth(lines[at].body), opening(lines[at].body));
+    let mut has_body = false;
+    for (index, line) in lines.iter().enumerate().skip(at + 1).filter(|(_, line)| !is_blank(line.body)) {
+        if depth(line.body) > own_depth {
+            has_body = true;
+            continue;
+        }
+        let is_sibling = opening(line.body) == own_opening;
+        // The end of a long signature, a brace and a comment at the margin all lie within the block.
+        let lies_within = line.body.trim_start().starts_with([')', ']', '{', '}', '#', '/']);
+        if is_sibling || (!lies_within && (has_body || depth(line.body) < own_depth)) {
+            return at..index;
+        }
+    }
+    at..if has_body { lines.len() } else { at + 1 }
+}
+
+/// A line's first word, or the sign that it starts with.
+fn opening(line: &str) -> &str {
+    let line = line.trim_start();
+    let word = line.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(line.len());
+    &line[..line.ceil_char_boundary(word.max(1))]
+}

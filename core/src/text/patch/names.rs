@@ -1,0 +1,118 @@
+//! Reads a file's name from a patch's header line, without the date, quotes or padding around it.
+
+use crate::text::is_padding;
+
+/// What follows `---` or `+++`.
+pub(super) struct Label {
+    pub(super) name: String,
+    /// Its date or note says that there is no such file on this side of the diff.
+    pub(super) is_absent: bool,
+}
+
+impl Label {
+    pub(super) fn read(field: &str) -> Self {
+        let field = field.trim_start();
+        let (name, stamp) = field.split_once('\t').unwrap_or_else(|| split_stamp(strip_decoration(field)));
+        let is_quoted = field.starts_with('"') && field.matches('"').count() > 1;
+        let name = if is_quoted { unquote(field) } else { strip_decoration(name).to_owned() };
+        let stamp = stamp.trim();
+        Self { name, is_absent: ["(nonexistent)", "(revision 0)"].contains(&stamp) || is_epoch(stamp) }
+    }
+}
+
+/// The name after a marker such as `*** Add File:`.
+pub(super) fn marked_name(field: &str) -> String {
+    let (name, _) = split_stamp(strip_decoration(field));
+    strip_decoration(name).to_owned()
+}
+
+/// Takes off padding, a repeated marker, Markdown's stars and backticks, quotes, and a sentence's punctuation.
+pub(super) fn strip_decoration(mut name: &str) -> &str {
+    loop {
+        let mut bare = name.trim_matches(|c| is_padding(c) || c == '*').trim_end_matches([',', ';', ':']);
+        for marker in [" @@", " +++", " ---"] {
+            bare = bare.strip_suffix(marker).unwrap_or(bare);
+        }
+        bare = bare.split(" ***").next().unwrap_or(bare);
+        for (open, close) in [('`', '`'), ('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’'), ('<', '>')] {
+            bare = bare.strip_prefix(open).and_then(|rest| rest.strip_suffix(close)).unwrap_or(bare);
+        }
+        for unpaired in ['`', '"'] {
+            if bare.matches(unpaired).count() == 1 {
+                bare = bare.trim_matches(unpaired);
+            }
+        }
+        // No real name is longer, and each round is a pass over it.
+        if bare.len() == name.len() || bare.len() > 4096 {
+            return bare;
+        }
+        name = bare;
+    }
+}
+
+/// Undoes git's C-style quoting.
+pub(super) fn unquote(field: &str) -> String {
+    let Some(quoted) = field.strip_prefix('"') else { return field.to_owned() };
+    let (mut name, mut bytes) = (Vec::new(), quoted.bytes());
+    while let Some(byte) = bytes.next().filter(|byte| *byte != b'"') {
+        name.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
+            None => byte,
+            Some(digit @ b'0'..=b'3') => bytes.by_ref().take(2).fold(digit - b'0', |sum, digit| sum << 3 | (digit & 7)),
+            Some(letter) => b"abtnvfr".iter().position(|known| *known == letter).map_or(letter, |at| 7 + at as u8),
+        });
+    }
+    String::from_utf8_lossy(&name).into_owned()
+}
+
+/// Splits off a date or a note whose tab has become spaces.
+fn split_stamp(field: &str) -> (&str, &str) {
+    const LONGEST_STAMP: usize = 80;
+    let gaps = field.match_indices([' ', '\t']).map(|(at, _)| at).filter(|at| field.len() - at <= LONGEST_STAMP);
+    gaps.map(|at| field.split_at(at)).find(|(_, rest)| is_note(rest.trim()) || is_date(rest)).unwrap_or((field, ""))
+}
+
+/// What Subversion, IDEs and models put in brackets after a name.
+fn is_note(text: &str) -> bool {
+    const NOTES: [&str; 9] =
+        ["nonexistent", "working copy", "new", "new file", "added", "deleted", "original", "modified", "updated"];
+    let Some(note) = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) else { return false };
+    NOTES.contains(&note) || note.starts_with("revision ") || note.starts_with("date ")
+}
+
+/// Whether all of `text`, which starts with a space, is a date as some `diff` writes it.
+fn is_date(text: &str) -> bool {
+    const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
+    let words: Vec<&str> = text.split_whitespace().collect();
+    let is_number = |word: &str| word.chars().all(|c| c.is_ascii_digit() || "-+:./TZ".contains(c));
+    let is_abbreviation = |word: &str| word.len() <= 4 && word.chars().all(|c| c.is_ascii_alphabetic());
+    let Some(first) = words.first() else { return false };
+    let shape: String = first.chars().take(10).map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();
+    let starts_as_date = ["0000-00-00", "0000/00/00"].contains(&&*shape) || DAYS.contains(&first.trim_end_matches(','));
+    let is_all_date = words.iter().all(|word| is_number(word) || is_abbreviation(word.trim_end_matches(',')));
+    // A name may well end in a day, as in `notes 2024-05-06`. A time or a wider gap sets a date apart.
+    starts_as_date && is_all_date && (text.contains(':') || text.starts_with("  ") || text.starts_with('\t'))
+}
+
+/// `diff -N` dates a missing file at the start of 1970 in UTC, and writes that in local time.
+fn is_epoch(stamp: &str) -> bool {
+    let words: Vec<&str> = stamp.split_whitespace().collect();
+    let (day, time, zone) = match words[..] {
+        ["1970-01-01", time, ref zone @ ..] | [_, "Jan", "1" | "01", time, "1970", ref zone @ ..] => (0, time, zone),
+        ["1969-12-31", time, ref zone @ ..] | [_, "Dec", "31", time, "1969", ref zone @ ..] => (-1, time, zone),
+        _ => return false,
+    };
+    let (time, fraction) = time.split_once('.').unwrap_or((time, ""));
+    let parts: Vec<i64> = time.split(':').map_while(|part| part.parse::<u8>().ok().map(i64::from)).collect();
+    let [hours, minutes, seconds] = parts[..] else { return false };
+    if fraction.contains(|digit| digit != '0') {
+        return false;
+    }
+    let local = ((day * 24 + hours) * 60 + minutes) * 60 + seconds;
+    let Some(zone) = zone.first().and_then(|zone| zone.replace(':', "").parse::<i16>().ok()) else {
+        // With no offset given, any time will do that the epoch has in some zone.
+        return local % (15 * 60) == 0 && local.abs() <= 14 * 3600;
+    };
+    let offset = i64::from(zone / 100) * 3600 + i64::from(zone % 100) * 60;
+    // Liberia was 44 minutes and 30 seconds behind, and an offset is written without seconds.
+    local == offset || (zone == -44 && local == offset - 30)
+}
