@@ -12,8 +12,8 @@ use rustix::fs::OFlags;
 use super::ignores::Ignores;
 use super::sys::{self, Kind, failure};
 use super::{Place, Workspace};
+use crate::os::is_shortage;
 use crate::outcome::{Result, error};
-use crate::policy::PathRules;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Filter {
@@ -48,7 +48,9 @@ impl Entry {
 }
 
 pub(crate) struct Walk<'a> {
-    rules: &'a PathRules,
+    workspace: &'a Workspace,
+    /// The start, as results spell it.
+    shown: String,
     filter: Filter,
     max_depth: usize,
     open: Vec<Folder>,
@@ -57,6 +59,12 @@ pub(crate) struct Walk<'a> {
     pub(crate) ignored: usize,
     /// How many folders could not be listed.
     pub(crate) unreadable: usize,
+    /// How many entries the path rules have hidden.
+    pub(crate) denied: usize,
+    /// Whether a `.git` was left out.
+    pub(crate) passed_git: bool,
+    /// The shortage of descriptors or memory that ended the walk early.
+    shortage: Option<io::Error>,
 }
 
 struct Folder {
@@ -73,10 +81,23 @@ impl Workspace {
         }
         let outermost =
             self.rules.roots.iter().map(|root| &root.path).filter(|root| start.path.starts_with(root)).min();
-        let ignores = outermost.filter(|_| filter == Filter::Unignored).map(|root| Ignores::above(&start.path, root));
-        let ignores = ignores.unwrap_or_default();
-        let mut walk =
-            Walk { rules: &self.rules, filter, max_depth, open: Vec::new(), ignores, ignored: 0, unreadable: 0 };
+        let ignores = match outermost.filter(|_| filter == Filter::Unignored) {
+            Some(root) => Ignores::above(self, &start.path, root).map_err(|error| failure(&error, &start.shown))?,
+            None => Ignores::default(),
+        };
+        let mut walk = Walk {
+            workspace: self,
+            shown: start.shown.clone(),
+            filter,
+            max_depth,
+            open: Vec::new(),
+            ignores,
+            ignored: 0,
+            unreadable: 0,
+            denied: 0,
+            passed_git: false,
+            shortage: None,
+        };
         let entered =
             sys::open(&start.path, OFlags::DIRECTORY).and_then(|handle| walk.enter(handle, start.path.clone()));
         entered.map_err(|error| failure(&error, &start.shown))?;
@@ -85,11 +106,22 @@ impl Workspace {
 }
 
 impl Walk<'_> {
+    /// Fails if the walk was cut short, so that a part of a tree is not taken for all of it.
+    pub(crate) fn finish(&self) -> Result<()> {
+        self.shortage.as_ref().map_or(Ok(()), |error| Err(failure(error, &self.shown)))
+    }
+
+    /// Ends the walk. [`Self::finish`] then reports `shortage`.
+    pub(crate) fn abort(&mut self, shortage: io::Error) {
+        self.shortage.get_or_insert(shortage);
+        self.open.clear();
+    }
+
     fn enter(&mut self, handle: OwnedFd, path: PathBuf) -> io::Result<()> {
         let entries = sys::list(&handle)?;
         if self.filter == Filter::Unignored {
             let has = |name: &str| entries.binary_search_by(|entry| entry.0.as_os_str().cmp(name.as_ref())).is_ok();
-            self.ignores.enter(&path, has(".gitignore"), has(".git"));
+            self.ignores.enter(self.workspace, &path, has(".gitignore"), has(".git"))?;
         }
         self.open.push(Folder { handle: Arc::new(handle), path, entries: entries.into_iter() });
         Ok(())
@@ -111,7 +143,12 @@ impl Iterator for Walk<'_> {
             let mut path = PathBuf::with_capacity(folder.path.as_os_str().len() + name.len() + 1);
             path.extend([folder.path.as_os_str(), &name]);
             let is_dir = kind == Kind::Dir;
-            if self.filter != Filter::Everything && (name == ".git" || self.rules.denial(&path, is_dir).is_some()) {
+            if self.filter != Filter::Everything && name == ".git" {
+                self.passed_git = true;
+                continue;
+            }
+            if self.filter != Filter::Everything && self.workspace.rules.denial(&path, is_dir).is_some() {
+                self.denied += 1;
                 continue;
             }
             if self.ignores.hides(&path, is_dir) {
@@ -121,8 +158,15 @@ impl Iterator for Walk<'_> {
             let entry = Entry { folder: folder.handle.clone(), path, kind, depth };
             if is_dir && depth < self.max_depth {
                 let handle = sys::open_in(&*entry.folder, &name, OFlags::DIRECTORY);
-                self.unreadable +=
-                    usize::from(handle.and_then(|handle| self.enter(handle, entry.path.clone())).is_err());
+                match handle.and_then(|handle| self.enter(handle, entry.path.clone())) {
+                    Ok(()) => {}
+                    Err(error) => {
+                        self.unreadable += 1;
+                        if is_shortage(&error) {
+                            self.abort(error);
+                        }
+                    }
+                }
             }
             return Some(entry);
         }

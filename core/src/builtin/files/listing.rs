@@ -1,11 +1,14 @@
 //! What `search`, `find` and `tree` share: where they start, their pages and their notes.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use serde_json::{Value, json};
 
-use crate::outcome::Result;
+use crate::outcome::{ErrorCode, Result};
 use crate::policy::Access;
-use crate::text::count;
-use crate::workspace::{Filter, Follow, Place, Walk, Workspace};
+use crate::text::{clip, count};
+use crate::workspace::{Filter, Follow, Kind, Place, Walk, Workspace};
 
 pub(super) fn include_ignored_schema() -> Value {
     json!({"type": "boolean", "description": "Include what .gitignore names."})
@@ -28,13 +31,67 @@ pub(super) fn nothing(what: &str, offset: usize) -> String {
     if offset == 0 { format!("No {what}.") } else { format!("No {what} past offset {offset}.") }
 }
 
-/// What a walk passed over. Ignore rules are worth a word only when nothing was found.
+/// What a walk passed over. What it leaves out by design is worth a word only when nothing was found.
 pub(super) fn walk_notes(walk: &Walk<'_>, found_nothing: bool) -> Vec<String> {
-    let ignored = (found_nothing && walk.ignored > 0)
-        .then(|| format!("Ignore rules hid {}. Set include_ignored to look there too.", count(walk.ignored, "path")));
-    let unreadable =
-        (walk.unreadable > 0).then(|| format!("{} could not be listed.", count(walk.unreadable, "folder")));
-    ignored.into_iter().chain(unreadable).collect()
+    let mut notes = Vec::new();
+    if found_nothing && walk.ignored > 0 {
+        notes.push(format!("Ignore rules hid {}. Set include_ignored to look there too.", count(walk.ignored, "path")));
+    }
+    if found_nothing && walk.denied > 0 {
+        notes.push(format!("Left out as denied: {}.", count(walk.denied, "path")));
+    }
+    if walk.unreadable > 0 {
+        notes.push(format!("{} could not be listed.", count(walk.unreadable, "folder")));
+    }
+    notes
+}
+
+/// Says that `.git` was left out, if `glob` asks for it.
+pub(super) fn git_note(walk: &Walk<'_>, glob: &str) -> Option<String> {
+    let is_wanted = walk.passed_git && glob.split('/').any(|name| name == ".git");
+    is_wanted.then(|| "`.git` is left out. Give it as `path` to look inside.".into())
+}
+
+/// Paths of one kind that were not looked into: how many, and the first few.
+#[derive(Default)]
+pub(super) struct Skipped {
+    total: usize,
+    first: BTreeSet<PathBuf>,
+}
+
+impl Skipped {
+    const NAMED: usize = 3;
+
+    pub(super) fn add(&mut self, path: PathBuf) {
+        self.total += 1;
+        self.first.insert(path);
+        if self.first.len() > Self::NAMED {
+            self.first.pop_last();
+        }
+    }
+
+    pub(super) fn binary_note(&self, workspace: &Workspace) -> Option<String> {
+        Some(format!("Not searched, as binary: {}.", self.names(workspace)?))
+    }
+
+    pub(super) fn link_note(&self, workspace: &Workspace) -> Option<String> {
+        Some(format!("Symlinks were not followed: {}. Give one as `path` to look there.", self.names(workspace)?))
+    }
+
+    fn names(&self, workspace: &Workspace) -> Option<String> {
+        let names: Vec<_> = self.first.iter().map(|path| clip(&workspace.show(path), 80).into_owned()).collect();
+        match self.total - names.len() {
+            _ if names.is_empty() => None,
+            0 => Some(names.join(", ")),
+            more => Some(format!("{} and {more} more", names.join(", "))),
+        }
+    }
+}
+
+/// Whether a symlink may stand for a folder. One that leads to a forbidden path may, whatever is there.
+pub(super) fn may_lead_to_folder(workspace: &Workspace, link: &Path) -> bool {
+    let target = workspace.resolve(&link.to_string_lossy(), Access::Read, Follow::Target);
+    target.map_or_else(|error| error.code() == ErrorCode::Denied, |place| place.kind == Some(Kind::Dir))
 }
 
 /// Results up to a count and a size. The first one always gets in.

@@ -47,6 +47,8 @@ pub(super) fn matcher(pattern: &str, literal: bool, ignore_case: bool) -> Result
 
 #[derive(Default)]
 pub(super) struct Found {
+    /// The file is not text, so it was not searched.
+    pub(super) is_binary: bool,
     /// How many lines matched, up to the `most` that was asked for.
     pub(super) count: usize,
     /// The numbers of the matching lines that were kept.
@@ -78,7 +80,6 @@ impl<'a> Scanner<'a> {
         Self { matcher, searcher: builder.build(), around, context }
     }
 
-    /// A binary file has no matches.
     pub(super) fn scan(&mut self, file: impl Read, wanted: Wanted) -> io::Result<Found> {
         let mut sink = Collector {
             matcher: &self.matcher,
@@ -88,7 +89,7 @@ impl<'a> Scanner<'a> {
             recent: VecDeque::new(),
             found: Found::default(),
         };
-        let Some(text) = TextStream::open(file)? else { return Ok(sink.found) };
+        let Some(text) = TextStream::open(file)? else { return Ok(Found { is_binary: true, ..sink.found }) };
         match text.whole() {
             Some(text) => self.searcher.search_slice(&self.matcher, text, &mut sink)?,
             None => self.searcher.search_reader(&self.matcher, Interruptible(text, self.context), &mut sink)?,

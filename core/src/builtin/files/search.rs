@@ -4,7 +4,7 @@
 //! known. Every batch that was taken is finished, so the results have no gaps.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use grep_regex::RegexMatcher;
@@ -13,9 +13,13 @@ use serde_json::{Value, json};
 
 use super::Files;
 use super::glob::Glob;
-use super::listing::{Page, filter, include_ignored_schema, nothing, offset_schema, start, walk_notes};
+use super::listing::{
+    Page, Skipped, filter, git_note, include_ignored_schema, may_lead_to_folder, nothing, offset_schema, start,
+    walk_notes,
+};
 use super::scan::{Found, Scanner, Wanted, matcher};
 use crate::builtin::{default, object};
+use crate::os::is_shortage;
 use crate::outcome::{Output, Result};
 use crate::process::lock;
 use crate::text::count;
@@ -91,9 +95,23 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
         let walk = workspace.walk(&start, filter(arguments.include_ignored), usize::MAX)?;
         // For a later page, the threads only count. Its few files are then searched again for their text.
         let wanted = Wanted { skip: 0, most, bytes: if arguments.offset == 0 { budget } else { 0 } };
-        let sweep = Sweep { walk: Mutex::new((walk, 0)), glob, wanted, matches: 0.into(), unread: 0.into(), context };
+        let sweep = Sweep {
+            walk: Mutex::new((walk, 0)),
+            glob,
+            wanted,
+            matches: 0.into(),
+            unread: 0.into(),
+            has_covered_file: false.into(),
+            binaries: Mutex::default(),
+            links: Mutex::default(),
+            workspace,
+            context,
+        };
         let files = sweep.run(&matcher, arguments.context)?;
-        notes = sweep.notes(files.is_empty());
+        if files.is_empty() {
+            notes = sweep.reasons_for_nothing(&start, arguments.glob.as_deref().unwrap_or_default());
+        }
+        notes.extend(sweep.notes(files.is_empty()));
         let mut before = 0;
         for (path, found) in files {
             let skip = arguments.offset.saturating_sub(before);
@@ -108,13 +126,9 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
             before += count;
         }
     } else {
-        add_matches(
-            &mut page,
-            &start.shown,
-            &scan(&start, arguments.offset, most)?,
-            arguments.offset,
-            arguments.context,
-        );
+        let found = scan(&start, arguments.offset, most)?;
+        add_matches(&mut page, &start.shown, &found, arguments.offset, arguments.context);
+        notes.extend(found.is_binary.then(|| format!("{} is a binary file, so it was not searched.", start.shown)));
     }
     let notes = page.next_page_note(arguments.offset).into_iter().chain(notes);
     let text = if page.items.is_empty() { nothing("matches", arguments.offset) } else { page.text };
@@ -168,6 +182,11 @@ struct Sweep<'a> {
     wanted: Wanted,
     matches: AtomicUsize,
     unread: AtomicUsize,
+    /// Whether the glob let any file through.
+    has_covered_file: AtomicBool,
+    binaries: Mutex<Skipped>,
+    links: Mutex<Skipped>,
+    workspace: &'a Workspace,
     context: &'a ToolContext,
 }
 
@@ -193,6 +212,7 @@ impl Sweep<'_> {
             files
         });
         self.context.check()?;
+        lock(&self.walk).0.finish()?;
         files.sort_by_key(|(batch, ..)| *batch);
         Ok(files.into_iter().map(|(_, path, found)| (path, found)).collect())
     }
@@ -212,10 +232,7 @@ impl Sweep<'_> {
         for (batch, entries) in first.into_iter().chain(std::iter::from_fn(|| self.next_batch())) {
             let mut wanted = self.wanted;
             for entry in entries {
-                if wanted.most == 0
-                    || entry.kind != Kind::File
-                    || self.glob.as_ref().is_some_and(|glob| !glob.covers(&entry.path))
-                {
+                if wanted.most == 0 || !self.admit(&entry) {
                     continue;
                 }
                 match entry.open().and_then(|file| scanner.scan(file, wanted)) {
@@ -224,12 +241,41 @@ impl Sweep<'_> {
                         wanted.most -= found.count;
                         files.push((batch, entry.path, found));
                     }
+                    Ok(found) if found.is_binary => lock(&self.binaries).add(entry.path),
                     Ok(_) => {}
+                    Err(error) if is_shortage(&error) => lock(&self.walk).0.abort(error),
                     Err(_) => drop(self.unread.fetch_add(1, Relaxed)),
                 }
             }
         }
         files
+    }
+
+    /// Whether to search `entry`. A symlink that might have led to a match is remembered.
+    fn admit(&self, entry: &Entry) -> bool {
+        let is_covered = || self.glob.as_ref().is_none_or(|glob| glob.covers(&entry.path));
+        let is_link = entry.kind == Kind::Symlink && self.matches.load(Relaxed) == 0;
+        if is_link && (is_covered() || may_lead_to_folder(self.workspace, &entry.path)) {
+            lock(&self.links).add(entry.path.clone());
+        }
+        let is_admitted = entry.kind == Kind::File && is_covered();
+        if is_admitted {
+            self.has_covered_file.store(true, Relaxed);
+        }
+        is_admitted
+    }
+
+    /// What was not looked at, for a search that found nothing.
+    fn reasons_for_nothing(&self, start: &Place, glob_text: &str) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let Some(glob) = self.glob.as_ref().filter(|_| !self.has_covered_file.load(Relaxed)) {
+            notes.push("`glob` matches no file, so nothing was searched.".into());
+            notes.extend(glob.advice(&start.shown));
+        }
+        notes.extend(git_note(&lock(&self.walk).0, glob_text));
+        notes.extend(lock(&self.binaries).binary_note(self.workspace));
+        notes.extend(lock(&self.links).link_note(self.workspace));
+        notes
     }
 
     fn notes(&self, found_nothing: bool) -> Vec<String> {

@@ -53,6 +53,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
             break;
         }
     }
+    walk.finish()?;
     let cut = page.has_more.then(|| {
         format!("Cut after {} entries. Use a smaller depth, a subfolder as path, or `find`.", page.items.len())
     });
