@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,9 @@ from pathlib import Path
 
 import pytest
 from file_calls import call_apart, refusal, replacing
+from support.builds import NATIVE
 from support.files import put, snapshot
+from support.processes import eventually
 from toolhaft import Toolkit
 
 needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
@@ -155,6 +158,24 @@ def test_a_new_file_under_a_deleted_name_is_a_conflict_and_both_contents_survive
     (root / "d/run").unlink()
     assert call_here(root, "undo").ok
     assert snapshot(root) == original
+
+
+@needs_strace
+@pytest.mark.parametrize("name", ["d/new", "d/run"])
+def test_a_file_that_is_saved_in_a_folder_while_its_undo_data_is_written_stops_the_deletion(root, name):
+    put(root, GIVEN)
+    trace = root.parent / "trace"
+    # The process stops once it has copied that file.
+    strace = ["strace", "-f", "-o", trace, "-P", root / "d/run", "-etrace=close", "-einject=close:signal=STOP:when=1"]
+    command = [*strace, NATIVE, "call", "--root", root, "delete", '{"path": "d", "recursive": true}']
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
+        try:
+            eventually(lambda: trace.exists() and "stopped by SIGSTOP" in trace.read_text())
+            put(root, {name: "mine"})
+        finally:
+            os.killpg(process.pid, signal.SIGCONT)
+        assert "another program changed" in process.communicate(timeout=60)[0]
+    assert (root / name).read_text() == "mine"
 
 
 def test_an_undo_that_was_refused_does_not_make_the_next_one_lenient(kit, root):

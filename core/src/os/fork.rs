@@ -12,7 +12,10 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::{lock, signals};
 
+/// How many forks lie between the first process and this one.
 static FORKS: AtomicUsize = AtomicUsize::new(0);
+/// Rises whenever this process has forked.
+static CHILDREN: AtomicUsize = AtomicUsize::new(0);
 
 /// The descriptors that a child closes. A thread that forks holds this lock until the fork is over.
 static UNINHERITED: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
@@ -27,6 +30,7 @@ fn watch_forks() {
         let _ = HELD.try_with(|held| held.set(Some(lock(&UNINHERITED))));
     }
     extern "C" fn in_parent() {
+        CHILDREN.fetch_add(1, Ordering::SeqCst);
         let _ = HELD.try_with(Cell::take);
     }
     extern "C" fn in_child() {
@@ -92,12 +96,21 @@ pub(crate) struct ParentOnly<T: AsRawFd> {
 }
 
 impl<T: AsRawFd> ParentOnly<T> {
-    /// Forks wait while `open` runs, so it must be quick.
-    pub(crate) fn open(open: impl FnOnce() -> io::Result<T>) -> io::Result<Self> {
-        let mut descriptors = uninherited();
-        let handle = open()?;
-        descriptors.insert(handle.as_raw_fd());
-        Ok(Self { handle: ManuallyDrop::new(handle), birth: Birth::now() })
+    pub(crate) fn new(handle: T) -> Self {
+        uninherited().insert(handle.as_raw_fd());
+        Self { handle: ManuallyDrop::new(handle), birth: Birth::now() }
+    }
+
+    /// Like [`Self::new`], but opens again if a child may have got a copy in the instant before.
+    pub(crate) fn open(open: impl Fn() -> io::Result<T>) -> io::Result<Self> {
+        watch_forks();
+        loop {
+            let children = CHILDREN.load(Ordering::SeqCst);
+            let opened = Self::new(open()?);
+            if CHILDREN.load(Ordering::SeqCst) == children {
+                return Ok(opened);
+            }
+        }
     }
 }
 

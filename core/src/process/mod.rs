@@ -35,7 +35,4 @@ pub(crate) use jobs::Jobs;
 pub(crate) use plan::{Action, Plan, Step};
 pub(crate) use spawn::{Setup, probe};
 #[cfg(feature = "mcp")]
-pub(crate) use {
-    child::Child,
-    stdio::{Input, Stdio},
-};
+pub(crate) use {child::Child, stdio::Stdio};

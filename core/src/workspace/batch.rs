@@ -14,6 +14,7 @@ use rustix::io::Errno;
 
 use super::staging::{self, Attributes, sibling};
 use super::sys::{self, Facts, Kind};
+use super::{Hashing, hash};
 use crate::outcome::{ToolError, error};
 
 /// How long the end of a batch waits for descriptors, which other threads may be using up.
@@ -32,7 +33,7 @@ enum Reversal {
         from: PathBuf,
         to: PathBuf,
     },
-    /// `written` is the file that this batch put at `path`, here and below.
+    /// `written` is the file that this batch put at `path`, here and in `Delete`.
     PutBack {
         backup: PathBuf,
         path: PathBuf,
@@ -46,6 +47,8 @@ enum Reversal {
         path: PathBuf,
         bytes: Vec<u8>,
         attributes: Attributes,
+        /// The hash of the new content, unless writing it failed.
+        written: Option<String>,
     },
     Reset(PathBuf, Attributes),
     Restage {
@@ -132,8 +135,10 @@ impl Batch {
         // Growing is what fails on a full disk, and a failure there has touched none of the old bytes.
         let kept = old.len().min(bytes.len());
         file.write_all_at(&bytes[kept..], kept as u64).inspect_err(|_| drop(file.set_len(old.len() as u64)))?;
-        self.reversals.push(Reversal::Rewrite { path: path.into(), bytes: old, attributes: seen.into() });
-        overwrite(&file, &bytes[..kept], bytes.len(), attributes)
+        let result = overwrite(&file, &bytes[..kept], bytes.len(), attributes);
+        let written = result.is_ok().then(|| hash(bytes));
+        self.reversals.push(Reversal::Rewrite { path: path.into(), bytes: old, attributes: seen.into(), written });
+        result
     }
 
     pub(super) fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
@@ -210,8 +215,14 @@ impl Reversal {
                 still_ours(path, *written)?;
                 sys::unlink(path, Kind::File)
             }
-            Self::Rewrite { path, bytes, attributes } => {
-                overwrite(&sys::open(path, OFlags::WRONLY)?.into(), bytes, bytes.len(), *attributes)
+            Self::Rewrite { path, bytes, attributes, written } => {
+                let file = File::from(sys::open(path, OFlags::RDWR)?);
+                if let Some(written) = written
+                    && Hashing::new(&file).finish()? != *written
+                {
+                    return Err(saved_over(path));
+                }
+                overwrite(&file, bytes, bytes.len(), *attributes)
             }
             Self::Reset(path, attributes) => attributes.apply(&sys::open(path, OFlags::RDONLY)?.into()),
             Self::Restage { from, to } => std::fs::rename(from, to),
@@ -236,11 +247,13 @@ fn still_ours(path: &Path, written: Facts) -> io::Result<()> {
     // The inode is left out, since a later operation that is taken back may have had to copy the file.
     let stamp = |facts: Facts| (facts.size, facts.version.1, facts.version.2);
     match sys::facts(path)? {
-        Some(now) if stamp(now) != stamp(written) => {
-            Err(io::Error::other(format!("another program changed {} meanwhile", path.display())))
-        }
+        Some(now) if stamp(now) != stamp(written) => Err(saved_over(path)),
         _ => Ok(()),
     }
+}
+
+fn saved_over(path: &Path) -> io::Error {
+    io::Error::other(format!("another program changed {} meanwhile", path.display()))
 }
 
 fn overwrite(file: &File, start: &[u8], length: usize, attributes: Attributes) -> io::Result<()> {

@@ -95,9 +95,21 @@ impl Change<'_> {
         for operation in &self.operations {
             self.record(writing, operation, record)?;
         }
+        self.check_removals()?;
         let size = record.seal().map_err(unsaved)?;
         journal.advance(id, Stage::Draft, Stage::Begun).map_err(unsaved)?;
         Ok(size)
+    }
+
+    /// Saving a large folder takes a while. What another program puts in it meanwhile would be lost with no undo data.
+    fn check_removals(&self) -> Result<()> {
+        for operation in &self.operations {
+            let Operation::Remove { entries, .. } = operation else { continue };
+            for (path, facts) in entries {
+                unchanged(path, *facts).map_err(|error| failure(&error, &self.workspace.show(path)))?;
+            }
+        }
+        Ok(())
     }
 
     fn record(&self, writing: &Writing<'_>, operation: &Operation, record: &mut Record) -> Result<()> {
@@ -137,7 +149,6 @@ impl Change<'_> {
             _ => {
                 let file = File::from(sys::open(path, OFlags::RDONLY).map_err(failed)?);
                 let before = record.save(io::Read::take(file, facts.size), Some(facts)).map_err(unsaved)?;
-                unchanged(path, facts).map_err(failed)?;
                 Step::RemovedFile { path: path.into(), before }
             }
         };

@@ -41,7 +41,7 @@ impl Lock {
     pub(super) fn add(&mut self, path: &Path, exclusive: bool, context: &ToolContext) -> Result<()> {
         let handle = match ParentOnly::open(|| sys::open(path, OFlags::RDONLY)) {
             Ok(handle) => handle,
-            Err(error) if sys::is_shortage(&error) => return Err(failure(&error, &path.to_string_lossy())),
+            Err(error) if sys::is_shortage(&error) => return Err(failure(&error, "the lock for this change")),
             // Nobody with our rights can make a root of a folder that we cannot open.
             Err(_) => return Ok(()),
         };

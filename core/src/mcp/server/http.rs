@@ -37,7 +37,7 @@ pub(crate) fn listen(
         error!(Failed, "cannot listen on {wanted}: {problem}. {advice}.")
     };
     let _inside = runtime::start()?.enter();
-    let listener = ParentOnly::open(|| bind(wanted)).map_err(failed)?;
+    let listener = ParentOnly::new(bind(wanted).map_err(failed)?);
     let bound = listener.local_addr().map_err(failed)?;
     let (stop, stopped) = (service.context.token().clone(), CancellationToken::new());
     let (guard, on_end) = (Arc::new(Guard::new(service, identifies)?), stopped.clone().drop_guard());
@@ -68,12 +68,12 @@ async fn accept(
     stop: &CancellationToken,
 ) {
     while let Ok(place) = room.clone().acquire_owned().await {
-        let accepted = listener.accept().await;
-        let Ok(mut stream) = accepted.and_then(|(stream, _)| ParentOnly::open(|| Ok(stream))) else {
+        let Ok((stream, _)) = listener.accept().await else {
             // Out of descriptors, most likely. Some will be freed.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
+        let mut stream = ParentOnly::new(stream);
         let _ = stream.set_nodelay(true);
         let guard = guard.clone();
         let answer = hyper::service::service_fn(move |request| {
