@@ -67,7 +67,7 @@ def test_a_users_own_cursor_file_is_about_the_working_directory(load, entry, roo
 
 
 def test_claudes_files_load_with_their_other_keys_also_on_the_command_line(load, entry, root):
-    others = {"$schema": "x", "globalShortcut": "", "preferences": {"a": 1}, "projects": {}, "numStartups": 3}
+    others = {"$schema": "x", "globalShortcut": "", "preferences": {"a": 1}, "projects": {}, "disabledMcpServers": []}
     servers = {
         "shop": with_args(entry, "${CLAUDE_PROJECT_DIR}") | {"alwaysAllow": ["look"], "disabledTools": []},
         "old": {"type": "sse", "url": "${NOT_SET_ANYWHERE}", "disabled": True, "whatever": 1},
@@ -79,7 +79,19 @@ def test_claudes_files_load_with_their_other_keys_also_on_the_command_line(load,
 
 
 @pytest.mark.parametrize(
-    "key", ["readOnly", "read_onyl", "alowlist", "denyPaths", "aks", "blocked_tools", "permissions", "mcpServer"]
+    "key",
+    [
+        "readOnly",
+        "read_onyl",
+        "alowlist",
+        "denyPaths",
+        "aks",
+        "blocked_tools",
+        "permissions",
+        "mcpServer",
+        "denylist",
+        "mcp",
+    ],
 )
 def test_a_top_level_key_that_may_be_a_guard_is_never_dropped(load, key):
     with pytest.raises(SetupError, match=f"`{key}` is not a known key"):
@@ -132,3 +144,9 @@ def test_a_shell_reads_its_scripts_variables_itself(mount, entry, monkeypatch):
 def test_servers_whose_names_give_one_prefix_are_all_mounted(load, entry):
     kit = load({"mcpServers": dict.fromkeys(["文件", "搜索", "a b", "a.b"], entry)})
     assert len({kit.run(name)["pid"] for name in names(kit) if name.endswith("_about")}) == 4
+
+
+def test_a_keyword_replaces_the_files_servers_in_whichever_spelling(entry, root):
+    (root / "mcp.json").write_text(json.dumps({"servers": {"gone": {"command": "absent-program"}}}))
+    with Toolkit(config=root / "mcp.json", mcp_servers={"shop": entry}) as kit:
+        assert kit.call("shop_about").ok

@@ -27,8 +27,12 @@ impl Settings {
         let (file, stored) = config.map(|path| load(&path)).transpose()?.unzip();
         if let (Some(given), Some(Value::Object(stored))) = (value.as_object_mut(), stored) {
             given.retain(|_, value| !value.is_null());
+            let has_servers = servers::KEYS.iter().any(|key| given.contains_key(*key));
             for (key, value) in stored {
-                given.entry(key).or_insert(value);
+                // Either spelling of that key replaces the other too.
+                if !(has_servers && servers::KEYS.contains(&key.as_str())) {
+                    given.entry(key).or_insert(value);
+                }
             }
         }
         drop_nulls(&mut value);

@@ -3,28 +3,15 @@
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::variables::{of_workspace, substitute};
 use crate::settings::{Keys, absolute, home, strict};
 
-/// The clients' top-level keys that forbid something. They stay, and so are errors.
-const RESTRICTIONS: [&str; 14] = [
-    "allowMCPServers",
-    "allowedMcpServers",
-    "allowedTools",
-    "coreTools",
-    "deniedMcpServers",
-    "disabledMcpServers",
-    "disabledMcpjsonServers",
-    "disabledTools",
-    "disallowedTools",
-    "excludeMCPServers",
-    "excludeTools",
-    "hooks",
-    "permissions",
-    "tools",
-];
+/// How the clients' top-level keys start that list what is forbidden, such as `disabledMcpServers`.
+const DENY_LISTS: [&str; 7] = ["blacklist", "block", "denied", "deny", "disable", "disallow", "exclude"];
+/// How the other keys start that hold rules, such as `allowedTools`.
+const RULES: [&str; 7] = ["allow", "coreTools", "enabled", "hooks", "include", "permission", "whitelist"];
 
 /// Leaves alone a file that has neither `mcpServers` nor VS Code's `servers`.
 pub(in crate::settings) fn adapt_file(stored: &mut Value, file: &Path) -> Result<(), String> {
@@ -37,7 +24,8 @@ pub(in crate::settings) fn adapt_file(stored: &mut Value, file: &Path) -> Result
     }
     let inputs = top.get("inputs").cloned().unwrap_or_default();
     if top.contains_key("mcpServers") {
-        top.retain(|key, _| RESTRICTIONS.contains(&key.as_str()) || may_be_ours(key));
+        // What stays, and is not one of our keys, is then an error.
+        top.retain(|key, value| may_be_ours(key) || restricts(key, value));
     }
     let folder = file.parent().unwrap_or(file);
     let workspace = workspace_of(folder)?;
@@ -93,6 +81,14 @@ fn may_be_ours(key: &str) -> bool {
         strsim::osa_distance(&given, &ours) <= slips
     };
     is_snake_case || strict::field_names::<Keys>().iter().any(is_close)
+}
+
+fn restricts(key: &str, value: &Value) -> bool {
+    if DENY_LISTS.iter().any(|start| key.starts_with(start)) {
+        return *value != json!([]) && *value != false;
+    }
+    // Gemini CLI keeps its rules under these two.
+    key == "mcp" || key == "tools" || RULES.iter().any(|start| key.starts_with(start))
 }
 
 /// The project that a file in `folder` is about. A file of the user's own serves whichever project is being worked in.

@@ -20,7 +20,7 @@ pub(super) use entries::adapt_entries;
 pub(super) use files::{adapt_file, anchor_entries};
 
 /// The setting's two spellings.
-const KEYS: [&str; 2] = ["mcp_servers", "mcpServers"];
+pub(super) const KEYS: [&str; 2] = ["mcp_servers", "mcpServers"];
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
