@@ -11,7 +11,9 @@ import fastmcp
 import pytest
 from agent_loops import PNG
 from fastmcp import Client, Context, FastMCP
+from fastmcp.tools import ToolResult
 from fastmcp.utilities.types import Image as FastImage
+from mcp.types import ToolListChangedNotification
 from pydantic import BaseModel
 from support.processes import eventually, marked, new_marker
 from support.programs import run
@@ -196,3 +198,53 @@ assert kit.run("pid") == os.getpid()
 assert not child or os.waitpid(child, 0)[1] == 0
 """
     assert run(sys.executable, "-c", program).stderr == ""
+
+
+def test_a_session_outlasts_one_of_two_kits_that_mount_it(shop, log):
+    shared, first, second = Toolkit.from_fastmcp(shop), Toolkit(), Toolkit()
+    first.mount(shared)
+    second.mount(shared)
+    first.close()
+    assert second.run("stock", count=0) == [] and log == ["opened"]
+    second.close()
+    assert log == ["opened", "closed"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_change_of_tools_is_there_when_its_call_returns_and_the_clients_own_handler_hears_it(shop, mode):
+    heard = []
+
+    async def hear(message):
+        heard.append(type(message))
+
+    @shop.tool
+    async def swap(ctx: Context) -> None:
+        shop.local_provider.remove_tool("draw")
+        shop.tool(lambda: {"orders": 3}, name="count")
+        await ctx.send_notification(ToolListChangedNotification())
+
+    with Toolkit() as kit:
+        kit.mount(Toolkit.from_fastmcp(Client(shop, message_handler=hear, mode=mode)), prefix="s_")
+        kit.run("s_swap")
+        assert kit.run("s_count") == {"orders": 3} and kit.call("s_draw").error.code == "unknown_tool"
+    assert ToolListChangedNotification in heard
+
+
+def test_odd_tools_and_failures_come_as_they_do_from_any_server():
+    shop, odd = FastMCP("shop"), ["a b", "a/b", "读取", "写入", "x" * 200]
+    for name in odd:
+        shop.tool(lambda name=name: name, name=name)
+    shop.tool(lambda: "cut \ud83d", name="cut", description="Cut \ud83d")
+    shop.tool(lambda: ToolResult([], {"why": "sold out"}, is_error=True), name="refuse")
+    shop.tool(lambda: {"name": 1}, name="misfit", output_schema=Item.model_json_schema())
+    with Toolkit.from_fastmcp(shop) as kit:
+        assert [tool() for _, tool in kit.items()[: len(odd)]] == odd
+        assert (kit.get("cut").description, kit.run("cut")) == ("Cut \ufffd", "cut \ufffd")
+        refused = kit.call("refuse")
+        assert refused.value == {"why": "sold out"} and "sold out" in refused.error.message
+        assert kit.call("misfit").error.code == "invalid_output"
+
+
+def test_a_read_only_kit_offers_only_the_tools_that_the_server_marks(shop):
+    with Toolkit.from_fastmcp(shop, read_only=True) as kit:
+        assert [name for name, _ in kit.items()] == ["stock"]

@@ -47,3 +47,5 @@ def test_a_failures_value_never_breaks_the_output_schema_and_still_reaches_a_kit
     arguments = {"answer": {"result": failure}}
     result = call(served, "other", "reply", arguments)
     assert result.is_error and result.structured_content is None and "sold out" in result.content[0].text
+    with Toolkit.from_mcp(served) if isinstance(served, str) else Toolkit.from_fastmcp(served) as kit:
+        assert kit.call("reply", arguments).value == {"wait": 5}

@@ -1,6 +1,9 @@
 """A stdio client that sends faster than it reads. Each call leaves a file, which shows that it has run."""
 
+import contextlib
 import json
+import os
+import select
 import subprocess
 import sys
 
@@ -77,6 +80,17 @@ def test_requests_wait_for_the_client_to_read_but_cancellations_do_not(server, r
     answered = [message["id"] for message in map(json.loads, server.stdout) if "result" in message]
     assert sorted(answered) == list(range(CALLS - 1)) and not (root / f"ran-{CALLS - 1}").exists()
     assert server.wait(60) == 0
+
+
+def test_the_server_stops_reading_and_still_notices_the_end_of_its_input(server, root):
+    requests = memoryview(long_calls(50_000))
+    os.set_blocking(server.stdin.fileno(), False)
+    while requests and select.select([], [server.stdin], [], 1)[1]:
+        with contextlib.suppress(BlockingIOError):
+            requests = requests[os.write(server.stdin.fileno(), requests[:65536]) :]
+    assert requests
+    server.stdin.close()
+    assert server.wait(60) == 0 and len(list(root.glob("ran-*"))) < CALLS
 
 
 def test_slow_calls_do_not_keep_a_later_one_waiting(server):
