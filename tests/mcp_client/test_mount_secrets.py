@@ -90,3 +90,21 @@ def test_https_needs_a_trusted_certificate_for_the_right_name(start_raw, tmp_pat
     assert "certificate" in call("localhost", "authority", 3).stderr
     assert not raw.heard("initialize")
     assert json.loads(call("127.0.0.1", "authority", 0).stdout)["tool"] == "look"
+
+
+def test_the_password_in_a_url_reaches_the_server_and_is_masked_in_all_that_it_says(mount, start_raw, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", f"postgres://shop:{SECRET}-1@db/shop")
+    events = []
+    kit = mount(start_raw("stdio", f"redis://:{SECRET}-2@cache").entry, on_event=events.append)
+    about = kit.call("about")
+    assert about.value["env"]["DATABASE_URL"] == "postgres://shop:[redacted]@db/shop"
+    assert about.value["args"] == ["redis://:[redacted]@cache"] and "walnut" not in about.text
+    said = f"{SECRET}-1 was refused"
+    failures = [
+        {"result": {"isError": True, "content": [{"type": "text", "text": said}], "structuredContent": {said: said}}},
+        {"error": {"code": -32603, "message": said, "data": [said]}},
+    ]
+    for answer in failures:
+        told = json.dumps(kit.call("reply", {"answer": answer, "steps": 1, "message": said}).to_dict())
+        assert "[redacted] was refused" in told and "walnut" not in told
+    assert [event.message for event in events] == ["[redacted] was refused"] * 2

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::held::Held;
-use super::message::{oversized, parse};
+use super::message::{oversized, parse, parse_from_server};
 use super::outbox::Outbox;
 use crate::process::runtime;
 
@@ -212,8 +212,7 @@ fn read_messages<Role: ServiceRole>(
         } else if let Some(message) = quick(&line) {
             Ok(Some(message))
         } else if Role::IS_CLIENT {
-            // A server that cuts its text by bytes leaves half a character too.
-            parse(String::from_utf8_lossy(&line).as_bytes())
+            parse_from_server(&line)
         } else {
             parse(&line)
         };

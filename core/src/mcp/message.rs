@@ -19,16 +19,7 @@ pub(super) fn parse<Message: DeserializeOwned>(bytes: &[u8]) -> Result<Option<Me
     let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
     let mut message: Value = match serde_json::from_slice(bytes) {
         Ok(message) => message,
-        Err(error) => match replace_lone_surrogates(bytes) {
-            // A tool must not run on other arguments than it was sent. Anywhere else the character is only words.
-            Cow::Owned(mended) if Envelope::of(&mended).is_tool_call => {
-                return Err(refusal(&mended, NOT_JSON, HALF_AN_EMOJI));
-            }
-            Cow::Owned(mended) => return parse(&mended),
-            Cow::Borrowed(_) => {
-                return Envelope::of(bytes).fail(NOT_JSON, &format!("the message is not valid JSON: {error}"));
-            }
-        },
+        Err(error) => return parse_broken(bytes, &error),
     };
     // rmcp would take it for a notification, and never reply.
     if message.get("method").and(message.get("id")).is_some_and(|id| !id.is_string() && !id.is_i64()) {
@@ -47,6 +38,28 @@ pub(super) fn parse<Message: DeserializeOwned>(bytes: &[u8]) -> Result<Option<Me
         Err(_) if is_notification => Ok(None),
         Err(_) => Envelope::of(bytes).fail(INVALID, "the message is not a JSON-RPC message that MCP knows"),
     }
+}
+
+/// Half an emoji in a title or a reason is only words. But a tool must not run on other arguments than it was sent, nor
+/// on an approval that could not be read.
+fn parse_broken<Message: DeserializeOwned>(
+    bytes: &[u8],
+    fault: &serde_json::Error,
+) -> Result<Option<Message>, Vec<u8>> {
+    let mended = replace_lone_surrogates(bytes);
+    let envelope = Envelope::of(&mended);
+    if matches!(mended, Cow::Borrowed(_)) || envelope.is_answer {
+        return envelope.fail(NOT_JSON, &format!("the message is not valid JSON: {fault}"));
+    }
+    if envelope.is_tool_call {
+        return envelope.fail(NOT_JSON, HALF_AN_EMOJI);
+    }
+    parse(&mended)
+}
+
+/// Like [`parse`]. A server that cuts its text, by bytes or as JavaScript does, must not lose a whole result to that.
+pub(super) fn parse_from_server<Message: DeserializeOwned>(bytes: &[u8]) -> Result<Option<Message>, Vec<u8>> {
+    parse(&replace_lone_surrogates(String::from_utf8_lossy(bytes).as_bytes()))
 }
 
 /// A well-formed `tools/call`, as [`parse`] would give it. rmcp finds a message's kind by trying each in turn on a copy,

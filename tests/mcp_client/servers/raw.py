@@ -37,7 +37,8 @@ def note(**entry):
 def call(name, arguments, identity, token, send):
     """What follows `id` in the answer, or None for no answer."""
     for step in range(arguments.get("steps", 0)):
-        progress = {"progressToken": token, "progress": step + 1, "total": arguments["steps"], "message": "working"}
+        progress = {"progressToken": token, "progress": step + 1, "total": arguments["steps"]}
+        progress["message"] = arguments.get("message", "working")
         send({"method": "notifications/progress", "params": progress})
     for line in arguments.get("lines", []):
         send(line.replace("ID", json.dumps(identity)))

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::Remote;
 use super::connect::Connection;
+use super::masking::{change_strings, mask_result};
 use super::trouble::{is_unsent, refusal_status};
 use crate::mcp::outcomes::{from_protocol_error, from_result, tool_result};
 use crate::outcome::{Output, Result, ToolError, error};
@@ -42,7 +43,8 @@ impl Remote {
                 other => {
                     let misfit =
                         || error!(InvalidOutput, "{target} answered with something that is not a tool's result.");
-                    return from_result(tool_result(other).ok_or_else(misfit)?, is_wrapped);
+                    let result = from_result(tool_result(other).ok_or_else(misfit)?, is_wrapped);
+                    return mask_result(&target.passwords, result);
                 }
             };
             // We declare no capability, so whatever is asked all the same gets a no.
@@ -70,7 +72,9 @@ impl Remote {
                 }
                 Err(ServiceError::McpError(mut error)) => {
                     error.message = target.redact(&error.message).into();
-                    error.data.iter_mut().for_each(|data| target.redact_value(data));
+                    if let Some(data) = &mut error.data {
+                        change_strings(data, &|text| *text = target.redact(text));
+                    }
                     return Err(from_protocol_error(error));
                 }
                 // Closing the kit ends the connection too. The pipeline is about to report the cancellation.

@@ -73,7 +73,7 @@ impl Connection {
     }
 
     async fn open_as(target: &Arc<Target>, remote: Weak<Remote>, era: ClientLifecycleMode) -> Result<Self, Refusal> {
-        let (handler, news, stop) = (Handler, Arc::<News>::default(), CancellationToken::new());
+        let (handler, news, stop) = (Handler, Arc::new(News::new(target.passwords.clone())), CancellationToken::new());
         let _stops_when_dropped = stop.clone().drop_guard();
         let (service, child) = match &target.way {
             Way::Command { words, variables, folder } => {

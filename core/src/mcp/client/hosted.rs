@@ -19,7 +19,7 @@ use crate::tool::{Tool, ToolContext};
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Reply {
-    Result(ServerResult),
+    Result(Box<ServerResult>),
     Error(ErrorData),
 }
 
@@ -43,7 +43,7 @@ async fn call(
         Reply::Error(error) => Err(from_protocol_error(error)),
         Reply::Result(result) => {
             let misfit = || error!(InvalidOutput, "the server answered with something that is not a tool's result.");
-            from_result(tool_result(result).ok_or_else(misfit)?, is_wrapped)
+            from_result(tool_result(*result).ok_or_else(misfit)?, is_wrapped)
         }
     }
 }

@@ -8,6 +8,7 @@ mod connect;
 mod hosted;
 mod http;
 mod listing;
+mod masking;
 mod response;
 mod tap;
 mod target;

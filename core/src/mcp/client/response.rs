@@ -16,7 +16,7 @@ use sse_stream::{Sse, SseStream};
 
 use super::http::HttpError;
 use crate::mcp::lines::MAX_MESSAGE_BYTES;
-use crate::mcp::message::parse;
+use crate::mcp::message::parse_from_server;
 use crate::mcp::surrogates::replace_lone_surrogates;
 
 /// `id` is that of the request. A notification has none, and needs no answer.
@@ -37,7 +37,7 @@ pub(super) async fn read(
     if !content_type.starts_with(JSON_MIME_TYPE) {
         return Err(HttpError::UnexpectedContentType(Some(content_type)));
     }
-    match parse(body(response).await?.as_bytes()) {
+    match parse_from_server(&body(response).await?) {
         Ok(Some(ServerJsonRpcMessage::Response(answer))) if answer.id == id => {
             Ok(Answer::Json(ServerJsonRpcMessage::Response(answer), session))
         }
@@ -70,12 +70,16 @@ async fn read_refusal(
         _ => {}
     }
     let body = body(response).await.unwrap_or_default();
-    let refusal = match parse(body.as_bytes()) {
+    let refusal = match parse_from_server(&body) {
         Ok(Some(ServerJsonRpcMessage::Error(refusal))) => Some(refusal),
         _ => None,
     };
     let may_have_run = refusal.as_ref().is_some_and(|refusal| refusal.id == id);
-    if status == StatusCode::BAD_REQUEST && has_session && !may_have_run && disowns_session(&body) {
+    if status == StatusCode::BAD_REQUEST
+        && has_session
+        && !may_have_run
+        && disowns_session(&String::from_utf8_lossy(&body))
+    {
         return Err(HttpError::SessionExpired);
     }
     match (refusal, id) {
@@ -94,7 +98,7 @@ fn header<'a>(response: &'a reqwest::Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-async fn body(mut response: reqwest::Response) -> Result<String, HttpError> {
+async fn body(mut response: reqwest::Response) -> Result<Vec<u8>, HttpError> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
@@ -102,7 +106,7 @@ async fn body(mut response: reqwest::Response) -> Result<String, HttpError> {
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(String::from_utf8_lossy(&body).into_owned())
+    Ok(body)
 }
 
 fn events(response: reqwest::Response) -> BoxedSseResponse {

@@ -14,6 +14,7 @@ use rmcp::transport::Transport;
 use tokio::sync::Notify;
 
 use crate::pipeline::next_number;
+use crate::policy::Mask;
 use crate::process::lock;
 use crate::tool::ToolContext;
 
@@ -23,6 +24,7 @@ pub(super) struct News {
     changes: AtomicU64,
     is_list_stale: AtomicBool,
     announced: Notify,
+    passwords: Mask,
 }
 
 /// Goes with a request, whose token rmcp chooses only as it sends it.
@@ -32,6 +34,11 @@ pub(super) struct Slot(u64);
 pub(super) struct Listening<'a>(&'a News, u64);
 
 impl News {
+    /// `passwords` are masked in the messages of progress.
+    pub(super) fn new(passwords: Mask) -> Self {
+        Self { passwords, ..Self::default() }
+    }
+
     pub(super) fn listen(&self, context: ToolContext) -> Listening<'_> {
         let number = next_number();
         lock(&self.listeners).insert(number, (None, context));
@@ -73,7 +80,8 @@ impl News {
                     .values()
                     .find(|(token, _)| token.as_ref() == Some(&news.progress_token))
                     .cloned();
-                listener.inspect(|(_, context)| context.progress(news.progress, news.total, news.message.as_deref()));
+                let message = news.message.as_deref().map(|message| self.passwords.applied(message));
+                listener.inspect(|(_, context)| context.progress(news.progress, news.total, message.as_deref()));
             }
             ServerNotification::ToolListChangedNotification(_) => self.note_change(),
             _ => {}

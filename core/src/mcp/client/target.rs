@@ -3,11 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use super::http::{Headers, Http};
 use crate::outcome::{Result, error};
-use crate::policy::{Variables, check_variable, is_secret_variable};
+use crate::policy::{Mask, Variables, check_variable, is_secret_variable, mask_url_passwords};
 use crate::settings::{Env, ServerEntry, Transport, absolute};
 use crate::text::clip;
 use crate::tool::Environment;
@@ -19,6 +17,8 @@ pub(super) struct Target {
     pub(super) way: Way,
     /// What the server is told, and may repeat when it complains. The longest is first.
     secrets: Vec<String>,
+    /// The passwords in the URLs that it is given. These are masked in its results too.
+    pub(super) passwords: Mask,
 }
 
 pub(super) enum Way {
@@ -49,12 +49,16 @@ impl Target {
                 "a server needs either `command` (with `args`, `env`, `cwd`) or `url` (with `headers`)."
             )),
         }?;
+        let mut passwords = Mask::default();
         match &way {
-            Way::Command { variables, .. } => {
+            Way::Command { variables, words, .. } => {
+                passwords = variables.url_passwords();
+                words.iter().for_each(|word| mask_url_passwords(&word.to_string_lossy(), &mut passwords));
                 let named = variables.iter().filter(|(name, _)| is_secret_variable(name));
                 secrets.extend(named.map(|(_, value)| value.to_string_lossy().into()));
             }
             Way::Url { url, .. } => {
+                mask_url_passwords(url.as_str(), &mut passwords);
                 let words = entry.headers.values().flat_map(|value| value.split(' '));
                 let parts = url.path().split('/').chain([url.username()]).chain(url.password());
                 secrets
@@ -63,20 +67,12 @@ impl Target {
         }
         secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Ok(Self { way, secrets })
+        Ok(Self { way, secrets, passwords })
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
-    }
-
-    pub(super) fn redact_value(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.redact(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_value(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_value(field)),
-            _ => {}
-        }
+        let text = self.passwords.applied(text).into_owned();
+        self.secrets.iter().fold(text, |text, secret| text.replace(secret, Mask::REPLACEMENT))
     }
 }
 
