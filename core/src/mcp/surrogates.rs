@@ -6,7 +6,7 @@ use std::borrow::Cow;
 const ESCAPE_BYTES: usize = br"\ud83d".len();
 
 /// Puts the replacement character in the place of each lone surrogate. It borrows if there is none.
-pub(super) fn replace_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
+pub(crate) fn replace_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
     let mut mended = Cow::Borrowed(json);
     let mut at = 0;
     while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {

@@ -14,7 +14,7 @@ use crate::content::Content;
 use crate::outcome::{Outcome, Output, Result, error};
 use crate::pipeline::Route;
 use crate::policy::Access;
-use crate::provider::{Format, Takes, split};
+use crate::provider::{Format, Takes, check_ending, portable_definitions, split};
 use crate::settings::{Seconds, Transport};
 use crate::tool::ToolContext;
 use crate::workspace::{Follow, Undo};
@@ -28,6 +28,13 @@ pub(super) enum Operation {
     Handle {
         message: Value,
         format: Option<String>,
+    },
+    /// The tools as a framework's adapter should offer them to a model.
+    Offer {},
+    /// Fails if a call may not run, because of how the model's reply ended.
+    CheckEnding {
+        reason: String,
+        is_last_call: bool,
     },
     /// An outcome as a framework's adapter should hand it to a model.
     Present {
@@ -131,6 +138,11 @@ impl Operation {
                 async { Ok(json!(turn::handle(route, &context, parent.as_ref(), message, named(format)?).await?)) }
                     .await
             }
+            Self::Offer {} => match pipeline.registry.list(context.caller()) {
+                Ok(listed) => Ok(portable_definitions(listed.iter().map(|entry| &entry.tool.spec)).into()),
+                Err(problem) => Err(problem.into()),
+            },
+            Self::CheckEnding { reason, is_last_call } => check_ending(&reason, is_last_call).map(|()| Value::Null),
             Self::Present { text, content, audio } => {
                 let (text, content) =
                     split(&text, &content, Takes { gif: true, audio }, pipeline.keys.limits.output_bytes);
