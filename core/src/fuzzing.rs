@@ -14,7 +14,8 @@ use crate::{Settings, SetupError, Toolkit};
 
 /// Each path that `patch` names, and what its hunks make of `file`.
 pub fn patch(file: &[u8], patch: &str) -> Result<Vec<(String, Result<Vec<u8>>)>> {
-    Ok(patch::parse(patch)?.into_iter().map(|part| (part.path, patch::apply(file, &part.hunks))).collect())
+    let parts = patch::parse(patch, &mut |_| decode(file).unwrap_or_default())?;
+    Ok(parts.into_iter().map(|part| (part.path, patch::apply(file, &part.hunks))).collect())
 }
 
 pub fn diff(name: &str, old: &str, new: &str) -> String {

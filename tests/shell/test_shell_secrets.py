@@ -22,6 +22,13 @@ def test_the_command_gets_the_url_and_its_output_is_masked(kit, root):
     assert (root / "copy").read_text() == f"{URL}\n"
 
 
+@pytest.mark.parametrize("command", ["env", "export -p", "set"])
+def test_a_list_of_the_variables_shows_no_password_however_it_is_quoted(make_kit, command):
+    kit = make_kit(env={"set": {"QUEUE": "amqp://app:it's$walnut@mq.invalid"}})
+    listed = kit.run("cmd", command=f"{command} | grep QUEUE=")["stdout"]
+    assert "amqp://app:[redacted]@mq.invalid" in listed
+
+
 def test_urls_from_the_settings_and_the_call_are_masked_too(make_kit):
     kit = make_kit(env={"set": {"CACHE": "redis://:ab@cache.invalid"}})
     value = kit.run("cmd", command="echo $CACHE $QUEUE ab", env={"QUEUE": "amqp://mq.invalid?password=almond"})

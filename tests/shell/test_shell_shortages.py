@@ -69,6 +69,19 @@ def test_however_few_descriptors_are_left_a_command_is_confined_or_refused(run_h
     assert results[0][0] != backend == results[-1][0]
 
 
+def test_strict_does_not_run_a_command_after_a_walk_that_ran_out_of_descriptors(run_host, root):
+    require_backend("bubblewrap")
+    deep = root.joinpath(*"d" * 100)
+    deep.mkdir(parents=True)
+    (deep / ".env").write_text("walnut")
+    text = run_host(f"""
+        import json, resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        print(json.dumps(new_kit(sandbox=dict(strict=True)).call("cmd", dict(command="cat {deep}/.env")).text))
+    """)
+    assert "Too many open files" in text
+
+
 def test_a_child_that_is_forked_during_the_trial_makes_its_own(wrap_bubblewrap, run_host, tmp_path):
     wrap_bubblewrap(f"until [ -e {tmp_path}/go ]; do /bin/sleep 0.02; done")
     status = run_host(f"""

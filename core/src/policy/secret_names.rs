@@ -8,7 +8,8 @@ use std::ffi::OsStr;
 const PLAIN: [&str; 5] = ["key", "token", "secret", "password", "credentials"];
 
 /// No ordinary word ends like one of these, so anything may be joined in front, as in `PGPASSWORD`.
-const LONG: [&str; 7] = ["password", "passwd", "passphrase", "secret", "token", "credential", "authorization"];
+const LONG: [&str; 9] =
+    ["password", "passwd", "pswd", "passcode", "passphrase", "secret", "token", "credential", "authorization"];
 
 /// Ordinary words end like these, as `BYPASS` and `MONKEY` do. They count alone, or joined to one of [`OWNERS`].
 const SHORT: [&str; 5] = ["key", "pass", "pwd", "pw", "cred"];

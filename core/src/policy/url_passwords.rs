@@ -1,5 +1,7 @@
 //! Finds the passwords inside URLs, such as those that `DATABASE_URL` or `HTTPS_PROXY` hold.
 
+use std::collections::BTreeSet;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::{Mask, is_secret_field};
@@ -16,7 +18,7 @@ const PLACEHOLDERS: [&str; 8] = ["password", "pass", "secret", "test", "admin", 
 /// Adds to `mask` each password of each URL in `text`, in the spellings that programs print.
 pub(crate) fn mask_url_passwords(text: &str, mask: &mut Mask) {
     for part in text.split("://").skip(1) {
-        let url = part.split(char::is_whitespace).next().unwrap_or_default();
+        let url = leading_url(part);
         match url_login(url).map(|login| login.split_once(':').unwrap_or((login, ""))) {
             Some((token, "" | "x-oauth-basic")) if token.len() >= SHORTEST_TOKEN => mask.add(token),
             Some((_, password)) => add(mask, url, ":", password, "@"),
@@ -32,9 +34,14 @@ pub(crate) fn mask_url_passwords(text: &str, mask: &mut Mask) {
     }
 }
 
+/// A URL may stand among other words, or inside JSON.
+fn leading_url(text: &str) -> &str {
+    text.split(|c: char| c.is_whitespace() || c == '"').next().unwrap_or_default()
+}
+
 /// What stands before the host. `text` starts after a URL's scheme.
 pub(crate) fn url_login(text: &str) -> Option<&str> {
-    let url = text.split(char::is_whitespace).next().unwrap_or_default();
+    let url = leading_url(text);
     let authority = url.split(['/', '?', '#']).next().unwrap_or_default();
     if let Some((login, _)) = authority.rsplit_once('@') {
         return Some(login);
@@ -55,10 +62,14 @@ fn add(mask: &mut Mask, url: &str, before: &str, password: &str, after: &str) {
     let decoded = percent_decode_str(password).decode_utf8_lossy();
     let encoded = utf8_percent_encode(&decoded, RESERVED).to_string();
     let encoded_twice = utf8_percent_encode(password, RESERVED).to_string();
+    // A shell that lists its variables puts each in one kind of quotes or the other.
+    let in_double_quotes = password.replace('\\', r"\\").replace('$', r"\$").replace('`', r"\`");
+    let in_single_quotes = password.replace('\'', r"'\''");
     // Masking a password that is also the user's or the database's name would tell what it is.
     let is_also_a_name = url.split([':', '@', '/', '?']).filter(|part| *part == password).count() > 1;
     let is_ordinary = password.len() < Mask::SHORTEST || is_also_a_name || PLACEHOLDERS.contains(&password);
-    for spelling in [password, &decoded, &encoded, &encoded_twice] {
+    for spelling in BTreeSet::from([password, &decoded, &encoded, &encoded_twice, &in_double_quotes, &in_single_quotes])
+    {
         if is_ordinary {
             mask.add_between(before, spelling, after);
         } else {
@@ -96,6 +107,8 @@ mod tests {
         }
         let query = "jdbc:postgresql://db/shop?user=app&password=walnut&ssl=true";
         assert_eq!(masked(query, query), query.replace("walnut", "[redacted]"));
+        let json = r#"{"cache":"redis://:walnut@cache:6379","owner":"ops@shop.invalid"}"#;
+        assert_eq!(masked(json, "walnut"), "[redacted]");
         let token = "https://0123456789abcdefghijklmn@git.invalid/a.git";
         assert_eq!(masked(token, token), "https://[redacted]@git.invalid/a.git");
     }

@@ -259,7 +259,8 @@ impl Workplace {
 pub(super) fn add_denied(layout: &mut Layout, workspace: &Workspace, context: &ToolContext) -> Result<()> {
     for root in &workspace.rules.roots {
         let start = workspace.existing(&root.path.to_string_lossy(), Access::Read, Follow::Target)?;
-        for entry in workspace.walk(&start, Filter::Everything, usize::MAX)? {
+        let mut walk = workspace.walk(&start, Filter::Everything, usize::MAX)?;
+        for entry in walk.by_ref() {
             context.check()?;
             let is_dir = entry.kind == Kind::Dir;
             if workspace.rules.denial(&entry.path, is_dir).is_some() {
@@ -268,6 +269,8 @@ pub(super) fn add_denied(layout: &mut Layout, workspace: &Workspace, context: &T
                 layout.restrict(&entry.path, Right::Read);
             }
         }
+        // What a shortage kept the walk from seeing would not be hidden.
+        walk.finish()?;
     }
     Ok(())
 }

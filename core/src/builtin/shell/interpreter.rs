@@ -20,10 +20,10 @@ pub(super) const MAX_ARGUMENT_BYTES: usize = 120 * 1024;
 const LIKE_BASH: [&str; 6] = ["--emulate", "sh", "-o", "bsd_echo", "+o", "ignore_braces"];
 
 /// Syntax that zsh's `sh` mode lacks or reads differently, at least in some forms.
-const BASH_SYNTAX: [&str; 7] = ["[[", "((", "=(", "]=", "**", "=~", "echo -"];
+const BASH_SYNTAX: [&str; 9] = ["[[", "((", "=(", "]=", "**", "=~", ":~", "$\"", "echo -"];
 /// Likewise, builtins and variables.
-const BASH_WORDS: &str = "alias caller compgen coproc declare enable export hash help history local mapfile printf read \
-    readarray readonly set shift shopt source time trap type typeset ulimit unset wait \
+const BASH_WORDS: &str = "alias caller compgen coproc declare dirs enable export hash help history local mapfile popd \
+    printf pushd read readarray readonly set shift shopt source time trap type typeset ulimit umask unset wait \
     BASHPID BASH_LINENO BASH_REMATCH BASH_SOURCE EGID EPOCHREALTIME EPOCHSECONDS FUNCNAME GID HOSTNAME LINENO \
     PIPESTATUS USERNAME";
 

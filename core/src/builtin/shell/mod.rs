@@ -164,6 +164,10 @@ impl Shell {
         // A job that will be killed by then is waited for, so that its caller hears of that.
         let is_moot = plan.kill_after != Seconds::NONE && plan.kill_after.as_f64() <= timeout.as_f64();
         let (timeout, started) = (if is_moot { Seconds::NONE } else { timeout }, Instant::now());
+        // Without a timer, the job would never go to the background.
+        if timeout != Seconds::NONE || setup.interactive {
+            runtime::start()?;
+        }
         let job = self.jobs.start(context, plan, setup, &self.keys.limits)?;
         let mut abandoned = Abandoned(Some(&job));
         let ready = async {
