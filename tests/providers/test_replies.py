@@ -135,6 +135,8 @@ def test_a_call_with_no_name_is_answered_as_unknown(kit, nameless):
         ({"type": "constructor", "kwargs": {"tool_calls": [{"id": "a"}]}}, "`kwargs`"),
         ({"parts": [{"part_kind": "tool-call", "tool_name": "note"}]}, "`tool-call`"),
         ({"role": "assistant", "tool_calls": {"id": "a", "function": function("a")}}, "`tool_calls`"),
+        ([{"toolName": "note", "args": {}}], "`toolName`"),
+        ([{"name": "note", "parameters": {"word": "a"}}], "lacks the `type`"),
         ([item("a"), {"type": "shell_call", "call_id": "b"}], "`shell_call`"),
         ({"type": "computer_call", "call_id": "b"}, "`computer_call`"),
         ({"output": [{"type": "mcp_approval_request", "id": "b"}]}, "`mcp_approval_request`"),

@@ -64,10 +64,10 @@ impl Found {
             }
             _ if node["function"].is_object() || node["custom"].is_object() => self.add_chat_call(node),
             // One of the list that Gemini's SDKs give as `function_calls`.
-            None if node["name"].is_string()
-                && ["role", "content", "part_kind"].iter().all(|key| node[key].is_null()) =>
+            None if (node["name"].is_string() || node["args"].is_object())
+                && ["role", "content", "part_kind", "tool_name", "toolName"].iter().all(|key| node[key].is_null()) =>
             {
-                if !node["arguments"].is_null() || !node["input"].is_null() {
+                if ["arguments", "input", "parameters"].iter().any(|key| !node[key].is_null()) {
                     return Err(error!(InvalidArguments, "a call lacks the `type` that tells whose format it is in."));
                 }
                 self.add(Format::Gemini, take(&mut node, &["id"]), node, "args")

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::unions::join_unions;
 use super::{Format, names, subset};
 use crate::outcome::SetupError;
-use crate::schema::{drop_references, mcp_definition, mended};
+use crate::schema::{drop_references, each_subschema, mcp_definition, mended};
 use crate::tool::ToolSpec;
 
 impl Format {
@@ -66,6 +66,8 @@ pub(crate) fn portable_definitions<'a>(specs: impl Iterator<Item = &'a ToolSpec>
         if spec.is_mounted {
             fields.extend(names::odd_fields(&schema).into_iter().map(|field| (names::alias(&field), field.into())));
             names::rename_fields(&mut schema);
+            drop_false_references(&mut schema);
+            schema = mended(&schema);
         }
         let mut definition = mcp_definition(spec);
         (definition["name"], definition["tool"]) = (name.into(), spec.name().into());
@@ -73,6 +75,22 @@ pub(crate) fn portable_definitions<'a>(specs: impl Iterator<Item = &'a ToolSpec>
         definition
     };
     offered_names(specs, &[Format::OpenAi, Format::Anthropic, Format::Gemini]).into_iter().map(define).collect()
+}
+
+/// LangChain takes every key `$ref` for a reference, even in an example or as a field's name, and then lists no tool.
+fn drop_false_references(schema: &mut Value) {
+    let mut with_schemas = vec!["$ref".to_owned()];
+    each_subschema(schema, &mut |keyword, inner| {
+        with_schemas.push(keyword.to_owned());
+        drop_false_references(inner);
+    });
+    let Some(node) = schema.as_object_mut() else { return };
+    node.retain(|keyword, value| with_schemas.contains(keyword) || !value.to_string().contains(r#""$ref":"#));
+    let fields = node.get_mut("properties").and_then(Value::as_object_mut);
+    if let Some(field) = fields.and_then(|fields| fields.shift_remove("$ref")) {
+        node.shift_remove("additionalProperties");
+        subset::remark(node, format!("also has the field `$ref`: {field}"));
+    }
 }
 
 /// A mounted tool goes by its alias unless all of `formats` take its name. It is left out if another tool has that.
@@ -99,8 +117,23 @@ fn whole(spec: &ToolSpec) -> Result<Value, String> {
 }
 
 fn strict(spec: &ToolSpec) -> Result<Value, String> {
-    let schema = spec.strict_input_schema();
-    subset::strict(&if spec.is_mounted { mended(&schema) } else { schema }, spec.is_mounted)
+    let mut schema = spec.strict_input_schema();
+    if !spec.is_mounted {
+        return subset::strict(&schema, false);
+    }
+    if has_clearable_field(&mut schema) {
+        return Err("the model would have to send null for each field that it means to leave alone.".into());
+    }
+    subset::strict(&mended(&schema), true)
+}
+
+/// In an API that marks an optional field as `nullable`, null clears the field, and leaving it out does not.
+fn has_clearable_field(schema: &mut Value) -> bool {
+    let is_required = |name: &String| schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+    let mut fields = schema["properties"].as_object().into_iter().flatten();
+    let mut found = fields.any(|(name, field)| field["nullable"] == true && !is_required(name));
+    each_subschema(schema, &mut |_, inner| found |= has_clearable_field(inner));
+    found
 }
 
 fn anthropic(spec: &ToolSpec) -> Result<Value, String> {

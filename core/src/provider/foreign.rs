@@ -107,5 +107,6 @@ fn mark_of_call(node: &Value) -> Option<&str> {
         _ => false,
     };
     let kind = node["type"].as_str().or(node["part_kind"].as_str());
-    kind.filter(is_call_type).or_else(|| CALL_FIELDS.into_iter().find(is_filled))
+    let is_named = || ["tool_name", "toolName"].into_iter().find(is_filled).filter(|_| kind.is_none());
+    kind.filter(is_call_type).or_else(|| CALL_FIELDS.into_iter().find(is_filled)).or_else(is_named)
 }

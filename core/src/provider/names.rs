@@ -54,6 +54,10 @@ pub(super) fn rename_fields(schema: &mut Value) {
     for required in schema.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
         *required = offered(required.as_str().unwrap_or_default()).into();
     }
+    if !odd.is_empty() {
+        // A reference may have led to a field under its own name.
+        *schema = crate::schema::mended(schema);
+    }
 }
 
 /// Turns the aliases among a mounted tool's arguments back into its fields' own names.

@@ -67,7 +67,7 @@ fn top(schema: &Value) -> Result<Value, String> {
     }
     for key in UNIONS.into_iter().chain(["enum", "not"]) {
         let Some(rule) = top.shift_remove(key) else { continue };
-        if rule.as_array().is_some_and(|branches| branches.iter().any(adds_fields)) {
+        if UNIONS.contains(&key) && rule.as_array().is_some_and(|branches| branches.iter().any(adds_fields)) {
             return Err(format!("its `input_schema` has `{key}` at the top. Put the alternatives under one field."));
         }
         remark(&mut top, format!("{key}: {rule}"));
@@ -250,7 +250,8 @@ impl<'a> Rewrite<'a> {
     }
 
     fn keeps(&self, key: &str, value: &Value) -> bool {
-        let is_listable = |choice: &Value| choice.is_string() || choice.is_number();
+        // Gemini refuses any other choice, even an empty string.
+        let is_listable = |choice: &Value| choice.as_str().is_some_and(|text| !text.is_empty()) || choice.is_number();
         match (self.strict, key) {
             (true, "format") => value.as_str().is_some_and(|format| STRICT_FORMATS.contains(&format)),
             (true, "pattern") => value.as_str().is_some_and(is_portable_pattern),

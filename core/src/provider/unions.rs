@@ -7,11 +7,13 @@ use crate::schema::{drop_references, follow};
 
 type Object = Map<String, Value>;
 
+const MAX_REFERENCES: usize = 100;
+
 pub(super) const UNIONS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 
 /// Lists the fields of each union at the top beside the object's own. The description says which go together.
 pub(super) fn join_unions(schema: &Value) -> Value {
-    let mut joined = flattened(schema, schema, &mut Vec::new());
+    let mut joined = flattened(schema, schema, &mut 0);
     joined.insert("type".into(), "object".into());
     let mut joined = Value::Object(joined);
     // Some references may have led into the unions.
@@ -21,21 +23,22 @@ pub(super) fn join_unions(schema: &Value) -> Value {
     joined
 }
 
-/// `open` holds the references being followed. A long chain of them is given up, since each may branch.
-fn flattened<'a>(root: &'a Value, schema: &'a Value, open: &mut Vec<&'a Value>) -> Object {
+/// `followed` counts references, which may loop, and a few of which can stand for millions of branches.
+fn flattened(root: &Value, schema: &Value, followed: &mut usize) -> Object {
     let mut node = schema.as_object().cloned().unwrap_or_default();
     node.shift_remove("$ref");
-    if let Some(target) = follow(root, &schema["$ref"]).filter(|_| open.len() < 4 && !open.contains(&&schema["$ref"])) {
-        open.push(&schema["$ref"]);
-        merge(&mut node, flattened(root, target, open));
-        open.pop();
+    // A reference to the top adds nothing to it.
+    let target = follow(root, &schema["$ref"]).filter(|target| !std::ptr::eq(*target, root));
+    if let Some(target) = target.filter(|_| *followed < MAX_REFERENCES) {
+        *followed += 1;
+        merge(&mut node, flattened(root, target, followed));
     }
     for key in UNIONS {
         let Some(branches) = schema[key].as_array().filter(|branches| branches.iter().any(adds_fields)) else {
             continue;
         };
         node.shift_remove(key);
-        let branches: Vec<_> = branches.iter().map(|branch| flattened(root, branch, open)).collect();
+        let branches: Vec<_> = branches.iter().map(|branch| flattened(root, branch, followed)).collect();
         if key == "allOf" {
             branches.into_iter().for_each(|branch| merge(&mut node, branch));
         } else {
