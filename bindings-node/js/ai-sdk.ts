@@ -2,7 +2,7 @@
 
 import type { BoundToolkit } from "./calling.js";
 import type { Content } from "./content.js";
-import { type Outcome, ToolError } from "./outcome.js";
+import { type Outcome, type ToolDefinition, ToolError } from "./outcome.js";
 import type { Foreign } from "./providers.js";
 
 export interface AiSdkTool {
@@ -20,11 +20,39 @@ class ShownError extends ToolError {
   }
 }
 
+/** A tool under a name and a schema that every provider takes. */
+interface Offer extends ToolDefinition {
+  /** The kit's name for it. */
+  tool: string;
+  /** The own name of each field that is offered under an alias. */
+  fields: Record<string, string>;
+}
+
+/** The calls of each step so far, by the list of messages that the SDK gives to all of them. */
+const steps = new WeakMap<object, { readOnly: boolean; ended: Promise<unknown> }[]>();
+
+/** The SDK starts a step's calls at once. As in `handle`, they run in order, and only those that change nothing overlap. */
+function inOrder(step: unknown, readOnly: boolean, call: () => Promise<Outcome>): Promise<Outcome> {
+  if (!Array.isArray(step)) return call();
+  const earlier = steps.get(step) ?? [];
+  const ahead = earlier.filter((other) => !(other.readOnly && readOnly));
+  const ended = Promise.allSettled(ahead.map((other) => other.ended)).then(call);
+  steps.set(step, [...earlier, { readOnly, ended }]);
+  return ended;
+}
+
+function withOwnNames(input: unknown, fields: Offer["fields"]): object {
+  const aliases = new Map(Object.entries(fields));
+  if (aliases.size === 0 || typeof input !== "object" || input === null || Array.isArray(input)) return input as object;
+  return Object.fromEntries(Object.entries(input).map(([name, value]) => [aliases.get(name) ?? name, value]));
+}
+
 /** @internal */
 export function toAiSdk(kit: BoundToolkit): Record<string, AiSdkTool> {
   // Version 7 takes version 6's parts too, with a warning, so those serve until a call has shown which one this is.
   let takesFileParts = false;
-  const tools = kit.definitions().map(({ name, description, inputSchema }): [string, AiSdkTool] => [
+  const offers = kit.now<Offer[]>({ op: "offer" });
+  const tools = offers.map(({ name, description, inputSchema, annotations, tool, fields }): [string, AiSdkTool] => [
     name,
     {
       description,
@@ -32,7 +60,9 @@ export function toAiSdk(kit: BoundToolkit): Record<string, AiSdkTool> {
       inputSchema: { [Symbol.for("vercel.ai.schema")]: true, jsonSchema: inputSchema, validate: undefined },
       async execute(input, options = {}) {
         takesFileParts = "context" in options;
-        const outcome = await kit.call(name, input as object, { signal: options.abortSignal });
+        const call = () => kit.call(tool, withOwnNames(input, fields), { signal: options.abortSignal });
+        const step = "messages" in options ? options.messages : undefined;
+        const outcome = await inOrder(step, annotations?.readOnlyHint === true, call);
         // The SDK knows only results and errors, and a pending call has no result.
         if (!outcome.ok)
           throw Object.assign(new ShownError(outcome.text, outcome.error ?? { code: "pending" }), { outcome });

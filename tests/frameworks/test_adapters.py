@@ -5,6 +5,7 @@ import sys
 import pytest
 from agent_loops import LangChain, PydanticAi
 from support.programs import run
+from toolhaft import Toolkit
 
 
 def test_no_framework_is_imported_until_it_is_asked_for():
@@ -54,6 +55,17 @@ def test_langchain_keeps_the_outcome_as_the_artifact(kit):
     loop = LangChain(kit, [calls])
     loop.run()
     assert [message.artifact for message in loop.messages] == [kit.call(*call).to_dict() for call in calls]
+
+
+def test_langchain_lists_a_mounted_tool_with_a_key_that_only_looks_like_a_reference(kit):
+    link = {"type": "object", "properties": {"$ref": {"type": "string"}}, "examples": [{"$ref": "users/7"}]}
+    inner = Toolkit()
+    inner.tool(lambda to: to, name="link", input_schema={"type": "object", "properties": {"to": link}})
+    kit.mount(inner)
+    loop = LangChain(kit, [[("link", {"to": {"$ref": "users/8"}})]])
+    loop.run()
+    assert "`$ref`" in loop.offered["link"][1]["properties"]["to"]["description"]
+    assert loop.results[0].text == '{"$ref":"users/8"}'
 
 
 def test_a_langchain_tool_can_be_renamed_and_invoked_alone(kit, root):

@@ -3,13 +3,15 @@
 import asyncio
 import base64
 import json
+import re
+import threading
 from datetime import date
 
 import pytest
-from agent_loops import LOOPS, PNG, LangChain, OpenAiAgents, PydanticAi, Result
+from agent_loops import LOOPS, PNG, OpenAiAgents, PydanticAi, Result
 from pydantic import BaseModel
 from support.processes import eventually, marked, new_marker
-from toolhaft import Decision, ToolContext, ToolError
+from toolhaft import Decision, ToolContext, ToolError, Toolkit
 
 
 @pytest.fixture(params=LOOPS)
@@ -246,15 +248,55 @@ def test_cancelling_the_run_withdraws_its_question(framework, new_kit, root):
     assert not (root / "x").exists()
 
 
-@pytest.mark.parametrize(
-    ("framework", "config"),
-    [
-        (PydanticAi, {}),
-        (OpenAiAgents, {"tool_execution": {"max_function_tool_concurrency": 1}}),
-        (LangChain, {"max_concurrency": 1}),
-    ],
-)
-def test_one_turns_calls_can_be_kept_in_order(framework, config, kit):
-    loop = framework(kit, [[("cmd", {"command": "sleep 0.2; echo late > x"}), ("read", {"path": "x"})]])
-    loop.run(**config)
-    assert "late" in loop.results[1].text
+def test_one_replys_calls_run_in_order_and_only_those_that_read_overlap(play, new_kit):
+    kit, log, meeting = new_kit(), [], threading.Barrier(2, timeout=60)
+
+    @kit.tool(read_only=True)
+    def look() -> None:
+        meeting.wait()
+        log.append("look")
+
+    @kit.tool
+    def change(number: int) -> None:
+        # A command takes long enough for a later call to overtake this one, if any could.
+        kit.run("cmd", command="true")
+        log.append(number)
+
+    looks = [("look", {})] * 2
+    play(kit, [("change", {"number": 1}), *looks, ("change", {"number": 2}), ("change", {"number": 3}), *looks])
+    assert log == [1, "look", "look", 2, 3, "look", "look"]
+
+
+def test_two_runs_of_one_kit_do_not_wait_for_each_other(framework, kit):
+    meeting = threading.Barrier(2, timeout=60)
+
+    @kit.tool
+    def meet() -> int:
+        return meeting.wait()
+
+    loops = [framework(kit, [[("meet", {})]]) for _ in range(2)]
+
+    async def both():
+        await asyncio.gather(*(loop.arun() for loop in loops))
+
+    asyncio.run(both())
+    assert sorted(loop.results[0].text for loop in loops) == ["0", "1"]
+
+
+def test_a_mounted_tool_is_offered_as_every_provider_takes_it(play, new_kit):
+    fields = {"$top": {"type": "integer"}, "tags": {"type": "array"}, "who": {"type": "string", "pattern": r"^\p{L}+$"}}
+    inner, kit = Toolkit(), new_kit()
+    inner.tool(lambda **given: given, name="365.list", input_schema={"type": "object", "properties": fields})
+    kit.mount(inner)
+    [(name, (_, schema))] = [one for one in play(kit).offered.items() if "list" in one[0] and "365" in one[0]]
+    assert re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name)
+    assert schema == kit.definitions("anthropic")[-1]["input_schema"]
+    top = next(iter(schema["properties"]))
+    [result] = play(kit, [(name, {top: "3"})]).results
+    assert json.loads(result.text) == {"$top": 3}
+
+
+def test_a_picture_that_a_provider_would_refuse_is_named_as_left_out(play, new_kit):
+    kit = with_blocks(new_kit, {"type": "image", "mime_type": "image/png", "data": encoded(PNG[:40])})
+    text = "Here it is.\n[image/png, 40 bytes] (left out: the picture is cut short or damaged)"
+    assert play(kit, [("show", {})]).results == [Result(text)]

@@ -5,11 +5,12 @@ import { once } from "node:events";
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import * as ai6 from "ai";
 import { MockLanguageModelV3 } from "ai/test";
 import * as ai7 from "ai7";
 import { MockLanguageModelV4 } from "ai7/test";
-import { ToolError } from "toolhaft";
+import { ToolError, Toolkit } from "toolhaft";
 import { z } from "zod";
 import { eventually, newFolder, newKit, PNG, put } from "./support.mjs";
 
@@ -57,7 +58,10 @@ for (const [version, ai, Model] of [
       const kit = newKit(t, { tools: { add } });
       const { offered, read, step } = await loop(kit, [["add", { a: "2", b: 3 }]]);
       const essentials = ({ name, description, inputSchema }) => ({ name, description, inputSchema });
-      assert.deepEqual(offered.map(essentials), kit.definitions().map(essentials));
+      const listed = kit
+        .definitions("anthropic")
+        .map((tool) => essentials({ ...tool, inputSchema: tool.input_schema }));
+      assert.deepEqual(offered.map(essentials), listed);
       assert.deepEqual([read, step.toolResults[0].output], [[{ type: "json", value: 5 }], 5]);
     });
 
@@ -141,12 +145,43 @@ for (const [version, ai, Model] of [
         ["wait", {}],
         ["bash", { command: "sleep 120", timeout: 0 }],
       ];
-      const stopped = assert.rejects(loop(kit, calls, controller.signal), { name: "AbortError" });
+      const stopped = calls.map((call) => assert.rejects(loop(kit, [call], controller.signal), { name: "AbortError" }));
       await jobIs("running");
+      await eventually(() => seen);
       controller.abort();
-      await stopped;
+      await Promise.all(stopped);
       await jobIs("killed");
       assert.equal(seen.aborted, true);
+    });
+
+    it("a step's calls run in order, and only those that read overlap", async (t) => {
+      const log = [];
+      const step = (name) => async () => {
+        log.push(`${name} starts`);
+        await setImmediate();
+        log.push(`${name} ends`);
+      };
+      const kit = newKit(t, {
+        tools: { change: { execute: step("change") }, look: { readOnly: true, execute: step("look") } },
+      });
+      await loop(
+        kit,
+        ["change", "look", "look", "change"].map((name) => [name, {}]),
+      );
+      const change = ["change starts", "change ends"];
+      assert.deepEqual(log, [...change, "look starts", "look starts", "look ends", "look ends", ...change]);
+    });
+
+    it("a mounted tool is offered as every provider takes it", async (t) => {
+      const inputSchema = { type: "object", properties: { $top: { type: "integer" }, tags: { type: "array" } } };
+      const kit = new Toolkit();
+      t.after(() => kit.close());
+      await kit.mount(new Toolkit({ "mail.list": { inputSchema, execute: (given) => given } }));
+      const [{ name, input_schema }] = kit.definitions("anthropic");
+      const { offered, read } = await loop(kit, [[name, { [Object.keys(input_schema.properties)[0]]: "3" }]]);
+      assert.match(name, /^mail_list_\w+$/);
+      assert.deepEqual([offered[0].name, offered[0].inputSchema], [name, input_schema]);
+      assert.deepEqual(read, [{ type: "json", value: { $top: 3 } }]);
     });
   }
 }
