@@ -110,6 +110,18 @@ def test_a_killed_undo_of_a_move_between_file_systems_is_finished_by_the_next(tm
             assert (snapshot(root), os.listdir(other)) == (original, []), (root.name, outcome["text"])
 
 
+@needs_strace
+def test_a_killed_patch_that_changes_moves_and_deletes_one_file_is_undone_with_its_mode(tmp_path, original):
+    patch = "*** Begin Patch\n*** Update File: d/run\n*** Move to: e/run\n-x\n+y\n*** Delete File: e/run\n*** End Patch"
+
+    def run(root, under):
+        return call_apart(root, "patch", {"patch": patch}, under=under) is None
+
+    for root in after_each_kill(tmp_path, run, [*STEPS[1:], "fsync"]):
+        outcome = call_here(root, "undo")
+        assert snapshot(root) == original, (root.name, outcome.text)
+
+
 TO_A_MARK = """
 import sys
 from toolhaft import Toolkit

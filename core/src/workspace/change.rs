@@ -198,6 +198,7 @@ impl<'a> Change<'a> {
                 self.permit(&entry.path, entry.kind == Kind::Dir, Some(place))?;
                 entries.push((entry.path.clone(), facts(&entry.path)?));
             }
+            walk.finish()?;
             if walk.unreadable > 0 {
                 return Err(error!(Denied, "{} holds a folder that cannot be listed.", place.shown));
             }

@@ -92,8 +92,11 @@ impl Change<'_> {
                 "`undo` would have to keep {size} bytes, past its limit of {limit} (limits.undo_bytes). Nothing was changed."
             ));
         }
+        // Undo makes such a file anew, and only the step that first wrote to it knows its mode.
+        let removes_own_file =
+            self.operations.iter().any(|operation| matches!(operation, Operation::RemovePlanned { .. }));
         for operation in &self.operations {
-            self.record(writing, operation, record)?;
+            self.record(writing, operation, !removes_own_file, record)?;
         }
         self.check_removals()?;
         let size = record.seal().map_err(unsaved)?;
@@ -112,7 +115,13 @@ impl Change<'_> {
         Ok(())
     }
 
-    fn record(&self, writing: &Writing<'_>, operation: &Operation, record: &mut Record) -> Result<()> {
+    fn record(
+        &self,
+        writing: &Writing<'_>,
+        operation: &Operation,
+        may_keep_mode: bool,
+        record: &mut Record,
+    ) -> Result<()> {
         writing.check()?;
         let path = operation.path().into();
         let mut save = |old: &Loaded| record.save(&old.bytes[..], old.facts).map_err(unsaved);
@@ -122,7 +131,7 @@ impl Change<'_> {
                 Step::Wrote { path, before: None, hash: hash(&new.bytes), keeps_mode: false }
             }
             Operation::Replace { old, new, .. } => {
-                let keeps_mode = new.executable == old.executable;
+                let keeps_mode = may_keep_mode && new.executable == old.executable;
                 Step::Wrote { path, before: Some(save(old)?), hash: hash(&new.bytes), keeps_mode }
             }
             Operation::Move { to, hash, .. } => Step::Moved { from: path, to: to.as_path().into(), hash: hash.clone() },

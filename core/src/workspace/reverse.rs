@@ -96,7 +96,7 @@ impl Reverser<'_> {
                 self.restore_content(path, now, before, hash, *keeps_mode)
             }
             _ if !self.was_interrupted => Err(self.changed(path)),
-            Step::Moved { to, .. } => self.finish_moving_back(path, &to.0, earlier),
+            Step::Moved { to, hash, .. } => self.finish_moving_back(path, &to.0, hash.as_deref(), earlier),
             Step::RemovedFile { before, .. } if has_content(path, now, &before.hash)? => Ok(false),
             Step::RemovedLink { target, .. } if now.kind == Kind::Symlink && sys::read_link(path)? == target.0 => {
                 Ok(false)
@@ -161,9 +161,14 @@ impl Reverser<'_> {
     }
 
     /// For an interrupted move that has something at its source.
-    fn finish_moving_back(&mut self, from: &Path, to: &Path, earlier: &[Step]) -> io::Result<bool> {
-        if self.look(to)?.is_none() {
-            return Ok(false);
+    fn finish_moving_back(&mut self, from: &Path, to: &Path, hash: Option<&str>, earlier: &[Step]) -> io::Result<bool> {
+        let Some(now) = self.look(to)? else { return Ok(false) };
+        // Reversing a later deletion puts the moved content there, even if the change never got as far as this move.
+        if let Some(hash) = hash
+            && self.is_judged_later(from, earlier)
+            && has_content(to, now, hash)?
+        {
+            return self.remove_file(to, now);
         }
         // Between file systems, a move makes a whole copy before it removes the original.
         if is_copy(to, from)? {
