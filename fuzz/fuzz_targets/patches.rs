@@ -55,9 +55,11 @@ fn as_utf8(file: &[u8]) -> Option<&str> {
     str::from_utf8(file).ok().filter(|text| fuzzing::decode(file).as_deref() == Some(text))
 }
 
-/// Loose matching forgives spacing and punctuation, and nothing else.
+/// Loose matching forgives spacing, punctuation and the form of accented letters, so those are left out.
 fn letters(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).collect()
+    let is_accent = |c: char| ('\u{300}'..='\u{36f}').contains(&c);
+    let is_plain = |&(at, c): &(usize, char)| c.is_ascii_alphanumeric() && !text[at + 1..].starts_with(is_accent);
+    text.char_indices().filter(is_plain).map(|(_, c)| c).collect()
 }
 
 fn lines(text: &str) -> HashSet<String> {

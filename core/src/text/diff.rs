@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, InternedInput};
 
+use super::patch::is_bare_name;
+
 const CONTEXT: usize = 3;
 
 /// The runs of `old` that became runs of `new`, in order.
@@ -64,7 +66,7 @@ pub(crate) fn unified_diff(old_name: Option<&str>, new_name: Option<&str>, old: 
 fn label(prefix: &str, name: Option<&str>) -> String {
     let Some(name) = name else { return "/dev/null".into() };
     let name = if name.starts_with('/') { name.to_owned() } else { format!("{prefix}{name}") };
-    if !name.contains(['\n', '\r', '\t', '"', '\\']) && name.trim_end() == name {
+    if !name.contains(['\n', '\r', '\t', '"', '\\']) && is_bare_name(&name) {
         return name;
     }
     let escaped = name.replace('\\', "\\\\").replace('"', "\\\"");

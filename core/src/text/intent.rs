@@ -8,6 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::loose::plain;
 use super::properties::{apply, edit, pick, seeded};
 use super::rewrite::{Mark, script};
+use super::{patch, unified_diff};
 
 /// A line's depth, in levels, and its text.
 type Code = Vec<(usize, String)>;
@@ -162,6 +163,33 @@ fn a_loose_match_that_changes_one_word_keeps_every_other_byte() {
         let diff = format!("--- f\n+++ f\n@@\n{}{}", marked("-", &typed), marked("+", &new));
         for result in [edit(before.as_bytes(), &text(&typed), &text(&new)), apply(before.as_bytes(), &diff)] {
             assert_eq!(String::from_utf8(result.unwrap()).unwrap(), before.replace("OLD", replacement));
+        }
+    });
+}
+
+#[test]
+fn a_diff_gives_back_its_file_name_however_odd() {
+    const PARTS: [&str; 14] =
+        ["a", "é", " ", "*", ":", "`", "\"", "'", "\\", "\t", "\u{200b}", " (new)", " 2031-02-03 04:05:06", " @@"];
+    seeded(3000, |rng| {
+        let name: String = (0..rng.usize(1..5)).map(|_| pick(rng, &PARTS)).collect();
+        let diff = unified_diff(Some(&name), Some(&name), "a\n", "b\n");
+        assert_eq!(patch::parse(&diff, &mut |_| String::new()).unwrap()[0].path, name);
+    });
+}
+
+#[test]
+fn any_loose_match_keeps_the_letters_that_it_was_given() {
+    const PARTS: [&str; 14] =
+        ["a", "b:", "é", "e\u{301}", "\u{301}", "’", "'", " ", "  ", "\t", "\u{a0}", "\u{3000}", "\n", "\n"];
+    let letters = |text: &str| text.nfd().filter(|c| !c.is_whitespace()).map(plain).collect::<String>();
+    seeded(10_000, |rng| {
+        let mut random = |most: usize| (0..rng.usize(..most)).map(|_| pick(rng, &PARTS)).collect::<String>();
+        let (file, new) = (format!("{}x{}", random(8), random(8)), random(10));
+        let respaced = |line: &str| format!("{}{}", pick(rng, &["", " ", "\t"]), line.trim());
+        let old = file.nfc().map(plain).collect::<String>().split('\n').map(respaced).collect::<Vec<_>>().join("\n");
+        if let Ok(bytes) = edit(file.as_bytes(), &old, &new) {
+            assert_eq!(letters(str::from_utf8(&bytes).unwrap()), letters(&new), "{file:?} {old:?} {new:?}");
         }
     });
 }

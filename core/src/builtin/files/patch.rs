@@ -131,10 +131,13 @@ fn prepare(change: &mut Change<'_>, file: &FilePatch<'_>) -> Result<Origin> {
     let workspace = change.workspace;
     let Some(name) = file.new_name().filter(|_| file.is_git) else { return Ok(Origin::Named) };
     let target = workspace.resolve(name, Access::Write, Follow::Link)?;
-    if change.kind(&target) == Some(Kind::Dir)
-        && workspace.walk(&target, Filter::Everything, usize::MAX)?.all(|entry| entry.kind == Kind::Dir)
-    {
-        change.remove(&target)?;
+    if change.kind(&target) == Some(Kind::Dir) {
+        let mut walk = workspace.walk(&target, Filter::Everything, usize::MAX)?;
+        let holds_only_folders = walk.all(|entry| entry.kind == Kind::Dir);
+        walk.finish()?;
+        if holds_only_folders {
+            change.remove(&target)?;
+        }
     }
     let Action::CopyTo(_) = file.action else { return Ok(Origin::Named) };
     let source = source(change, file)?;

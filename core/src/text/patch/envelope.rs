@@ -132,7 +132,9 @@ impl<'a> Parser<'a, '_> {
             Marker::Begin => self.between = false,
             Marker::End => self.between = true,
             Marker::File(action, path) => {
-                self.files.push(FilePatch { action, path, ..FilePatch::default() });
+                let written = line.split_once(':').map(|(_, name)| name.trim());
+                let literal_path = written.filter(|name| action != Action::Add && *name != path).map(str::to_owned);
+                self.files.push(FilePatch { action, path, literal_path, ..FilePatch::default() });
                 self.between = false;
                 self.lookalikes = None;
             }

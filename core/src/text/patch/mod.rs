@@ -13,6 +13,7 @@ use super::rewrite::Mark;
 use crate::outcome::{Result, error};
 
 pub(crate) use hunks::apply;
+pub(super) use names::is_bare_name;
 
 /// What a patch does to one file.
 #[derive(Debug, Default)]
@@ -21,6 +22,8 @@ pub(crate) struct FilePatch<'a> {
     pub(crate) path: String,
     /// Other names that a plain diff may mean, to try in order if `path` does not exist.
     pub(crate) other_paths: Vec<String>,
+    /// The name with what seemed to be decoration, in case a file really has it.
+    pub(crate) literal_path: Option<String>,
     /// The name without its top folder, if the diff seems to compare two folders, as `diff -r old new` does.
     pub(crate) inner_path: Option<String>,
     /// The names had git's `a/` and `b/` before them, with or without a `diff --git` line.

@@ -12,9 +12,14 @@ pub(super) struct Label {
 impl Label {
     pub(super) fn read(field: &str) -> Self {
         let field = field.trim_start();
-        let (name, stamp) = field.split_once('\t').unwrap_or_else(|| split_stamp(strip_decoration(field)));
+        let (name, stamp) = match field.split_once('\t') {
+            // A tab before a date is how programs end a name, whatever it holds.
+            Some((name, stamp)) if stamp.contains(':') => (name.trim_matches(is_padding), stamp),
+            Some((name, stamp)) => (strip_decoration(name), stamp),
+            None => split_stamp(field),
+        };
         let is_quoted = field.starts_with('"') && field.matches('"').count() > 1;
-        let name = if is_quoted { unquote(field) } else { strip_decoration(name).to_owned() };
+        let name = if is_quoted { unquote(field) } else { name.to_owned() };
         let stamp = stamp.trim();
         Self { name, is_absent: ["(nonexistent)", "(revision 0)"].contains(&stamp) || is_epoch(stamp) }
     }
@@ -22,8 +27,12 @@ impl Label {
 
 /// The name after a marker such as `*** Add File:`.
 pub(super) fn marked_name(field: &str) -> String {
-    let (name, _) = split_stamp(strip_decoration(field));
-    strip_decoration(name).to_owned()
+    split_stamp(field).0.to_owned()
+}
+
+/// Whether `name` is read back as it is, without quotes around it.
+pub(in crate::text) fn is_bare_name(name: &str) -> bool {
+    split_stamp(name).0 == name
 }
 
 /// Takes off padding, a repeated marker, Markdown's stars and backticks, quotes, and a sentence's punctuation.
@@ -64,11 +73,13 @@ pub(super) fn unquote(field: &str) -> String {
     String::from_utf8_lossy(&name).into_owned()
 }
 
-/// Splits off a date or a note whose tab has become spaces.
+/// Splits a name, without its decoration, from a date or a note whose tab has become spaces.
 fn split_stamp(field: &str) -> (&str, &str) {
     const LONGEST_STAMP: usize = 80;
+    let field = strip_decoration(field);
     let gaps = field.match_indices([' ', '\t']).map(|(at, _)| at).filter(|at| field.len() - at <= LONGEST_STAMP);
-    gaps.map(|at| field.split_at(at)).find(|(_, rest)| is_note(rest.trim()) || is_date(rest)).unwrap_or((field, ""))
+    let stamped = gaps.map(|at| field.split_at(at)).find(|(_, rest)| is_note(rest.trim()) || is_date(rest));
+    stamped.map_or((field, ""), |(name, stamp)| (strip_decoration(name), stamp))
 }
 
 /// What Subversion, IDEs and models put in brackets after a name.

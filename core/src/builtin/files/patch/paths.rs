@@ -1,4 +1,4 @@
-//! Works out which folder a diff's paths start at, since a diff does not say.
+//! Works out from what exists which files a patch means, and above all which folder its paths start at.
 
 use std::cmp::Ordering;
 use std::path::{Component, Path};
@@ -11,6 +11,12 @@ use crate::workspace::{Follow, Kind, Workspace};
 
 /// Rewrites the names in `files` so that they start at the first root.
 pub(super) fn start_at_root(workspace: &Workspace, files: &mut [FilePatch<'_>]) -> Result<()> {
+    let exists = |name: &String| workspace.existing(name, Access::Read, Follow::Link).is_ok();
+    for file in files.iter_mut() {
+        if let Some(literal) = file.literal_path.take().filter(exists) {
+            file.settle_on(literal);
+        }
+    }
     place_new_files(workspace, files)?;
     let mut from_git: Vec<_> = files.iter_mut().filter(|file| file.is_git || file.has_prefixes).collect();
     if from_git.is_empty() {
