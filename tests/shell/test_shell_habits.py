@@ -77,6 +77,8 @@ def programs(root, monkeypatch):
         ["ls", "no such folder"],
         ["lint", "everything"],
         ["lint", "install"],
+        ["deploy", "ls", "photos"],
+        ["lint --fix", "."],
         ["sh", "./first.sh"],
         ["./first.sh", "--fast"],
         ["/usr/bin/which", "deploy"],

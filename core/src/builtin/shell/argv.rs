@@ -68,10 +68,16 @@ impl Surroundings<'_> {
         if let Some(item) = rest.iter().find(|item| item.starts_with('-') || OPERATORS.contains(item)) {
             return Some(is_no_command(item));
         }
-        let second = rest.first()?;
+        // An empty step is refused for being empty.
+        let second = rest.first().filter(|second| !second.is_empty())?;
         let name = first.rsplit('/').next().unwrap_or(first);
-        if !is_one_word(first) || is_among(TAKE_NO_OPERANDS, name) {
+        if first.ends_with(';') || is_among(TAKE_NO_OPERANDS, name) {
             return None;
+        }
+        if !is_one_word(first) {
+            // An earlier step may install or build a program, so only a file's name is a sign here.
+            let is_a_file = is_one_word(second) && self.is_entry(second) && !self.is_command(second);
+            return is_a_file.then(|| is_no_command(second));
         }
         if self.needs_arguments(name) {
             return Some(is_no_command(first));
@@ -85,10 +91,13 @@ impl Surroundings<'_> {
                 return Some(format!("`{}` may be a target of `{name}`", clip(second, 60)));
             }
         }
-        if is_one_word(second) && self.is_operand(name, second) {
+        // A path to a program is a step, as in `["./build", "./deploy"]`, unless it is being listed.
+        if self.is_entry(second) || (name == "ls" && self.folder.join(second).exists()) {
             return Some(format!("`{}` is also the name of a file or folder", clip(second, 60)));
         }
-        (!self.is_command(second)).then(|| is_no_command(second))
+        // Any item may give a list of single words away, as the last does in `["store", "ls", "photos"]`.
+        let telling = if rest.iter().all(|item| is_one_word(item)) { rest } else { &rest[..1] };
+        telling.iter().find(|item| !self.is_command(item)).map(|item| is_no_command(item))
     }
 
     fn needs_arguments(&self, name: &str) -> bool {
@@ -97,9 +106,9 @@ impl Surroundings<'_> {
         is_among(NEED_ARGUMENTS, name) || (!self.has_input && is_among(NEED_INPUT, name))
     }
 
-    /// A path to a program is a step, as in `["./build", "./deploy"]`, unless it is being listed.
-    fn is_operand(&self, program: &str, word: &str) -> bool {
-        (program == "ls" || !word.contains('/')) && self.folder.join(word).exists()
+    /// Whether `item` is the plain name of something in the working folder.
+    fn is_entry(&self, item: &str) -> bool {
+        !item.contains('/') && self.folder.join(item).exists()
     }
 
     fn is_command(&self, item: &str) -> bool {
