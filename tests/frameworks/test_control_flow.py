@@ -1,6 +1,7 @@
 """What a framework raises to steer its run passes through a kit's tool, and a reply that ended badly runs no call."""
 
 import asyncio
+from typing import TypedDict
 
 import pytest
 from langchain.agents import create_agent
@@ -66,6 +67,21 @@ def test_an_interrupt_pauses_the_graph_and_holds_back_the_later_calls(make, invo
     assert log == []
     assert "__interrupt__" not in invoke(graph, Command(resume="this"))
     assert log == ["this", "first", "second"]
+
+
+def test_an_approver_can_ask_through_an_interrupt_in_a_graph_with_its_own_key_for_messages(invoke):
+    class State(TypedDict):
+        chat: list
+
+    log = []
+    tools = {name: lambda name=name: log.append(name) for name in ["first", "second"]}
+    kit = Toolkit(tools=tools, ask=["first"], approver=lambda request: interrupt(request.tool))
+    node = ToolNode(kit.to_langchain(), messages_key="chat")
+    graph = StateGraph(State).add_node("tools", node).set_entry_point("tools").compile(checkpointer=InMemorySaver())
+    paused = invoke(graph, {"chat": [reply("first", "second")]})
+    assert ([pause.value for pause in paused["__interrupt__"]], log) == (["first"], [])
+    invoke(graph, Command(resume=True))
+    assert log == ["first", "second"]
 
 
 def test_a_command_for_the_parent_graph_leaves_the_tool():

@@ -35,14 +35,13 @@ class Position:
 def position(call_id: str | None, read_only: bool, tools: Mapping[str, bool]) -> Position:
     """`tools` has the names of the kit's tools, each with whether it is read-only."""
     run = ensure_config().get("configurable", {})
-    messages = _messages(run)
-    reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
-    ids = [call["id"] for call in reply.tool_calls] if reply else []
-    if reply is None or call_id not in ids:
+    messages = _reply_and_later(run, call_id)
+    if not messages:
         return Position(Place(read_only))
 
+    reply, *later = messages
+    ids = [call["id"] for call in reply.tool_calls]
     queue = queue_of(reply, tuple(run.get("checkpoint_map", {}).values()))
-    later = messages[next(index for index, message in enumerate(messages) if message is reply) :]
     answered = {message.tool_call_id for message in later if isinstance(message, ToolMessage)}
     own = ids.index(call_id)
     # Threads may bring the earlier calls later, so their places are kept for them.
@@ -60,18 +59,21 @@ def is_control_flow(error: BaseException | None) -> bool:
     return errors is not None and isinstance(error, errors.GraphBubbleUp)
 
 
-def _messages(run: Mapping[str, Any]) -> list[Any]:
-    """`ToolNode` reads the state in the same way. Asking it to inject the state would put that among the arguments."""
-    read = run.get("__pregel_read")
-    if read is None:
-        return []
-    for channel in "messages", "__root__":
-        try:
-            messages = read(channel, False)
-        except KeyError:
+def _reply_and_later(run: Mapping[str, Any], call_id: str | None) -> list[Any]:
+    """The reply that holds the call and the messages after it, from whichever list in the graph's state has them.
+
+    `ToolNode` reads the state in the same way. Asking it to inject the state would put that among the arguments.
+    """
+    read: Any = run.get("__pregel_read")
+    bound: tuple[Any, ...] = getattr(read, "args", ())
+    channels = bound[1] if len(bound) > 1 and isinstance(bound[1], Mapping) else {}
+    for channel in sorted(channels, key=lambda name: name != "messages"):
+        messages = read(channel, False)
+        if not isinstance(messages, list):
             continue
-        if isinstance(messages, list):
-            return messages
+        replies = [index for index, message in enumerate(messages) if isinstance(message, AIMessage)]
+        if replies and any(call["id"] == call_id for call in messages[replies[-1]].tool_calls):
+            return messages[replies[-1] :]
     return []
 
 
