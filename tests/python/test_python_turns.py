@@ -99,6 +99,12 @@ def test_an_argument_that_json_cannot_hold_fails_only_its_own_call(value):
     assert (refused.error.code, added.value) == ("invalid_arguments", 3)
 
 
+def test_half_an_emoji_is_named_where_a_server_gives_the_arguments_as_an_object():
+    call = {"id": "c", "function": {"name": "say", "arguments": {"text": "Done \ud83d"}}}
+    [outcome] = Toolkit(tools={"say": lambda text: text}).handle({"tool_calls": [call], "\ud83d": 1}).outcomes
+    assert outcome.error.code == "invalid_arguments" and "surrogate" in outcome.text
+
+
 def test_a_bound_view_handles_as_its_caller():
     turn = Toolkit("shop", [add]).bind(principal=[]).handle(uses(("add", {"left": 1, "right": 2})))
     assert turn.outcomes[0].error.code == "denied"

@@ -67,13 +67,16 @@ def as_data(message: Any, depth: int = 0) -> Any:
         # The SDKs build responses without validation, so a field may not be of its declared type.
         message = message.model_dump(warnings=False)
     if isinstance(message, Mapping):
-        return {
-            key: _arguments(value) if key in ("input", "args") and type(value) is dict else as_data(value, depth + 1)
-            for key, value in message.items()
-        }
+        return {as_data(key): _field(key, value, depth + 1) for key, value in message.items()}
     if isinstance(message, list | tuple | Iterator):
         return [as_data(item, depth + 1) for item in message]
     return base64(message) if isinstance(message, bytes | bytearray) else message
+
+
+def _field(key: object, value: Any, depth: int) -> object:
+    if key in ("input", "args", "arguments") and type(value) is dict:
+        return _arguments(value)
+    return as_data(value, depth)
 
 
 def _arguments(given: dict[str, Any]) -> object:
