@@ -7,7 +7,7 @@ import { refreshEnvironment } from "./environment.js";
 import type { Functions } from "./functions.js";
 import { camelKeys, snakeKeys, stringify, stringifyMessage } from "./json.js";
 import type { NativeCall, NativeKit } from "./native.js";
-import { checked, refuseOthers } from "./options.js";
+import { checked, refuseFurther, refuseOthers } from "./options.js";
 import { type Outcome, type Pending, readOutcome, settingUp, ToolError, type ToolEvent, valueFrom } from "./outcome.js";
 import { coreTurn, type Definitions, type Foreign, type Format, readTurn, type Turn } from "./providers.js";
 import { type McpJsonOptions, type ServeOptions, type Server, serve, toMcpJson } from "./serving.js";
@@ -184,6 +184,8 @@ export class BoundToolkit {
 
   /** The tools that can be called now, to pass as `tools` to the Vercel AI SDK. */
   toAiSdk(): Record<string, AiSdkTool> {
+    // biome-ignore lint/complexity/noArguments: it is no part of the signature
+    refuseFurther(arguments[0], "toAiSdk takes no options. Give them to the kit, or to `bind`.");
     return toAiSdk(this);
   }
 
@@ -232,10 +234,10 @@ export class BoundToolkit {
   }
 
   /** The JSON text to paste into an MCP client's settings: for HTTP, unless `transport` or a `command` says stdio. */
-  toMcpJson(given: McpJsonOptions = {}): string {
-    const options = checked(given, "toMcpJson");
-    const transport = options.transport ?? (options.command ? "stdio" : "http");
-    return JSON.stringify(toMcpJson(this, { ...options, transport }), null, 2);
+  toMcpJson(options: McpJsonOptions = {}): string {
+    const given = checked(options, "toMcpJson");
+    const transport = given.transport ?? (given.command ? "stdio" : "http");
+    return JSON.stringify(toMcpJson(this, { ...given, transport }), null, 2);
   }
 
   /** @internal */

@@ -10,13 +10,16 @@ export function stringify(value: unknown): string {
   return mayHideLoss ? (JSON.stringify(value, lossless) ?? "null") : text;
 }
 
-function lossless(_key: string, value: unknown): unknown {
+function lossless(key: string, value: unknown): unknown {
   if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError("JSON has no NaN or infinity");
+  if (typeof value === "function" && key === "") throw new TypeError("a function has no JSON form: call it");
   if (typeof value !== "object" || value === null) return value;
   if (value instanceof Promise) throw new TypeError("a promise has no JSON form: await it");
   if (value instanceof Error || value instanceof RegExp)
     throw new TypeError(`${value.constructor.name} has no JSON form`);
   if (/Generator]$/.test(Object.prototype.toString.call(value))) throw new TypeError("a generator has no JSON form");
+  if (/(Iterator|Stream|Response|WeakMap|WeakSet)]$/.test(Object.prototype.toString.call(value)))
+    throw new TypeError("an iterator, a stream or a weak collection has no JSON form: read it first");
   if (value instanceof ArrayBuffer || value instanceof Blob)
     throw new TypeError("bytes have no JSON form: put a Uint8Array in an image, audio or resource block");
   // A typed array, such as an embedding, would become an object with a key for each index.

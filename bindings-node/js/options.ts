@@ -34,6 +34,8 @@ export function fieldsOf<Given extends object>(given: Given, subject: string): G
  */
 export function checked<Given extends object>(given: Given, subject: string, kept: readonly string[] = []): Given {
   const fields = fieldsOf(given, `${subject}: the options`) as Fields;
+  // A class may give these as methods. Its other methods are its own affair.
+  for (const key of [...kept, "ask"]) if (key in given && !types.isMap(given)) fields[key] = (given as Fields)[key];
   for (const [key, value] of Object.entries(fields)) {
     if (!kept.includes(key)) fields[key] = asData(value, subject, [key]);
   }
@@ -56,6 +58,11 @@ export function checkFunction(key: string, value: unknown): void {
 export function refuseOthers(others: object, subject: string): void {
   const unknown = Object.entries(others).find(([, value]) => value !== undefined);
   if (unknown) throw new SetupError(`${subject} has no option \`${unknown[0]}\`.`);
+}
+
+/** For an argument after the last that a method takes. An index, as `forEach` passes one, is no option. */
+export function refuseFurther(extra: unknown, advice: string): void {
+  if (typeof extra === "object" && extra !== null) throw new SetupError(advice);
 }
 
 function checkSignal(signal: unknown, subject: string): void {

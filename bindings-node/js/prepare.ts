@@ -61,7 +61,11 @@ export function prepare(name: string, tool: Tool<unknown>): [spec: object, execu
 /** The core refuses a plain object's unknown keys. An instance has fields of its own, and may have getters. */
 function optionsOf(name: string, tool: Tool<unknown>): object {
   const fields = tool as unknown as Record<string, unknown>;
-  const guard = FOREIGN_GUARDS.find((key) => fields[key] !== undefined && !isHelper(tool, key));
+  // On an instance, nothing else would notice a misspelling.
+  const misspelt = Object.keys(tool).filter(
+    (key) => key !== "approval" && /ap+rova?l/i.test(key) && fields[key] === true,
+  );
+  const guard = [...FOREIGN_GUARDS, ...misspelt].find((key) => fields[key] && !isHelper(tool, key));
   if (guard) {
     throw new Error(
       `tool \`${name}\`: \`${guard}\` is not an option here. Set \`approval: true\`, and let the kit's \`approver\` decide.`,

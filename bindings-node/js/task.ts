@@ -3,11 +3,11 @@
 import type { BoundToolkit } from "./calling.js";
 import { current } from "./context.js";
 import type { InputOf, Schema } from "./infer.js";
-import { fieldsOf } from "./options.js";
+import { fieldsOf, refuseFurther } from "./options.js";
 import { noteOrigin } from "./origin.js";
 import { SetupError } from "./outcome.js";
 import type { DeferOptions, TaskHandle } from "./tasks.js";
-import type { Declared, Tool, Unwidened } from "./tool.js";
+import { type Declared, OPTIONS_OF_A_TOOL, type Tool, type Unwidened } from "./tool.js";
 
 export interface Retries {
   /** How often to try again after a failure. 0 by default. */
@@ -49,6 +49,8 @@ export function task<
   Out extends Schema = Schema,
   Result extends Unwidened = Unwidened,
 >(definition: Declared<Input, In, Out, Result> & Retries): TaskOf<In, Input, Result> {
+  // biome-ignore lint/complexity/noArguments: it is no part of the signature
+  refuseFurther(arguments[1], OPTIONS_OF_A_TOOL);
   const home: Home = {};
   const defer = async (input?: unknown, options?: DeferOptions): Promise<TaskHandle> => {
     // Several kits may hold it, as one that was loaded does beside its module's own.

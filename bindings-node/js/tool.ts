@@ -3,6 +3,7 @@
 import type { Block } from "./content.js";
 import type { ToolContext } from "./context.js";
 import type { InputOf, JsonSchema, ResultOf, Schema } from "./infer.js";
+import { refuseFurther } from "./options.js";
 import { noteOrigin } from "./origin.js";
 
 interface Traits {
@@ -59,6 +60,9 @@ export type AnyTool = Tool<unknown> | (new () => Tool<unknown>);
 /** In an object, each key is its tool's name. */
 export type Tools = readonly AnyTool[] | Readonly<Record<string, AnyTool>>;
 
+/** @internal */
+export const OPTIONS_OF_A_TOOL = "a tool's options, such as `approval`, go in its definition, beside `execute`.";
+
 /** Declares a tool apart from any kit. It returns the definition unchanged, so a unit test can call `execute`. */
 export function tool<
   Input = Record<string, unknown>,
@@ -66,6 +70,8 @@ export function tool<
   Out extends Schema = Schema,
   Result extends Unwidened = Unwidened,
 >(definition: Declared<Input, In, Out, Result>): Tool<InputOf<In, Input>, Result> {
+  // biome-ignore lint/complexity/noArguments: it is no part of the signature
+  refuseFurther(arguments[1], OPTIONS_OF_A_TOOL);
   return noteOrigin(definition);
 }
 

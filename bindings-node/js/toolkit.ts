@@ -8,7 +8,7 @@ import type { InputOf, Schema } from "./infer.js";
 import { snakeKeys, stringify } from "./json.js";
 import { loadDirectory, loadPlugins } from "./loading.js";
 import { native } from "./native.js";
-import { checked, checkFunction, checkFunctions, described, fieldsOf } from "./options.js";
+import { checked, checkFunction, checkFunctions, described, fieldsOf, refuseFurther } from "./options.js";
 import { runningModules } from "./origin.js";
 import { SetupError, settingUp, valueFrom } from "./outcome.js";
 import { prepare } from "./prepare.js";
@@ -17,7 +17,15 @@ import { type LoadOptions, load, type SaveOptions, type Spec, save } from "./sav
 import { coreSettings, type McpServer, type MountOptions, type Settings } from "./settings.js";
 import { homeOfTask, type Retries, type TaskOf, task } from "./task.js";
 import type { WorkOptions } from "./tasks.js";
-import { type AnyTool, type Declared, isTool, type Tool, type Tools, type Unwidened } from "./tool.js";
+import {
+  type AnyTool,
+  type Declared,
+  isTool,
+  OPTIONS_OF_A_TOOL,
+  type Tool,
+  type Tools,
+  type Unwidened,
+} from "./tool.js";
 import type { Approver, Hooks, Locator } from "./trust.js";
 import { checkedBelongings, extended } from "./view.js";
 
@@ -49,6 +57,7 @@ export class Toolkit extends BoundToolkit {
   constructor(...given: unknown[]) {
     const name = typeof given[0] === "object" ? undefined : given.shift();
     const listed = isTools(given[0]) || given[1] !== undefined ? (given.shift() as Tools) : [];
+    refuseFurther(given[1], "a kit takes one object of options.");
     const options = checked((given[0] ?? {}) as ToolkitOptions, "settings", KEPT_HERE);
     const { tools = [], onEvent, resources, credentials, approver: decider, locations, hooks, ...settings } = options;
     const approver = decider === "defer" ? undefined : decider;
@@ -128,6 +137,8 @@ export class Toolkit extends BoundToolkit {
     Out extends Schema = Schema,
     Result extends Unwidened = Unwidened,
   >(definition: Declared<Input, In, Out, Result> & { name: string }): Tool<InputOf<In, Input>, Result> {
+    // biome-ignore lint/complexity/noArguments: it is no part of the signature
+    refuseFurther(arguments[1], OPTIONS_OF_A_TOOL);
     this.add(definition);
     return definition;
   }
@@ -139,16 +150,18 @@ export class Toolkit extends BoundToolkit {
     Out extends Schema = Schema,
     Result extends Unwidened = Unwidened,
   >(definition: Declared<Input, In, Out, Result> & Retries & { name: string }): TaskOf<In, Input, Result> {
+    // biome-ignore lint/complexity/noArguments: it is no part of the signature
+    refuseFurther(arguments[1], OPTIONS_OF_A_TOOL);
     const made = homeOfTask(definition) ? (definition as TaskOf<In, Input, Result>) : task(definition);
     this.add(made);
     return made;
   }
 
   /** Runs the kit's tasks until `signal` aborts or the kit is closed. It then hands back those that it had not finished. */
-  async work(given: WorkOptions = {}): Promise<void> {
-    const { signal, ...options } = checked(given, "work", ["signal"]);
+  async work(options: WorkOptions = {}): Promise<void> {
+    const { signal, ...others } = checked(options, "work", ["signal"]);
     shareEnvironment();
-    if (!signal?.aborted) valueFrom(await this.perform({ ...snakeKeys(options), op: "work" }, signal));
+    if (!signal?.aborted) valueFrom(await this.perform({ ...snakeKeys(others), op: "work" }, signal));
   }
 
   /** Another name for `save`. */
@@ -160,6 +173,7 @@ export class Toolkit extends BoundToolkit {
   register(...given: [] | [string | AnyTool | Tools, AnyTool?]): this | Promise<string> {
     if (given.length === 0) return this.save();
     const [first, second] = given;
+    refuseFurther(given.at(typeof first === "string" ? 2 : 1), OPTIONS_OF_A_TOOL);
     if (typeof first === "string") this.add(second, first);
     else if (Array.isArray(first) || first instanceof Set) for (const tool of first) this.add(tool);
     else if (

@@ -9,7 +9,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::toolhaft_error;
-use crate::unique::UniqueKeys;
 
 pub(crate) type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -67,8 +66,9 @@ pub(crate) unsafe fn json<T: DeserializeOwned>(pointer: *const c_char, name: &st
 
 /// Like [`json`], for settings and specs, in which a key that is given twice is an error.
 pub(crate) unsafe fn options(pointer: *const c_char, name: &str) -> Result<Value> {
-    json::<UniqueKeys>(pointer, name)?;
-    json(pointer, name)
+    let value = json(pointer, name)?;
+    toolhaft::host::check_unique_keys(text(pointer, name)?).map_err(|problem| format!("`{name}`: {problem}"))?;
+    Ok(value)
 }
 
 pub(crate) unsafe fn free<T>(pointer: *mut T) {

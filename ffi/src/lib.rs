@@ -8,7 +8,6 @@ mod boundary;
 mod call;
 mod callback;
 mod kit;
-mod unique;
 
 use std::ffi::{CString, c_char};
 

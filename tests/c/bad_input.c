@@ -76,9 +76,9 @@ static void bad_text_is_refused(void) {
     refused(toolhaft_kit_new("{", &unmade), "not valid JSON");
     assert(!unmade);
     refused(toolhaft_kit_new("{\"rots\": []}", &unmade), "Did you mean `roots`?");
-    refused(toolhaft_kit_new("{\"commands\": {\"deny\": [\"rm\"], \"deny\": []}}", &unmade), "`deny` is given twice");
+    refused(toolhaft_kit_new("{\"commands\": {\"deny\": [\"rm\"], \"deny\": []}}", &unmade), "duplicate field `deny`");
     refused(toolhaft_kit_add_tool(kit, "{\"name\": \"a\", \"approval\": true, \"approval\": false}", echo, NULL, NULL),
-            "`approval` is given twice");
+            "duplicate field `approval`");
     refused(toolhaft_kit_run(kit, "{\"op\": \"caller\", \"events\": true}", &outcome), "toolhaft_kit_start");
     refused(toolhaft_kit_new("\xff", &unmade), "not UTF-8");
     refused(toolhaft_kit_call(kit, "\xff", NULL, &outcome), "not UTF-8");

@@ -67,6 +67,12 @@ test("a typed array is a list of numbers", async () => {
   assert.deepEqual(await kit.run("embed"), { vector: [0.5, 2] });
 });
 
+test("a result that JSON would empty is no success", async () => {
+  for (const result of [() => 1, new Set([1]).values(), new Response("page")]) {
+    assert.equal((await new Toolkit({ give: { execute: () => result } }).call("give")).error.code, "invalid_output");
+  }
+});
+
 test("a served tool's exception reaches stderr, masked, and that of a plain call does not", async (t) => {
   const printed = t.mock.method(console, "error", () => {}).mock;
   const execute = async (_, { credentials }) => Promise.reject(new Error(`bad ${await credentials.resolve("key")}`));

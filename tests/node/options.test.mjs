@@ -10,9 +10,12 @@ const yes = () => true;
 const execute = () => "ran";
 const adding = (options) => () => new Toolkit().tool({ name: "a", execute, ...options });
 
-class Foreign {
+class Plain {
   name = "a";
   execute = execute;
+}
+
+class Foreign extends Plain {
   needsApproval() {
     return true;
   }
@@ -44,6 +47,9 @@ for (const [name, [attempt, named]] of Object.entries({
   "needsApproval as a function": [adding({ needsApproval: yes }), "needsApproval"],
   "needsApproval on a class": [() => new Toolkit([Foreign]), "needsApproval"],
   "a misspelt approval": [adding({ aproval: yes }), "aproval"],
+  "a misspelt approval on an instance": [() => new Toolkit([Object.assign(new Plain(), { aproval: true })]), "aproval"],
+  "options beside a definition": [() => new Toolkit().register(new Plain(), { approval: true }), "definition"],
+  "options for the AI SDK": [() => new Toolkit().toAiSdk({ needsApproval: true }), "no options"],
   "permission as a function": [adding({ permission: yes }), "permission"],
   "the AI SDK's schema wrapper": [adding({ outputSchema: jsonSchema({ type: "number" }) }), "outputSchema"],
   "a generator as execute": [adding({ execute: async function* () {} }), "generator"],
@@ -95,6 +101,17 @@ test("a principal that the server's caller gives as a function refuses the reque
   t.mock.method(console, "error", () => {});
   const server = await newKit(t).serve({ port: 0, wait: false, caller: () => ({ principal: yes }) });
   await assert.rejects(Toolkit.fromMcp(server.url), /401/);
+});
+
+test("a function that a class gives as a method is honoured", async (t) => {
+  class Options {
+    port = 0;
+    wait = false;
+    caller() {
+      return null;
+    }
+  }
+  await assert.rejects(Toolkit.fromMcp((await newKit(t).serve(new Options())).url), /401/);
 });
 
 test("null does not undo a saved rule", async (t) => {

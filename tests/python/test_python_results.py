@@ -84,6 +84,18 @@ def test_a_generator_runs_inside_its_call_and_gives_a_list(call):
     assert [call(kit, name).value for name in ("plain", "waiting", "indirect", "styled")] == [[False, True]] * 4
 
 
+def test_a_generator_whose_hint_no_list_could_fit_is_refused():
+    def lines() -> str:
+        yield "one"
+
+    with pytest.raises(SetupError, match="generator"):
+        Toolkit(None, [lines])
+
+
+def test_a_lazy_result_is_worked_out_inside_its_call():
+    assert Toolkit(None, {"lazy": lambda ctx: map(lambda _: ctx.cancelled, [1])}).run("lazy") == [False]  # noqa: C417
+
+
 def test_a_generator_that_fails_or_never_ends_is_no_success():
     def fails():
         yield 1

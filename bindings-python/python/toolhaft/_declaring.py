@@ -47,6 +47,7 @@ def declare(tool: BaseTool | Callable[..., Any], given: dict[str, Any]) -> Funct
     if not isinstance(options.get("output_schema"), Mapping | bool | None):
         signature.give(options.pop("output_schema"))
     spec = {"input_schema": signature.input_schema, "output_schema": signature.output_schema, **options, "name": name}
+    _check_schemas(spec, source)
     spec["checks_patterns"] = signature.checks_patterns
     if spec.get("description") is None:
         spec["description"] = signature.description
@@ -55,3 +56,13 @@ def declare(tool: BaseTool | Callable[..., Any], given: dict[str, Any]) -> Funct
     is_hinted = "output_schema" not in options
     entry.present = presenter(signature.output_schema if is_hinted else None, signature.serialise, is_class_style)
     return entry
+
+
+def _check_schemas(spec: dict[str, Any], source: Callable[..., Any]) -> None:
+    subject, output = f"tool `{spec['name']}`", spec["output_schema"]
+    if isinstance(spec["input_schema"], type):
+        raise SetupError(f"{subject}: `input_schema` takes a JSON Schema. To take a model, hint a parameter with it.")
+    is_generator = inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source)
+    kinds = output.get("type", "array") if isinstance(output, Mapping) else "array"
+    if is_generator and "array" not in kinds:
+        raise SetupError(f"{subject}: a generator's result is the list of what it yields. Hint it as `Iterator[...]`.")

@@ -10,13 +10,16 @@ from typing import Any
 
 from ._context import ToolContext
 
-GENERATORS = frozenset({GeneratorType, AsyncGeneratorType})
+# `map` and `filter` put off the host's code just as a generator does.
+GENERATORS = frozenset({GeneratorType, AsyncGeneratorType, map, filter})
 
 
 def collect(generator: Any, context: ToolContext) -> Any:
     """For an async generator, it gives a coroutine."""
     if isinstance(generator, AsyncGeneratorType):
         return _collect_async(generator, context)
+    if not isinstance(generator, GeneratorType):
+        return _collect((item for item in generator), context)
     # `types.coroutine` makes generators that are meant to be awaited.
     return generator if inspect.isawaitable(generator) else _collect(generator, context)
 

@@ -118,6 +118,11 @@ pub(crate) struct Env {
     pub(crate) set: BTreeMap<String, String>,
 }
 
+/// Refuses JSON text in which an object has a key twice. A `Value` keeps the last, which could drop a rule.
+pub fn check_unique_keys(json: &str) -> serde_json::Result<()> {
+    serde_json::from_str::<strict::UniqueKeys>(json).map(drop)
+}
+
 impl Settings {
     /// How a message about them starts.
     pub(crate) fn source(&self) -> String {

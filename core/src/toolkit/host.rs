@@ -35,8 +35,8 @@ pub use crate::pipeline::{Answer, Call, Handler, Invocation, More, Question, Req
 use crate::pipeline::{Mailbox, Route, running};
 pub use crate::process::Bell;
 pub use crate::process::runtime::spawn_thread;
-pub use crate::settings::set_environment;
 use crate::settings::{Settings, parse};
+pub use crate::settings::{check_unique_keys, set_environment};
 use crate::tool::{Caller, ToolContext, ToolSpec};
 pub use crate::workspace::stop_changes;
 

@@ -24,8 +24,6 @@ _LAUNCH = "import sys; sys.path[:] = filter(None, sys.path); from toolhaft.__mai
 
 
 def save_request(kit: Toolkit) -> dict[str, Any]:
-    if other := next((name for name in kit._functions.tools if name not in kit._given), None):
-        raise _refused(kit, other, "belongs to a mounted server. Mount that after loading")
     # Code that was loaded is stored as it was, whatever its variables have come to hold since.
     is_as_loaded = kit._saved_code.keys() == kit._given.keys()
     codes = kit._saved_code if is_as_loaded else _collect(kit)
