@@ -8,7 +8,7 @@ use serde_json::Value;
 use toolhaft::host::{self, Options};
 use toolhaft::{Outcome, Settings, Tool, Toolkit};
 
-use crate::boundary::{Result, free, give, guard, handle, json, optional_text, options, output, text, to_json};
+use crate::boundary::{Result, free, give, guard, handle, optional_text, options, output, text, to_json};
 use crate::call::{NO_OUTCOME, toolhaft_call};
 use crate::callback::{Callback, Callbacks, RUNNING, Role, toolhaft_callback, toolhaft_finalizer};
 use crate::toolhaft_error;
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn toolhaft_kit_run(
 ) -> *mut toolhaft_error {
     guard(|| {
         let (outcome, kit) = (output(outcome, "outcome", null_mut())?, handle(kit, "kit")?);
-        let operation: Value = json(operation, "operation")?;
+        let operation = read_operation(operation)?;
         if operation["events"] == true {
             return Err("`events` come out of toolhaft_call_next, so they need toolhaft_kit_start".into());
         }
@@ -121,7 +121,7 @@ pub unsafe extern "C" fn toolhaft_kit_start(
 ) -> *mut toolhaft_error {
     guard(|| {
         let (call, kit) = (output(call, "call", null_mut())?, handle(kit, "kit")?);
-        *call = give(kit.start(json(operation, "operation")?)?);
+        *call = give(kit.start(read_operation(operation)?)?);
         Ok(())
     })
 }
@@ -151,4 +151,9 @@ impl toolhaft_kit {
             .or_insert(RUNNING.get().into());
         Ok(toolhaft_call::new(host::start(&self.kit, operation), self.callbacks.clone()))
     }
+}
+
+unsafe fn read_operation(pointer: *const c_char) -> Result<Value> {
+    let json = text(pointer, "operation")?;
+    host::read_operation(json).map_err(|error| format!("`operation` is not valid JSON: {error}").into())
 }

@@ -88,6 +88,11 @@ static void bad_text_is_refused(void) {
     refused(toolhaft_kit_add_handler(kit, "during", echo, NULL, NULL), "`before`");
     refused(toolhaft_kit_add_tool(kit, "{\"name\": \"a\\u0000b\"}", echo, NULL, NULL), "name");
     call_gives(kit, "read", "{", "\"code\":\"invalid_arguments\"");
+    check(toolhaft_kit_add_tool(kit, OPEN_SPEC("say"), echo, NULL, NULL));
+    run_gives(kit,
+              "{\"op\": \"handle\", \"message\": [{\"type\": \"tool_use\", \"id\": \"a\", \"name\": \"say\","
+              " \"input\": {\"text\": \"\\ud83d\"}}]}",
+              "surrogate");
     run_gives(kit, "{\"op\": \"dance\"}", "\"code\":\"unsupported\"");
     run_gives(kit, "{\"op\": \"undo\", \"too\": \"x\"}", "\"code\":\"invalid_arguments\"");
     check(toolhaft_kit_add_tool(kit, OPEN_SPEC("bad"), reply_badly, NULL, NULL));

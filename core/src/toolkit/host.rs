@@ -22,11 +22,16 @@
 //! # Ok::<(), toolhaft::SetupError>(())
 //! ```
 
+#[cfg(feature = "mcp")]
+mod reply;
+
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+#[cfg(feature = "mcp")]
+pub use self::reply::read_operation;
 use super::Toolkit;
 use super::durable::Durable;
 use super::operation::Operation;
