@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 use toolhaft::host::{self, Options};
 use toolhaft::{Settings, Tool, Toolkit};
 
@@ -118,10 +118,22 @@ fn stop_changes(py: Python<'_>) {
     py.detach(host::stop_changes);
 }
 
+#[pyfunction]
+fn is_secret_variable(name: OsString) -> bool {
+    host::is_secret_variable(&name)
+}
+
+#[pyfunction]
+fn is_secret_field(name: &Bound<'_, PyString>) -> bool {
+    host::is_secret_field(&name.to_string_lossy())
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Bell, Call, Invocation, Kit, SetupError, main, prepare, stop_changes};
+    use super::{
+        Bell, Call, Invocation, Kit, SetupError, is_secret_field, is_secret_variable, main, prepare, stop_changes,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

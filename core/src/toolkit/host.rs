@@ -38,6 +38,7 @@ use super::operation::Operation;
 use crate::outcome::{Outcome, Result, SetupError, ToolError, error};
 pub use crate::pipeline::{Answer, Call, Handler, Invocation, More, Question, Request, Topic};
 use crate::pipeline::{Mailbox, Route, running};
+pub use crate::policy::{is_secret_field, is_secret_variable};
 pub use crate::process::Bell;
 pub use crate::process::runtime::spawn_thread;
 use crate::settings::{Settings, parse};
