@@ -105,6 +105,25 @@ def test_a_moment_without_threads_fails_only_the_calls_in_it():
     assert kit.run("nap") == "rested"
 
 
+def test_a_server_that_gets_no_thread_keeps_no_port():
+    program = """
+import socket, threading
+from toolhaft import ToolError, Toolkit
+
+with socket.create_server(("127.0.0.1", 0)) as probe:
+    port = probe.getsockname()[1]
+kit = Toolkit()
+threading.stack_size(2**60)
+try:
+    kit.serve(port=port, wait=False)
+except ToolError as error:
+    print(error)
+threading.stack_size(0)
+kit.serve(port=port, wait=False).close()
+"""
+    assert "no thread" in subprocess.check_output([sys.executable, "-c", program], text=True)
+
+
 SERVER = """
 import logging, sys
 from toolhaft import Toolkit

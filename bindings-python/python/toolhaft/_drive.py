@@ -98,8 +98,10 @@ class Driver:
                 self.finish()
             self._abandon()
             raise
-        if self._goes_on(request):
-            self._follow_in_thread()
+        is_lost = self._goes_on(request) and not self._follow_in_thread()
+        if is_lost and self.is_server and request["more"] == "requests":
+            self._kit._now("stop", None, url=request["outcome"]["value"]["url"])
+            raise ToolError("the server did not start, because no thread can be had. Try again.")
         for backlog in self._backlogs:
             backlog.ended.wait(_LISTENER_GRACE_SECONDS)
         self._pass_on_exit()
@@ -178,7 +180,9 @@ class Driver:
         if following.cancelled():
             self._follow_in_thread()
 
-    def _follow_in_thread(self) -> None:
+    def _follow_in_thread(self) -> bool:
+        """False if no thread can be had."""
+
         def follow() -> None:
             while (request := self._call.next())["op"] != "end":
                 self._handle(request)
@@ -190,15 +194,15 @@ class Driver:
             if (request := self._call.poll()) is None:
                 break
             if request["op"] == "end":
-                return
+                return True
             self._handle(request)
         try:
             in_thread(functools.partial(contextvars.copy_context().run, follow))
         except RuntimeError:
             self._abandon()
             logger.exception("what goes on in the background is not followed")
-            if self.is_server:
-                raise
+            return False
+        return True
 
     def _abandon(self) -> None:
         self._call.abandon()
