@@ -13,7 +13,6 @@ use crate::outcome::{Output, Result, error};
 use crate::policy::{Judgement, Variables, each_command};
 use crate::process::{Action, Plan};
 use crate::settings::{Seconds, Verdict};
-use crate::text::clip;
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
 
 const MAX_STDIN_BYTES: usize = 128 * 1024 * 1024;
