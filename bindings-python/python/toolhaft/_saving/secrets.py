@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from .._native import is_secret_field, is_secret_variable
 from .names import path_of
 from .parts import Refusal
 from .sources import statements
@@ -14,10 +15,7 @@ from .sources import statements
 _ADVICE = "Read it inside the tool, or use `ctx.credentials`"
 _READERS = {"environ", "environb", "getenv", "getenvb", "expandvars", "dotenv_values", "getpass", "get_password"}
 _READERS |= {"BaseSettings"}
-_SECRET_NAME = re.compile(
-    r"(^|_)(secrets?|passw(or)?ds?|passphrase|credentials?|authorization|token|(api|secret|private|access)_?keys?)$"
-)
-_SECRET_VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD|CREDENTIALS?)(_|$)", re.IGNORECASE)
+_PLAIN_VALUE = re.compile(r"(pass(ed)?|ok)$|/", re.IGNORECASE)
 _SECRET_TEXT = re.compile(
     r"\b(sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abps]-|AIza)[\w-]{16}|\bAKIA[0-9A-Z]{16}\b"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----\S*\s*[\w+/]{16}|://[\w.%-]*:(?!pass(word)?@)[\w.%!+=~-]+@"
@@ -27,10 +25,15 @@ _SECRET_TEXT = re.compile(
 def check_name(name: object, value: object) -> None:
     if not isinstance(name, str) or not isinstance(value, str | bytes):
         return
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
+    if not is_secret_field(name):
+        return
+    spelling = name.lower()
     # A tokenizer's `PAD_TOKEN` is short, and the help on "password" is a sentence.
-    is_prose = len(value.split()) > 2 and not words.endswith(("passphrase", "key"))
-    if _SECRET_NAME.search(words) and len(value) >= (8 if words.endswith("token") else 1) and not is_prose:
+    is_short = len(value) < (8 if spelling.endswith(("token", "tokens")) else 1)
+    is_prose = len(value.split()) > 2 and not spelling.endswith(("passphrase", "key"))
+    # A test's result may be `PASS = "passed"`, and `pwd` may be a folder.
+    is_plain = spelling.endswith(("pass", "pwd")) and isinstance(value, str) and _PLAIN_VALUE.match(value)
+    if not (is_short or is_prose or is_plain):
         raise Refusal(f"looks like a secret, by the name `{name}`. {_ADVICE}")
 
 
@@ -39,7 +42,7 @@ class Secrets:
         # Paths and short words are what a program's own constants often equal by chance.
         telling = {name: value for name, value in os.environ.items() if len(value) >= 8 and value[0] != "/"}
         self._variables = {value: name for name, value in telling.items()}
-        self._secret = {value: name for name, value in telling.items() if _SECRET_VARIABLE.search(name)}
+        self._secret = {value: name for name, value in telling.items() if is_secret_variable(name)}
 
     def check_text(self, text: str) -> None:
         if name := next((name for value, name in self._secret.items() if value in text), None):
