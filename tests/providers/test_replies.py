@@ -77,6 +77,17 @@ def test_each_of_geminis_finish_reasons(kit, ran, reason):
         (chat("stop", stop_reason="</tool>"), "ab"),
         (chat("eos"), "ab"),
         (chat(None), "ab"),
+        (chat("tool_callsstop"), "ab"),
+        (chat("function_calls"), "ab"),
+        (chat("FinishReason.STOP"), "ab"),
+        (chat("tool_callslength"), ""),
+        (chat("tool_calls", native_finish_reason="a_word_of_its_own"), "ab"),
+        (chat("tool_calls", native_finish_reason="max_tokens"), "a"),
+        ({"message": chat_message("a", "b"), "done_reason": "length"}, "a"),
+        (gemini(1), "ab"),
+        (gemini(2), "a"),
+        (gemini(3), ""),
+        (responses("requires_action"), "ab"),
         (chat("length"), "a"),
         (chat("content_filter"), ""),
         (chat("error"), ""),
@@ -100,6 +111,11 @@ def test_each_of_geminis_finish_reasons(kit, ran, reason):
 )
 def test_only_a_finished_call_to_this_kit_runs(kit, ran, reply, words):
     assert_runs(kit, ran, reply, words)
+
+
+def test_a_namespace_that_is_named_after_the_kit_is_its_own(ran):
+    kit = Toolkit("notes", tools={"note": lambda word: ran.append(word)})
+    assert_runs(kit, ran, [item("a", namespace="notes"), item("b", namespace="crm")], "a")
 
 
 def test_an_answer_has_the_type_and_the_caller_of_its_call_even_when_resumed(kit):
@@ -136,6 +152,12 @@ def test_a_call_with_no_name_is_answered_as_unknown(kit, nameless):
         ({"parts": [{"part_kind": "tool-call", "tool_name": "note"}]}, "`tool-call`"),
         ({"role": "assistant", "tool_calls": {"id": "a", "function": function("a")}}, "`tool_calls`"),
         ([{"toolName": "note", "args": {}}], "`toolName`"),
+        ({"role": "assistant", "parts": [{"type": "tool-note", "toolCallId": "a"}]}, "`toolCallId`"),
+        ([{"type": "tool-invocation", "toolInvocation": {"toolCallId": "a"}}], "`toolInvocation`"),
+        ([{"contentBlockStart": {"start": {"toolUse": {"toolUseId": "a"}}}}], "`contentBlockStart`"),
+        ({"role": "assistant", "blocks": [{"block_type": "tool_call", "tool_name": "note"}]}, "`blocks`"),
+        ({"role": "assistant", "items": [{"content_type": "function_call", **function("a")}]}, "`items`"),
+        ([{"type": "function", "id": "a", **function("a")}], "`function`"),
         ([{"name": "note", "parameters": {"word": "a"}}], "lacks the `type`"),
         ([item("a"), {"type": "shell_call", "call_id": "b"}], "`shell_call`"),
         ({"type": "computer_call", "call_id": "b"}, "`computer_call`"),
@@ -161,3 +183,6 @@ def test_what_the_provider_ran_itself_needs_no_answer(kit):
     offered = {"tools": kit.definitions("openai-responses"), "tool_choice": {"type": "function", "name": "note"}}
     assert kit.handle({"output": hosted, "status": "completed", **offered}).outcomes == []
     assert kit.handle([use("a", type="server_tool_use"), use("b", type="mcp_tool_use")]).outcomes == []
+    searched = gemini("STOP", {"toolCall": {"id": "s", "toolType": "GOOGLE_SEARCH_WEB", "toolName": "search"}})
+    for reply in (searched, GenerateContentResponse.model_validate(searched)):
+        assert [outcome.ok for outcome in kit.handle(reply).outcomes] == [True, True]

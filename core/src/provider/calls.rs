@@ -20,11 +20,12 @@ pub(crate) struct Requested {
 }
 
 /// With no call in the message, there may be nothing to tell the format by.
-pub(crate) fn read_calls(message: Value) -> Result<(Option<Format>, Vec<Requested>)> {
+/// The host may have put the tools in a namespace called `kit_name`.
+pub(crate) fn read_calls(message: Value, kit_name: Option<&str>) -> Result<(Option<Format>, Vec<Requested>)> {
     const MARKS: [&str; 6] = ["role", "type", "choices", "candidates", "output", "parts"];
     let is_known = message.is_array() || MARKS.iter().any(|mark| message.get(mark).is_some());
     foreign::check_vendor_tools(std::slice::from_ref(&message))?;
-    let mut found = Found::default();
+    let mut found = Found { kit_name, ..Found::default() };
     found.visit(message)?;
     if !is_known && found.calls.is_empty() {
         return Err(error!(
@@ -36,14 +37,15 @@ pub(crate) fn read_calls(message: Value) -> Result<(Option<Format>, Vec<Requeste
 }
 
 #[derive(Default)]
-struct Found {
+struct Found<'a> {
+    kit_name: Option<&'a str>,
     format: Option<Format>,
     calls: Vec<Requested>,
     /// Whether the model wrote something else after the last of `calls`.
     has_moved_on: bool,
 }
 
-impl Found {
+impl Found<'_> {
     fn visit(&mut self, mut node: Value) -> Result<()> {
         if let Value::Array(items) = node {
             foreign::check_vendor_tools(&items)?;
@@ -172,7 +174,7 @@ impl Found {
             return Err(error!(TooLarge, "a message may hold at most {MAX_CALLS} calls."));
         }
         let tool = call["name"].as_str().unwrap_or_default().to_owned();
-        let arguments = check_runnable(&call, &tool).map(|()| take(&mut call, &[field]));
+        let arguments = check_runnable(&call, &tool, self.kit_name).map(|()| take(&mut call, &[field]));
         self.calls.push(Requested { id, tool, arguments, echo: echo(&call) });
         self.has_moved_on = false;
         Ok(())
@@ -188,9 +190,10 @@ fn is_from_host(node: &Value) -> bool {
     }
 }
 
-fn check_runnable(call: &Value, tool: &str) -> Result<()> {
+fn check_runnable(call: &Value, tool: &str, kit_name: Option<&str>) -> Result<()> {
     // OpenAI puts a function that has no namespace in `functions` or, if it was deferred, in one of its own name.
-    let namespace = call["namespace"].as_str().filter(|namespace| ![tool, "functions"].contains(namespace));
+    let ours = [Some("functions"), Some(tool), kit_name];
+    let namespace = call["namespace"].as_str().filter(|namespace| !ours.contains(&Some(namespace)));
     if let Some(group) = namespace.or(call["toolset_name"].as_str()).filter(|group| !group.is_empty()) {
         return Err(error!(
             UnknownTool,

@@ -6,23 +6,32 @@ use crate::outcome::{Result, ToolError, error};
 use crate::text::clip;
 
 /// The providers' words for a reply that the model finished, and those of the servers that copy them.
-const FINISHED: [&str; 16] = [
-    "null",
-    "stop",
+const FINISHED: [&str; 25] = [
+    "compaction",
+    "complete",
+    "completed",
+    "done",
     "end",
     "endturn",
     "eos",
     "eostoken",
+    "finished",
+    "finishreason",
+    "functioncall",
+    "functioncalls",
+    "none",
+    "normal",
+    "null",
+    "pauseturn",
+    "requiresaction",
+    "stop",
     "stopsequence",
-    "complete",
-    "completed",
+    "stopword",
+    "success",
     "toolcall",
     "toolcalls",
     "tooluse",
-    "functioncall",
-    "pauseturn",
-    "compaction",
-    "finishreasonunspecified",
+    "unspecified",
 ];
 const OUT_OF_TOKENS: [&str; 5] =
     ["length", "modellength", "maxtokens", "maxoutputtokens", "modelcontextwindowexceeded"];
@@ -44,10 +53,11 @@ impl Stop {
 
     /// A word that we do not know counts as a refusal.
     fn named(reason: &str) -> Option<Self> {
-        let folded = fold(reason);
-        // A client that joins a stream's chunks repeats the word if several of them had it.
-        let is_finished = FINISHED.iter().any(|word| folded.replace(word, "").is_empty());
-        (!is_finished).then(|| Self { reason: clip(reason, 60).into_owned(), folded })
+        let folded = fold(&clip(reason, 200));
+        if is_finished(&folded) {
+            return None;
+        }
+        Some(Self { reason: clip(reason, 60).into_owned(), folded })
     }
 
     /// What came before a cut is whole. After a refusal or a failure, nothing in the reply can be trusted.
@@ -98,8 +108,13 @@ pub(super) fn unfinished() -> ToolError {
     error!(InvalidArguments, "the reply was cut off in this call, so it was not run. Send it again.")
 }
 
+/// A client that joins a stream's chunks also joins their words, as in `tool_callsstop`.
+fn is_finished(folded: &str) -> bool {
+    folded.is_empty() || FINISHED.iter().any(|word| folded.strip_prefix(word).is_some_and(is_finished))
+}
+
 fn reason(node: &Value) -> Option<&str> {
-    let text = |snake: &str, camel: &str| node[snake].as_str().or(node[camel].as_str());
+    let first_of = |keys: &[&str]| keys.iter().map(|key| &node[key]).find(|value| !value.is_null());
     if node["refusal"].as_str().is_some_and(|words| !words.is_empty()) {
         return Some("refusal");
     }
@@ -111,7 +126,22 @@ fn reason(node: &Value) -> Option<&str> {
         }
         return node["incomplete_details"]["reason"].as_str().or(node["status"].as_str());
     }
-    // In one of vLLM's choices, `stop_reason` is the stop sequence.
-    let anthropic = text("stop_reason", "stopReason").filter(|_| node["content"].is_array());
-    text("finish_reason", "finishReason").or(anthropic)
+    // A gateway may say `tool_calls` of any reply that has some, and keep the provider's own word here.
+    if let Some(native) = node["native_finish_reason"].as_str()
+        && OUT_OF_TOKENS.contains(&fold(native).as_str())
+    {
+        return Some(native);
+    }
+    match first_of(&["finish_reason", "finishReason", "done_reason"]) {
+        Some(Value::String(word)) => Some(word),
+        // Google's protobuf clients give the enum's number.
+        Some(Value::Number(number)) => match number.as_u64()? {
+            0 | 1 => None,
+            2 => Some("MAX_TOKENS"),
+            _ => Some("OTHER"),
+        },
+        // This is Anthropic's message. In one of vLLM's choices, `stop_reason` is the stop sequence.
+        _ if node["content"].is_array() => first_of(&["stop_reason", "stopReason"])?.as_str(),
+        _ => None,
+    }
 }

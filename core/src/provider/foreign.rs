@@ -7,7 +7,7 @@ use crate::outcome::{Result, ToolError, error};
 use crate::text::clip;
 
 /// Where streams, other APIs and frameworks keep a message or its parts.
-const WRAPPERS: [&str; 18] = [
+const WRAPPERS: [&str; 23] = [
     "delta",
     "content_block",
     "item",
@@ -26,11 +26,17 @@ const WRAPPERS: [&str; 18] = [
     "submit_tool_outputs",
     "toolCall",
     "tool_call",
+    "toolInvocation",
+    "contentBlockStart",
+    "start",
+    "blocks",
+    "items",
 ];
 /// Where the providers' own formats do.
 const CONTAINERS: [&str; 6] = ["choices", "candidates", "message", "content", "parts", "output"];
-/// Fields that hold nothing but calls.
-const CALL_FIELDS: [&str; 9] = [
+/// Fields that hold nothing but calls, or the id of one.
+const CALL_FIELDS: [&str; 10] = [
+    "toolCallId",
     "tool_calls",
     "toolCalls",
     "invalid_tool_calls",
@@ -47,8 +53,13 @@ const CALL_TYPES: [&str; 7] =
 
 /// Looks at one object of a message, after the calls that can be answered have been taken out of it.
 pub(super) fn check(node: &Value) -> Result<()> {
-    let wrapped = || WRAPPERS.into_iter().find(|key| holds_call(&node[key]));
-    mark_of_call(node).or_else(wrapped).map_or(Ok(()), |mark| Err(unknown_shape(mark)))
+    if let Some(mark) = mark_of_call(node) {
+        return Err(unknown_shape(mark));
+    }
+    match WRAPPERS.into_iter().find(|key| holds_call(&node[key])) {
+        Some(wrapper) => Err(unknown_shape(wrapper)),
+        None => Ok(()),
+    }
 }
 
 /// Refuses a call to one of OpenAI's own tools that waits for the host, such as `shell_call` or `computer_call`.
@@ -95,18 +106,34 @@ pub(super) fn holds_call(node: &Value) -> bool {
 
 /// The type or the field that shows `node` to be a call, or to list some.
 fn mark_of_call(node: &Value) -> Option<&str> {
-    let is_call_type = |kind: &&str| {
-        let folded = fold(kind);
-        let is_run_by_provider = folded.contains("server") || folded.contains("mcp") || folded.contains("builtin");
-        !is_run_by_provider && CALL_TYPES.iter().any(|ending| folded.ends_with(ending))
-    };
-    let is_filled = |field: &&str| match &node[field] {
+    let kind = ["type", "part_kind", "content_type"].iter().find_map(|key| node[key].as_str());
+    if kind.is_some_and(is_call_type) {
+        return kind;
+    }
+    if let Some(field) = CALL_FIELDS.into_iter().find(|field| is_filled(&node[field])) {
+        return Some(field);
+    }
+    match kind {
+        // A tool's definition has this type too, but no arguments.
+        Some("function") if !node["arguments"].is_null() => kind,
+        Some(_) => None,
+        // Gemini reports what its own tools did in this form.
+        None if node["toolType"].is_string() || node["tool_type"].is_string() => None,
+        None => ["tool_name", "toolName"].into_iter().find(|field| is_filled(&node[field])),
+    }
+}
+
+fn is_call_type(kind: &str) -> bool {
+    let folded = fold(kind);
+    let is_run_by_provider = ["server", "mcp", "builtin"].iter().any(|word| folded.contains(word));
+    !is_run_by_provider && CALL_TYPES.iter().any(|ending| folded.ends_with(ending))
+}
+
+fn is_filled(field: &Value) -> bool {
+    match field {
         Value::Array(calls) => !calls.is_empty(),
         Value::Object(call) => !call.is_empty(),
         Value::String(text) => !matches!(text.as_str(), "" | "[]" | "null"),
         _ => false,
-    };
-    let kind = node["type"].as_str().or(node["part_kind"].as_str());
-    let is_named = || ["tool_name", "toolName"].into_iter().find(is_filled).filter(|_| kind.is_none());
-    kind.filter(is_call_type).or_else(|| CALL_FIELDS.into_iter().find(is_filled)).or_else(is_named)
+    }
 }

@@ -23,7 +23,7 @@ pub(super) async fn handle(
     message: Value,
     expected: Option<Format>,
 ) -> Result<Turn> {
-    let (format, requested) = read_calls(message)?;
+    let (format, requested) = read_calls(message, route.pipeline.keys.name.as_deref())?;
     let expected = expected.map(|format| if format == Format::OpenAiStrict { Format::OpenAi } else { format });
     if let Some((found, expected)) = format.zip(expected).filter(|(found, expected)| found != expected) {
         return Err(error!(InvalidArguments, "the message is in the format {found}, not {expected}."));
