@@ -113,6 +113,9 @@ def test_a_call_that_middleware_answers_does_not_hold_up_the_later_ones():
         ({"finish_reason": "length"}, ["first"]),
         ({"incomplete_details": {"reason": "max_output_tokens"}}, ["first"]),
         ({"stop_reason": "refusal"}, []),
+        ({"done_reason": "length"}, ["first"]),
+        ({"status": "failed"}, []),
+        ({"status": "ready"}, ["first", "second"]),
     ],
 )
 def test_langgraph_runs_no_call_that_was_cut_off_or_refused(make, invoke, metadata, ran):

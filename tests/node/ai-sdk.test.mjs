@@ -18,14 +18,14 @@ const usage = { inputTokens: { total: 1 }, outputTokens: { total: 1 } };
 const add = { description: "Add.", inputSchema: z.object({ a: z.int(), b: z.int() }), execute: ({ a, b }) => a + b };
 
 /** A model that makes these calls, and then ends its turn. */
-function scripted(Model, ai, calls) {
+function scripted(Model, ai, calls, ending = "tool-calls") {
   const requests = [];
   const reply = async (request) => {
     const isFirst = requests.push(request) === 1;
     const content = (isFirst ? calls : []).map(([toolName, input], index) => {
       return { type: "tool-call", toolCallId: `c${index}`, toolName, input: JSON.stringify(input) };
     });
-    return { content, finishReason: { unified: isFirst ? "tool-calls" : "stop" }, usage, warnings: [] };
+    return { content, finishReason: { unified: isFirst ? ending : "stop" }, usage, warnings: [] };
   };
   const doStream = async (request) => {
     const { content, finishReason } = await reply(request);
@@ -170,6 +170,17 @@ for (const [version, ai, Model] of [
       );
       const change = ["change starts", "change ends"];
       assert.deepEqual(log, [...change, "look starts", "look starts", "look ends", "look ends", ...change]);
+    });
+
+    it("no call runs in a reply that was cut off or refused", async (t) => {
+      const ran = [];
+      const note = { inputSchema: z.object({ word: z.string() }), execute: ({ word }) => ran.push(word) };
+      const tools = newKit(t, { tools: { note } }).toAiSdk();
+      for (const ending of ["length", "content-filter", "tool-calls"]) {
+        const [model] = scripted(Model, ai, [["note", { word: ending }]], ending);
+        await (await ai[door]({ model, tools, prompt: "Go." })).steps;
+      }
+      assert.deepEqual(ran, ["tool-calls"]);
     });
 
     it("a mounted tool is offered as every provider takes it", async (t) => {

@@ -78,6 +78,11 @@ def _reply_and_later(run: Mapping[str, Any], call_id: str | None) -> list[Any]:
 
 
 def _ending(metadata: Mapping[str, Any]) -> object:
-    incomplete = metadata.get("incomplete_details") or {}
-    words = [metadata.get(key) for key in ("finish_reason", "stop_reason", "stopReason")]
-    return next(filter(None, [*words, incomplete.get("reason")]), None)
+    for key in ("finish_reason", "stop_reason", "stopReason", "done_reason"):
+        if metadata.get(key):
+            return metadata[key]
+    # The rest is for OpenAI's Responses. Another integration may mean anything by `status`.
+    if reason := (metadata.get("incomplete_details") or {}).get("reason"):
+        return reason
+    status = metadata.get("status")
+    return status if status in ("incomplete", "failed", "cancelled") else None

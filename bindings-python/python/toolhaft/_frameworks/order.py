@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
+import time
 import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
@@ -24,6 +25,8 @@ class Place:
 
     def __init__(self, read_only: bool) -> None:
         self.read_only = read_only
+        self.due = time.monotonic() + _PATIENCE
+        """When the later calls stop waiting for it to start."""
         self.started = _signal()
         self.ended = _signal()
         self.error: BaseException | None = None
@@ -78,13 +81,18 @@ def queue_of(owner: object, key: Hashable) -> Queue:
 
 
 def wait_for(ahead: Sequence[Place]) -> None:
-    concurrent.futures.wait([place.started for place in ahead], _PATIENCE)
+    concurrent.futures.wait([place.started for place in ahead], _time_left(ahead))
     concurrent.futures.wait([place.ended for place in ahead if place.started.done()])
 
 
 async def await_for(ahead: Sequence[Place]) -> None:
-    await _await_all([place.started for place in ahead], _PATIENCE)
+    await _await_all([place.started for place in ahead], _time_left(ahead))
     await _await_all([place.ended for place in ahead if place.started.done()], None)
+
+
+def _time_left(places: Sequence[Place]) -> float:
+    now = time.monotonic()
+    return max([now, *(place.due for place in places)]) - now
 
 
 async def _await_all(signals: Iterable[Signal], timeout: float | None) -> None:
