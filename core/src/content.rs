@@ -99,6 +99,22 @@ impl Content {
         }
     }
 
+    /// Makes plain base64 of what a server sent as a data URL, in lines, or with no padding.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn tidy_base64(&mut self) {
+        let (Self::Image { data, .. } | Self::Audio { data, .. } | Self::Resource { blob: Some(data), .. }) = self
+        else {
+            return;
+        };
+        if let Some((_, encoded)) = data.split_once(";base64,") {
+            *data = encoded.to_owned();
+        }
+        data.retain(|letter| !letter.is_ascii_whitespace());
+        while data.len() % 4 != 0 {
+            data.push('=');
+        }
+    }
+
     /// Stands for the block where only text will do.
     pub(crate) fn label(&self) -> String {
         let size = |(kind, data): (&str, &str)| format!("{kind}, {} bytes", data.trim_end_matches('=').len() * 3 / 4);

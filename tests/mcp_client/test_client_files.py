@@ -1,6 +1,7 @@
 """The files in which Claude, Cursor and VS Code keep their servers."""
 
 import json
+import shlex
 
 import pytest
 from peers import names
@@ -66,10 +67,26 @@ def test_a_users_own_cursor_file_is_about_the_working_directory(load, entry, roo
     assert kit.call("far_about").ok
 
 
+def test_cursors_command_may_be_a_whole_line_or_a_path_with_spaces(load, entry, root):
+    line = shlex.join([entry["command"], *entry["args"]])
+    (root / "my server").write_text(f"#!/bin/sh\nexec {line}\n")
+    (root / "my server").chmod(0o755)
+    servers = {"line": {"command": f"{line} 'a b'"}, "path": {"command": "${workspaceFolder}/my server"}}
+    kit = load({"mcpServers": servers}, ".cursor/mcp.json")
+    assert (kit.run("line_about")["args"], kit.run("path_about")["args"]) == (["a b"], [])
+
+
+def test_claude_codes_timeout_is_in_milliseconds(load):
+    silent = {"command": "sleep", "args": ["60"], "timeout": 3700}
+    with pytest.raises(SetupError, match=r"3\.7"):
+        load({"mcpServers": {"silent": silent}}, ".mcp.json")
+
+
 def test_claudes_files_load_with_their_other_keys_also_on_the_command_line(load, entry, root):
     others = {"$schema": "x", "globalShortcut": "", "preferences": {"a": 1}, "projects": {}, "disabledMcpServers": []}
     servers = {
-        "shop": with_args(entry, "${CLAUDE_PROJECT_DIR}") | {"alwaysAllow": ["look"], "disabledTools": []},
+        "shop": with_args(entry, "${CLAUDE_PROJECT_DIR}")
+        | {"type": "local", "alwaysAllow": ["look"], "disabledTools": []},
         "old": {"type": "sse", "url": "${NOT_SET_ANYWHERE}", "disabled": True, "whatever": 1},
         "off": {"command": "absent-program", "enabled": False},
     }

@@ -55,6 +55,14 @@ def test_results_become_text_values_and_blocks(mount, raw):
     assert outcome(content=[text("kept"), {"type": "hologram"}])[0] == 'kept\n{"type":"hologram"}'
 
 
+def test_base64_is_tidied_and_a_block_that_stays_bad_is_left_out_alone(mount, raw):
+    sent = ["QUJD\nRA==\n", "QUJDRA", "data:image/png;base64,QUJDRA==", "/tmp/shot.png"]
+    pictures = [{"type": "image", "data": data, "mimeType": "image/png"} for data in sent]
+    outcome = mount(raw.entry).call("reply", {"answer": {"result": {"content": [text("Saved."), *pictures]}}})
+    assert (outcome.value, [block["data"] for block in outcome.content]) == ("Saved.", ["QUJDRA=="] * 3)
+    assert outcome.text.startswith("Saved.\nA block of the result was left out")
+
+
 @pytest.mark.parametrize(
     ("answer", "code", "told", "value"),
     [

@@ -126,7 +126,31 @@ pub(super) fn from_result(result: CallToolResult, is_wrapped: Option<bool>) -> R
         // An error holds no blocks, so the model is at least told of them.
         return Err(error.with_output(Content::labels(&content), value.unwrap_or_default()));
     }
-    Ok(Output { value: value.or_else(|| text.clone().map(Into::into)).unwrap_or_default(), text, content })
+    let value = value.or_else(|| text.clone().map(Into::into)).unwrap_or_default();
+    Ok(without_bad_blocks(Output { value, text, content }))
+}
+
+/// The tool has run, so one block that cannot be used must not cost the model the rest of the result.
+fn without_bad_blocks(mut output: Output) -> Output {
+    let mut notes = Vec::new();
+    output.content.retain_mut(|block| {
+        if block.check().is_ok() {
+            return true;
+        }
+        block.tidy_base64();
+        let Err(problem) = block.check() else { return true };
+        notes.push(format!("A block of the result was left out: {problem}"));
+        false
+    });
+    if notes.is_empty() {
+        return output;
+    }
+    match output.text {
+        Some(text) => notes.insert(0, text),
+        None if output.value.is_null() => {}
+        None => notes.insert(0, text_of(&output.value)),
+    }
+    Output { text: Some(notes.join("\n")), ..output }
 }
 
 pub(super) fn from_protocol_error(error: ErrorData) -> ToolError {

@@ -59,6 +59,10 @@ pub(super) fn adapt_entry(entry: &mut Value) -> Result<(), String> {
             fields.insert(ours.into(), value);
         }
     }
+    // This is GitHub Copilot's word.
+    if let Some(kind) = fields.get_mut("type").filter(|kind| *kind == "local") {
+        *kind = "stdio".into();
+    }
     match fields.iter().find_map(|(key, value)| objection(key, value)) {
         Some(objection) => Err(objection),
         None => Ok(()),

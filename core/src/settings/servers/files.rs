@@ -12,6 +12,8 @@ use crate::settings::{Keys, absolute, home, strict};
 const DENY_LISTS: [&str; 7] = ["blacklist", "block", "denied", "deny", "disable", "disallow", "exclude"];
 /// How the other keys start that hold rules, such as `allowedTools`.
 const RULES: [&str; 7] = ["allow", "coreTools", "enabled", "hooks", "include", "permission", "whitelist"];
+/// The files of Claude Code and Gemini CLI, whose `timeout` is in milliseconds.
+const IN_MILLISECONDS: [&str; 3] = [".mcp.json", ".claude.json", ".gemini/settings.json"];
 
 /// Leaves alone a file that has neither `mcpServers` nor VS Code's `servers`.
 pub(in crate::settings) fn adapt_file(stored: &mut Value, file: &Path) -> Result<(), String> {
@@ -31,6 +33,12 @@ pub(in crate::settings) fn adapt_file(stored: &mut Value, file: &Path) -> Result
     let workspace = workspace_of(folder)?;
     let is_in_project = is_editors_folder(folder) && folder.starts_with(&workspace);
     for entry in entries(top) {
+        if folder.ends_with(".cursor") {
+            split_command_line(entry, &workspace);
+        }
+        if IN_MILLISECONDS.iter().any(|name| file.ends_with(name)) {
+            convert_milliseconds(entry);
+        }
         fill_in(entry, &workspace, &inputs);
         // Cursor's manual shows `env` beside `url`, where there is no process to give it to.
         if let Some(fields) = entry.as_object_mut().filter(|fields| fields.contains_key("url")) {
@@ -41,6 +49,23 @@ pub(in crate::settings) fn adapt_file(stored: &mut Value, file: &Path) -> Result
         }
     }
     Ok(())
+}
+
+/// Cursor takes a whole command line as `command`. A program's path may hold spaces too, and stays whole.
+fn split_command_line(entry: &mut Value, workspace: &Path) {
+    let Some(line) = entry["command"].as_str() else { return };
+    let Some(words) = shlex::split(line).filter(|words| words.len() > 1) else { return };
+    let starts_with_program = !words[0].contains(['/', '$']) || workspace.join(&words[0]).is_file();
+    if starts_with_program && !workspace.join(line).exists() {
+        entry["command"] = words.into();
+    }
+}
+
+/// Such a file may also have been written for us, in seconds. Only a number that would be over an hour is converted.
+fn convert_milliseconds(entry: &mut Value) {
+    if let Some(timeout) = entry["timeout"].as_f64().filter(|timeout| *timeout > 3600.0) {
+        entry["timeout"] = (timeout / 1000.0).into();
+    }
 }
 
 /// Starts the relative paths of each entry at `base`.

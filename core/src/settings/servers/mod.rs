@@ -52,7 +52,6 @@ pub(crate) struct ServerEntry {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Transport {
     #[default]
-    #[serde(alias = "local")]
     Stdio,
     #[serde(alias = "streamable-http", alias = "streamable_http", alias = "streamableHttp")]
     Http,
