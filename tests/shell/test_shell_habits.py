@@ -27,6 +27,16 @@ BASH_LINES = [
     "shopt -s nullglob; echo [*.none]; greet() { echo hi; }; export -f greet; bash -c greet",
     "seq 2 2>&1 >/dev/null | wc -l; cat <(echo in) &>/dev/stdout",
     "USERNAME=ada; echo $USERNAME $# # a comment",
+    "echo ${HOST:-localhost} ${COLUMNS:-80}",
+    "LINES=$(seq 2); echo $LINES",
+    "which no-such-program || echo missing",
+    "command -v ls no-such-program",
+    "(echo locked >&200) 200>lock; cat lock",
+    "sleep 60 & kill $(jobs -p)",
+    "[ '' -eq 0 ] 2>/dev/null || echo no number",
+    'echo "-"',
+    "echo $=x $+x",
+    "echo $BASH_VERSION",
 ]
 
 
@@ -148,6 +158,8 @@ def repository(kit, root, monkeypatch):
         ("git -c core.editor=true commit --amend --allow-empty", True),
         ("git -c core.editor=true rebase -i HEAD~", True),
         ("git -c sequence.editor=: rebase -i HEAD~", True),
+        ("EDITOR=true git commit --amend --allow-empty", True),
+        ("EDITOR=\"sed -i 's/no ne/x/'\" git rebase -i HEAD~", True),
         ("GIT_EDITOR='sed -i s/none/x/' git rebase -i HEAD~", True),
     ],
 )
@@ -174,6 +186,11 @@ def test_pgrep_finds_nothing_that_is_only_running_it(make_kit, backend, shell):
 
 def test_programs_do_not_inherit_the_command_line(kit):
     assert kit.run("cmd", command="env | grep -c 'wal[n]ut' || true # walnut")["stdout"] == "0\n"
+
+
+@pytest.mark.parametrize("shell", ["", "sh"])
+def test_a_calls_own_variable_cannot_replace_the_line_that_was_judged(kit, shell):
+    assert kit.run("cmd", command="true; echo judged", shell=shell, env={"__0": "echo other"})["stdout"] == "judged\n"
 
 
 def test_python_is_heard_before_it_ends(kit, root, monkeypatch):

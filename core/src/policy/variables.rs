@@ -26,10 +26,13 @@ const UNATTENDED: [(&str, &str); 9] = [
 /// These would win over `git -c`, so the host's are removed, and ours are given as [`GIT_SETTINGS`].
 const GIT_OVERRIDES: [&str; 3] = ["GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_PAGER"];
 
-/// Git puts these above its files, and a command's own `-c` above these. The editor of a rebase's list
-/// defers to the usual one, as it does when nobody has set it.
-const GIT_SETTINGS: &str =
-    r#"'core.pager=cat' 'core.editor=false' 'sequence.editor=sh -c "$(git var GIT_EDITOR) \"\$1\"" editor'"#;
+/// Git puts these above its files, and a command's own `-c` above these. The editor is `EDITOR`, which is
+/// `false` unless the command sets it. That of a rebase's list defers to the usual one, as it does by default.
+const GIT_SETTINGS: &str = concat!(
+    "'core.pager=cat' ",
+    r#"'core.editor=sh -c "${EDITOR:-false} \"\$1\"" editor' "#,
+    r#"'sequence.editor=sh -c "$(git var GIT_EDITOR) \"\$1\"" editor'"#,
+);
 
 #[derive(Clone, Default)]
 pub(crate) struct Variables(BTreeMap<OsString, OsString>);

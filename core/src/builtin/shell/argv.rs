@@ -130,6 +130,7 @@ fn is_one_word(item: &str) -> bool {
     !item.contains(|c: char| c.is_whitespace() || ";|&<>()".contains(c))
 }
 
-fn is_among(names: &str, name: &str) -> bool {
+/// `names` are set apart by spaces.
+pub(super) fn is_among(names: &str, name: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }

@@ -1,11 +1,12 @@
 //! Chooses the shell, and hands it a command line.
 //!
-//! Models write bash. Where zsh is merely the default, it therefore runs in its `sh` mode, and leaves
-//! to bash the lines that this mode would read differently.
+//! Models write bash. Zsh's `sh` mode differs from bash in too many ways to list, so where zsh is merely
+//! the default, it runs only a simple command, and leaves every other line to bash.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::argv::is_among;
 use super::default_from_host;
 use crate::outcome::{Result, error};
 use crate::policy::Variables;
@@ -19,13 +20,19 @@ pub(super) const MAX_ARGUMENT_BYTES: usize = 120 * 1024;
 /// Zsh's `sh` mode, with bash's `echo` and `{a,b}`.
 const LIKE_BASH: [&str; 6] = ["--emulate", "sh", "-o", "bsd_echo", "+o", "ignore_braces"];
 
-/// Syntax that zsh's `sh` mode lacks or reads differently, at least in some forms.
-const BASH_SYNTAX: [&str; 9] = ["[[", "((", "=(", "]=", "**", "=~", ":~", "$\"", "echo -"];
-/// Likewise, builtins and variables.
-const BASH_WORDS: &str = "alias caller compgen coproc declare dirs enable export hash help history local mapfile popd \
-    printf pushd read readarray readonly set shift shopt source time trap type typeset ulimit umask unset wait \
-    BASHPID BASH_LINENO BASH_REMATCH BASH_SOURCE EGID EPOCHREALTIME EPOCHSECONDS FUNCNAME GID HOSTNAME LINENO \
-    PIPESTATUS USERNAME";
+/// A line with one of these is more than one program with its arguments.
+const OPERATORS: [char; 9] = [';', '&', '|', '<', '>', '(', '`', '!', '\n'];
+
+/// The builtins and reserved words of either shell, less those that act alike in both.
+const BUILTINS: &str = ". alias bg bind break builtin bye caller cd chdir command compgen complete continue coproc \
+    declare dirs disable disown enable end eval exec exit export fc fg float foreach functions getopts hash help history \
+    integer jobs kill let limit local log logout mapfile nocorrect noglob popd print printf pushd pwd r read readarray \
+    readonly repeat return sched set shift shopt source suspend test time times trap type typeset ulimit umask unalias \
+    unset wait whence where which";
+
+/// The variables that only one of the shells sets, or that they set differently, beside bash's `BASH*`.
+const SHELL_VARIABLES: &str = "COLUMNS CPUTYPE DIRSTACK EGID EPOCHREALTIME EPOCHSECONDS GID GROUPS HISTSIZE HOST \
+    HOSTNAME HOSTTYPE LINENO LINES LOGNAME MACHTYPE OLDPWD PIPESTATUS SHELLOPTS SRANDOM TTY USERNAME VENDOR";
 
 pub(crate) struct Interpreter {
     pub(super) program: PathBuf,
@@ -64,29 +71,43 @@ impl Interpreter {
     /// What runs `line` as typed.
     pub(super) fn action(&self, line: &str) -> Action {
         match &self.bash {
-            Some(bash) if needs_bash(line) => action(bash, &[], line),
+            Some(bash) if !is_simple(line) => action(bash, &[], line),
             _ if self.imitates_bash => action(&self.program, &LIKE_BASH, line),
             _ => action(&self.program, &[], line),
         }
     }
 }
 
-/// This errs towards yes, even inside quotes, because bash is right for every line.
-fn needs_bash(line: &str) -> bool {
-    let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let sources_a_file = line.split_whitespace().any(|word| word == ".");
-    let plain_expansions = line.split("${").skip(1).filter(|rest| is_plain_expansion(rest)).count();
-    let has_other_braces = line.matches(['{', '}']).count() != 2 * plain_expansions;
-    sources_a_file
-        || has_other_braces
-        || BASH_SYNTAX.iter().any(|syntax| line.contains(syntax))
-        || words.any(|word| BASH_WORDS.split(' ').any(|known| known == word))
+/// Whether `line` is one command with plain arguments, which zsh reads as bash does.
+///
+/// This errs towards no, even inside quotes, because bash is right for every line.
+fn is_simple(line: &str) -> bool {
+    if line.contains(OPERATORS) || line.contains([')', '[', '\\', '~']) || line.contains("**") {
+        return false;
+    }
+    let program = line.split_whitespace().next().unwrap_or_default();
+    let is_a_name = !program.starts_with('-') && program.chars().all(|c| is_name_part(c) || "./-".contains(c));
+    if !is_a_name || is_among(BUILTINS, program) || (program == "echo" && line.contains('-')) {
+        return false;
+    }
+    let has_brace_expansion = line.matches(['{', '}']).count() != 2 * line.matches("${").count();
+    !has_brace_expansion && line.split('$').skip(1).all(is_plain_variable)
 }
 
-/// Whether what follows a `${` is a form that POSIX has too.
-fn is_plain_expansion(rest: &str) -> bool {
-    let after_name = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-    ["}", ":-", ":+", ":=", ":?"].iter().any(|form| after_name.starts_with(form))
+/// Whether what follows a `$` is a variable of the environment, in a form that POSIX has too.
+fn is_plain_variable(text: &str) -> bool {
+    let braced = text.strip_prefix('{');
+    let text = braced.unwrap_or(text);
+    let (name, rest) = text.split_at(text.find(|c| !is_name_part(c)).unwrap_or(text.len()));
+    let starts_with_a_letter = name.starts_with(|c: char| c.is_ascii_alphabetic());
+    if !starts_with_a_letter || name.starts_with("BASH") || is_among(SHELL_VARIABLES, name) {
+        return false;
+    }
+    braced.is_none() || ["}", ":-", ":+"].iter().any(|form| rest.starts_with(form))
+}
+
+fn is_name_part(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }
 
 fn action(program: &Path, options: &[&str], line: &str) -> Action {
@@ -111,7 +132,7 @@ fn action(program: &Path, options: &[&str], line: &str) -> Action {
 fn stays_as_parent(shell: &str, line: &str) -> bool {
     match shell {
         // These turn into the program of a line that is one simple command.
-        "bash" | "zsh" => line.contains([';', '&', '|', '<', '>', '(', '`', '!', '\n']) || line.starts_with("time "),
+        "bash" | "zsh" => line.contains(OPERATORS) || line.starts_with("time "),
         "sh" | "dash" | "ash" | "ksh" => true,
         // Any other may not know `eval`.
         _ => false,
