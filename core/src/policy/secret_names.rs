@@ -15,7 +15,12 @@ const LONG: [&str; 9] =
 const SHORT: [&str; 5] = ["key", "pass", "pwd", "pw", "cred"];
 
 /// These count only at the end of a variable's name, as in `GITHUB_PAT`, and not in `SSH_AUTH_SOCK`.
-const ENDINGS: [&str; 2] = ["auth", "pat"];
+const ENDINGS: [&str; 4] = ["_auth", "_auth_config", "_auth_header", "_pat"];
+
+/// A variable's name may end in `KEY`, `PASS` or `PWD` joined to any product's name, as `STRIPEKEY` does.
+/// These are the words that only look so.
+const LOOK_ALIKES: &str = "askpass bypass compass donkey hockey hotkey jockey lackey mickey monkey multipass oldpwd \
+    overpass sortkey surpass trespass turkey turnkey underpass whiskey";
 
 /// Whose key or password it is, as in `APIKEY` and `SSHPASS`.
 const OWNERS: [&str; 32] = [
@@ -87,7 +92,7 @@ pub fn is_secret_variable(name: &OsStr) -> bool {
     }
     let words = words(&name);
     let is_secret = |(at, word): (usize, &String)| {
-        let is_ending = at + 1 == words.len() && ENDINGS.contains(&word.as_str());
+        let is_ending = at + 1 == words.len() && ends_like_a_secret(&words);
         (is_ending || is_secret_word(word)) && !is_harmless(&words, at)
     };
     words.iter().any(|word| PLAIN.contains(&word.as_str())) || words.iter().enumerate().any(is_secret)
@@ -106,6 +111,16 @@ pub fn is_secret_field(name: &str) -> bool {
     }
 }
 
+fn ends_like_a_secret(words: &[String]) -> bool {
+    let name = format!("_{}", words.join("_"));
+    if ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+        return true;
+    }
+    let name = singular(&name);
+    let is_look_alike = LOOK_ALIKES.split(' ').any(|word| name.ends_with(word));
+    !is_look_alike && ["key", "pass", "pwd"].iter().any(|short| name.ends_with(short))
+}
+
 fn is_secret_word(word: &str) -> bool {
     let word = singular(word);
     if let Some(front) = LONG.iter().find_map(|long| word.strip_suffix(long)) {
@@ -116,7 +131,10 @@ fn is_secret_word(word: &str) -> bool {
 }
 
 fn is_harmless(words: &[String], at: usize) -> bool {
-    let follows_one = words[..at].last().is_some_and(|word| HARMLESS_BEFORE.contains(&word.as_str()));
+    let previous = words[..at].last().map_or("", String::as_str);
+    // GitHub Actions puts `INPUT_` before the name of each input, secrets included.
+    let is_an_input = previous == "input" && words[at] != "tokens";
+    let follows_one = HARMLESS_BEFORE.contains(&previous) && !is_an_input;
     let is_a_limit = words[..at].iter().any(|word| word == "max");
     let precedes_one = words[at + 1..].iter().any(|word| HARMLESS_AFTER.contains(&word.as_str()));
     follows_one || is_a_limit || precedes_one
@@ -150,13 +168,15 @@ mod tests {
     fn variables_are_known_by_their_short_joined_and_plural_spellings() {
         let secret = "API_KEY api-key PGPASSWORD SSHPASS DBPWD ORACLE_PWD SMTP_PASS DB_PASS_PROD ADMIN_PW LDAP_PASSWD \
             GPG_PASSPHRASE MAPS_APIKEY OPENAIAPIKEY AWS_ACCESSKEY SECRETKEY AUTHTOKEN CLIENTSECRET API_KEYS BOT_TOKENS \
-            APP_SECRETS PASSWORDS GCP_CREDS CREDENTIAL GITHUB_PAT REDISCLI_AUTH npm_config__authToken KEY2 db.password";
+            APP_SECRETS PASSWORDS GCP_CREDS CREDENTIAL GITHUB_PAT REDISCLI_AUTH npm_config__authToken KEY2 db.password \
+            STRIPEKEY RABBITPASS ORACLEPWD DOCKER_AUTH_CONFIG INPUT_APIKEY";
         for name in secret.split_whitespace() {
             assert!(is_secret_variable(name.as_ref()), "{name}");
         }
         let harmless = "PATH PWD OLDPWD MONKEY KEYBOARD HOTKEYS BYPASS_PROXY COMPASS_HOME PASSENGER_PORT GIT_ASKPASS \
             PGPASSFILE SSH_AUTH_SOCK XAUTHORITY GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM MAX_TOKENS MAXTOKENS \
-            MAX_THINKING_TOKENS TOKENS_PER_MINUTE SECRETARY SECRETS_DIR PASS_THROUGH SKIP_AUTH GIT_CONFIG_KEY_12";
+            MAX_THINKING_TOKENS TOKENS_PER_MINUTE SECRETARY SECRETS_DIR PASS_THROUGH SKIP_AUTH GIT_CONFIG_KEY_12 \
+            INPUT_TOKENS SUDO_ASKPASS WHISKEY APP_CONFIG COMPAT";
         for name in harmless.split_whitespace() {
             assert!(!is_secret_variable(name.as_ref()), "{name}");
         }

@@ -13,11 +13,16 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 const SHORTEST_TOKEN: usize = 20;
 
 /// Local setups use these as passwords. To mask them outside their URL would garble ordinary output.
-const PLACEHOLDERS: [&str; 8] = ["password", "pass", "secret", "test", "admin", "root", "postgres", "example"];
+const PLACEHOLDERS: [&str; 12] =
+    ["password", "pass", "secret", "test", "admin", "root", "postgres", "mysql", "redis", "docker", "local", "example"];
 
 /// Adds to `mask` each password of each URL in `text`, in the spellings that programs print.
 pub(crate) fn mask_url_passwords(text: &str, mask: &mut Mask) {
-    for part in text.split("://").skip(1) {
+    if let Some(password) = password_without_scheme(text) {
+        add(mask, text, ":", password, "@");
+    }
+    // Some programs escape each slash when they write JSON.
+    for part in text.split("://").skip(1).chain(text.split(r":\/\/").skip(1)) {
         let url = leading_url(part);
         match url_login(url).map(|login| login.split_once(':').unwrap_or((login, ""))) {
             Some((token, "" | "x-oauth-basic")) if token.len() >= SHORTEST_TOKEN => mask.add(token),
@@ -32,6 +37,19 @@ pub(crate) fn mask_url_passwords(text: &str, mask: &mut Mask) {
             }
         }
     }
+}
+
+/// Proxies and Go's database drivers take a URL with no scheme, as in `user:password@host:3128` and
+/// `user:password@tcp(host)/shop`. The port or the protocol tells it from the likes of `node:22@sha256:...`.
+fn password_without_scheme(text: &str) -> Option<&str> {
+    let (login, address) = text.rsplit_once('@')?;
+    let (user, password) = login.split_once(':')?;
+    if text.contains("://") || user.contains(['/', ' ']) || user == "jdbc" {
+        return None;
+    }
+    let port = address.split('/').next()?.rsplit_once(':').map(|(_, port)| port);
+    let has_port = port.is_some_and(|port| port.parse::<u16>().is_ok());
+    (has_port || address.starts_with("tcp(") || address.starts_with("unix(")).then_some(password)
 }
 
 /// A URL may stand among other words, or inside JSON.
@@ -116,6 +134,19 @@ mod tests {
     #[test]
     fn a_password_is_masked_alone_and_however_it_is_encoded() {
         assert_eq!(masked("db://u:p%40ss@h", "p@ss p%40ss p%2540ss"), "[redacted] [redacted] [redacted]");
+    }
+
+    #[test]
+    fn a_password_is_masked_where_the_scheme_is_missing_or_escaped() {
+        for url in ["ann:{}@proxy.invalid:3128", "app:{}@tcp(db:3306)/shop", r#"{"db":"mysql:\/\/app:{}@db\/shop"}"#] {
+            let value = url.replace("{}", "walnut");
+            assert_eq!(masked(&value, &value), url.replace("{}", "[redacted]"));
+        }
+        for value in
+            ["node:22-slim@sha256:0a1b", "/bin:/opt/python@3:80", "jdbc:oracle:thin:@db:1521/shop", "git@host:22"]
+        {
+            assert_eq!(masked(value, value), value);
+        }
     }
 
     #[test]
