@@ -81,6 +81,7 @@ def programs(root, monkeypatch):
     [
         ["npm", "test"],
         ["make", "deploy"],
+        ["tmux", "ls"],
         ["echo", "deploy"],
         ["echo", "lint the code"],
         ["ls", "src"],

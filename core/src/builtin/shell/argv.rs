@@ -15,11 +15,13 @@ use crate::text::clip;
 const TAKE_NO_OPERANDS: &str = ": clear false free nproc pwd true tty uptime whoami";
 
 /// Nobody runs one of these alone, so the words that follow it are its own, or it is itself an argument.
-const NEED_ARGUMENTS: &str = ". apt apt-get awk aws basename brew bun bundle cargo cc cd chmod chown clang cmake \
-    command conda cp curl cut deno diff dirname docker dotnet echo eval exec export file gcc gcloud gh git go gradle grep \
-    gzip helm install java kill killall kubectl ln man mkdir mv mvn nice nohup npm npx pgrep pip pip3 pkill pnpm podman \
-    poetry printenv printf readlink realpath rg rm rmdir rsync rustc rustup scp sed seq sleep source ssh stat sudo \
-    systemctl tar terraform test time timeout touch tr type unzip uv uvx watch wget whereis which xargs zip";
+const NEED_ARGUMENTS: &str = ". apt apt-get awk aws az basename bazel brew bun bundle cargo cc cd chmod chown clang \
+    cmake command composer conda cp curl cut deno diff dirname doas docker docker-compose dotnet echo eval exec export \
+    file gcc gcloud gem gh git go gradle grep gsutil gzip hatch helm hg install java kill killall kubectl ldd ln man \
+    mkdir mv mvn nice nohup npm npx nvm ollama pdm pgrep pip pip3 pipenv pipx pkill pm2 pnpm podman poetry printenv \
+    printf pyenv rclone readlink realpath rg rm rmdir rsync rustc rustup scp sed seq setsid sleep source ssh stat \
+    strace sudo svn systemctl tar terraform test time timeout tmux touch tr type unzip uv uvx watch wget whereis which \
+    xargs zip";
 
 /// Likewise, unless the call gives them something to read.
 const NEED_INPUT: &str = "base64 bash cat dash head jq less md5sum more nl node perl php python python3 ruby sh sha1sum \
