@@ -107,6 +107,32 @@ def test_the_users_own_ignore_file_counts_in_a_repository(root, home, files):
     assert "a.swp" in listed(root)
 
 
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+@pytest.mark.parametrize("version", ["2", "3", "4"])
+def test_a_tracked_file_is_listed_although_a_rule_names_it(root, version, hashes):
+    tracked = ["kept.log", "out/deep/kept", f"out/{'long' * 50}", "out/m", "out-of-date", "src/é.log"]
+    put(root, dict.fromkeys([*tracked, "a.log", "out/deep/other", "out/new/a", "ou/a", "src/b.log", "later.log"], ""))
+    put(root, {".gitignore": "*.log\nou*\n!other\n"})
+    git(root, "init", "-q", f"--object-format={hashes}")
+    git(root, "add", "-f", *tracked)
+    if version != "2":
+        git(root, "add", "-f", "--intent-to-add", "later.log")
+    git(root, "update-index", "--index-version", version)
+    assert set(tracked) < listed(root) == listed_by_git(root)
+    assert listed(root / "src") == {"é.log"}
+
+
+def test_a_damaged_index_hides_no_other_file(root):
+    put(root, {".gitignore": "*.log\n", "a": "", "b.log": "", "c.log": ""})
+    git(root, "init", "-q")
+    git(root, "add", "-f", "a", "b.log")
+    git(root, "update-index", "--index-version", "4")
+    whole, rng = (root / ".git/index").read_bytes(), random.Random(0)
+    for length in range(0, len(whole), 5):
+        (root / ".git/index").write_bytes(whole[:length] + rng.randbytes(rng.choice([0, 200])))
+        assert listed(root) - {"b.log"} == {".gitignore", "a"}
+
+
 BEFORE = {"changed": "one\ntwo\n", "gone": "bye\n", "moved": "the same\ntext\n", "sub/é x": "a\n"}
 AFTER = {"changed": "one\n2\n", "new dir/made": "hello\n", "sub/moved": "the same\ntext\n", "sub/é x": "b"}
 

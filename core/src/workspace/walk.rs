@@ -151,9 +151,16 @@ impl Iterator for Walk<'_> {
                 self.denied += 1;
                 continue;
             }
-            if self.ignores.hides(&path, is_dir) {
-                self.ignored += 1;
-                continue;
+            match self.ignores.hides(&path, is_dir) {
+                Ok(false) => {}
+                Ok(true) => {
+                    self.ignored += 1;
+                    continue;
+                }
+                Err(shortage) => {
+                    self.abort(shortage);
+                    return None;
+                }
             }
             let entry = Entry { folder: folder.handle.clone(), path, kind, depth };
             if is_dir && depth < self.max_depth {

@@ -1,9 +1,11 @@
 //! What a repository ignores apart from its `.gitignore` files.
 
+use std::cell::OnceCell;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::read;
+use super::tracked::Tracked;
 use crate::policy::Access;
 use crate::settings::home;
 use crate::workspace::Workspace;
@@ -11,14 +13,17 @@ use crate::workspace::Workspace;
 /// Git's own limit on configuration files that include each other.
 const MAX_INCLUDES: usize = 10;
 
-#[derive(Default)]
-pub(super) struct Excludes {
+pub(super) struct Repository {
     /// The user's own ignore file, then the repository's `info/exclude`.
-    pub(super) texts: Vec<String>,
+    pub(super) excludes: Vec<String>,
     pub(super) ignores_case: bool,
+    index: PathBuf,
+    hash_bytes: usize,
+    /// Read once, and only if a rule names something.
+    tracked: OnceCell<Tracked>,
 }
 
-impl Excludes {
+impl Repository {
     pub(super) fn of(top: &Path, workspace: &Workspace) -> io::Result<Self> {
         let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let user_folder = variable("XDG_CONFIG_HOME").or_else(|| Some(home()?.join(".config")));
@@ -27,29 +32,44 @@ impl Excludes {
             Some(file) => [Some(file), None],
             None => [user_file("config"), home().map(|home| home.join(".gitconfig"))],
         };
-        let git_folder = common_folder(top)?;
-        let mut config = Config { workspace, excludes_file: user_file("ignore"), ignores_case: false, includes: 0 };
+        let (own_folder, git_folder) = git_folders(top)?;
+        let mut config =
+            Config { workspace, excludes_file: user_file("ignore"), ignores_case: false, hash_bytes: 20, includes: 0 };
         for file in user_configs.into_iter().flatten().chain([git_folder.join("config")]) {
             config.load(&file)?;
         }
 
-        let mut texts = Vec::new();
+        let mut excludes = Vec::new();
         if let Some(file) = &config.excludes_file {
-            texts.extend(read_linked(&top.join(file), workspace)?);
+            excludes.extend(read_linked(&top.join(file), workspace)?);
         }
-        texts.extend(read_linked(&git_folder.join("info/exclude"), workspace)?);
-        Ok(Self { texts, ignores_case: config.ignores_case })
+        excludes.extend(read_linked(&git_folder.join("info/exclude"), workspace)?);
+        let Config { ignores_case, hash_bytes, .. } = config;
+        Ok(Self { excludes, ignores_case, index: own_folder.join("index"), hash_bytes, tracked: OnceCell::new() })
+    }
+
+    /// Whether git tracks `path`, which starts at the repository's top, or a file below it.
+    pub(super) fn tracks(&self, path: &[u8]) -> io::Result<bool> {
+        if let Some(tracked) = self.tracked.get() {
+            return Ok(tracked.has(path));
+        }
+        let tracked = Tracked::load(&self.index, self.hash_bytes)?;
+        Ok(self.tracked.get_or_init(|| tracked).has(path))
     }
 }
 
-/// The folder that holds `info` and `config`. In a submodule or a linked worktree, `.git` is a file that leads to it.
-fn common_folder(top: &Path) -> io::Result<PathBuf> {
+/// The folder that holds `index`, and the one that holds `info` and `config`. In a submodule or a linked worktree,
+/// `.git` is a file that leads to them.
+fn git_folders(top: &Path) -> io::Result<(PathBuf, PathBuf)> {
     let dot_git = top.join(".git");
     let link = read(&dot_git)?;
-    let Some(own) = link.as_ref().and_then(|text| text.strip_prefix("gitdir:")) else { return Ok(dot_git) };
+    let Some(own) = link.as_ref().and_then(|text| text.strip_prefix("gitdir:")) else {
+        return Ok((dot_git.clone(), dot_git));
+    };
     let own = top.join(own.trim()).canonicalize().unwrap_or(dot_git);
     let common = read(&own.join("commondir"))?;
-    Ok(own.join(common.as_deref().unwrap_or_default().trim()))
+    let common = own.join(common.as_deref().unwrap_or_default().trim());
+    Ok((own, common))
 }
 
 /// These files are often symlinks into a folder of dot-files. A denied file is still never read.
@@ -60,11 +80,13 @@ fn read_linked(path: &Path, workspace: &Workspace) -> io::Result<Option<String>>
     }
 }
 
-/// The two keys of git's configuration that bear on what is ignored.
+/// The keys of git's configuration that bear on what is ignored.
 struct Config<'a> {
     workspace: &'a Workspace,
     excludes_file: Option<PathBuf>,
     ignores_case: bool,
+    /// The length of an object name in the index.
+    hash_bytes: usize,
     includes: usize,
 }
 
@@ -83,6 +105,7 @@ impl Config<'_> {
                 ("core", "ignorecase") => {
                     self.ignores_case = ["true", "yes", "on", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes));
                 }
+                ("extensions", "objectformat") if value == "sha256" => self.hash_bytes = 32,
                 ("include", "path") if self.includes < MAX_INCLUDES => {
                     self.includes += 1;
                     self.load(&file.with_file_name("").join(with_home(value)))?;
