@@ -93,8 +93,14 @@ impl<'a> Header<'a> {
 
     /// The old and the new name of a rename or a copy. Git's own are exact, even if they end in a space.
     fn moved_names(&self) -> [Option<String>; 2] {
-        let repeated = self.source.zip(self.target).map(|(source, target)| format!("a/{source} b/{target}"));
-        let are_exact = repeated.as_deref() == self.git;
+        // The `diff --git` line then repeats them, with any prefix inside the opening quote.
+        let are_exact = match (self.git, self.source, self.target) {
+            (Some(both), Some(source), Some(target)) => {
+                let [source, target] = [source, target].map(|name| name.trim_start_matches('"'));
+                both.strip_suffix(target).is_some_and(|start| start.contains(&format!("{source} ")))
+            }
+            _ => false,
+        };
         let read = |name: &str| if are_exact { unquote(name) } else { Label::read(name).name };
         [self.source.map(read), self.target.map(read)]
     }
