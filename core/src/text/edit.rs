@@ -67,9 +67,11 @@ pub(crate) fn replace(
 /// Where `wanted` is, and whether that took a loose match.
 fn locate(text: &str, wanted: &str, all: bool) -> Result<(Vec<Range<usize>>, bool)> {
     let span = |start: usize| start..start + wanted.len();
+    // Where accents are decomposed, the bytes of `cafe` are also the start of `café`.
+    let is_whole = |span: &Range<usize>| !text[span.end..].starts_with(|c| ('\u{300}'..='\u{36f}').contains(&c));
     let exact: Vec<_> = match all {
-        true => memmem::find_iter(text.as_bytes(), wanted).map(span).collect(),
-        false => loose::starts(text, wanted).map(span).take(LISTED + 1).collect(),
+        true => memmem::find_iter(text.as_bytes(), wanted).map(span).filter(is_whole).collect(),
+        false => loose::starts(text, wanted).map(span).filter(is_whole).take(LISTED + 1).collect(),
     };
     let loose = exact.is_empty() && !all;
     let spans = if loose { loose::find(text, wanted, LISTED + 1) } else { exact };

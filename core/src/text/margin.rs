@@ -168,10 +168,17 @@ impl<'a> Match<'a> {
         let ends_line = is_blank(self.text[self.span.end..].split('\n').next().unwrap_or_default());
         let is_whole_line = ends_line || self.old.len() > 1;
         let starts_afresh = follows_gap && (depth(self.next_line()) == 0 || opens_block(second));
-        if depth(second) > 0 || closes_block(second) || starts_afresh || !is_whole_line {
+        if depth(second) > 0 || closes_block(second) || starts_afresh || !is_whole_line || self.is_next_item(second) {
             return Reading::AsWritten;
         }
         Reading::Unclear
+    }
+
+    /// Whether the match lies in the text of a list item at the margin, and `line` starts another such item.
+    fn is_next_item(&self, line: &str) -> bool {
+        let mut above = self.text[..self.span.start].rsplit('\n').take(NEARBY);
+        let outermost = above.find(|line| !is_blank(line) && indent_of(line).is_empty());
+        is_list_item(line) && outermost.is_some_and(is_list_item) && !is_list_item(self.old[0])
     }
 
     /// The first line after the match's first that is not blank.
@@ -184,8 +191,13 @@ fn opens_block(line: &str) -> bool {
     line.trim_end().ends_with([':', '{', '(', '['])
 }
 
+fn is_list_item(line: &str) -> bool {
+    let unnumbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    ["- ", "* ", "+ ", ". ", ") "].iter().any(|mark| unnumbered.starts_with(mark))
+}
+
 fn closes_block(line: &str) -> bool {
     const WORDS: [&str; 9] = ["end", "endif", "fi", "done", "esac", "else", "elif", "except", "finally"];
     let word = line.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-    line.starts_with(['}', ')', ']']) || line.starts_with("</") || WORDS.contains(&word)
+    line.starts_with(['}', ')', ']']) || line.starts_with("</") || line.starts_with("```") || WORDS.contains(&word)
 }

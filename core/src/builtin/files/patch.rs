@@ -13,7 +13,7 @@ use crate::builtin::object;
 use crate::outcome::{ErrorCode, Result, ToolError, error};
 use crate::policy::Access;
 use crate::text::patch::{self, Action, FilePatch};
-use crate::text::{Document, count, unified_diff};
+use crate::text::{Document, clip, count, unified_diff};
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Filter, Follow, Kind, Loaded, Place};
 
@@ -74,11 +74,18 @@ pub(in crate::builtin) fn parse<'a>(change: &Change<'_>, patch: &'a str) -> Resu
     patch::parse(patch, &mut |name| read(name).unwrap_or_else(|_: ToolError| String::new()))
 }
 
-pub(in crate::builtin) fn plan_files(
+/// For a tool that shows no diff, and so needs no note that one was cut.
+pub(in crate::builtin) fn plan_without_diff(
     change: &mut Change<'_>,
     files: &[FilePatch<'_>],
     dry_run: bool,
 ) -> Result<Planned> {
+    let mut planned = plan_files(change, files, dry_run)?;
+    planned.output.value["note"] = prose_note(files).into();
+    Ok(planned)
+}
+
+fn plan_files(change: &mut Change<'_>, files: &[FilePatch<'_>], dry_run: bool) -> Result<Planned> {
     refuse_paths_through_removed_links(change, files)?;
     let origins = files.iter().map(|file| prepare(change, file)).collect::<Result<Vec<_>>>()?;
     // Git sorts by name, not by what must come first, so a new name may be one that a later part of the
@@ -101,7 +108,19 @@ pub(in crate::builtin) fn plan_files(
     effects.retain(|(index, _)| files[*index].changes_something());
     effects.sort_by_key(|(index, _)| *index);
     let effects: Vec<_> = effects.into_iter().map(|(_, effect)| effect).collect();
-    Ok(Planned { output: report(&effects, dry_run, change.workspace.limits.content_bytes()), dry_run })
+    let output = report(&effects, dry_run, change.workspace.limits.content_bytes(), prose_note(files));
+    Ok(Planned { output, dry_run })
+}
+
+/// Text that was taken for prose may have been new lines that lack their plus, so the caller is told.
+fn prose_note(files: &[FilePatch<'_>]) -> Option<String> {
+    let mut texts = files.iter().flat_map(|file| &file.passed_over);
+    let first = clip(texts.next()?, 100);
+    let others = match texts.count() {
+        0 => String::new(),
+        more => format!(", like that after {}", count(more, "other hunk")),
+    };
+    Some(format!("The text from `{first}` on has no marker and was not applied{others}. New lines need a +."))
 }
 
 /// Paths are resolved as the disk is now, so these would lead to the old link's target.
@@ -245,7 +264,7 @@ fn source(change: &Change<'_>, file: &FilePatch<'_>) -> Result<Place> {
         .unwrap_or(first))
 }
 
-fn report(effects: &[Effect], dry_run: bool, budget: usize) -> crate::Output {
+fn report(effects: &[Effect], dry_run: bool, budget: usize, note: Option<String>) -> crate::Output {
     let mut heading = format!("{} {}:", if dry_run { "Would patch" } else { "Patched" }, count(effects.len(), "file"));
     let mut files: Vec<Value> = Vec::new();
     for Effect { action, path, from, .. } in effects {
@@ -264,5 +283,5 @@ fn report(effects: &[Effect], dry_run: bool, budget: usize) -> crate::Output {
         (files.len() < effects.len()).then(|| format!("{} more are not listed.", effects.len() - files.len()));
     let diff: String = effects.iter().map(|effect| effect.diff.as_str()).collect();
     let budget = budget.saturating_sub(25 * files.len());
-    with_diff(json!({"files": files}), &heading, &diff, budget, unlisted.into_iter().collect())
+    with_diff(json!({"files": files}), &heading, &diff, budget, note.into_iter().chain(unlisted).collect())
 }

@@ -45,7 +45,7 @@ fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<Planne
         }
         file.settle_on(path.into());
     }
-    patch::plan_files(change, &files, arguments["check_only"] == true)
+    patch::plan_without_diff(change, &files, arguments["check_only"] == true)
 }
 
 fn report(target: &Target, arguments: &Value, patched: Output) -> Output {
@@ -54,5 +54,5 @@ fn report(target: &Target, arguments: &Value, patched: Output) -> Output {
     let value = merged(target.describe(shown), json!({"applied": applied, "affected_paths": [shown]}));
     let text =
         if applied { format!("Patched {shown}.") } else { format!("The diff fits {shown}. Nothing was changed.") };
-    Output::new(value).with_text(text)
+    Output::new(value).with_text(text).with_notes(patched.value["note"].as_str().map(str::to_owned))
 }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use memchr::memmem;
+
 use crate::text::indent::{USUAL_LEVEL, columns, is_blank};
 use crate::text::lines::Line;
 use crate::text::loose::fold;
@@ -21,16 +23,19 @@ impl<'a> Anchor<'a> {
     /// Whether `line` holds the anchor as whole words: `def load` is not in `def load_all`.
     pub(super) fn is_in(&self, line: &str) -> bool {
         let line = fold(line);
-        // Nearly every line fails this cheaper test.
-        if !line.contains(&*self.words) {
-            return false;
-        }
         line.match_indices(&*self.words).any(|(start, _)| {
             let (before, after) = (&line[..start], &line[start + self.words.len()..]);
             let is_joined_before = self.words.starts_with(is_word_character) && continues_word(before.chars().rev());
             let is_joined_after = self.words.ends_with(is_word_character) && continues_word(after.chars());
             !is_joined_before && !is_joined_after
         })
+    }
+
+    /// Whether the anchor is `line` as a program cuts it for a heading, even in the middle of a word.
+    pub(super) fn is_cut_from(&self, line: &str) -> bool {
+        // `diff -p` cuts at this length, and git at twice that.
+        const SHORTEST_CUT: usize = 40;
+        self.words.len() >= SHORTEST_CUT && fold(line).starts_with(&*self.words)
     }
 
     /// The lines of `named` that may be meant, the likeliest first. Of equal ones, those from `cursor` on come first.
@@ -43,10 +48,41 @@ impl<'a> Anchor<'a> {
         }
         // A definition is likelier than a line that only mentions the name.
         named.sort_by_cached_key(|&at| {
-            let is_start = fold(lines[at].body).starts_with(&*self.words);
-            (!opens_block(lines, at), !is_start, misfit(at) > 0, at < cursor)
+            let line = fold(lines[at].body);
+            let (before, after) = line.split_once(&*self.words).unwrap_or_default();
+            // Some languages join these to a name, as in `save!` or `server.tls`.
+            let is_longer_name = after.starts_with(['!', '?', '.']);
+            (!opens_block(lines, at), !before.is_empty(), is_longer_name, misfit(at) > 0, at < cursor)
         });
         named
+    }
+}
+
+/// A file's folded lines as one text, so that finding an anchor takes one search, and not one for each line.
+pub(super) struct FoldedLines {
+    text: String,
+    /// Where each line starts in `text`, and where the last one ends.
+    starts: Vec<usize>,
+}
+
+impl FoldedLines {
+    pub(super) fn new(lines: &[Line<'_>]) -> Self {
+        let mut folded = Self { text: String::new(), starts: vec![0] };
+        for line in lines {
+            folded.text.extend([&fold(line.body), "\n"]);
+            folded.starts.push(folded.text.len());
+        }
+        folded
+    }
+
+    /// The lines of `region` that hold the anchor's text, as whole words or not.
+    pub(super) fn mentioning(&self, anchor: &Anchor<'_>, region: Range<usize>) -> Vec<usize> {
+        let (from, to) = (self.starts[region.start], self.starts[region.end]);
+        let found = memmem::find_iter(&self.text.as_bytes()[from..to], &*anchor.words);
+        let mut lines: Vec<_> = found.map(|at| self.starts.partition_point(|start| *start <= from + at) - 1).collect();
+        lines.dedup();
+        lines.retain(|line| region.contains(line));
+        lines
     }
 }
 
@@ -89,7 +125,15 @@ pub(super) fn block(lines: &[Line<'_>], at: usize) -> Range<usize> {
             return at..index;
         }
     }
-    at..if has_body { lines.len() } else { at + 1 }
+    let is_last_section = ["[", "#"].contains(&own_opening);
+    at..if has_body || is_last_section { lines.len() } else { at + 1 }
+}
+
+/// The next line that is as deep as the line `at` and begins as it does.
+pub(super) fn next_sibling(lines: &[Line<'_>], at: usize) -> Option<usize> {
+    let shape = |at: usize| (depth(lines[at].body), opening(lines[at].body));
+    let own = shape(at);
+    (at + 1..lines.len()).find(|other| shape(*other) == own)
 }
 
 /// A line's first word, or the sign that it starts with.

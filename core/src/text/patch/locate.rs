@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
 use super::Hunk;
-use super::anchor::{Anchor, block};
+use super::anchor::{Anchor, FoldedLines, block, next_sibling};
 use crate::outcome::{Result, ToolError, error};
 use crate::text::clip;
 use crate::text::indent::{indent_of, is_blank};
@@ -23,11 +23,15 @@ enum Fit {
 }
 
 const BEST_FIRST: [Fit; 3] = [Fit::Exact, Fit::Indented, Fit::Loose];
+/// How many of the lines that an anchor may mean are tried. Finding each one's block can take a pass over the file.
+const MAX_ANCHOR_LINES: usize = 100;
 
 pub(super) struct Locator<'a> {
     lines: &'a [Line<'a>],
     /// Each line's [`fingerprint`] and index, sorted. Built once, and only if a line number is wrong or absent.
     index: OnceCell<Vec<(u64, usize)>>,
+    /// Built once, and only if an anchor is not a whole line.
+    folded: OnceCell<FoldedLines>,
     /// Where the hunk before ended.
     cursor: usize,
     /// How far off its line number was.
@@ -38,7 +42,14 @@ pub(super) struct Locator<'a> {
 
 impl<'a> Locator<'a> {
     pub(super) fn new(lines: &'a [Line<'a>]) -> Self {
-        Self { lines, index: OnceCell::new(), cursor: 0, drift: 0, last_heading: Cell::new(None) }
+        Self {
+            lines,
+            index: OnceCell::new(),
+            folded: OnceCell::new(),
+            cursor: 0,
+            drift: 0,
+            last_heading: Cell::new(None),
+        }
     }
 
     /// The index of the first line that `hunk` covers.
@@ -93,7 +104,7 @@ impl<'a> Locator<'a> {
 
     /// The best fit in the block of the first of `anchors` that has one.
     fn under(&self, anchors: &[usize], old: &[&str], hint: Option<usize>) -> Result<Option<usize>> {
-        for &anchor in anchors {
+        for &anchor in anchors.iter().take(MAX_ANCHOR_LINES) {
             let block = block(self.lines, anchor);
             let onward = if hint.is_some() { anchor } else { anchor.max(self.cursor) };
             for fit in [Fit::Visible, Fit::Indented, Fit::Loose] {
@@ -109,9 +120,17 @@ impl<'a> Locator<'a> {
 
     /// The nearest fit after an anchor that has none in its block, such as one that is merely a line further up.
     fn after(&self, anchors: &[usize], old: &[&str]) -> Option<usize> {
-        let froms = anchors.first().map(|&anchor| [anchor.max(self.cursor), anchor])?;
-        let nearest = |fit: Fit| froms.into_iter().find_map(|from| self.places(old, from..usize::MAX, fit).next());
-        nearest(Fit::Indented).or_else(|| nearest(Fit::Loose))
+        let anchor = *anchors.first()?;
+        let onward = anchor.max(self.cursor);
+        let nearest = |starts: Range<usize>, fit: Fit| self.places(old, starts, fit).next();
+        // Text at the margin, as in a long string, ends a block early. What follows it is still the anchor's.
+        if let Some(end) = next_sibling(self.lines, anchor)
+            && let Some(start) = nearest(onward..end, Fit::Indented).or_else(|| nearest(onward..end, Fit::Loose))
+        {
+            return Some(start);
+        }
+        let anywhere = |fit: Fit| nearest(onward..usize::MAX, fit).or_else(|| nearest(anchor..usize::MAX, fit));
+        anywhere(Fit::Indented).or_else(|| anywhere(Fit::Loose))
     }
 
     /// Places a hunk that has at most a line number and a heading to go by.
@@ -147,13 +166,8 @@ impl<'a> Locator<'a> {
 
     /// Whether a line at or above `start` holds `heading`. It always does in a diff that a program made.
     fn is_below(&self, heading: &str, start: usize) -> bool {
-        // `diff -p` cuts a heading here, and git further on, even in the middle of a word.
-        const SHORTEST_CUT: usize = 40;
         let anchor = Anchor::new(heading);
-        let holds = |at: &usize| {
-            let line = self.lines[*at].body;
-            anchor.is_in(line) || (heading.len() >= SHORTEST_CUT && line.starts_with(heading))
-        };
+        let holds = |at: &usize| anchor.is_in(self.lines[*at].body) || anchor.is_cut_from(self.lines[*at].body);
         let found = self.last_heading.get().into_iter().chain((0..=start).rev()).filter(|at| *at <= start).find(holds);
         self.last_heading.set(found);
         found.is_some()
@@ -162,6 +176,10 @@ impl<'a> Locator<'a> {
     /// Orders lines that read the same by how near their blocks are to `hint`.
     fn nearest_first(&self, mut headings: Vec<usize>, hint: Option<usize>) -> Vec<usize> {
         if let Some(hint) = hint {
+            if headings.len() > MAX_ANCHOR_LINES {
+                headings.sort_by_key(|heading| heading.abs_diff(hint));
+                headings.truncate(MAX_ANCHOR_LINES);
+            }
             headings.sort_by_cached_key(|heading| {
                 let block = block(self.lines, *heading);
                 hint.abs_diff(hint.clamp(block.start, block.end - 1))
@@ -175,7 +193,8 @@ impl<'a> Locator<'a> {
         let mut found: Vec<usize> = Vec::new();
         for text in anchors {
             let anchor = Anchor::new(text);
-            let mut regions: Vec<_> = found.iter().map(|outer| outer + 1..block(self.lines, *outer).end).collect();
+            let outers = found.iter().take(MAX_ANCHOR_LINES);
+            let mut regions: Vec<_> = outers.map(|outer| outer + 1..block(self.lines, *outer).end).collect();
             regions.push(found.first().map_or(0, |outer| outer + 1)..self.lines.len());
             let mut named = regions.into_iter().map(|region| self.lines_named(&anchor, region));
             let Some(named) = named.find(|named| !named.is_empty()) else {
@@ -190,13 +209,20 @@ impl<'a> Locator<'a> {
         Ok(found)
     }
 
-    /// The lines of `region` that are `anchor`, or else those that hold it.
+    /// The lines of `region` that are `anchor`, or else those that hold it, or else those that it was cut from.
     fn lines_named(&self, anchor: &Anchor<'_>, region: Range<usize>) -> Vec<usize> {
         let whole: Vec<usize> = self.places(&[&anchor.words], region.clone(), Fit::Loose).collect();
         if !whole.is_empty() {
             return whole;
         }
-        region.filter(|at| anchor.is_in(self.lines[*at].body)).collect()
+        let mentions = self.folded.get_or_init(|| FoldedLines::new(self.lines)).mentioning(anchor, region);
+        let (holding, mut others): (Vec<_>, Vec<_>) =
+            mentions.into_iter().partition(|at| anchor.is_in(self.lines[*at].body));
+        if !holding.is_empty() {
+            return holding;
+        }
+        others.retain(|at| anchor.is_cut_from(self.lines[*at].body));
+        others
     }
 
     fn no_match(&self, hunk: &Hunk<'_>, old: &[&str]) -> ToolError {

@@ -6,6 +6,7 @@ mod header;
 mod hunks;
 mod locate;
 mod names;
+mod tail;
 mod unified;
 
 use super::indent::indent_of;
@@ -32,6 +33,8 @@ pub(crate) struct FilePatch<'a> {
     /// Git knows no empty folders, so one may stand where such a patch puts a file.
     pub(crate) is_git: bool,
     pub(crate) hunks: Vec<Hunk<'a>>,
+    /// The first line of each text that followed a hunk and was taken for prose.
+    pub(crate) passed_over: Vec<&'a str>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -2,12 +2,11 @@
 //! the counts only settle lines that could be either body, header or prose.
 
 use super::header::{Header, heading, hunk_range};
+use super::tail::{self, FENCE, Tail, Wrapper, count};
 use super::{Action, FilePatch, Hunk};
 use crate::outcome::{Result, error};
 use crate::text::clip;
 use crate::text::indent::is_blank;
-
-const FENCE: &str = "```";
 
 pub(super) fn parse<'a>(mut lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>> {
     let mut files: Vec<FilePatch<'a>> = Vec::new();
@@ -35,7 +34,14 @@ pub(super) fn parse<'a>(mut lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>> {
                 ));
             };
             let counts = hunk_range(line).map(|(_, counts)| counts);
-            let body = &rest[..body_length(rest, counts, file.is_git, wrapper)];
+            let (marked, unmarked) = split_body(rest, counts, file.is_git, wrapper);
+            let body = match tail::read(marked, unmarked, counts, wrapper) {
+                Tail::Own(length) => &rest[..marked.len() + length],
+                Tail::Prose(text) => {
+                    file.passed_over.push(text);
+                    marked
+                }
+            };
             file.hunks.push(read_hunk(line, body, file).map_err(|error| error.within(&file.path))?);
             is_open_ended = counts != Some(count(body));
             lines = &rest[body.len()..];
@@ -64,26 +70,6 @@ pub(super) fn parse<'a>(mut lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>> {
     Ok(files)
 }
 
-/// What the diff was sent in.
-#[derive(Clone, Copy, Default)]
-struct Wrapper<'a> {
-    in_fence: bool,
-    /// A line before the diff that may open a tag or a here-document.
-    opening: &'a str,
-}
-
-impl Wrapper<'_> {
-    fn is_closed_by(self, line: &str) -> bool {
-        let name = line.trim().trim_start_matches("</").trim_end_matches('>');
-        let mut opened = self.opening.split('<').skip(1).map(|rest| rest.trim_start_matches([' ', '-', '\'', '"']));
-        let is_named = opened.any(|rest| rest.split(['>', ' ', '\'', '"']).next() == Some(name));
-        line.starts_with(FENCE)
-            || line.starts_with("~~~")
-            || line.starts_with("*** End ")
-            || (is_named && !name.is_empty())
-    }
-}
-
 fn names<'a>(lines: &[&'a str]) -> Option<(&'a str, &'a str)> {
     Some((lines.first()?.strip_prefix("--- ")?, lines.get(1)?.strip_prefix("+++ ")?))
 }
@@ -101,7 +87,10 @@ fn is_change(line: &str) -> bool {
 /// Whether `diff`, git or Subversion writes such a line between two hunks.
 fn is_header(line: &str) -> bool {
     let starts = ["@@", "diff -", "Index: ", "Binary files ", "Common subdirectories: ", "new file mode "];
+    let is_hash = |word: &str| word.len() >= 7 && word.chars().all(|c| c.is_ascii_hexdigit());
     starts.iter().any(|start| line.starts_with(start))
+        || line.strip_prefix("commit ").and_then(|rest| rest.split(' ').next()).is_some_and(is_hash)
+        || (line.starts_with("Files ") && line.ends_with(" are identical"))
         || (line.starts_with("Only in ") && line.contains(": "))
         || (line.starts_with("index ") && line.contains(".."))
 }
@@ -117,14 +106,13 @@ fn require_hunk_header(lines: &[&str], wrapper: Wrapper<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The lengths of the old and the new side, with a line that has no marker taken for context.
-fn count(body: &[&str]) -> [usize; 2] {
-    let side = |other: char| body.iter().filter(|line| !line.starts_with(other) && !line.starts_with("\\ ")).count();
-    [side('+'), side('-')]
-}
-
-/// How many of `lines` belong to the hunk that they follow the `@@` line of.
-fn body_length(lines: &[&str], counts: Option<[usize; 2]>, is_git: bool, wrapper: Wrapper<'_>) -> usize {
+/// Of the `lines` after a `@@` line: those that surely are the hunk's, and the others up to the next header.
+fn split_body<'l, 'a>(
+    lines: &'l [&'a str],
+    counts: Option<[usize; 2]>,
+    is_git: bool,
+    wrapper: Wrapper<'_>,
+) -> (&'l [&'a str], &'l [&'a str]) {
     let mut owed = counts.unwrap_or([0, 0]);
     // The length when the counts were met, and the length up to the last line that surely belongs.
     let (mut counted, mut certain) = (None, 0);
@@ -147,7 +135,8 @@ fn body_length(lines: &[&str], counts: Option<[usize; 2]>, is_git: bool, wrapper
             break;
         }
         strayed = !is_change(line) && (strayed || !(line.is_empty() || line.starts_with(' ')));
-        if is_change(line) || (line.starts_with(' ') && !strayed) {
+        let is_spacing = is_met && is_blank(line);
+        if is_change(line) || (line.starts_with(' ') && !strayed && !is_spacing) {
             certain = at + 1;
         }
         let [old, new] = count(&[line]);
@@ -158,37 +147,7 @@ fn body_length(lines: &[&str], counts: Option<[usize; 2]>, is_git: bool, wrapper
     }
     // A blank line at the end is context only if the counts ask for it and a line of the file could follow.
     let before_hunk = counted.filter(|length| lines.get(*length).is_some_and(|next| next.starts_with("@@")));
-    let length = certain.max(before_hunk.unwrap_or(0));
-    let (marked, rest) = lines[..end].split_at(length);
-    length + tail_length(marked, rest, counts, wrapper)
-}
-
-/// How many of `rest`, which follows the `marked` lines of a hunk, are its own and lack their marker.
-fn tail_length(marked: &[&str], rest: &[&str], counts: Option<[usize; 2]>, wrapper: Wrapper<'_>) -> usize {
-    let closing = rest.iter().position(|line| wrapper.is_closed_by(line) || *line == "...");
-    let rest = &rest[..closing.unwrap_or(rest.len())];
-    let blanks = rest.iter().take_while(|line| is_blank(line)).count();
-    let [old, new] = count(marked);
-    let owed = counts.map(|counts| [counts[0].saturating_sub(old), counts[1].saturating_sub(new)]);
-    let lacking_new = owed.map_or(0, |[old, new]| new.saturating_sub(old));
-    let ends_with_added = marked.last().is_some_and(|line| line.starts_with('+'));
-    if ends_with_added && owed == Some([0, lacking_new]) && (1..=blanks).contains(&lacking_new) {
-        return lacking_new;
-    }
-    let Some(text) = rest.get(blanks).map(|line| line.trim_end()) else { return 0 };
-
-    let is_complete = (0..=blanks).any(|blanks| counts == Some([old + blanks, new + blanks]));
-    let is_sentence = text.starts_with(char::is_uppercase) && text.ends_with(['.', ':', '!', '?']);
-    let is_code = text.contains(" = ") || text.ends_with([';', '{', '}']) || text.ends_with("()");
-    let is_prose = match is_complete {
-        // Met counts show where prose starts, unless they plainly leave out the lines that lack a plus.
-        true => blanks > 0 || is_sentence || !is_code,
-        false => blanks > 0 && is_sentence && !wrapper.in_fence && lacking_new == 0,
-    };
-    if is_prose {
-        return 0;
-    }
-    rest.iter().rposition(|line| !is_blank(line)).map_or(0, |last| last + 1)
+    lines[..end].split_at(certain.max(before_hunk.unwrap_or(0)))
 }
 
 fn read_hunk<'a>(header: &'a str, body: &[&'a str], file: &FilePatch<'_>) -> Result<Hunk<'a>> {
