@@ -107,7 +107,12 @@ fn rewrite_span<'a>(
         hunk.body.iter().map(|&(mark, line)| (mark, line.strip_suffix('\r').unwrap_or(line))).collect();
     let reindent = learn_indent(file, span, &script)?;
     reindent.iter().try_for_each(|reindent| reindent.afford(&script, indented))?;
-    let mut lines = rewrite(found, adapt(&script, found, reindent.as_ref(), None)?, neighbour);
+    // A last line may end in a CR with no LF. The script has lost that CR, which must not pass for trailing space.
+    let mut compared = found.to_vec();
+    if let Some(last) = compared.last_mut().filter(|line| line.ending.is_empty()) {
+        last.body = last.body.strip_suffix('\r').unwrap_or(last.body);
+    }
+    let mut lines = rewrite(found, adapt(&script, &compared, reindent.as_ref(), None)?, neighbour);
     if literal {
         let new_side = hunk.body.iter().filter(|(mark, _)| *mark != Mark::Remove);
         let last = lines.len().saturating_sub(1);
