@@ -122,14 +122,23 @@ impl toolhaft_call {
 
     /// Drives the call to its outcome, and leaves a thread to serve a background job that needs one.
     pub(crate) fn finish(self) -> Result<Outcome> {
+        let (outcome, more) = self.until_done()?;
+        self.follow(more)?;
+        Ok(outcome)
+    }
+
+    /// Leaves a thread to answer the requests that come after the outcome, if any will.
+    pub(crate) fn follow(self, more: Option<More>) -> Result<()> {
+        if more == Some(More::Requests) {
+            spawn_thread("toolhaft-job-host", move || drop(self.until_done()))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn until_done(&self) -> Result<(Outcome, Option<More>)> {
         loop {
             match self.next(None, true)? {
-                Some(Request::Done { outcome, more, .. }) => {
-                    if more == Some(More::Requests) {
-                        spawn_thread("toolhaft-job-host", move || drop(self.finish()))?;
-                    }
-                    return Ok(outcome);
-                }
+                Some(Request::Done { outcome, more, .. }) => return Ok((outcome, more)),
                 Some(Request::End) => return Err(NO_OUTCOME.into()),
                 Some(Request::Question(question)) => {
                     let message = "the host gave no callback for this, and did not use toolhaft_kit_start.";

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use toolhaft::host::{self, Options};
 use toolhaft::{Outcome, Settings, Tool, Toolkit};
 
@@ -102,11 +102,7 @@ pub unsafe extern "C" fn toolhaft_kit_run(
 ) -> *mut toolhaft_error {
     guard(|| {
         let (outcome, kit) = (output(outcome, "outcome", null_mut())?, handle(kit, "kit")?);
-        let operation = read_operation(operation)?;
-        if operation["events"] == true {
-            return Err("`events` come out of toolhaft_call_next, so they need toolhaft_kit_start".into());
-        }
-        *outcome = to_json(&kit.start(operation)?.finish()?)?.into_raw();
+        *outcome = to_json(&kit.run(read_operation(operation)?)?)?.into_raw();
         Ok(())
     })
 }
@@ -141,6 +137,20 @@ impl toolhaft_kit {
             Err(refusal) => return Ok(*refusal),
         };
         Ok(invocation.finish(answer).ok_or(NO_OUTCOME)?)
+    }
+
+    fn run(&self, operation: Value) -> Result<Outcome> {
+        let is_serving = operation["op"] == "serve";
+        let call = self.start(operation)?;
+        let (outcome, more) = call.until_done()?;
+        if let Err(error) = call.follow(more) {
+            // The host gets an error in place of the URL, so it could never stop this server itself.
+            if is_serving {
+                self.start(json!({"op": "stop", "url": outcome.value["url"]}))?.finish()?;
+            }
+            return Err(error);
+        }
+        Ok(outcome)
     }
 
     fn start(&self, mut operation: Value) -> Result<toolhaft_call> {

@@ -79,7 +79,7 @@ static void bad_text_is_refused(void) {
     refused(toolhaft_kit_new("{\"commands\": {\"deny\": [\"rm\"], \"deny\": []}}", &unmade), "duplicate field `deny`");
     refused(toolhaft_kit_add_tool(kit, "{\"name\": \"a\", \"approval\": true, \"approval\": false}", echo, NULL, NULL),
             "duplicate field `approval`");
-    refused(toolhaft_kit_run(kit, "{\"op\": \"caller\", \"events\": true}", &outcome), "toolhaft_kit_start");
+    run_gives(kit, "{\"op\": \"caller\", \"events\": true}", "\"status\":\"ok\"");
     refused(toolhaft_kit_new("\xff", &unmade), "not UTF-8");
     refused(toolhaft_kit_call(kit, "\xff", NULL, &outcome), "not UTF-8");
     refused(toolhaft_kit_call(kit, "read", "{\"path\": \"\xff\"}", &outcome), "not UTF-8");

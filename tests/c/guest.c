@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -218,6 +219,32 @@ static void exit_with_calls_in_flight_is_clean_and_ends_commands(void) {
     assert(holder_is_gone(0));
 }
 
+static void a_server_that_gets_no_thread_keeps_no_port(void) {
+    pid_t child = fork_with_alarm();
+    if (child) {
+        child_succeeds(child);
+        return;
+    }
+    toolhaft_kit *kit = new_kit();
+    char *outcome, serve[100], stop[100];
+    int port;
+    check(toolhaft_kit_run(kit, "{\"op\": \"serve\", \"port\": 0, \"wait\": false}", &outcome));
+    assert(sscanf(strstr(outcome, "127.0.0.1:"), "127.0.0.1:%d", &port) == 1);
+    snprintf(serve, sizeof serve, "{\"op\": \"serve\", \"port\": %d, \"wait\": false}", port);
+    snprintf(stop, sizeof stop, "{\"op\": \"stop\", \"url\": \"http://127.0.0.1:%d/mcp\"}", port);
+    run_gives(kit, stop, "\"status\":\"ok\"");
+
+    /* No limit on threads binds root. */
+    assert(geteuid() != 0 || !setuid(54329));
+    struct rlimit usual;
+    assert(!getrlimit(RLIMIT_NPROC, &usual));
+    assert(!setrlimit(RLIMIT_NPROC, &(struct rlimit){1, usual.rlim_max}));
+    refused(toolhaft_kit_run(kit, serve, &outcome), "temporarily unavailable");
+    assert(!setrlimit(RLIMIT_NPROC, &usual));
+    run_gives(kit, serve, "\"status\":\"ok\"");
+    _exit(0);
+}
+
 static const struct test_case cases[] = {
     CASE(threads_share_a_kit),
     CASE(threads_add_tools_while_others_call),
@@ -227,6 +254,7 @@ static const struct test_case cases[] = {
     CASE(a_child_forked_inside_a_callback_can_use_the_kit),
     CASE(freeing_a_call_ends_its_command),
     CASE(a_child_runs_commands_and_leaves_its_parents_alone),
+    CASE(a_server_that_gets_no_thread_keeps_no_port),
     CASE(exit_with_calls_in_flight_is_clean_and_ends_commands),
     {0},
 };
