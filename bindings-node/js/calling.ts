@@ -7,7 +7,7 @@ import { refreshEnvironment } from "./environment.js";
 import type { Functions } from "./functions.js";
 import { camelKeys, snakeKeys, stringify, stringifyMessage } from "./json.js";
 import type { NativeCall, NativeKit } from "./native.js";
-import { checked, refuseFurther, refuseOthers } from "./options.js";
+import { checked, refuseFurther, signalIn } from "./options.js";
 import { type Outcome, type Pending, readOutcome, settingUp, ToolError, type ToolEvent, valueFrom } from "./outcome.js";
 import { coreTurn, type Definitions, type Foreign, type Format, readTurn, type Turn } from "./providers.js";
 import { type McpJsonOptions, type ServeOptions, type Server, serve, toMcpJson } from "./serving.js";
@@ -58,11 +58,12 @@ export class BoundToolkit {
   ) {}
 
   /** A cheap view for one caller. It can only narrow: an id stays, and a principal only loses permissions. */
+  bind({ resources, credentials, onEvent, ...caller }?: BindOptions): BoundToolkit;
   bind(options: BindOptions = {}): BoundToolkit {
     const given = checked(options, "bind", ["resources", "credentials", "onEvent"]);
     const { resources, credentials, onEvent, ...caller } = given;
-    // Null is how a program says that it has none.
-    const belongings = { resources, credentials: credentials ?? undefined, onEvent: onEvent ?? undefined };
+    // Null and false are how a program says that it has none.
+    const belongings = { resources, credentials: credentials || undefined, onEvent: onEvent || undefined };
     const view = extended(this.view, checkedBelongings(belongings));
     const bound = new BoundToolkit(this.native, this.functions, view);
     view.callers = [...view.callers, snakeKeys(caller)];
@@ -76,7 +77,8 @@ export class BoundToolkit {
     input?: object | string | null,
     options?: CallOptions,
   ): Promise<Outcome<Value>> {
-    const signal = options === undefined ? undefined : signalIn(options);
+    // A tool may pass on its context, whose other members are no options.
+    const signal = !options || options instanceof ToolContext ? options?.signal : signalIn(options);
     let text = "";
     let problem: string | undefined;
     try {
@@ -281,14 +283,6 @@ export class BoundToolkit {
     if (!scope && !events && callers.length === 0) return [kit, undefined];
     return [kit, { parent: scope?.context?.question.id, events, callers: [scope?.caller ?? {}, ...callers] }];
   }
-}
-
-/** A tool may pass on its context, for the sake of its signal. */
-function signalIn(options: CallOptions | null): AbortSignal | undefined {
-  if (options === null || options instanceof ToolContext) return options?.signal;
-  const { signal, ...others } = checked(options, "call", ["signal"]);
-  refuseOthers(others, "call");
-  return signal;
 }
 
 function finished(start: () => Driver, signal: AbortSignal | undefined, scope: Scope | undefined): Promise<Outcome> {

@@ -24,6 +24,8 @@ export class ToolContext {
   readonly kit: BoundToolkit;
   /** @internal Only a durable tool has one. */
   readonly suspension: Suspension | undefined;
+  /** @internal Whether exceptions go to stderr, as they do in a server. */
+  isReporting = false;
   #controller: AbortController | undefined;
 
   /** @internal */

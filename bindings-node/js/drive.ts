@@ -7,7 +7,7 @@ import { Output, sorted } from "./content.js";
 import { current, type Scope, ToolContext } from "./context.js";
 import { required } from "./functions.js";
 import { camelKeys, stringify } from "./json.js";
-import { tell } from "./listening.js";
+import { type Audience, tell } from "./listening.js";
 import type { NativeCall } from "./native.js";
 import { isOutcome, type Outcome, readOutcome, ToolError, type ToolEvent, valueFrom } from "./outcome.js";
 import type { HttpRequest } from "./serving.js";
@@ -46,19 +46,23 @@ export class Driver {
   readonly #call: NativeCall;
   #kit: BoundToolkit | undefined;
   readonly #listeners: Listener[];
-  readonly #audience: string;
+  readonly #audience: Audience;
   readonly #running = new Map<number, ToolContext>();
   #wake: (() => void) | undefined;
   #cause: unknown;
   #isReleased = false;
   readonly #extras: Extras;
+  readonly #isReporting: boolean;
 
   constructor(call: NativeCall, kit: BoundToolkit, extras: Extras = {}) {
     this.#extras = extras;
     this.#call = call;
     this.#kit = kit;
     this.#listeners = kit.view.listeners;
-    this.#audience = this.#listeners.length > 0 ? JSON.stringify([kit.functions.id, kit.view.callers]) : "";
+    const key = this.#listeners.length > 0 ? JSON.stringify([kit.functions.id, kit.view.callers]) : "";
+    this.#audience = { kit: kit.functions.id, key };
+    // A served tool may pass a nested call's failure on, and then nobody has seen its exception.
+    this.#isReporting = extras.isReporting ?? current.getStore()?.context?.isReporting ?? false;
   }
 
   async finish(signal?: AbortSignal, keepAlive = true): Promise<Outcome> {
@@ -108,6 +112,7 @@ export class Driver {
     if (!this.#kit) return;
     const kit = question.kit === undefined ? this.#kit : this.#kit.reach(question.kit);
     const context = new ToolContext(kit ?? this.#kit, question);
+    context.isReporting = this.#isReporting;
     void this.attend(context, { context, caller: question.caller }, () =>
       question.op === "caller"
         ? required(this.#extras.identify)({ headers: question.headers })
@@ -131,7 +136,7 @@ export class Driver {
     } catch (error) {
       this.#noteCause(question, error);
       answer = failure(error);
-      if (this.#extras.isReporting && !(error instanceof ToolError)) report(context, scope, error);
+      if (this.#isReporting && !(error instanceof ToolError)) report(context, scope, error);
     }
     // Work that the function left behind belongs to no call, but is still that caller's. That of a tool which has
     // stopped to wait stays with it, and can start nothing more.

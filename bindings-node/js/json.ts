@@ -1,5 +1,6 @@
 // JSON text, and the two spellings of keys.
 
+import { Stream } from "node:stream";
 import { SetupError } from "./outcome.js";
 
 /** Refuses what `JSON.stringify` would silently turn into null or `{}`. */
@@ -18,7 +19,8 @@ function lossless(key: string, value: unknown): unknown {
   if (value instanceof Error || value instanceof RegExp)
     throw new TypeError(`${value.constructor.name} has no JSON form`);
   if (/Generator]$/.test(Object.prototype.toString.call(value))) throw new TypeError("a generator has no JSON form");
-  if (/(Iterator|Stream|Response|WeakMap|WeakSet)]$/.test(Object.prototype.toString.call(value)))
+  const isStream = value instanceof Stream || (Symbol.asyncIterator in value && Object.keys(value).length === 0);
+  if (isStream || /(Iterator|Stream|Response|WeakMap|WeakSet)]$/.test(Object.prototype.toString.call(value)))
     throw new TypeError("an iterator, a stream or a weak collection has no JSON form: read it first");
   if (value instanceof ArrayBuffer || value instanceof Blob)
     throw new TypeError("bytes have no JSON form: put a Uint8Array in an image, audio or resource block");

@@ -8,6 +8,16 @@ import type { ToolEvent } from "./outcome.js";
 /** As for the events that wait in the core. Beyond it the oldest are dropped. */
 const MAX_BYTES = 2 * 1024 * 1024;
 
+/** How long a kit that closes waits for its listeners. The program may end right after. */
+const CLOSING_MILLISECONDS = 1000;
+
+/** Events keep their order within one audience, and one audience does not wait for another. */
+export interface Audience {
+  kit: number;
+  /** Tells this kit and its callers from all others. */
+  key: string;
+}
+
 /** The events that wait while an async listener is busy with an earlier one. */
 class Backlog {
   /** Each with the async context of its call, which the listener is to see. */
@@ -41,15 +51,31 @@ class Backlog {
 
 const backlogs = new WeakMap<Listener, Map<string, Backlog>>();
 
-/** Events keep their order within one `audience`, and one audience does not wait for another. */
-export function tell(listener: Listener, event: ToolEvent, audience: string): void {
-  const waiting = backlogs.get(listener)?.get(audience);
+/** What ends once a listener has had all of a backlog, and the kit that the events came from. */
+const draining = new Map<Promise<void>, number>();
+
+export function tell(listener: Listener, event: ToolEvent, audience: Audience): void {
+  const waiting = backlogs.get(listener)?.get(audience.key);
   if (waiting) {
     waiting.add(event);
     return;
   }
   const pending = call(listener, event);
-  if (pending) void drain(listener, audience, pending);
+  if (!pending) return;
+  const drained: Promise<void> = drain(listener, audience.key, pending).then(() => void draining.delete(drained));
+  draining.set(drained, audience.kit);
+}
+
+export async function letListenersCatchUp(kit: number): Promise<void> {
+  const behind = [...draining.keys()].filter((drained) => draining.get(drained) === kit);
+  if (behind.length === 0) return;
+  await new Promise<void>((resolve) => {
+    const timer = setTimeout(resolve, CLOSING_MILLISECONDS);
+    void Promise.all(behind).then(() => {
+      clearTimeout(timer);
+      resolve();
+    });
+  });
 }
 
 async function drain(listener: Listener, audience: string, first: Promise<unknown>): Promise<void> {

@@ -11,6 +11,9 @@ type Fields = Record<string, unknown>;
 /** Also what stops an option that contains itself. */
 const MAX_DEPTH = 120;
 
+/** A class that gives one of these as a method means it as a guard, so it must be seen and refused. */
+const GUARDS = ["ask", "principal", "permission"];
+
 /** An object's fields as its author sees them: a class's getters and inherited defaults too. */
 export function fieldsOf<Given extends object>(given: Given, subject: string): Given {
   if (types.isMap(given) || tagOf(given) === "Headers")
@@ -33,9 +36,15 @@ export function fieldsOf<Given extends object>(given: Given, subject: string): G
  * `subject` names what takes the options.
  */
 export function checked<Given extends object>(given: Given, subject: string, kept: readonly string[] = []): Given {
+  // Null and false are how a program says that it has no options.
+  if (!given) return {} as Given;
+  if (kept.includes("signal") && tagOf(given) !== "Object" && "signal" in Object(given)) {
+    // Such as an `AbortController` or a `Request`, which is passed on for the sake of its signal.
+    return { signal: (given as Fields).signal } as Given;
+  }
   const fields = fieldsOf(given, `${subject}: the options`) as Fields;
   // A class may give these as methods. Its other methods are its own affair.
-  for (const key of [...kept, "ask"]) if (key in given && !types.isMap(given)) fields[key] = (given as Fields)[key];
+  for (const key of [...kept, ...GUARDS]) if (key in given) fields[key] = (given as Fields)[key];
   for (const [key, value] of Object.entries(fields)) {
     if (!kept.includes(key)) fields[key] = asData(value, subject, [key]);
   }
@@ -54,19 +63,31 @@ export function checkFunction(key: string, value: unknown): void {
   }
 }
 
-/** For options that never reach the core. */
-export function refuseOthers(others: object, subject: string): void {
-  const unknown = Object.entries(others).find(([, value]) => value !== undefined);
-  if (unknown) throw new SetupError(`${subject} has no option \`${unknown[0]}\`.`);
+/** What a program may hope to set for one call, where it would have no effect. */
+const NOT_FOR_ONE_CALL = /^(timeout|callTimeout|userId|readOnly|onEvent|hooks|ask|principal|permission)$|approv/i;
+
+/**
+ * The signal in a call's options, which take nothing else. A framework's own object, such as an MCP handler's
+ * `extra`, may be passed on for the sake of its signal, so its other keys are no error.
+ */
+export function signalIn(options: { signal?: AbortSignal | undefined }): AbortSignal | undefined {
+  const hasSignal = typeof options === "object" && "signal" in options;
+  const fields = (hasSignal ? options : fieldsOf(options, "call: the options")) as Fields;
+  for (const key in fields) {
+    const isRefused = key !== "signal" && (!hasSignal || NOT_FOR_ONE_CALL.test(key));
+    if (isRefused && fields[key] !== undefined) throw new SetupError(`call has no option \`${key}\`.`);
+  }
+  checkSignal(fields.signal, "call");
+  return (fields.signal as AbortSignal | undefined) || undefined;
 }
 
 /** For an argument after the last that a method takes. An index, as `forEach` passes one, is no option. */
 export function refuseFurther(extra: unknown, advice: string): void {
-  if (typeof extra === "object" && extra !== null) throw new SetupError(advice);
+  if (typeof extra === "object" && Object.keys(extra ?? {}).length > 0) throw new SetupError(advice);
 }
 
 function checkSignal(signal: unknown, subject: string): void {
-  if (signal === undefined || signal === null || typeof (signal as AbortSignal).addEventListener === "function") return;
+  if (!signal || typeof (signal as AbortSignal).addEventListener === "function") return;
   throw new SetupError(`${subject}: \`signal\` must be an AbortSignal, not ${described(signal)}.`);
 }
 
@@ -103,7 +124,7 @@ export function isRoot(prototype: object | null): boolean {
   return prototype === null || (Object.getPrototypeOf(prototype) === null && Object.hasOwn(prototype, "isPrototypeOf"));
 }
 
-function tagOf(value: unknown): string {
+export function tagOf(value: unknown): string {
   return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 

@@ -66,8 +66,10 @@ export class ToolError extends Error {
   /** The whole outcome, where `run` threw this. */
   outcome?: Outcome;
 
+  constructor(message: string, options?: { code?: ErrorCode | "pending"; cause?: unknown });
   /** `code` may be one of your own, which then reaches `outcome.error.code` as it is. */
-  constructor(message: string, options: { code?: ErrorCode | "pending" | (string & {}); cause?: unknown } = {}) {
+  constructor(message: string, options?: { code?: string; cause?: unknown });
+  constructor(message: string, options: { code?: string; cause?: unknown } = {}) {
     super(message, options);
     this.code = (typeof options === "string" ? options : (options?.code ?? "failed")) as ErrorCode;
   }

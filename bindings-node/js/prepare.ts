@@ -23,7 +23,14 @@ const SPEC_KEYS = [
 ] as const;
 
 /** Other libraries' ways to demand approval, and the kit's own `ask`. They are looked for on an instance too. */
-const FOREIGN_GUARDS = ["needsApproval", "requireApproval", "requiresApproval", "ask"];
+const FOREIGN_GUARDS = [
+  "needsApproval",
+  "requireApproval",
+  "requiresApproval",
+  "requireConfirmation",
+  "requiresConfirmation",
+  "ask",
+];
 
 const MAX_ISSUES = 8;
 
@@ -61,31 +68,51 @@ export function prepare(name: string, tool: Tool<unknown>): [spec: object, execu
 /** The core refuses a plain object's unknown keys. An instance has fields of its own, and may have getters. */
 function optionsOf(name: string, tool: Tool<unknown>): object {
   const fields = tool as unknown as Record<string, unknown>;
-  // On an instance, nothing else would notice a misspelling.
-  const misspelt = Object.keys(tool).filter(
-    (key) => key !== "approval" && /ap+rova?l/i.test(key) && fields[key] === true,
-  );
-  const guard = [...FOREIGN_GUARDS, ...misspelt].find((key) => fields[key] && !isHelper(tool, key));
-  if (guard) {
-    throw new Error(
-      `tool \`${name}\`: \`${guard}\` is not an option here. Set \`approval: true\`, and let the kit's \`approver\` decide.`,
-    );
-  }
+  refuseLostGuards(name, fields);
   const isPlain = isRoot(Object.getPrototypeOf(tool));
-  const others = Object.keys(isPlain ? tool : {}).filter(
-    (key) => !(typeof fields[key] === "function" && isHelper(tool, key)),
-  );
+  const isHelper = (key: string) => typeof fields[key] === "function" && isUsed(tool, key);
+  const others = Object.keys(isPlain ? tool : {}).filter((key) => !isHelper(key));
   return Object.fromEntries([...others, ...SPEC_KEYS].map((key) => [key, fields[key]]));
 }
 
-/** Whether the tool's own code uses this member, which is then no option that we fail to honour. */
-function isHelper(tool: object, key: string): boolean {
-  const functions = [tool.constructor, ...Object.values(tool)].filter((member) => typeof member === "function");
-  return functions.some((member) =>
-    String(member)
-      .match(/\bthis\.[\w$]+/g)
-      ?.includes(`this.${key}`),
+function refuseLostGuards(name: string, tool: Record<string, unknown>): void {
+  // On an instance, nothing else would notice a misspelling.
+  const misspelt = Object.keys(tool).filter(
+    (key) => key !== "approval" && /ap+rova?l/i.test(key) && tool[key] === true,
   );
+  const foreign = [...FOREIGN_GUARDS, ...misspelt].find((key) => tool[key] && !isReadThroughThis(tool, key));
+  if (foreign) {
+    const advice = "Set `approval: true`, and let the kit's `approver` decide.";
+    throw new Error(`tool \`${name}\`: \`${foreign}\` is not an option here. ${advice}`);
+  }
+  const statics = (tool.constructor ?? {}) as unknown as Record<string, unknown>;
+  const misplaced = ["approval", "permission"].find((key) => statics[key] && tool[key] === undefined);
+  if (misplaced)
+    throw new Error(`tool \`${name}\`: \`${misplaced}\` must be a field of the instance, not a static one.`);
+}
+
+/** Whether the tool's own code names this function, which is then no option that we fail to honour. */
+function isUsed(tool: object, key: string): boolean {
+  return (
+    codeBeside(tool, key)
+      .match(/[\p{ID_Continue}$]+/gu)
+      ?.includes(key) ?? false
+  );
+}
+
+/** A guard is the tool's own affair only if the tool looks at it. A constructor that sets it does not. */
+function isReadThroughThis(tool: object, key: string): boolean {
+  const reads = codeBeside(tool, key).match(/\bthis\.[\w$]+(?![\w$]|\s*=[^=])/g);
+  return reads?.includes(`this.${key}`) ?? false;
+}
+
+/** The source of the tool's classes, and of its functions other than `key`. */
+function codeBeside(tool: object, key: string): string {
+  const members = Object.entries(tool).flatMap(([name, member]) => (name === key ? [] : [member]));
+  for (let holder = Object.getPrototypeOf(tool); !isRoot(holder); holder = Object.getPrototypeOf(holder)) {
+    members.push(holder.constructor);
+  }
+  return members.filter((member) => typeof member === "function").join("\n");
 }
 
 function asTask({ defer, retries, backoff, ...spec }: Partial<Task<unknown>> | Record<string, unknown>): object {

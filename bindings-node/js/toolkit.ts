@@ -6,6 +6,7 @@ import { shareEnvironment } from "./environment.js";
 import { type Entry, Functions } from "./functions.js";
 import type { InputOf, Schema } from "./infer.js";
 import { snakeKeys, stringify } from "./json.js";
+import { letListenersCatchUp } from "./listening.js";
 import { loadDirectory, loadPlugins } from "./loading.js";
 import { native } from "./native.js";
 import { checked, checkFunction, checkFunctions, described, fieldsOf, refuseFurther } from "./options.js";
@@ -158,6 +159,7 @@ export class Toolkit extends BoundToolkit {
   }
 
   /** Runs the kit's tasks until `signal` aborts or the kit is closed. It then hands back those that it had not finished. */
+  work({ signal, ...options }?: WorkOptions): Promise<void>;
   async work(options: WorkOptions = {}): Promise<void> {
     const { signal, ...others } = checked(options, "work", ["signal"]);
     shareEnvironment();
@@ -196,6 +198,7 @@ export class Toolkit extends BoundToolkit {
    * Loads, in name order, each installed package that has `toolhaft.tools` in its package.json. Gives their names.
    * They are looked for from the main script's folder, or else from `from`.
    */
+  loadPlugins({ from, ...others }?: { from?: string | URL }): Promise<string[]>;
   async loadPlugins(options: { from?: string | URL } = {}): Promise<string[]> {
     const { from, ...others } = checked(options, "loadPlugins");
     // A misspelt option would otherwise load another folder's code.
@@ -206,6 +209,7 @@ export class Toolkit extends BoundToolkit {
   /** Cancels calls and servers, closes mounts, and resolves once every job's processes are gone. */
   async close(): Promise<void> {
     await this.perform({ op: "close" });
+    await letListenersCatchUp(this.functions.id);
   }
 
   /** Closes the kit at the end of an `await using` block. */
@@ -256,15 +260,18 @@ function isTools(value: unknown): boolean {
   return (value instanceof Map ? [...value] : Object.entries(value ?? {})).some(holdsTool);
 }
 
-function hooksIn(hooks: Hooks = {}): Required<Hooks> {
-  const { before = [], after = [], ...others } = fieldsOf(hooks, "`hooks`");
+function hooksIn(hooks: Hooks | undefined): Required<Hooks> {
+  const { before, after, ...others } = checked(hooks ?? {}, "`hooks`", ["before", "after"]);
   const [unknown] = Object.keys(others);
   if (unknown) throw new SetupError(`\`hooks\` takes \`before\` and \`after\`, not \`${unknown}\`.`);
-  for (const [stage, listed] of Object.entries({ before, after })) {
-    if (!Array.isArray(listed)) {
-      throw new SetupError(`\`hooks.${stage}\` must be a list of functions, not ${described(listed)}.`);
-    }
-    for (const hook of listed) checkFunction(`hooks.${stage}`, hook);
+  return { before: functionsIn("hooks.before", before), after: functionsIn("hooks.after", after) };
+}
+
+function functionsIn<Hook>(key: string, listed: Iterable<Hook> = []): Hook[] {
+  if (!(Symbol.iterator in Object(listed))) {
+    throw new SetupError(`\`${key}\` must be a list of functions, not ${described(listed)}.`);
   }
-  return { before: [...before], after: [...after] };
+  const functions = [...listed];
+  for (const hook of functions) checkFunction(key, hook);
+  return functions;
 }

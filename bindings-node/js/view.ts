@@ -2,7 +2,7 @@
 
 import type { Belongings, BoundToolkit, Listener } from "./calling.js";
 import type { Caller } from "./drive.js";
-import { checkFunctions, fieldsOf } from "./options.js";
+import { checkFunctions, fieldsOf, tagOf } from "./options.js";
 import type { Resolver } from "./trust.js";
 
 export interface View {
@@ -18,7 +18,9 @@ export interface View {
 
 export function checkedBelongings({ resources, credentials, onEvent }: Belongings): Belongings {
   checkFunctions({ credentials, onEvent });
-  return { resources: fieldsOf(resources ?? {}, "`resources`"), credentials, onEvent };
+  // An instance's getters are left alone, since one may open a connection or throw until there is one.
+  const isObject = !resources || tagOf(resources) === "Object";
+  return { resources: isObject ? { ...resources } : fieldsOf(resources, "`resources`"), credentials, onEvent };
 }
 
 export function extended(view: View | undefined, { resources, credentials, onEvent }: Belongings): View {

@@ -5,6 +5,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { test } from "node:test";
 import { Worker } from "node:worker_threads";
 import { ToolError, Toolkit } from "toolhaft";
@@ -76,12 +77,14 @@ test("a result that JSON would empty is no success", async () => {
 test("a served tool's exception reaches stderr, masked, and that of a plain call does not", async (t) => {
   const printed = t.mock.method(console, "error", () => {}).mock;
   const execute = async (_, { credentials }) => Promise.reject(new Error(`bad ${await credentials.resolve("key")}`));
-  const kit = newKit(t, { tools: { crash: { execute } }, credentials: () => "hunter2hunter2" });
+  const relay = { execute: (_, context) => context.call("crash") };
+  const kit = newKit(t, { tools: { crash: { execute }, relay }, credentials: () => "hunter2hunter2" });
   await kit.call("crash");
   const client = await Toolkit.fromMcp((await kit.serve({ port: 0, wait: false })).url);
   await client.call("crash");
+  await client.call("relay");
   await client.close();
-  assert.equal(printed.callCount(), 1);
+  assert.equal(printed.callCount(), 2);
   assert.match(printed.calls[0].arguments[0], /`crash` failed: Error: bad \[redacted\]\n +at /);
 });
 
@@ -113,6 +116,24 @@ test("an async listener gets the events of successive calls in order, and in the
   release();
   await eventually(() => heard.length === 4);
   assert.deepEqual(heard, ["a1", "a2", "b3", "b4"]);
+});
+
+test("close lets a listener catch up, but ends although one is stuck", async () => {
+  const heard = [];
+  const [kit, release] = withStuckListener((progress) => heard.push(progress));
+  await kit.run("count", { first: 1, last: 3 });
+  await kit.close();
+  assert.deepEqual(heard, []);
+  setTimeout(release, 50);
+  await kit.close();
+  assert.deepEqual(heard, [1, 2, 3]);
+});
+
+test("a stream is no result", async () => {
+  const iterable = { async *[Symbol.asyncIterator]() {} };
+  for (const result of [Readable.from(["a"]), iterable]) {
+    assert.equal((await new Toolkit({ a: { execute: () => result } }).call("a")).error.code, "invalid_output");
+  }
 });
 
 test("a stuck listener keeps only the latest events, and delays no other caller", async () => {

@@ -21,6 +21,20 @@ class Foreign extends Plain {
   }
 }
 
+class Assigned extends Plain {
+  constructor() {
+    super();
+    this.needsApproval = yes;
+  }
+}
+
+class Static extends Plain {
+  static approval = true;
+}
+
+/** An instance of a class that has this one method. */
+const withMethod = (key) => Object.create(Object.defineProperty({}, key, { value: yes }));
+
 class Hidden {
   #mode = "required";
   mode() {
@@ -46,6 +60,14 @@ for (const [name, [attempt, named]] of Object.entries({
   "approval as a function": [adding({ approval: yes }), "approval"],
   "needsApproval as a function": [adding({ needsApproval: yes }), "needsApproval"],
   "needsApproval on a class": [() => new Toolkit([Foreign]), "needsApproval"],
+  "needsApproval set by a constructor": [() => new Toolkit([Assigned]), "needsApproval"],
+  "a static approval": [() => new Toolkit([Static]), "static"],
+  "a hook as a method": [() => new Toolkit({ hooks: withMethod("before") }), "hooks.before"],
+  "a principal as a method": [() => new Toolkit().bind(withMethod("principal")), "principal"],
+  "a permission as a method": [() => new Toolkit().mount(new Toolkit(), withMethod("permission")), "permission"],
+  "a function that nothing calls": [adding({ toModelOutput: yes }), "toModelOutput"],
+  "a timeout beside a signal": [() => new Toolkit().call("a", {}, { signal: undefined, timeout: 1 }), "timeout"],
+  "a signal by another name": [() => new Toolkit().call("a", {}, { abortSignal: AbortSignal.abort() }), "abortSignal"],
   "a misspelt approval": [adding({ aproval: yes }), "aproval"],
   "a misspelt approval on an instance": [() => new Toolkit([Object.assign(new Plain(), { aproval: true })]), "aproval"],
   "options beside a definition": [() => new Toolkit().register(new Plain(), { approval: true }), "definition"],
@@ -95,6 +117,43 @@ test("a method that a tool's own code uses is no option", async () => {
     },
   };
   assert.equal(await new Toolkit({ greet }).run("greet"), "how are you?");
+});
+
+test("a helper is no option, however the tool's code reaches it", async () => {
+  class Base {
+    ask = () => "inherited";
+    execute() {
+      return this.ask();
+    }
+  }
+  const named = { wording: () => "named", execute: () => named.wording() };
+  const kit = new Toolkit({ named, inherited: class extends Base {} });
+  assert.deepEqual([await kit.run("named"), await kit.run("inherited")], ["named", "inherited"]);
+});
+
+test("an object may be passed on for the sake of its signal", async () => {
+  const kit = new Toolkit({ a: { execute } });
+  const controller = new AbortController();
+  const { signal } = controller;
+  const carriers = [controller, new Request("http://localhost/", { signal }), { signal, requestId: 1, send: yes }];
+  for (const carrier of carriers) assert.equal(await kit.run("a", {}, carrier), "ran");
+  assert.deepEqual((await kit.handle({ role: "assistant", content: "" }, controller)).outcomes, []);
+  controller.abort();
+  for (const carrier of carriers) assert.equal((await kit.call("a", {}, carrier)).error.code, "cancelled");
+});
+
+test("harmless ways to give options are taken", async () => {
+  class Services {
+    db = "open";
+    get cache() {
+      throw new Error("not connected");
+    }
+  }
+  const hooked = [];
+  const hooks = { before: new Set([(_, { tool }) => void hooked.push(tool)]) };
+  const kit = new Toolkit({ hooks, resources: new Services() }).mount(new Toolkit({ hooks: false }));
+  kit.tool({ name: "a", execute: (_, context) => context.progress(1, null) ?? context.resource("db") }, {});
+  assert.deepEqual([await kit.bind({ onEvent: false }).run("a", {}, null), hooked], ["open", ["a"]]);
 });
 
 test("a principal that the server's caller gives as a function refuses the request", async (t) => {
