@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use toolhaft::host::{self, Answer};
 use toolhaft::{ErrorCode, ToolError};
 
-use crate::convert::{to_json, to_json_by};
+use crate::convert::to_json;
 use crate::request;
 
 /// How long Ctrl-C may go unnoticed while a call blocks.
@@ -95,7 +95,7 @@ fn foreign() -> PyErr {
 }
 
 fn success(value: &Bound<'_, PyAny>) -> Answer {
-    to_json_by("result", value).map_or_else(unusable, Answer::Value)
+    to_json(value).map_or_else(unusable, Answer::Value)
 }
 
 fn read(answer: &Bound<'_, PyAny>) -> Answer {

@@ -91,6 +91,50 @@ def test_a_stuck_listener_stalls_no_server_and_no_worker(tmp_path):
         eventually(lambda: heard[:2] == [True, True])
 
 
+@pytest.fixture
+def patient(monkeypatch):
+    """No call waits for a listener, and the wait at the end is long enough for a loaded machine."""
+    monkeypatch.setattr("toolhaft._drive.CALL_SECONDS", 0)
+    monkeypatch.setattr("toolhaft._toolkit.CLOSING_SECONDS", 60)
+
+
+@pytest.mark.parametrize("end", ["close", "aclose", "work"])
+def test_a_listener_that_is_behind_catches_up_before_the_end(patient, tmp_path, end):
+    heard = []
+
+    async def listen(event):
+        await asyncio.sleep(0.02)
+        heard.append(event.progress)
+
+    async def main():
+        async with kit:
+            await kit.arun("count", first=1, last=3)
+
+    kit = Toolkit("shop", [count], on_event=listen, store=f"file:{tmp_path}/store.db")
+    if end == "close":
+        with kit:
+            kit.run("count", first=1, last=3)
+    elif end == "aclose":
+        asyncio.run(main())
+    else:
+        kit.task(count, name="later").defer_sync(first=1, last=3)
+        kit.work_sync(until_idle=True)
+    assert heard == [1, 2, 3]
+
+
+def test_a_listener_that_is_cancelled_in_one_event_gets_the_next(patient):
+    heard = []
+
+    async def listen(event):
+        await asyncio.sleep(0.02)
+        heard.append(event.progress)
+        raise asyncio.CancelledError
+
+    with Toolkit(None, [count], on_event=listen) as kit:
+        kit.run("count", first=1, last=3)
+    assert heard == [1, 2, 3]
+
+
 def test_a_moment_without_threads_fails_only_the_calls_in_it():
     async def nap():
         return await asyncio.sleep(0, "rested")
@@ -136,13 +180,15 @@ kit = Toolkit(credentials=lambda ctx, name: "hunter2hunter2")
 def crash(ctx):
     raise ValueError("bad row" + " with " + ctx.credentials.resolve_sync("key"))
 
-kit.call("crash")
+kit.tool(lambda ctx: ctx.call("crash"), name="relay")
 with Toolkit.from_mcp(kit.serve(port=0, wait=False).url) as client:
+    kit.call("crash")
     client.call("crash")
+    client.call("relay")
 """
 
 
-@pytest.mark.parametrize(("logs", "logged", "shown"), [("none", 0, 1), ("configured", 2, 2)])
+@pytest.mark.parametrize(("logs", "logged", "shown"), [("none", 0, 2), ("configured", 3, 3)])
 def test_a_served_tools_exception_reaches_stderr_once_and_masked(logs, logged, shown):
     stderr = subprocess.run([sys.executable, "-c", SERVER, logs], capture_output=True, text=True, check=True).stderr
     assert stderr.count("ValueError: bad row with [redacted]") == shown

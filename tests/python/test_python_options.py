@@ -18,6 +18,11 @@ class Foreign(BaseTool):
         return "ran"
 
 
+class ForeignInstance(Foreign):
+    def __init__(self):
+        self.needs_approval = True
+
+
 REFUSED = {
     "ask as a function": lambda: Toolkit(ask=lambda _: True),
     "ask as a string": lambda: Toolkit(ask="write"),
@@ -31,6 +36,7 @@ REFUSED = {
     "a misspelt option": lambda: Toolkit().tool(lambda: 1, name="a", needs_approval=True),
     "inline as a string": lambda: Toolkit().tool(lambda: 1, name="a", inline="no"),
     "another library's guard": lambda: Toolkit(None, [Foreign]),
+    "a guard that a constructor sets": lambda: Toolkit(None, [ForeignInstance]),
     "a principal as a dict": lambda: Toolkit().bind(principal={"admin": False}),
     "a principal as a function": lambda: Toolkit().bind(principal=list),
     "credentials as a dict": lambda: Toolkit().bind(credentials={}),
@@ -74,3 +80,27 @@ def test_an_instance_may_call_itself_destructive():
             return "dropped"
 
     assert Toolkit(None, [Drop], read_only=True).definitions() == []
+
+
+def test_harmless_ways_to_give_options_are_taken():
+    kit = Toolkit(None, {"db": lambda ctx: ctx.resource("db")}, hooks=(), resources=[("db", 1)])
+    assert kit.bind(resources=[], on_event=False).run("db") == 1
+
+
+def test_a_tool_may_have_members_of_its_own_that_look_like_guards():
+    class Pay(BaseTool):
+        def __init__(self):
+            self.destructive = ["refund"]
+
+        def requires_approval(self, cents):
+            return cents > 100
+
+        async def call(self, ctx, cents: int):
+            if self.requires_approval(cents):
+                await ctx.request_human_approval("Pay?")
+            return "paid"
+
+    kit = Toolkit(None, {"pay": Pay})
+    kit.register(type("Both", (Foreign,), {"approval": True}), name="both")
+    assert kit.run("pay", cents=1) == "paid"
+    assert [kit.call("pay", {"cents": 101}).error.code, kit.call("both").error.code] == ["denied"] * 2

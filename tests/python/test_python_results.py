@@ -94,6 +94,7 @@ def test_a_generator_whose_hint_no_list_could_fit_is_refused():
 
 def test_a_lazy_result_is_worked_out_inside_its_call():
     assert Toolkit(None, {"lazy": lambda ctx: map(lambda _: ctx.cancelled, [1])}).run("lazy") == [False]  # noqa: C417
+    assert Toolkit(None, {"lazy": lambda ctx: itertools.chain(ctx.cancelled for _ in "a")}).run("lazy") == [False]
 
 
 def test_a_generator_that_fails_or_never_ends_is_no_success():
@@ -138,6 +139,31 @@ def test_a_model_may_turn_its_aliases_off():
     kit = Toolkit(None, {"hinted": hinted, "bare": lambda: [Unaliased(grams=1), Parcel(grams=2)]})
     assert kit.run("hinted") == [{"grams": 1}]
     assert kit.run("bare") == [{"grams": 1}, {"weightInGrams": 2}]
+
+
+def test_a_model_that_turns_its_aliases_off_may_be_nested():
+    class Crate(BaseModel):
+        parcels: list[Unaliased]
+        inner: "Crate | None" = None
+
+    def hinted() -> Crate:
+        return Crate(parcels=[Unaliased(grams=1)])
+
+    def mixed() -> tuple[Parcel, Unaliased | None]:
+        return Parcel(grams=2), None
+
+    kit = Toolkit(None, [hinted, mixed])
+    kit.tool(lambda: hinted(), name="bare", output_schema=Crate.model_json_schema())
+    assert kit.run("hinted") == kit.run("bare") == {"parcels": [{"grams": 1}], "inner": None}
+    assert kit.run("mixed") == [{"weightInGrams": 2}, None]
+
+
+def test_an_array_with_labels_is_not_given_without_them():
+    class Series(numpy.ndarray):
+        def keys(self):
+            return ["north"]
+
+    assert Toolkit(None, {"sales": lambda: numpy.ones(1).view(Series)}).call("sales").error.code == "invalid_output"
 
 
 class Letter(BaseModel):
@@ -314,4 +340,10 @@ def test_another_librarys_picture_is_a_block_and_never_text():
         for outcome in kit.call("bare"), kit.call("hinted"):
             assert [block["mime_type"] for block in outcome.content] == ["image/png"]
             assert "iVBOR" not in outcome.text
-        assert kit.call("nested").error.code == "invalid_output"
+
+
+def test_another_librarys_picture_inside_data_stays_data():
+    import mcp.types
+
+    picture = mcp.types.ImageContent.model_validate({"type": "image", "data": PNG, "mimeType": "image/png"})
+    assert kit_that_gives(picture).run("nested")["it"]["data"] == PNG

@@ -7,7 +7,7 @@ from contextvars import copy_context
 from typing import Any, Literal, cast
 
 from . import _native
-from ._checks import check_functions, check_resources, permissions_in
+from ._checks import check_functions, permissions_in, resources_in
 from ._context import ToolContext, current
 from ._direct import begin
 from ._drive import Driver
@@ -52,10 +52,11 @@ class BoundToolkit(Adapters, Serving, Waiting):
         on_event: Listener | None = None,
     ) -> BoundToolkit:
         """A cheap view for one caller. It can only narrow: an id stays, and a principal only loses permissions."""
+        # False is what `verbose and print` gives.
+        on_event = None if cast(object, on_event) is False else on_event
         check_functions(credentials=credentials, on_event=on_event)
-        check_resources(resources)
         held = permissions_in(principal)
-        view = self._with(((resources, credentials, on_event),))
+        view = self._with(((resources_in(resources), credentials, on_event),))
         view._callers = (*self._callers, {"user_id": user_id, "session_id": session_id, "principal": held})
         try:
             view._callers = (view._now("caller", None),)

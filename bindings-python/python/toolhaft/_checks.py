@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -31,7 +32,7 @@ def check_functions(**optional: object) -> None:
 
 def hooks_in(hooks: Mapping[Any, Iterable[Callable[..., Any]]] | None) -> list[tuple[str, Callable[..., Any]]]:
     """Each hook with its stage."""
-    if hooks is None:
+    if not hooks and not callable(hooks):
         return []
     if not isinstance(hooks, Mapping):
         raise SetupError(f"`hooks` must be a dict of `before` and `after`, not {type(hooks).__name__}.")
@@ -47,9 +48,13 @@ def hooks_in(hooks: Mapping[Any, Iterable[Callable[..., Any]]] | None) -> list[t
     return found
 
 
-def check_resources(resources: object) -> None:
-    if resources is not None and not hasattr(resources, "keys"):
-        raise SetupError(f"`resources` must be a dict, not {type(resources).__name__}.")
+def resources_in(resources: Mapping[str, Any] | None) -> dict[str, Any]:
+    # `dict` would take a list of two-letter names for pairs.
+    is_names = isinstance(resources, list | tuple) and any(isinstance(item, str) for item in resources)
+    if not is_names:
+        with contextlib.suppress(TypeError, ValueError):
+            return dict(resources or {})
+    raise SetupError(f"`resources` must be a dict, not {type(resources).__name__}.")
 
 
 def permissions_in(principal: Iterable[str] | None) -> object:

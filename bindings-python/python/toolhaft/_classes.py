@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import inspect
 import os
@@ -10,6 +11,7 @@ import warnings
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from ._context import ToolContext, current
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
     from ._calling import BoundToolkit
     from ._permissions import PermissionManager
 
-# An instance may set these for itself. To overlook one of the last three would drop a guard.
-_OWN_OPTIONS = ("name", "description", "permission", "approval", "destructive")
+# An instance may set these for itself. To overlook one of the last two would drop a guard.
+_OWN_OPTIONS = ("name", "description", "permission", "approval")
 # How other libraries spell `approval`.
 _FOREIGN_GUARDS = ("needs_approval", "requires_approval", "require_approval", "requires_confirmation")
 
@@ -102,8 +104,6 @@ class FileSystemTool(BaseTool):
 
 def options_of(tool: BaseTool) -> dict[str, Any]:
     """What a base class demands binds its subclasses, whose `call` may lead to its own."""
-    if foreign := next((key for key in _FOREIGN_GUARDS if getattr(tool, key, None)), None):
-        raise SetupError(f"`{type(tool).__name__}.{foreign}` would not be honoured. Set `approval` instead.")
     options: dict[str, Any] = {}
     for base in reversed(type(tool).__mro__):
         options |= marks_of(vars(base).get("call")) | marks_of(base)
@@ -112,8 +112,31 @@ def options_of(tool: BaseTool) -> dict[str, Any]:
         is_option = key in _OWN_OPTIONS or hasattr(type(tool), key)
         if is_option and (value := getattr(tool, key, None)) is not None:
             options.setdefault(key, value)
+    # To overlook this would drop a guard, but any other value may be the instance's own data.
+    if getattr(tool, "destructive", None) is True:
+        options.setdefault("destructive", True)
     kept: dict[str, Any] = vars(tool).get("__toolhaft_kept__", {})
-    return options | marks_of(tool) | kept
+    options |= marks_of(tool) | kept
+    if not options.get("approval"):
+        _refuse_foreign_guards(tool)
+    return options
+
+
+def _refuse_foreign_guards(tool: BaseTool) -> None:
+    for key in _FOREIGN_GUARDS:
+        if getattr(tool, key, None) and not any(_reads(code, key) for code in _methods_of(type(tool))):
+            raise SetupError(f"`{type(tool).__name__}.{key}` would not be honoured. Set `approval` instead.")
+
+
+def _methods_of(kind: type) -> list[CodeType]:
+    members = [member for base in kind.__mro__ for member in vars(base).values() if inspect.isfunction(member)]
+    return [getattr(inspect.unwrap(member), "__code__", member.__code__) for member in members]
+
+
+def _reads(code: CodeType, attribute: str) -> bool:
+    """A guard is the tool's own affair if its code looks at it. A constructor that sets it does not."""
+    loads = (step for step in dis.get_instructions(code) if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+    return any(step.argval == attribute for step in loads)
 
 
 def keep_options(tool: BaseTool, options: dict[str, Any]) -> None:

@@ -9,8 +9,6 @@ import atexit
 import contextvars
 import functools
 import inspect
-import sys
-import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
@@ -18,20 +16,17 @@ from . import _native
 from ._context import ToolContext, current
 from ._failures import answer_for, cancelled, is_exit, not_started
 from ._generators import GENERATORS, collect
-from ._listening import Backlog, tell
+from ._listening import CALL_SECONDS, Audience, Backlog, acatch_up, catch_up, tell
 from ._outcome import Event, Outcome, Suspended, ToolError, is_suspension, read_outcome
 from ._reporting import logger, report
 from ._results import passed_on
-from ._threads import LastingLoop, in_thread, keep
+from ._threads import LastingLoop, in_thread, keep, running_loop
 
 if TYPE_CHECKING:
     import asyncio
 
     from ._calling import BoundToolkit
     from ._functions import Function
-
-# How long a call that has ended waits for an async listener. The program may end right after, and its loop with it.
-_LISTENER_GRACE_SECONDS = 0.1
 
 # More than the core holds for one call. A job that keeps writing must not keep its caller.
 _MAX_EVENTS_LEFT = 11_000
@@ -71,8 +66,7 @@ class Driver:
         """Such as a `SystemExit` that a function raised on another thread or task. The caller gets it."""
         self._is_shared = False
         """Whether the calls are other people's, as in a server or a worker."""
-        self._audience = (kit._functions.id, repr(kit._callers)) if kit._listeners else None
-        """One caller's slow listener must not keep another's events waiting."""
+        self._audience = Audience(kit._functions.id, repr(kit._callers)) if kit._listeners else None
         self._backlogs: list[Backlog] = []
         self.is_server = False
         self.causes: dict[str, BaseException] | None = None
@@ -102,8 +96,8 @@ class Driver:
         if is_lost and self.is_server and request["more"] == "requests":
             self._kit._now("stop", None, url=request["outcome"]["value"]["url"])
             raise ToolError("the server did not start, because no thread can be had. Try again.")
-        for backlog in self._backlogs:
-            backlog.ended.wait(_LISTENER_GRACE_SECONDS)
+        if self._backlogs:
+            catch_up(self._backlogs, CALL_SECONDS)
         self._pass_on_exit()
         return read_outcome(request["outcome"], self._cause)
 
@@ -131,7 +125,7 @@ class Driver:
         if self._goes_on(request):
             keep(asyncio.ensure_future(self._until("end"))).add_done_callback(self._hand_over)
         if self._backlogs:
-            await self._let_listeners_finish()
+            await acatch_up(self._backlogs, CALL_SECONDS)
         self._pass_on_exit()
         outcome = read_outcome(request["outcome"], self._cause)
         if outcome.status == "pending" and not outcome.pending:
@@ -140,13 +134,6 @@ class Driver:
             if tool and tool is not asyncio.current_task():
                 tool.get_loop().call_soon_threadsafe(tool.cancel)
         return outcome
-
-    async def _let_listeners_finish(self) -> None:
-        import asyncio
-
-        deadline = time.monotonic() + _LISTENER_GRACE_SECONDS
-        while time.monotonic() < deadline and not all(backlog.ended.is_set() for backlog in self._backlogs):
-            await asyncio.sleep(0.001)
 
     def _pass_on_exit(self) -> None:
         """What is raised after this, in a background plan, has no caller left to go to."""
@@ -221,6 +208,8 @@ class Driver:
             self._start(kit._functions.find(request, kit._resolver), ToolContext(kit, request))
 
     def _tell(self, event: Event) -> None:
+        if self._audience is None:
+            return
         # A loop's listeners stay on it, since what they use there is not safe on another thread.
         may_block = self._loop is not None or not self._is_shared
         for listener in self._listeners:
@@ -241,7 +230,7 @@ class Driver:
             self._fail(function, context, not_started(function.name, error))
 
     def _refuse_to_block_a_loop(self, function: Function, pending: object = None) -> None:
-        if self._loop is None and _is_in_loop():
+        if self._loop is None and running_loop() is not None:
             getattr(pending, "close", _nothing)()
             twin = "acall" if self.causes is None else "ahandle"
             raise RuntimeError(
@@ -371,7 +360,7 @@ class Driver:
             self._exit = self._exit or error
             self._call.cancel()
         elif not isinstance(error, ToolError):
-            report(function.name, context, error, self.is_server)
+            report(function.name, context, error)
         self._call.answer(context._request["id"], answer_for(error))
 
 
@@ -380,10 +369,6 @@ def _warn_if_landed(outcome: dict[str, Any]) -> None:
     value = outcome["value"]
     if outcome["status"] == "ok" and isinstance(value, dict) and value.get("change_id"):
         logger.warning("a call was cancelled after it had changed files: its change is %s", value["change_id"])
-
-
-def _is_in_loop() -> bool:
-    return "asyncio" in sys.modules and sys.modules["asyncio"]._get_running_loop() is not None
 
 
 def _nothing() -> None:

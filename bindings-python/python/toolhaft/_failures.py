@@ -34,8 +34,9 @@ def _message_of(error: ToolError) -> object:
 
 def _code_of(error: ToolError) -> str:
     """A host's own code may be a number, or a member of its own enum."""
-    code = getattr(error, "code", None)
-    return printable(getattr(code, "value", code) or "failed")
+    with contextlib.suppress(Exception):
+        return printable(getattr(error.code, "value", error.code) or "failed")
+    return "failed"
 
 
 def not_started(name: str, error: Exception) -> ToolError:

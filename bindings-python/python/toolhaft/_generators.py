@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import AsyncGenerator, Generator
+from itertools import chain, islice
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from ._context import ToolContext
 
-# `map` and `filter` put off the host's code just as a generator does.
-GENERATORS = frozenset({GeneratorType, AsyncGeneratorType, map, filter})
+# The built-in iterators among these put off the host's code just as a generator does.
+GENERATORS = frozenset({GeneratorType, AsyncGeneratorType, map, filter, zip, enumerate, chain, islice})
 
 
 def collect(generator: Any, context: ToolContext) -> Any:

@@ -7,13 +7,14 @@ import dataclasses
 import inspect
 import os
 import threading
+import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Hashable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from ._outcome import Event
 from ._reporting import logger
-from ._threads import LastingLoop, in_thread, keep
+from ._threads import LastingLoop, in_thread, keep, running_loop
 
 if TYPE_CHECKING:
     import asyncio
@@ -23,12 +24,30 @@ Listener = Callable[[Event], object]
 # As for the events that wait in the core. Beyond it the oldest are dropped.
 _MAX_BYTES = 2 * 1024 * 1024
 
+# How long a call that has ended waits for its listeners, and how long a kit that closes or a worker that stops does.
+# The program may end right after, and its loop with it.
+CALL_SECONDS = 0.1
+CLOSING_SECONDS = 1
+
+
+class Audience(NamedTuple):
+    """Events keep their order within one audience, and one audience does not wait for another."""
+
+    kit: int
+    callers: str
+
+
+class _Key(NamedTuple):
+    listener: int
+    audience: Audience
+    loop: asyncio.AbstractEventLoop | None
+
 
 class Backlog:
     """The events that wait while a listener is busy with an earlier one. It exists only for that long."""
 
-    def __init__(self, key: Hashable, listener: Listener, lasting: LastingLoop) -> None:
-        self._key = key
+    def __init__(self, key: _Key, listener: Listener, lasting: LastingLoop) -> None:
+        self.key = key
         self._listener = listener
         self._lasting = lasting
         self._events: deque[tuple[Event, contextvars.Context]] = deque()
@@ -47,8 +66,8 @@ class Backlog:
 
     def end(self) -> None:
         with _lock:
-            if _backlogs.get(self._key) is self:
-                del _backlogs[self._key]
+            if _backlogs.get(self.key) is self:
+                del _backlogs[self.key]
         self.ended.set()
 
     def drain(self) -> None:
@@ -76,14 +95,15 @@ class Backlog:
         else:
             start()
 
-    async def _drain_after(self, first: Awaitable[object]) -> None:
+    async def _drain_after(self, first: asyncio.Future[None]) -> None:
         import asyncio
 
-        await first
+        # Unlike `await`, `wait` goes on if the listener is cancelled in the middle of one event.
+        await asyncio.wait([first])
         while taken := self._take():
             event, context = taken
             if (pending := context.run(_call, self._listener, event, Exception)) is not None:
-                await context.run(asyncio.ensure_future, _await(pending))
+                await asyncio.wait([context.run(asyncio.ensure_future, _await(pending))])
             else:
                 await asyncio.sleep(0)
 
@@ -101,7 +121,7 @@ class Backlog:
             return event, context
 
 
-_backlogs: dict[Hashable, Backlog] = {}
+_backlogs: dict[_Key, Backlog] = {}
 _lock = threading.RLock()
 os.register_at_fork(after_in_child=lambda: globals().update(_backlogs={}, _lock=threading.RLock()))
 
@@ -109,17 +129,16 @@ os.register_at_fork(after_in_child=lambda: globals().update(_backlogs={}, _lock=
 def tell(
     listener: Listener,
     event: Event,
-    audience: Hashable,
+    audience: Audience,
     loop: asyncio.AbstractEventLoop | None,
     lasting: LastingLoop,
     may_block: bool,
 ) -> Backlog | None:
     """Gives the backlog, if the listener was idle before this event and is not done with it yet.
 
-    Events keep their order within one `audience`. `loop` is the running one. With `may_block`, an idle listener is
-    called on this thread.
+    `loop` is the running one. With `may_block`, an idle listener is called on this thread.
     """
-    key = (id(listener), audience, loop)
+    key = _Key(id(listener), audience, loop)
     with _lock:
         if backlog := _backlogs.get(key):
             backlog.add(event)
@@ -144,6 +163,29 @@ def tell(
             raise
         logger.exception("on_event missed an event")
     return backlog if waiting is backlog else None
+
+
+def backlogs_of(kit: int) -> list[Backlog]:
+    with _lock:
+        return [backlog for key, backlog in _backlogs.items() if key.audience.kit == kit]
+
+
+def catch_up(backlogs: list[Backlog], seconds: float) -> None:
+    """Waits for the listeners to hear what is left, but no longer than `seconds`."""
+    deadline = time.monotonic() + seconds
+    for backlog in backlogs:
+        # A listener on this thread's own loop cannot go on while the thread waits.
+        if backlog.key.loop is None or backlog.key.loop is not running_loop():
+            backlog.ended.wait(max(0, deadline - time.monotonic()))
+
+
+async def acatch_up(backlogs: list[Backlog], seconds: float) -> None:
+    """Like `catch_up`."""
+    import asyncio
+
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and not all(backlog.ended.is_set() for backlog in backlogs):
+        await asyncio.sleep(0.001)
 
 
 def _call(listener: Listener, event: Event, caught: type[BaseException]) -> Awaitable[object] | None:

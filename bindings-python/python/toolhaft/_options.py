@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable
+from types import UnionType
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, overload
 
 from ._functions import living
@@ -27,7 +28,7 @@ class ToolOptions(TypedDict, total=False):
     description: str
     input_schema: dict[str, Any]
     """In place of the one from the hints, for a function that takes `**arguments`."""
-    output_schema: Any
+    output_schema: dict[str, Any] | None | type | UnionType  # noqa: RUF036
     """A JSON Schema, or a type such as a pydantic model, in place of the return hint. None turns the check off."""
     timeout: float
     read_only: bool

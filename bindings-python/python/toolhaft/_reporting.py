@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import traceback
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,10 +17,13 @@ logger.addHandler(logging.NullHandler())
 # records to stderr.
 _unconfigured = logging.Logger("toolhaft")
 
+# It reaches nested calls too, whose failure a served tool may pass on without a look at the cause.
+is_served = ContextVar("toolhaft.is_served", default=False)
 
-def report(name: str, context: ToolContext, error: BaseException, is_served: bool) -> None:
+
+def report(name: str, context: ToolContext, error: BaseException) -> None:
     """An exception may quote a credential, and a resolver's or a `caller`'s may quote one that is not known."""
-    target = _unconfigured if is_served and not _is_configured() else logger
+    target = _unconfigured if is_served.get() and not _is_configured() else logger
     if context._request["op"] in ("credential", "caller"):
         frames = "".join(traceback.format_tb(error.__traceback__))
         target.error("`%s` failed with %s\n%s", name, type(error).__name__, frames)

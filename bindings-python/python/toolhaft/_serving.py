@@ -13,6 +13,7 @@ from ._context import ToolContext
 from ._functions import Function, then
 from ._native import SetupError
 from ._outcome import ToolError, value_of
+from ._reporting import is_served
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -181,7 +182,12 @@ def _started(
     driver.identifier = None if caller is None else _as_identifier(caller, kit)
     # What a tool prints must not wait in Python's buffer until descriptor 1 is the client's again.
     with contextlib.nullcontext() if "url" in entry else contextlib.redirect_stdout(sys.stderr):
-        yield driver
+        was_served = is_served.get()
+        try:
+            is_served.set(True)
+            yield driver
+        finally:
+            is_served.set(was_served)
 
 
 def _as_identifier(caller: Identifier, served: BoundToolkit) -> Function:

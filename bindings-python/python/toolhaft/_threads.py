@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -90,6 +91,11 @@ os.register_at_fork(after_in_child=lambda: globals().update(_pool=_Pool()))
 
 def in_thread(work: Callable[[], object]) -> None:
     _pool.run(work)
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    """This thread's, found without importing asyncio."""
+    return sys.modules["asyncio"]._get_running_loop() if "asyncio" in sys.modules else None
 
 
 # A loop keeps only weak references to its tasks.

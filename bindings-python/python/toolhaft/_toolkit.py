@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from . import _native, _plugins
 from ._calling import BoundToolkit
-from ._checks import check_functions, check_resources, hooks_in
+from ._checks import check_functions, hooks_in, resources_in
 from ._classes import BaseTool, HeldTool, join, keep_options
 from ._declaring import declare, instance_of
 from ._frameworks import needing
 from ._functions import Approver, Function, Functions, Locator, Resolver, as_approver, as_hook
-from ._listening import Listener
+from ._listening import CLOSING_SECONDS, Listener, acatch_up, backlogs_of, catch_up
 from ._mounting import Command, take_entry
 from ._options import F, TaskOptions, ToolOptions, note_added
 from ._outcome import ToolError, value_of
@@ -51,11 +51,11 @@ class Toolkit(BoundToolkit):
         if locations is not None:
             settings["locations"] = True
         check_functions(approver=approver, credentials=credentials, on_event=on_event, locations=locations)
-        check_resources(resources)
+        resources = resources_in(resources)
         given = hooks_in(hooks)
         super().__init__(Functions(_native.Kit({"name": name, **settings})))
         self._listeners = () if on_event is None else (on_event,)
-        self._resources = dict(resources or {})
+        self._resources = resources
         self._resolver = credentials
         for stage, hook in given:
             self._functions.handlers[stage, self._native.add_handler(stage)] = as_hook(hook)
@@ -246,11 +246,13 @@ class Toolkit(BoundToolkit):
         With `until_idle` it returns once none is queued or running, here or in any other worker.
         """
         value_of(await self._start("work", None, concurrency=concurrency, until_idle=until_idle).shared().afinish())
+        await acatch_up(backlogs_of(self._functions.id), CLOSING_SECONDS)
 
     def work_sync(self, concurrency: int | None = None, *, until_idle: bool = False) -> None:
         """Like `work`. Ctrl-C stops it, and so does `close` from another thread."""
         driver = self._start("work", None, concurrency=concurrency, until_idle=until_idle).shared()
         value_of(driver.finish(wind_down=True))
+        catch_up(backlogs_of(self._functions.id), CLOSING_SECONDS)
 
     def get(self, name: str) -> BaseTool | None:
         """A tool that can be called: the `BaseTool` that was added, or else one that stands for it."""
@@ -294,6 +296,7 @@ class Toolkit(BoundToolkit):
     def close(self) -> None:
         """Cancels calls and servers, closes mounts, and returns once every job's processes are gone."""
         self._start("close", None).finish()
+        catch_up(backlogs_of(self._functions.id), CLOSING_SECONDS)
         for closing in self._functions.close():
             closing.result()
 
@@ -302,6 +305,7 @@ class Toolkit(BoundToolkit):
         import asyncio
 
         await self._start("close", None).afinish()
+        await acatch_up(backlogs_of(self._functions.id), CLOSING_SECONDS)
         for closing in self._functions.close():
             await asyncio.wrap_future(closing)
 

@@ -2,10 +2,11 @@
 
 import binascii
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping, Set
-from typing import Any
+from typing import Any, get_args
 
 
 def plain(value: object) -> object:
@@ -18,26 +19,38 @@ def plain(value: object) -> object:
         return array_or_scalar(value)
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, by_alias=writes_aliases(type(value)), fallback=array_or_scalar)
+    kind: type = type(value)
+    return to_jsonable_python(value, by_alias=_class_writes_aliases(kind), fallback=array_or_scalar)
 
 
-def result(value: object) -> object:
-    """Like `plain`, but refuses another library's picture inside data, which the model would read as base64."""
-    from ._foreign import adopted
-
-    if adopted(value) is not value:
-        raise TypeError("a block stands alone or in a list")
-    return plain(value)
+def writes_aliases(hint: object) -> bool:
+    """A result is written by its aliases, unless the only models in it that care have turned that off."""
+    return _alias_choices(hint, set()) != {False}
 
 
-def writes_aliases(kind: object) -> bool:
-    """A result is written by its aliases, unless its type turns that off."""
-    config = getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", None)
-    return not isinstance(config, Mapping) or config.get("serialize_by_alias") is not False
+_class_writes_aliases = functools.lru_cache(maxsize=256)(writes_aliases)
+
+
+def _alias_choices(hint: object, seen: set[int]) -> set[bool]:
+    """Holds False for a model that turns its aliases off, and True for any other that has some."""
+    if id(hint) in seen:
+        return set()
+    seen.add(id(hint))
+    config = getattr(hint, "model_config", None) or getattr(hint, "__pydantic_config__", None)
+    if isinstance(config, Mapping) and config.get("serialize_by_alias") is False:
+        return {False}
+    fields = [*getattr(hint, "__pydantic_fields__", {}).values()]
+    computed = [*getattr(hint, "__pydantic_computed_fields__", {}).values()]
+    if any(field.serialization_alias for field in fields) or any(field.alias for field in computed):
+        return {True}
+    parts = [*get_args(hint), *(field.annotation for field in fields)]
+    return {choice for part in parts for choice in _alias_choices(part, seen)}
 
 
 def _is_array(value: object) -> bool:
-    return hasattr(type(value), "__array__") and hasattr(type(value), "tolist")
+    """A pandas Series has `keys` as well, and as a list it would lose them."""
+    kind = type(value)
+    return hasattr(kind, "__array__") and hasattr(kind, "tolist") and not hasattr(kind, "keys")
 
 
 def array_or_scalar(value: Any) -> object:

@@ -80,7 +80,7 @@ def _place(path: tuple[int | str, ...]) -> str:
 
 def result(hint: Any, namespace: Namespace, tool: str) -> tuple[dict[str, Any], Callable[[Any], Any]] | None:
     """The schema, and what writes a result the way that it says. None if the hint has no schema."""
-    by_alias = _is_written_by_alias(hint)
+    by_alias = writes_aliases(hint)
     try:
         _admit_typed_dicts([hint], namespace, set())
         # In a list, since a dataclass takes no config. Without this one, NaN would silently become null.
@@ -111,15 +111,11 @@ def result(hint: Any, namespace: Namespace, tool: str) -> tuple[dict[str, Any], 
     return schema, serialise
 
 
-def _is_written_by_alias(hint: Any) -> bool:
-    return writes_aliases(hint) and all(map(_is_written_by_alias, get_args(hint)))
-
-
 def reader(hint: Any, namespace: Namespace, tool: str) -> Callable[[Any], Any]:
     """What turns a result that was written as JSON back into the hinted type."""
     adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(list[hint])
     adapter.rebuild(_types_namespace=namespace.locals)
-    rename = renamer(adapter, _is_written_by_alias(hint))
+    rename = renamer(adapter, writes_aliases(hint))
 
     def read(value: object) -> object:
         try:
