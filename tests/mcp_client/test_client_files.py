@@ -137,6 +137,7 @@ def test_a_key_that_is_given_twice_is_found_behind_another_clients(load):
         ({"args": ["${env:not_set}"]}, "not_set is not set"),
         ({"env": {"KEY": "${input:api-key}"}}, "TOOLHAFT_INPUT_API_KEY is not set"),
         ({"env": {"KEY": "${config:editor.tabSize}"}}, "only an editor"),
+        ({"env": {"KEY": "${PLACE:-${HOME}}"}}, "default for PLACE holds another variable"),
     ],
 )
 def test_what_cannot_be_honoured_in_an_entry_is_an_error(load, entry, more, told):

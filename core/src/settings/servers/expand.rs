@@ -48,12 +48,14 @@ struct Filler<'a> {
 
 impl Filler<'_> {
     fn fill(&mut self, text: &str) -> Result<String> {
+        refuse_nested_default(text)?;
         substitute(text, |inside| self.value(inside))
     }
 
     /// A program may fill in a variable of its own `env` by itself, as `mcp-remote` does. And `${name}` may be a part of
     /// its code, as in JavaScript's templates. So if the host has no such variable, those two stay as they are.
     fn fill_word(&mut self, word: &str, env: &BTreeMap<String, String>) -> Result<String> {
+        refuse_nested_default(word)?;
         substitute(word, |inside| {
             let may_be_its_own = env.contains_key(inside) || inside.contains(char::is_lowercase);
             let is_unknown = self.variable(inside).is_none() && predefined(inside).is_none();
@@ -124,6 +126,19 @@ fn predefined(name: &str) -> Option<String> {
         "pathSeparator" | "/" => Some(MAIN_SEPARATOR_STR.into()),
         _ => of_workspace(name, &std::env::current_dir().ok()?),
     }
+}
+
+/// Only the inner variable of `${A:-${B}}` would be filled in, and the rest would be passed on as text.
+fn refuse_nested_default(text: &str) -> Result<()> {
+    let before_another = text.split("${").skip(1).take(text.matches("${").count().saturating_sub(1));
+    for part in before_another.filter(|part| !part.contains('}')) {
+        if let (name, Some(_)) = split_default(part)
+            && is_name(name.trim_start_matches("env:"))
+        {
+            return Err(error!(InvalidArguments, "the default for {name} holds another variable. Write its value."));
+        }
+    }
+    Ok(())
 }
 
 fn split_default(inside: &str) -> (&str, Option<&str>) {
