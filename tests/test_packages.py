@@ -24,10 +24,11 @@ const kit = new Toolkit("shop", { toolsets: ["files"], limits: { outputBytes: 10
 kit.tool<{ n: number }>({ name: "half", execute: ({ n }, context: ToolContext) => context.signal.aborted || n / 2 });
 export const outcome: Promise<Outcome<number>> = kit.call<number>("half", { n: 4 });
 export const error = new ToolError("no", { code: "denied" });
+export const own = new ToolError("no", { code: "payment_declined" });
 // @ts-expect-error
 new Toolkit({ rots: [] });
 // @ts-expect-error
-new ToolError("no", { code: "nonsense" });
+new ToolError("no", { code: 402 });
 """
 
 
