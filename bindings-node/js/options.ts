@@ -14,6 +14,16 @@ const MAX_DEPTH = 120;
 /** A class that gives one of these as a method means it as a guard, so it must be seen and refused. */
 const GUARDS = ["ask", "principal", "permission"];
 
+/** Other libraries' ways to demand approval, and the kit's own `ask`. They are looked for on an instance too. */
+export const FOREIGN_GUARDS = [
+  "needsApproval",
+  "requireApproval",
+  "requiresApproval",
+  "requireConfirmation",
+  "requiresConfirmation",
+  "ask",
+];
+
 /** An object's fields as its author sees them: a class's getters and inherited defaults too. */
 export function fieldsOf<Given extends object>(given: Given, subject: string): Given {
   if (types.isMap(given) || tagOf(given) === "Headers")

@@ -6,7 +6,7 @@ import { type Side, toJsonSchema } from "./convert.js";
 import { isThenable } from "./drive.js";
 import type { Issue, JsonSchema, StandardSchema } from "./infer.js";
 import { snakeKeys } from "./json.js";
-import { checked, isRoot } from "./options.js";
+import { checked, FOREIGN_GUARDS, isRoot } from "./options.js";
 import { isOutcome, ToolError } from "./outcome.js";
 import { homeOfTask, type Task } from "./task.js";
 import type { Tool } from "./tool.js";
@@ -21,16 +21,6 @@ const SPEC_KEYS = [
   "approval",
   "durable",
 ] as const;
-
-/** Other libraries' ways to demand approval, and the kit's own `ask`. They are looked for on an instance too. */
-const FOREIGN_GUARDS = [
-  "needsApproval",
-  "requireApproval",
-  "requiresApproval",
-  "requireConfirmation",
-  "requiresConfirmation",
-  "ask",
-];
 
 const MAX_ISSUES = 8;
 

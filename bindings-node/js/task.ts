@@ -3,7 +3,7 @@
 import type { BoundToolkit } from "./calling.js";
 import { current } from "./context.js";
 import type { InputOf, Schema } from "./infer.js";
-import { fieldsOf, refuseFurther } from "./options.js";
+import { FOREIGN_GUARDS, fieldsOf, refuseFurther } from "./options.js";
 import { noteOrigin } from "./origin.js";
 import { SetupError } from "./outcome.js";
 import type { DeferOptions, TaskHandle } from "./tasks.js";
@@ -59,6 +59,11 @@ export function task<
     if (!kit) throw new SetupError("a task must be added to a kit before it is deferred.");
     return kit.defer(made, input, options);
   };
-  const made = noteOrigin({ ...definition, ...fieldsOf(definition, "a task"), defer, [HOME]: home }) as Task<unknown>;
+  const fields: Record<string, unknown> = { ...definition, ...fieldsOf(definition, "a task") };
+  // A copy lacks a class's methods, and one that is meant as a guard must reach the kit to be refused there.
+  for (const key of ["approval", "permission", ...FOREIGN_GUARDS]) {
+    if (key in definition) fields[key] = Reflect.get(definition, key);
+  }
+  const made = noteOrigin({ ...fields, defer, [HOME]: home }) as unknown as Task<unknown>;
   return made as TaskOf<In, Input, Result>;
 }

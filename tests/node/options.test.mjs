@@ -61,6 +61,7 @@ for (const [name, [attempt, named]] of Object.entries({
   "needsApproval as a function": [adding({ needsApproval: yes }), "needsApproval"],
   "needsApproval on a class": [() => new Toolkit([Foreign]), "needsApproval"],
   "needsApproval set by a constructor": [() => new Toolkit([Assigned]), "needsApproval"],
+  "needsApproval on a task's class": [() => new Toolkit([task(new Foreign())]), "needsApproval"],
   "a static approval": [() => new Toolkit([Static]), "static"],
   "a hook as a method": [() => new Toolkit({ hooks: withMethod("before") }), "hooks.before"],
   "a principal as a method": [() => new Toolkit().bind(withMethod("principal")), "principal"],

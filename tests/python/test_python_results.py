@@ -84,6 +84,14 @@ def test_a_generator_runs_inside_its_call_and_gives_a_list(call):
     assert [call(kit, name).value for name in ("plain", "waiting", "indirect", "styled")] == [[False, True]] * 4
 
 
+def test_what_a_generator_returns_comes_last():
+    def build():
+        yield "compiling"
+        return {"warnings": 2}
+
+    assert Toolkit(None, [build]).run("build") == ["compiling", {"warnings": 2}]
+
+
 def test_a_generator_whose_hint_no_list_could_fit_is_refused():
     def lines() -> str:
         yield "one"

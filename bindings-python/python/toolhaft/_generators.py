@@ -1,4 +1,4 @@
-"""Runs a generator to its end as part of its call. The result is the list of what it yields."""
+"""Runs a generator to its end as part of its call. The result is the list of what it yields, and then returns."""
 
 from __future__ import annotations
 
@@ -25,10 +25,15 @@ def collect(generator: Any, context: ToolContext) -> Any:
     return generator if inspect.isawaitable(generator) else _collect(generator, context)
 
 
-def _collect(generator: Generator[Any], context: ToolContext) -> list[Any]:
+def _with_returned(generator: Generator[Any, None, Any]) -> Generator[Any]:
+    if (returned := (yield from generator)) is not None:
+        yield returned
+
+
+def _collect(generator: Generator[Any, None, Any], context: ToolContext) -> list[Any]:
     items = []
-    with contextlib.closing(generator):
-        for item in generator:
+    with contextlib.closing(_with_returned(generator)) as everything:
+        for item in everything:
             items.append(item)
             # The core then ends the call as cancelled or timed out, so a part is never taken for the whole.
             if context.cancelled:

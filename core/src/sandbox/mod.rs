@@ -24,6 +24,7 @@ use once_cell::race::OnceBox;
 
 pub(crate) use findings::hint;
 pub(crate) use scratch::Scratch;
+#[cfg(target_os = "linux")]
 pub(crate) use shortage::is_passing;
 
 use crate::outcome::{Result, SetupError, ToolError, error};

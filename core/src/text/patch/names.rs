@@ -82,23 +82,31 @@ fn split_stamp(field: &str) -> (&str, &str) {
     stamped.map_or((field, ""), |(name, stamp)| (strip_decoration(name), stamp))
 }
 
-/// What Subversion, IDEs and models put in brackets after a name.
+/// What Subversion, IDEs and models put after a name, in brackets or as a comment.
 fn is_note(text: &str) -> bool {
     const NOTES: [&str; 9] =
         ["nonexistent", "working copy", "new", "new file", "added", "deleted", "original", "modified", "updated"];
-    let Some(note) = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) else { return false };
+    let mut forms = [("(", ")"), ("[", "]"), ("# ", ""), ("// ", "")].into_iter();
+    let Some(note) = forms.find_map(|(open, close)| text.strip_prefix(open)?.strip_suffix(close)) else { return false };
     NOTES.contains(&note) || note.starts_with("revision ") || note.starts_with("date ")
 }
 
 /// Whether all of `text`, which starts with a space, is a date as some `diff` writes it.
 fn is_date(text: &str) -> bool {
     const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
+    const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+    const SHAPES: [&str; 4] = ["0000-00-00", "0000/00/00", "00/00/0000", "00.00.0000"];
     let words: Vec<&str> = text.split_whitespace().collect();
-    let is_number = |word: &str| word.chars().all(|c| c.is_ascii_digit() || "-+:./TZ".contains(c));
+    let is_number = |word: &str| word.chars().all(|c| c.is_ascii_digit() || "-+:.,/TZ".contains(c));
     let is_abbreviation = |word: &str| word.len() <= 4 && word.chars().all(|c| c.is_ascii_alphabetic());
     let Some(first) = words.first() else { return false };
     let shape: String = first.chars().take(10).map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();
-    let starts_as_date = ["0000-00-00", "0000/00/00"].contains(&&*shape) || DAYS.contains(&first.trim_end_matches(','));
+    let is_month = |word: &&str| MONTHS.contains(word);
+    let starts_with_day_of_month = ["0", "00"].contains(&&*shape) && words.get(1).is_some_and(is_month);
+    let starts_as_date = SHAPES.contains(&&*shape)
+        || DAYS.contains(&first.trim_end_matches(','))
+        || starts_with_day_of_month
+        || (is_month(first) && words.len() > 2);
     let is_all_date = words.iter().all(|word| is_number(word) || is_abbreviation(word.trim_end_matches(',')));
     // A name may well end in a day, as in `notes 2024-05-06`. A time or a wider gap sets a date apart.
     starts_as_date && is_all_date && (text.contains(':') || text.starts_with("  ") || text.starts_with('\t'))
@@ -126,4 +134,34 @@ fn is_epoch(stamp: &str) -> bool {
     let offset = i64::from(zone / 100) * 3600 + i64::from(zone % 100) * 60;
     // Liberia was 44 minutes and 30 seconds behind, and an offset is written without seconds.
     local == offset || (zone == -44 && local == offset - 30)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_date_or_a_note_after_spaces_is_no_part_of_a_name() {
+        let stamps = [
+            " 2031-02-03 04:05:06 +0100",
+            "  2031-02-03",
+            " Mon Feb  3 04:05:06 2031",
+            " 3 Feb 2031 04:05:06 -0000",
+            " Feb 3, 2031 4:05 PM",
+            "   03.02.2031",
+            " 02/03/2031 04:05",
+            " (new file)",
+            " # new",
+        ];
+        for stamp in stamps {
+            assert_eq!(Label::read(&format!("my notes.txt{stamp}")).name, "my notes.txt", "{stamp}");
+        }
+    }
+
+    #[test]
+    fn a_name_may_end_in_a_day_or_a_number() {
+        for name in ["notes 2031-02-03", "notes 3 Feb 2031", "minutes of  May", "track # 1.txt", "copy (2)"] {
+            assert_eq!(Label::read(name).name, name);
+        }
+    }
 }
