@@ -6,15 +6,16 @@ use std::time::Instant;
 
 use futures_lite::future::{or, yield_now};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
+use super::approved::Approved;
 use super::durable::{is_interruption, now, stop_for};
 use super::registry::Entry;
 use super::request::Topic;
 use super::secrets::unmask;
 use super::{Answer, Pipeline, Route, admit, next_number};
-use crate::outcome::{ErrorCode, Outcome, Result, ToolError, error};
+use crate::outcome::{ErrorCode, Result, ToolError, error};
 use crate::process::{PerProcess, lock, runtime};
 use crate::settings::{Seconds, parse};
 use crate::text::clip;
@@ -22,8 +23,6 @@ use crate::tool::{Approval, Body, GATE, Preview, Settled, StoredApproval, ToolCo
 
 /// Past this many, all are forgotten, which only means asking again.
 const MAX_REMEMBERED: usize = 100_000;
-/// How much of a changed argument the model is shown.
-const MAX_SHOWN_CHANGE: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Remembered(PerProcess<Mutex<HashSet<blake3::Hash>>>);
@@ -98,42 +97,7 @@ struct Asking<'a> {
     resumable: Option<(&'a ToolContext, String)>,
 }
 
-/// What came of asking for approval, when the answer was yes.
-#[derive(Default)]
-pub(super) struct Approved {
-    /// The arguments that the approver changed, with their new values. One that it removed is null.
-    changes: Map<String, Value>,
-}
-
-impl Approved {
-    fn with_changes(asked: &Value, allowed: &Value) -> Self {
-        let names = [asked, allowed].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
-        let changed = names.filter(|name| asked[name] != allowed[name]);
-        Self { changes: changed.map(|name| (name.clone(), allowed[name].clone())).collect() }
-    }
-}
-
 impl Pipeline {
-    /// Without this, the model would take the result for that of the call that it made.
-    pub(super) fn tell_of_changes(&self, context: &ToolContext, approved: Approved, outcome: &mut Outcome) {
-        if approved.changes.is_empty() {
-            return;
-        }
-        // Masking comes first, because it would not recognise a credential that has been cut short.
-        let mut changes = Value::Object(approved.changes);
-        self.secrets.scrub_value(context, &mut changes);
-        // A sentence about each field keeps one long value from hiding the others.
-        let fields = changes.as_object().into_iter().flatten().map(|(name, value)| match value {
-            Value::Null => format!("`{name}` was left out"),
-            value => format!("`{name}` was {}", clip(&value.to_string(), MAX_SHOWN_CHANGE)),
-        });
-        let fields = fields.collect::<Vec<_>>().join("; ");
-        if !outcome.text.is_empty() && !outcome.text.ends_with('\n') {
-            outcome.text.push('\n');
-        }
-        outcome.text += &format!("[The approver changed the arguments. In the call that ran, {fields}.]");
-    }
-
     /// The approver may change `arguments`.
     pub(super) async fn approve(
         &self,

@@ -10,6 +10,7 @@
 
 mod admission;
 mod approval;
+mod approved;
 mod audit;
 mod call;
 mod durable;
@@ -60,7 +61,7 @@ use crate::settings::{Keys, Seconds, Verdict};
 use crate::text::cut_middle;
 use crate::tool::{Body, GATE, ToolContext, Wait};
 use admission::{admit, admitted, checked};
-use approval::Approved;
+use approved::Approved;
 use audit::{AuditLine, AuditLog};
 use registry::Entry;
 

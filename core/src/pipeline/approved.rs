@@ -1,0 +1,48 @@
+//! Tells the model which arguments an approver has changed.
+
+use serde_json::{Map, Value};
+
+use super::Pipeline;
+use crate::outcome::Outcome;
+use crate::text::clip;
+use crate::tool::ToolContext;
+
+/// How much of a changed argument the model is shown.
+const MAX_SHOWN_CHANGE: usize = 1000;
+
+/// What came of asking for approval, when the answer was yes.
+#[derive(Default)]
+pub(super) struct Approved {
+    /// The arguments that the approver changed, with their new values. One that it removed is null.
+    changes: Map<String, Value>,
+}
+
+impl Approved {
+    pub(super) fn with_changes(asked: &Value, allowed: &Value) -> Self {
+        let names = [asked, allowed].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+        let changed = names.filter(|name| asked[name] != allowed[name]);
+        Self { changes: changed.map(|name| (name.clone(), allowed[name].clone())).collect() }
+    }
+}
+
+impl Pipeline {
+    /// Without this, the model would take the result for that of the call that it made.
+    pub(super) fn tell_of_changes(&self, context: &ToolContext, approved: Approved, outcome: &mut Outcome) {
+        if approved.changes.is_empty() {
+            return;
+        }
+        // Masking comes first, because it would not recognise a credential that has been cut short.
+        let mut changes = Value::Object(approved.changes);
+        self.secrets.scrub_value(context, &mut changes);
+        // A sentence about each field keeps one long value from hiding the others.
+        let fields = changes.as_object().into_iter().flatten().map(|(name, value)| match value {
+            Value::Null => format!("`{name}` was left out"),
+            value => format!("`{name}` was {}", clip(&value.to_string(), MAX_SHOWN_CHANGE)),
+        });
+        let fields = fields.collect::<Vec<_>>().join("; ");
+        if !outcome.text.is_empty() && !outcome.text.ends_with('\n') {
+            outcome.text.push('\n');
+        }
+        outcome.text += &format!("[The approver changed the arguments. In the call that ran, {fields}.]");
+    }
+}
