@@ -1,6 +1,18 @@
 from typing import Any, Literal, TypeAlias, final
 
-__all__ = ["VERSION", "Bell", "Call", "Invocation", "Kit", "SetupError", "main", "prepare"]
+__all__ = [
+    "VERSION",
+    "Bell",
+    "Call",
+    "Invocation",
+    "Kit",
+    "SetupError",
+    "is_secret_field",
+    "is_secret_variable",
+    "main",
+    "prepare",
+    "stop_changes",
+]
 
 VERSION: str
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::surrogates::replace_lone_surrogates;
+use crate::text::replace_lone_surrogates;
 
 pub(super) const NOT_JSON: i32 = -32700;
 pub(super) const INVALID: i32 = -32600;

@@ -7,12 +7,10 @@ mod message;
 mod outbox;
 mod outcomes;
 mod server;
-mod surrogates;
 mod writing;
 
 pub(crate) use client::{Remote, hosted_tools};
 pub(crate) use server::{Reroot, Service, listen, serve_stdio};
-pub(crate) use surrogates::replace_lone_surrogates;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -16,6 +16,7 @@ pub(crate) mod patch;
 mod respell;
 mod rewrite;
 mod stream;
+mod surrogates;
 mod terminal;
 mod words;
 
@@ -25,6 +26,7 @@ pub(crate) use edit::replace;
 pub(crate) use encoding::Format;
 pub(crate) use rewrite::{keep_endings, with_endings};
 pub(crate) use stream::TextStream;
+pub(crate) use surrogates::replace_lone_surrogates;
 pub(crate) use terminal::Cleaner;
 pub(crate) use words::{clip, count, cut_middle, did_you_mean, fold_name, is_padding, join_ends};
 

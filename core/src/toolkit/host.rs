@@ -22,7 +22,6 @@
 //! # Ok::<(), toolhaft::SetupError>(())
 //! ```
 
-#[cfg(feature = "mcp")]
 mod reply;
 
 use std::sync::Arc;
@@ -30,7 +29,6 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-#[cfg(feature = "mcp")]
 pub use self::reply::read_operation;
 use super::Toolkit;
 use super::durable::Durable;

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::listing::tools;
 use crate::mcp::outcomes::{from_protocol_error, from_result, tool_result};
-use crate::mcp::surrogates::replace_lone_surrogates;
 use crate::outcome::{Output, Result, error};
 use crate::pipeline::Route;
+use crate::text::replace_lone_surrogates;
 use crate::tool::{Tool, ToolContext};
 
 #[derive(Deserialize)]

@@ -17,7 +17,7 @@ use sse_stream::{Sse, SseStream};
 use super::http::HttpError;
 use crate::mcp::lines::MAX_MESSAGE_BYTES;
 use crate::mcp::message::parse_from_server;
-use crate::mcp::surrogates::replace_lone_surrogates;
+use crate::text::replace_lone_surrogates;
 
 /// `id` is that of the request. A notification has none, and needs no answer.
 pub(super) async fn read(

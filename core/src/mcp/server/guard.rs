@@ -23,9 +23,9 @@ use super::Service;
 use super::handler::Handler;
 use super::sessions::Sessions;
 use crate::mcp::message::{INVALID, parse, refusal};
-use crate::mcp::surrogates::replace_lone_surrogates;
 use crate::outcome::Result;
 use crate::settings::loopback;
+use crate::text::replace_lone_surrogates;
 use crate::tool::Caller;
 
 type Response = hyper::Response<BoxBody<Bytes, Infallible>>;

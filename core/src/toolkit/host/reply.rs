@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::mcp::replace_lone_surrogates;
+use crate::text::replace_lone_surrogates;
 
 /// Parses an operation for [`start`](super::start).
 ///
