@@ -127,6 +127,14 @@ pub(crate) async fn sleep_until(deadline: Option<Instant>) {
         Ok(runtime) => runtime,
         Err(_) => Box::pin(once_started()).await,
     };
+    // A C host's exit handlers run after its thread-local storage has gone, and entering the runtime needs that.
+    if Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed()) {
+        let slept = on_our_threads(async move {
+            tokio::time::sleep_until(deadline.into()).await;
+            Ok(())
+        });
+        return drop(Box::pin(slept).await);
+    }
     let timer = {
         let _inside = runtime.enter();
         tokio::time::sleep_until(deadline.into())

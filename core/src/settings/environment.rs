@@ -32,17 +32,22 @@ pub(crate) fn with_environment<T>(variables: Variables, work: impl FnOnce() -> T
     work()
 }
 
+/// A C host's exit handlers run after its thread-local storage has gone. They see the process's variables.
+fn given() -> Option<Variables> {
+    GIVEN.try_with(|given| given.borrow().clone()).ok().flatten()
+}
+
 /// All of the host's variables.
 pub(crate) fn environment() -> Variables {
-    GIVEN.with_borrow(Clone::clone).unwrap_or_else(|| Arc::new(std::env::vars_os().collect()))
+    given().unwrap_or_else(|| Arc::new(std::env::vars_os().collect()))
 }
 
 /// One of the host's variables. One that is empty counts as not set.
 pub(crate) fn variable(name: &str) -> Option<OsString> {
-    let value = GIVEN.with_borrow(|given| match given {
+    let value = match given() {
         Some(variables) => variables.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone()),
         None => std::env::var_os(name),
-    });
+    };
     value.filter(|value| !value.is_empty())
 }
 
