@@ -48,3 +48,10 @@ def test_a_module_imports_only_from_those_above_it(module):
     for file in files:
         depth = len(file.relative_to(SOURCE).parts) - (file.name == "mod.rs")
         assert not modules_used(file.read_text(), depth) & below, file
+
+
+def test_one_file_reads_the_environment():
+    """Anywhere else, a read would miss the variables of a host that keeps its own, as a Node worker does."""
+    reads = re.compile(r"\benv::(vars?(_os)?|home_dir|temp_dir)\b")
+    readers = [file for file in SOURCE.rglob("*.rs") if reads.search(file.read_text())]
+    assert readers == [SOURCE / "settings/environment.rs"]

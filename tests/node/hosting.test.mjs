@@ -24,6 +24,9 @@ const OWN_VARIABLES = `
   await kit.run("write", { path: "a", content: "" });
   await kit.save();
 
+  process.env.XDG_CONFIG_HOME = process.env.FOLDER + "/config";
+  assert.deepEqual((await kit.run("find", { pattern: "notes.*" })).paths, ["notes.txt"]);
+
   process.env.TOOLHAFT_HTTP_TOKEN = "s3cret-s3cret";
   const { url } = await kit.serve({ port: 0, wait: false });
   assert.equal((await fetch(url, { method: "POST" })).status, 401);
@@ -32,8 +35,16 @@ const OWN_VARIABLES = `
   await kit.close();
 `;
 
-test("a worker thread's own process.env reaches commands, folders, servers and mounts", async () => {
-  const folder = project({ "main.mjs": OWN_VARIABLES, "root/.keep": "" });
+const WITH_OWN_VARIABLES = {
+  "main.mjs": OWN_VARIABLES,
+  "config/git/ignore": "*.swp\n",
+  "root/.git/HEAD": "",
+  "root/notes.swp": "",
+  "root/notes.txt": "",
+};
+
+test("a worker thread's own process.env reaches commands, folders, ignore rules, servers and mounts", async () => {
+  const folder = project(WITH_OWN_VARIABLES);
   const worker = new Worker(join(folder, "main.mjs"), { env: { ...process.env, FOLDER: folder } });
   assert.deepEqual(await once(worker, "exit"), [0]);
   assert.deepEqual(
@@ -44,7 +55,7 @@ test("a worker thread's own process.env reaches commands, folders, servers and m
 
 test("so does a process.env that has been replaced, as by a test runner", () => {
   const start = 'process.env = { ...process.env, FOLDER: process.cwd() }; await import("./main.mjs");';
-  const folder = project({ "start.mjs": start, "main.mjs": OWN_VARIABLES, "root/.keep": "" });
+  const folder = project({ "start.mjs": start, ...WITH_OWN_VARIABLES });
   output(process.execPath, ["start.mjs"], folder);
   assert.deepEqual(readdirSync(join(folder, "state")), ["toolhaft"]);
 });

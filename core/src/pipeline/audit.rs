@@ -142,7 +142,7 @@ impl AuditLine<'_> {
             for value in inherited.filter_map(|(_, value)| value.to_str()).chain(set) {
                 self.variables.add(value);
             }
-            for (_, value) in self.context.services().environment() {
+            for (_, value) in self.context.services().environment().iter() {
                 mask_url_passwords(&value.to_string_lossy(), &mut self.variables);
             }
         }

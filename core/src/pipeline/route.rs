@@ -297,7 +297,7 @@ impl Services for Route {
         Some(if for_requests { self.host.as_ref() } else { self.listener.as_ref() }?.hold(for_requests))
     }
 
-    fn environment(&self) -> &Environment {
+    fn environment(&self) -> &Arc<Environment> {
         self.shared_environment()
     }
 }

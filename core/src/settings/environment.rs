@@ -20,7 +20,6 @@ pub fn set_environment(variables: Option<Vec<(OsString, OsString)>>) {
 }
 
 /// Runs `work` with the variables that were read on the host's thread, for work that is done on one of ours.
-#[cfg_attr(not(feature = "mcp"), allow(dead_code))]
 pub(crate) fn with_environment<T>(variables: Variables, work: impl FnOnce() -> T) -> T {
     struct Restore(Option<Variables>);
     impl Drop for Restore {

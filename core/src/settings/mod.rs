@@ -24,9 +24,7 @@ pub(crate) use durable::{StorePath, use_store_by_default};
 #[cfg(feature = "store")]
 pub(crate) use durable::{TaskKeys, Version};
 pub use environment::set_environment;
-#[cfg(feature = "mcp")]
-pub(crate) use environment::with_environment;
-pub(crate) use environment::{environment, home, variable};
+pub(crate) use environment::{environment, home, variable, with_environment};
 pub(crate) use limits::{Limits, Seconds};
 pub(crate) use load::{absolute, parse};
 pub(crate) use servers::{ServerEntry, Transport};

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::clock::Clock;
 use super::{BoxFuture, Caller, Event, Journal};
 use crate::outcome::{Outcome, Result, ToolError, error};
-use crate::settings::Verdict;
+use crate::settings::{Verdict, with_environment};
 
 pub(crate) type Environment = Vec<(OsString, OsString)>;
 
@@ -28,7 +28,7 @@ pub(crate) trait Services: std::any::Any + Send + Sync {
     fn emit(&self, context: &ToolContext, event: Event);
     fn hold(&self, for_requests: bool) -> Option<Hold>;
     /// The host's variables. Reading them races with `setenv`, so the first use must be on the host's thread.
-    fn environment(&self) -> &Environment;
+    fn environment(&self) -> &Arc<Environment>;
 }
 
 /// A running call: its identity, its caller, its cancellation, and the way to other tools.
@@ -55,6 +55,26 @@ struct Scope {
     credentials: OnceLock<Arc<Mutex<BTreeSet<String>>>>,
 }
 
+impl Scope {
+    /// The scope of a call that no other call has made.
+    fn new(id: u128, caller: Caller, services: Arc<dyn Services>, cancel: CancellationToken) -> Self {
+        Self {
+            id,
+            parent: None,
+            depth: 0,
+            caller,
+            cancel,
+            clock: Clock::default(),
+            services,
+            subject: OnceLock::new(),
+            approved: OnceLock::new(),
+            journal: OnceLock::new(),
+            jobs: Vec::new(),
+            credentials: OnceLock::new(),
+        }
+    }
+}
+
 impl ToolContext {
     pub(crate) fn new(
         id: u128,
@@ -63,47 +83,32 @@ impl ToolContext {
         services: Arc<dyn Services>,
         cancel: CancellationToken,
     ) -> Self {
-        let (clock, jobs) = parent.map(|parent| (parent.0.clock.inner(), parent.0.jobs.clone())).unwrap_or_default();
-        let credentials = parent.map(Self::shared_credentials).unwrap_or_default();
-        let (parent, depth) = parent.map_or((None, 0), |parent| (Some(parent.0.id), parent.0.depth + 1));
-        let (subject, approved, journal) = Default::default();
-        Self(Arc::new(Scope {
-            id,
-            parent,
-            depth,
-            caller,
-            cancel,
-            clock,
-            services,
-            subject,
-            approved,
-            journal,
-            jobs,
-            credentials,
-        }))
+        let mut scope = Scope::new(id, caller, services, cancel);
+        if let Some(parent) = parent {
+            scope.parent = Some(parent.0.id);
+            scope.depth = parent.0.depth + 1;
+            scope.clock = parent.0.clock.inner();
+            scope.jobs = parent.0.jobs.clone();
+            scope.credentials = parent.shared_credentials();
+        }
+        Self(Arc::new(scope))
     }
 
     /// The same call with no deadline and a cancellation of its own, for work that outlives the tool, such as a `job`.
     pub(crate) fn detached(&self, job: Option<&str>) -> Self {
-        let Scope { id, parent, depth, .. } = *self.0;
-        let (caller, services) = (self.0.caller.clone(), self.0.services.clone());
-        let jobs = self.0.jobs.iter().cloned().chain(job.map(Into::into)).collect();
-        let credentials = self.shared_credentials();
-        let (cancel, clock, subject, approved, journal) = Default::default();
-        Self(Arc::new(Scope {
-            id,
-            parent,
-            depth,
-            caller,
-            cancel,
-            clock,
-            services,
-            subject,
-            approved,
-            journal,
-            jobs,
-            credentials,
-        }))
+        let own = &*self.0;
+        let mut scope = Scope::new(own.id, own.caller.clone(), own.services.clone(), CancellationToken::new());
+        scope.parent = own.parent;
+        scope.depth = own.depth;
+        scope.jobs = own.jobs.iter().cloned().chain(job.map(Into::into)).collect();
+        scope.credentials = self.shared_credentials();
+        Self(Arc::new(scope))
+    }
+
+    /// Wraps work for one of our threads, which would otherwise see the process's variables in place of the host's.
+    pub(crate) fn with_environment<T, F: FnOnce() -> T>(&self, work: F) -> impl FnOnce() -> T + use<T, F> {
+        let variables = self.services().environment().clone();
+        move || with_environment(variables, work)
     }
 
     /// Unique among all calls.

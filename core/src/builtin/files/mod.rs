@@ -83,12 +83,13 @@ impl Files {
         run: fn(&Workspace, &ToolContext, A) -> Result<Output>,
     ) -> Tool {
         let [workspace, previewed] = [(); 2].map(|()| self.workspace.clone());
-        // The others walk whole folders.
+        // The others walk whole folders, by ignore rules that the host's variables help to find.
         let is_brief = spec.name() == "read";
         let tool = Tool::built_in(spec.read_only(true).permission(READ), move |context, arguments| {
             let workspace = workspace.clone();
-            let work = move || run(&workspace, &context, typed(arguments)?);
-            async move { if is_brief { brief(work).await } else { runtime::blocking(work).await } }
+            let own_context = context.clone();
+            let work = move || run(&workspace, &own_context, typed(arguments)?);
+            async move { if is_brief { brief(work).await } else { runtime::blocking(context.with_environment(work)).await } }
         });
         with_path_alias(tool).with_preview(move |_, arguments| {
             let workspace = previewed.clone();

@@ -31,7 +31,8 @@ impl Shell {
             return Err(error!(TooLarge, "the code may have at most {MAX_CODE_BYTES} bytes."));
         }
         let (shell, limit, timeout) = (self.clone(), keys.output_bytes.get(), keys.timeout);
-        let (mut command, confinement) = runtime::blocking(move || shell.sandbox.confine_named(&keys)).await?;
+        let confine = context.with_environment(move || shell.sandbox.confine_named(&keys));
+        let (mut command, confinement) = runtime::blocking(confine).await?;
         let folder = confinement.scratch.as_ref().map(|scratch| File::open(scratch.path())).transpose();
         let folder =
             folder.ok().flatten().ok_or_else(|| error!(Failed, "the sandbox's folder could not be opened."))?;

@@ -47,7 +47,7 @@ impl Storage {
             None => self.locations.clone(),
         };
         let (storage, folder) = (self.clone(), location.folder(&locations)?.clone());
-        runtime::blocking(move || storage.open(&folder, &locations)).await
+        runtime::blocking(context.with_environment(move || storage.open(&folder, &locations))).await
     }
 
     fn open(&self, folder: &Path, locations: &Locations) -> Result<Arc<Site>> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::read;
 use super::tracked::Tracked;
 use crate::policy::Access;
-use crate::settings::home;
+use crate::settings::{home, variable};
 use crate::workspace::Workspace;
 
 /// Git's own limit on configuration files that include each other.
@@ -25,11 +25,10 @@ pub(super) struct Repository {
 
 impl Repository {
     pub(super) fn of(top: &Path, workspace: &Workspace) -> io::Result<Self> {
-        let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let user_folder = variable("XDG_CONFIG_HOME").or_else(|| Some(home()?.join(".config")));
+        let user_folder = variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(home()?.join(".config")));
         let user_file = |name: &str| Some(user_folder.as_ref()?.join("git").join(name));
         let user_configs = match variable("GIT_CONFIG_GLOBAL") {
-            Some(file) => [Some(file), None],
+            Some(file) => [Some(file.into()), None],
             None => [user_file("config"), home().map(|home| home.join(".gitconfig"))],
         };
         let (own_folder, git_folder) = git_folders(top)?;
