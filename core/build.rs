@@ -1,4 +1,4 @@
-//! Compiles the keeper, which the library embeds so that no package needs a second file, and lays out the binary.
+//! Compiles the keeper, which the library embeds so that no package needs a second file.
 
 use std::env;
 use std::path::PathBuf;
@@ -6,30 +6,10 @@ use std::process::Command;
 
 fn main() {
     build_keeper();
-    if variable("CARGO_CFG_TARGET_OS") == "linux" && variable("PROFILE") == "release" {
-        gather_startup_code();
-    }
 }
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))
-}
-
-/// A server runs a tenth of the binary's code, but the kernel maps 64 KB around each page that is touched.
-/// With that code in one place, it starts sooner and has a third less in memory.
-fn gather_startup_code() {
-    println!("cargo::rerun-if-changed=startup.ld");
-    let script = format!("-T{}/startup.ld", variable("CARGO_MANIFEST_DIR"));
-    // Some linkers, such as mold and gold, cannot take the script. The binary works without it.
-    let trial = PathBuf::from(variable("OUT_DIR")).join("trial.rs");
-    std::fs::write(&trial, "fn main() {}").expect("OUT_DIR is writable");
-    let mut rustc = Command::new(variable("RUSTC"));
-    rustc.arg(trial).args(["--target", &variable("TARGET"), "--out-dir", &variable("OUT_DIR")]);
-    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f')).arg(format!("-Clink-arg={script}"));
-    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    if rustc.output().is_ok_and(|linked| linked.status.success()) {
-        println!("cargo::rustc-link-arg-bins={script}");
-    }
 }
 
 fn build_keeper() {

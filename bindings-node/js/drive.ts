@@ -1,7 +1,6 @@
 // Drives one native call: runs the JavaScript functions that it asks for, until its outcome comes.
 
 import { setImmediate } from "node:timers/promises";
-import { whenStirred } from "./bell.js";
 import type { BoundToolkit, Listener } from "./calling.js";
 import { Output, sorted } from "./content.js";
 import { current, type Scope, ToolContext } from "./context.js";
@@ -12,6 +11,7 @@ import type { NativeCall } from "./native.js";
 import { isOutcome, type Outcome, readOutcome, ToolError, type ToolEvent, valueFrom } from "./outcome.js";
 import type { HttpRequest } from "./serving.js";
 import type { ToolCall } from "./trust.js";
+import { whenReady } from "./wakeup.js";
 
 /** A request that needs an answer. */
 export type Question = { id: number; call_id: string; caller?: Caller | undefined; kit?: number; direct: boolean } & (
@@ -90,7 +90,7 @@ export class Driver {
       const request: Request | null = text === null ? null : JSON.parse(text);
       if (request === null) {
         await new Promise<void>((resolve) => {
-          this.#wake = whenStirred(this.#call, keepAlive && !this.#isReleased, resolve);
+          this.#wake = whenReady(this.#call, keepAlive && !this.#isReleased, resolve);
         });
       } else if (request.op === "done" || request.op === "end") return request;
       else if (request.op === "cancel") this.#running.get(request.id)?.controller.abort();

@@ -15,20 +15,20 @@ export interface NativeKit {
 
 export interface NativeCall {
   poll(): string | null;
-  notify(bell: NativeBell, token: number): void;
+  notify(wakeup: NativeWakeup, token: number): void;
   answer(id: number, answer: string): void;
   cancel(): void;
   free(): void;
 }
 
-export interface NativeBell {
+export interface NativeWakeup {
   descriptor(): number;
   take(): number[];
 }
 
 interface Native {
   Kit: new (settings: string) => NativeKit;
-  Bell: new () => NativeBell;
+  Wakeup: new () => NativeWakeup;
   Diversion: new () => { end(): void };
   setEnvironment(variables: [string, string][]): boolean;
   prepare(words: string[]): ["app" | "kit", string] | null;

@@ -150,8 +150,8 @@ impl Call {
     }
 
     #[napi(catch_unwind)]
-    pub fn notify(&self, bell: &Bell, token: u32) {
-        self.0.as_ref().inspect(|call| call.notify(bell.0.waker(token)));
+    pub fn notify(&self, wakeup: &Wakeup, token: u32) {
+        self.0.as_ref().inspect(|call| call.notify(wakeup.0.waker(token)));
     }
 
     #[napi(catch_unwind)]
@@ -172,13 +172,13 @@ impl Call {
 }
 
 #[napi]
-pub struct Bell(host::Bell);
+pub struct Wakeup(host::Wakeup);
 
 #[napi]
-impl Bell {
+impl Wakeup {
     #[napi(constructor, catch_unwind)]
     pub fn new() -> Result<Self> {
-        host::Bell::new().map(Self).map_err(reason)
+        host::Wakeup::new().map(Self).map_err(reason)
     }
 
     /// A copy, since a `net.Socket` closes the descriptor that it is given.

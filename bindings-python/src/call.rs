@@ -36,8 +36,8 @@ impl Call {
         }
     }
 
-    fn notify(&self, bell: &Bell, token: u32) {
-        self.0.notify(bell.0.waker(token));
+    fn notify(&self, wakeup: &Wakeup, token: u32) {
+        self.0.notify(wakeup.0.waker(token));
     }
 
     fn succeed(&self, id: u64, value: &Bound<'_, PyAny>) {
@@ -115,13 +115,13 @@ fn unusable(problem: String) -> Answer {
 }
 
 #[pyclass(frozen)]
-pub(crate) struct Bell(host::Bell);
+pub(crate) struct Wakeup(host::Wakeup);
 
 #[pymethods]
-impl Bell {
+impl Wakeup {
     #[new]
     fn new() -> PyResult<Self> {
-        Ok(Self(host::Bell::new()?))
+        Ok(Self(host::Wakeup::new()?))
     }
 
     fn fileno(&self) -> i32 {

@@ -13,7 +13,7 @@ use pyo3::types::{PyString, PyTuple};
 use toolhaft::host::{self, Options};
 use toolhaft::{Settings, Tool, Toolkit};
 
-use call::{Bell, Call, Invocation};
+use call::{Call, Invocation, Wakeup};
 use convert::{to_json, to_json_by};
 
 pyo3::create_exception!(toolhaft, SetupError, PyValueError, "Settings or a tool's definition were refused.");
@@ -132,7 +132,7 @@ fn is_secret_field(name: &Bound<'_, PyString>) -> bool {
 mod _native {
     #[pymodule_export]
     use super::{
-        Bell, Call, Invocation, Kit, SetupError, is_secret_field, is_secret_variable, main, prepare, stop_changes,
+        Call, Invocation, Kit, SetupError, Wakeup, is_secret_field, is_secret_variable, main, prepare, stop_changes,
     };
 
     #[pymodule_export]

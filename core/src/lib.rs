@@ -26,6 +26,8 @@ mod content;
 
 mod outcome;
 
+mod runtime;
+
 mod text;
 
 mod settings;

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use toolhaft::host::{Answer, Bell, Call, More, Request, spawn_thread};
+use toolhaft::host::{Answer, Call, More, Request, Wakeup, spawn_thread};
 use toolhaft::{ErrorCode, Outcome, ToolError};
 
 use crate::boundary::{Result, free, guard, handle, json, output, to_json};
@@ -20,7 +20,7 @@ pub struct toolhaft_call {
     call: Arc<Call>,
     callbacks: Arc<Callbacks>,
     /// Made when the host first asks for a descriptor.
-    bell: OnceLock<Bell>,
+    wakeup: OnceLock<Wakeup>,
 }
 
 /// Takes the call's next request, as JSON, or NULL if none came within `timeout_ms`. A timeout of 0
@@ -36,12 +36,12 @@ pub unsafe extern "C" fn toolhaft_call_next(
 ) -> *mut toolhaft_error {
     guard(|| {
         let (request, call) = (output(request, "request", null_mut())?, handle(call, "call")?);
-        let bell = call.bell.get();
-        bell.map(Bell::take);
+        let wakeup = call.wakeup.get();
+        wakeup.map(Wakeup::take);
         let next = call.next(u64::try_from(timeout_ms).ok().map(Duration::from_millis), false)?;
-        match (bell, &next) {
-            (Some(bell), None) => call.call.notify(bell.waker(0)),
-            (Some(bell), Some(_)) => bell.ring(0),
+        match (wakeup, &next) {
+            (Some(wakeup), None) => call.call.notify(wakeup.waker(0)),
+            (Some(wakeup), Some(_)) => wakeup.wake(0),
             (None, _) => {}
         }
         if let Some(next) = next {
@@ -77,15 +77,15 @@ pub unsafe extern "C" fn toolhaft_call_cancel(call: *mut toolhaft_call) -> *mut 
 pub unsafe extern "C" fn toolhaft_call_fd(call: *mut toolhaft_call, fd: *mut c_int) -> *mut toolhaft_error {
     guard(|| {
         let (fd, call) = (output(fd, "fd", -1)?, handle(call, "call")?);
-        let bell = match call.bell.get() {
-            Some(bell) => bell,
+        let wakeup = match call.wakeup.get() {
+            Some(wakeup) => wakeup,
             None => {
-                let bell = Bell::new()?;
-                bell.ring(0);
-                call.bell.get_or_init(|| bell)
+                let wakeup = Wakeup::new()?;
+                wakeup.wake(0);
+                call.wakeup.get_or_init(|| wakeup)
             }
         };
-        *fd = bell.as_fd().as_raw_fd();
+        *fd = wakeup.as_fd().as_raw_fd();
         Ok(())
     })
 }
@@ -98,7 +98,7 @@ pub unsafe extern "C" fn toolhaft_call_free(call: *mut toolhaft_call) {
 
 impl toolhaft_call {
     pub(crate) fn new(call: Call, callbacks: Arc<Callbacks>) -> Self {
-        Self { call: Arc::new(call), callbacks, bell: OnceLock::new() }
+        Self { call: Arc::new(call), callbacks, wakeup: OnceLock::new() }
     }
 
     /// With `inline`, the callbacks of the very call that was started run on this thread. Any other gets its own.

@@ -150,11 +150,11 @@ class Driver:
     async def _until(self, op: str) -> dict[str, Any]:
         import asyncio
 
-        from ._bell import stirred
+        from ._wakeup import when_ready
 
         while (request := self._call.poll()) is None or request["op"] != op:
             if request is None:
-                await stirred(self._call)
+                await when_ready(self._call)
                 continue
             self._handle(request)
             if "id" not in request:

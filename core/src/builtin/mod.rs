@@ -12,7 +12,7 @@ pub(crate) mod images {
 
     pub(crate) const NAMES: [&str; 0] = [];
 
-    pub(crate) fn tools(_: &crate::settings::Keys) -> Result<Vec<crate::tool::Tool>, SetupError> {
+    pub(crate) fn tools(_: &crate::settings::Config) -> Result<Vec<crate::tool::Tool>, SetupError> {
         Err(SetupError("settings: this build has no toolset `images`. Turn on the feature `images`, or name the other toolsets in `toolsets`.".into()))
     }
 }

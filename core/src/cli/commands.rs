@@ -12,8 +12,8 @@ use super::output::{Failure, MISUSED, TOOL_FAILED, note, print, tool_table};
 use super::source::{Host, Opened, Source};
 use super::stored::perform;
 use crate::outcome::{SetupError, error};
-use crate::process::runtime;
 use crate::provider::Format;
+use crate::runtime;
 use crate::toolkit::Endpoint;
 
 impl Command {
@@ -27,7 +27,7 @@ impl Command {
                 }
                 Arc::make_mut(&mut opened.route).client.is_cleared = is_cleared;
                 opened.start_saved_code().await?;
-                opened.closing(serve(&opened, endpoint, host).await).await
+                opened.closing(serve(&opened, endpoint).await).await
             }
             Self::Tools { source, json, format } => {
                 let opened = source.open(host).await?;
@@ -67,11 +67,8 @@ impl Command {
     }
 }
 
-async fn serve(Opened { kit, route, context }: &Opened, endpoint: Endpoint, host: &Host) -> Result<u8, Failure> {
+async fn serve(Opened { kit, route, context }: &Opened, endpoint: Endpoint) -> Result<u8, Failure> {
     let Some(address) = kit.address(endpoint)? else {
-        if host.app.is_none() {
-            runtime::tune_allocator();
-        }
         let served = kit.serve_stdio_on(route.clone(), context.clone()).await;
         return served.map(|()| 0).map_err(|error| Failure(TOOL_FAILED, error.to_string()));
     };

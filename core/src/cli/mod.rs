@@ -16,7 +16,7 @@ use clap::Parser;
 
 use crate::outcome::Output;
 use crate::pipeline::Call;
-use crate::process::runtime;
+use crate::runtime;
 use crate::toolkit::{Toolkit, host};
 use grammar::CommandLine;
 use output::{Failure, MISUSED};

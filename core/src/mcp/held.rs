@@ -10,7 +10,7 @@ use futures_lite::future::or;
 use rmcp::model::RequestId;
 
 use super::outbox::Backlog;
-use crate::process::runtime;
+use crate::runtime;
 
 /// Nothing more is read while this much is held.
 const MAX_HELD_BYTES: usize = 8 * 1024 * 1024;

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::held::Held;
 use super::message::{oversized, parse, parse_from_server};
 use super::outbox::Outbox;
-use crate::process::runtime;
+use crate::runtime;
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 160 * 1024 * 1024;
 const BUFFER: usize = 64 * 1024;

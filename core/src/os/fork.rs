@@ -57,16 +57,16 @@ fn uninherited() -> Uninherited {
 
 /// Remembers which process made something. Much cheaper than `getpid`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Birth(usize);
+pub(crate) struct ForkGeneration(usize);
 
-impl Birth {
-    pub(crate) fn now() -> Self {
+impl ForkGeneration {
+    pub(crate) fn current() -> Self {
         watch_forks();
         Self(FORKS.load(Ordering::Relaxed))
     }
 
     /// False in a child that has been forked since.
-    pub(crate) fn is_here(self) -> bool {
+    pub(crate) fn is_current(self) -> bool {
         self.0 == FORKS.load(Ordering::Relaxed)
     }
 }
@@ -92,13 +92,13 @@ pub(crate) fn closed_at_fork(close: fn() -> Box<dyn std::any::Any>) {
 /// A descriptor that a forked child does not keep. Its copy would hold a lock or a port for as long as it lived.
 pub(crate) struct ParentOnly<T: AsRawFd> {
     handle: ManuallyDrop<T>,
-    birth: Birth,
+    generation: ForkGeneration,
 }
 
 impl<T: AsRawFd> ParentOnly<T> {
     pub(crate) fn new(handle: T) -> Self {
         uninherited().insert(handle.as_raw_fd());
-        Self { handle: ManuallyDrop::new(handle), birth: Birth::now() }
+        Self { handle: ManuallyDrop::new(handle), generation: ForkGeneration::current() }
     }
 
     /// Like [`Self::new`], but opens again if a child may have got a copy in the instant before.
@@ -130,7 +130,7 @@ impl<T: AsRawFd> DerefMut for ParentOnly<T> {
 
 impl<T: AsRawFd> Drop for ParentOnly<T> {
     fn drop(&mut self) {
-        if !self.birth.is_here() {
+        if !self.generation.is_current() {
             return;
         }
         let mut descriptors = uninherited();
@@ -161,7 +161,7 @@ impl<T> Inherited<T> {
 /// The child leaks the parent's value: its threads are gone, its locks may be held, and dropping it
 /// could end the parent's jobs.
 pub(crate) struct PerProcess<T> {
-    slot: AtomicPtr<(Birth, T)>,
+    slot: AtomicPtr<(ForkGeneration, T)>,
     owns: PhantomData<T>,
 }
 
@@ -173,8 +173,8 @@ impl<T> PerProcess<T> {
     /// The value, if this process has made one.
     pub(crate) fn existing(&self) -> Option<&T> {
         // SAFETY: a pointer in the slot came from a box that is freed only when `self` is dropped.
-        let (birth, value) = unsafe { self.slot.load(Ordering::Acquire).as_ref() }?;
-        birth.is_here().then_some(value)
+        let (generation, value) = unsafe { self.slot.load(Ordering::Acquire).as_ref() }?;
+        generation.is_current().then_some(value)
     }
 
     /// Racing threads may each call `make`. One value wins and the others are dropped.
@@ -184,7 +184,7 @@ impl<T> PerProcess<T> {
             if let Some(value) = self.existing() {
                 return value;
             }
-            let fresh = Box::into_raw(Box::new((Birth::now(), make())));
+            let fresh = Box::into_raw(Box::new((ForkGeneration::current(), make())));
             if self.slot.compare_exchange(stale, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
                 // SAFETY: `fresh` was never shared.
                 drop(unsafe { Box::from_raw(fresh) });

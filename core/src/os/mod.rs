@@ -1,13 +1,18 @@
 //! What the process shares with its host: forks, signals and threads.
 
 pub(crate) mod fork;
-pub(crate) mod pool;
 pub(crate) mod signals;
+mod wakeup;
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
+
+#[cfg(feature = "store")]
+pub(crate) use fork::closed_at_fork;
+pub(crate) use fork::{ForkGeneration, PerProcess};
+pub use wakeup::Wakeup;
 
 /// Our locks guard plain data that stays usable after a panic, so poisoning is ignored.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

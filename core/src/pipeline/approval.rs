@@ -15,8 +15,9 @@ use super::registry::Entry;
 use super::request::Topic;
 use super::secrets::unmask;
 use super::{Answer, Pipeline, Route, admit, next_number};
+use crate::os::{PerProcess, lock};
 use crate::outcome::{ErrorCode, Result, ToolError, error};
-use crate::process::{PerProcess, lock, runtime};
+use crate::runtime;
 use crate::settings::{Seconds, parse};
 use crate::text::clip;
 use crate::tool::{Approval, Body, GATE, Preview, Settled, StoredApproval, ToolContext, Wait, digest};
@@ -29,7 +30,7 @@ pub(super) struct Remembered(PerProcess<Mutex<HashSet<blake3::Hash>>>);
 
 /// A question for an MCP client's user, who is asked if the host has no approver.
 #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
-pub(crate) struct Plea {
+pub(crate) struct ElicitationRequest {
     pub(crate) message: String,
     pub(crate) diff: Option<String>,
     pub(crate) answer: oneshot::Sender<Value>,
@@ -295,7 +296,13 @@ impl Pipeline {
                 Some(_) => Ok(Answer::Value(json!({"decision": "defer"}))),
                 None => {
                     let (answer, answered) = oneshot::channel();
-                    drop(route.client.approver.as_ref().map(|client| client.send(Plea { message, diff, answer })));
+                    drop(
+                        route
+                            .client
+                            .approver
+                            .as_ref()
+                            .map(|client| client.send(ElicitationRequest { message, diff, answer })),
+                    );
                     answered.await.map(Answer::Value).map_err(|_| error!(Unsupported, "the MCP client gave no answer."))
                 }
             }

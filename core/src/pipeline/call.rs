@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{Answer, Mailbox, Request};
+use crate::os::{ForkGeneration, lock};
 use crate::outcome::Outcome;
-use crate::process::{Birth, lock};
 use crate::tool::BoxFuture;
 
 /// Work in progress. It advances when asked for its next request. Dropping it cancels it.
 pub struct Call {
     /// `None` if it never began, and while it is dropped.
     inner: Option<Inner>,
-    birth: Birth,
+    generation: ForkGeneration,
 }
 
 struct Inner {
@@ -47,16 +47,16 @@ impl Call {
     ) -> Self {
         // The host's thread may be inside someone else's runtime, whose task budget must not stall this.
         let phase = Mutex::new(Phase::Running(Box::pin(tokio::task::unconstrained(work))));
-        Self { inner: Some(Inner { mailbox, cancel, phase }), birth: Birth::now() }
+        Self { inner: Some(Inner { mailbox, cancel, phase }), generation: ForkGeneration::current() }
     }
 
     pub(super) fn ended() -> Self {
-        Self { inner: None, birth: Birth::now() }
+        Self { inner: None, generation: ForkGeneration::current() }
     }
 
     /// A forked child sees its parent's calls as ended.
     fn inner(&self) -> Option<&Inner> {
-        self.inner.as_ref().filter(|_| self.birth.is_here())
+        self.inner.as_ref().filter(|_| self.generation.is_current())
     }
 
     /// The next request, if one is ready. After the last one it is always [`Request::End`].
@@ -148,7 +148,7 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         match self.inner.take() {
-            Some(inner) if self.birth.is_here() => inner.end(),
+            Some(inner) if self.generation.is_current() => inner.end(),
             // Dropping the parent's work could end the parent's jobs.
             foreign => std::mem::forget(foreign),
         }

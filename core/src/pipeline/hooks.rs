@@ -12,7 +12,7 @@ use super::secrets::unmask;
 use super::{Pipeline, Route, admit};
 use crate::content::Content;
 use crate::outcome::{ErrorCode, Outcome, Result, error};
-use crate::process::runtime;
+use crate::runtime;
 use crate::tool::ToolContext;
 
 /// A kind of function that a host can give a kit, besides its tools.

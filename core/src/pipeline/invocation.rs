@@ -11,8 +11,9 @@ use serde_json::Value;
 use super::registry::Entry;
 use super::route::Running;
 use super::{Answer, Call, Handler, Mailbox, Route, checked, run};
+use crate::os::ForkGeneration;
 use crate::outcome::{Outcome, Output, Result, error};
-use crate::process::{Birth, runtime};
+use crate::runtime;
 use crate::tool::{Body, Caller, ToolContext};
 
 /// A call whose function the host is about to run. Dropping it cancels whatever that function has started.
@@ -21,7 +22,7 @@ pub struct Invocation {
     entry: Arc<Entry>,
     context: ToolContext,
     running: Running,
-    birth: Birth,
+    generation: ForkGeneration,
     /// The host may let go of the kit, which must not close under a running call.
     _kit: Arc<dyn Send + Sync>,
 }
@@ -39,7 +40,14 @@ impl Invocation {
         is_plain.then(|| {
             let route = Arc::new(route);
             let context = route.context_for(None, caller);
-            Self { running: Running::new(&context), route, entry, context, birth: Birth::now(), _kit: kit }
+            Self {
+                running: Running::new(&context),
+                route,
+                entry,
+                context,
+                generation: ForkGeneration::current(),
+                _kit: kit,
+            }
         })
     }
 
@@ -59,7 +67,7 @@ impl Invocation {
         guarded(|| {
             route.pipeline.is_open(context, None)?;
             let arguments = super::admitted(entry, arguments.map_err(|problem| error!(InvalidArguments, "{problem}")))?;
-            route.pipeline.set_off(route, context, entry, &arguments);
+            route.pipeline.start_clock(route, context, entry, &arguments);
             Ok(arguments)
         })
         .map_err(|refusal| route.pipeline.conclude(context, Err(refusal).into(), None).into())
@@ -67,7 +75,7 @@ impl Invocation {
 
     /// The stages after the function. `None` in a process that the function has forked.
     pub fn finish(mut self, answer: Answer) -> Option<Outcome> {
-        self.birth.is_here().then(|| {
+        self.generation.is_current().then(|| {
             self.running.complete();
             self.conclude(self.output(answer))
         })
@@ -75,7 +83,7 @@ impl Invocation {
 
     /// For a function that has to wait. The call wants the answer to [`Self::id`], within its time limit.
     pub fn into_call(mut self) -> Call {
-        if !self.birth.is_here() {
+        if !self.generation.is_current() {
             return Call::ended();
         }
         let mailbox = Arc::<Mailbox>::default();

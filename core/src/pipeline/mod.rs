@@ -23,7 +23,7 @@ mod request;
 mod route;
 mod run;
 mod secrets;
-mod uncovered;
+mod untracked;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -33,10 +33,10 @@ use futures_lite::FutureExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use approval::Plea;
+pub(crate) use approval::ElicitationRequest;
 pub use call::Call;
 #[cfg(feature = "mcp")]
-pub(crate) use durable::Standing;
+pub(crate) use durable::PendingStatus;
 #[cfg(any(feature = "store", feature = "mcp"))]
 pub(crate) use durable::now;
 #[cfg(feature = "store")]
@@ -53,11 +53,12 @@ pub use request::{Answer, More, Question, Request, Topic};
 #[cfg(feature = "mcp")]
 pub(crate) use route::Client;
 pub(crate) use route::{Route, next_number, running};
-pub(crate) use uncovered::Uncovered;
+pub(crate) use untracked::UntrackedChanges;
 
+use crate::os::{PerProcess, lock};
 use crate::outcome::{ErrorCode, Outcome, Output, Result, SetupError, error};
-use crate::process::{PerProcess, lock, runtime};
-use crate::settings::{Keys, Seconds, Verdict};
+use crate::runtime;
+use crate::settings::{Config, Seconds, Verdict};
 use crate::text::cut_middle;
 use crate::tool::{Body, GATE, ToolContext, Wait};
 use admission::{admit, admitted, checked};
@@ -70,10 +71,10 @@ const MAX_DEPTH: usize = 16;
 pub(crate) struct Pipeline {
     pub(crate) id: u64,
     pub(crate) registry: Registry,
-    pub(crate) keys: Keys,
+    pub(crate) keys: Config,
     pub(crate) handlers: hooks::Handlers,
     pub(crate) secrets: secrets::Secrets,
-    pub(crate) uncovered: Uncovered,
+    pub(crate) uncovered: UntrackedChanges,
     remembered: approval::Remembered,
     audit_log: Option<AuditLog>,
     backend: Result<Arc<dyn Backend>>,
@@ -86,7 +87,7 @@ pub(crate) struct Pipeline {
 
 impl Pipeline {
     pub(crate) fn new(
-        keys: Keys,
+        keys: Config,
         registry: Registry,
         backend: Result<Arc<dyn Backend>>,
         roots: Vec<PathBuf>,
@@ -132,7 +133,7 @@ impl Pipeline {
         let stages = std::panic::AssertUnwindSafe(self.stages(route, context, tool, arguments, &mut audit));
         let mut outcome = stages.catch_unwind().await.unwrap_or_else(|panic| Err(runtime::panicked(&*panic)));
         if context.journal().get().is_some() {
-            outcome = Box::pin(self.put_aside(context, tool)).await.unwrap_or(outcome);
+            outcome = Box::pin(self.suspend(context, tool)).await.unwrap_or(outcome);
         }
         self.conclude(context, outcome.unwrap_or_else(|refusal| Err(refusal).into()), audit)
     }
@@ -204,7 +205,7 @@ impl Pipeline {
             && !is_dry(&arguments);
         let for_hooks = (self.handlers.hooks(Handler::After) > 0).then(|| arguments.clone());
 
-        self.set_off(route, context, &entry, &arguments);
+        self.start_clock(route, context, &entry, &arguments);
         durable::note_start(context, true);
         let output = run::run(route, context, &entry, arguments).await.and_then(|output| checked(&entry, output));
         // A file tool that was interrupted has changed nothing, so it is as if it had not started.
@@ -228,7 +229,7 @@ impl Pipeline {
     }
 
     /// The last step before a tool runs.
-    fn set_off(&self, route: &Route, context: &ToolContext, entry: &Entry, arguments: &Value) {
+    fn start_clock(&self, route: &Route, context: &ToolContext, entry: &Entry, arguments: &Value) {
         let spec = &entry.tool.spec;
         if (route.has_approver() || spec.durable) && matches!(entry.tool.body, Body::Host) {
             let _ = context.subject().set((spec.name.clone(), arguments.clone()));

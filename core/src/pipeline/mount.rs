@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::registry::{Entry, Follower, MAX_NAME, is_name_part};
 use super::{Pipeline, Route, next_number};
+use crate::os::lock;
 use crate::outcome::{Output, Result, SetupError};
-use crate::process::lock;
 use crate::settings::{Limits, Seconds, Verdict};
 use crate::tool::{Approval, BoxFuture, Caller, Preview, Tool, ToolContext};
 

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, Weak};
 
 use super::mount::Origin;
+use crate::os::lock;
 use crate::outcome::{Result, SetupError, ToolError, error};
-use crate::process::lock;
 use crate::schema::Schema;
-use crate::settings::Keys;
+use crate::settings::Config;
 use crate::text::{clip, did_you_mean};
 use crate::tool::{Body, Caller, Tool, ToolSpec};
 
@@ -96,13 +96,13 @@ impl Entry {
         chain.filter_map(|entry| entry.tool.spec.permission.as_deref())
     }
 
-    /// `is_vouched_for` if a mount's permission stands in for one that the tool lacks.
-    fn admits(&self, caller: &Caller, is_vouched_for: bool) -> Result<()> {
+    /// `has_mount_permission` if a mount's permission stands in for one that the tool lacks.
+    fn admits(&self, caller: &Caller, has_mount_permission: bool) -> Result<()> {
         let name = self.tool.spec.name();
         if let Some(permission) = self.permissions().find(|permission| !caller.may(Some(permission))) {
             return Err(error!(Denied, "`{name}` needs the permission `{permission}`, which this caller lacks."));
         }
-        if !caller.may(None) && !is_vouched_for && self.permissions().next().is_none() {
+        if !caller.may(None) && !has_mount_permission && self.permissions().next().is_none() {
             return Err(error!(Denied, "`{name}` names no permission, so no caller with a principal may use it."));
         }
         Ok(())
@@ -111,7 +111,7 @@ impl Entry {
 
 impl Registry {
     /// `ask` may name a tool in `built_in` although its toolset is off.
-    pub(crate) fn new(keys: &Keys, built_in: &[&str]) -> Result<Self, SetupError> {
+    pub(crate) fn new(keys: &Config, built_in: &[&str]) -> Result<Self, SetupError> {
         if keys.allowlist.as_ref().is_some_and(Vec::is_empty) {
             return Err(SetupError(
                 "settings: `allowlist` is empty, which would hide every tool. Name some, or leave it out.".into(),
@@ -286,12 +286,12 @@ impl Registry {
         self.get_vouched(name, caller, false)
     }
 
-    pub(super) fn get_vouched(&self, name: &str, caller: &Caller, is_vouched_for: bool) -> Result<Arc<Entry>> {
+    pub(super) fn get_vouched(&self, name: &str, caller: &Caller, has_mount_permission: bool) -> Result<Arc<Entry>> {
         let tools = self.tools();
         tools.verify()?;
         let entry = tools.by_name.get(name).filter(|entry| !entry.is_hidden);
         let entry = entry.ok_or_else(|| unknown(name, &tools.open_to(caller)))?;
-        entry.admits(caller, is_vouched_for).map(|()| entry.clone())
+        entry.admits(caller, has_mount_permission).map(|()| entry.clone())
     }
 }
 

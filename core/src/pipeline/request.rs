@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Handler;
 use crate::outcome::{Outcome, Output, Result, ToolError, error};
-use crate::settings::Keys;
+use crate::settings::Config;
 use crate::tool::{Caller, Event};
 
 /// The next thing that a [`Call`](super::Call) has for its host. As JSON, `op` holds the variant's name.
@@ -142,7 +142,7 @@ pub enum Answer {
 
 impl Answer {
     /// `subject` names the function that answered.
-    pub(super) fn into_value(self, subject: impl std::fmt::Display, keys: &Keys) -> Result<Value> {
+    pub(super) fn into_value(self, subject: impl std::fmt::Display, keys: &Config) -> Result<Value> {
         match self {
             Self::Value(value) => Ok(value),
             Self::Output(output) => Ok(output.value),

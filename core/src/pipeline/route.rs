@@ -9,9 +9,9 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::registry::Entry;
-use super::{Answer, Mailbox, Pipeline, Plea, Question, Registry, Topic};
+use super::{Answer, ElicitationRequest, Mailbox, Pipeline, Question, Registry, Topic};
+use crate::os::{PerProcess, lock};
 use crate::outcome::{Outcome, Result, error};
-use crate::process::{PerProcess, lock};
 use crate::settings::Verdict;
 use crate::tool::{BoxFuture, Caller, Environment, Event, Hold, Services, ToolContext};
 
@@ -59,7 +59,7 @@ pub(crate) struct Client {
     /// Set if it asked for progress.
     pub(crate) events: Option<Arc<Mailbox>>,
     /// Set if it can ask its user.
-    pub(crate) approver: Option<tokio::sync::mpsc::UnboundedSender<Plea>>,
+    pub(crate) approver: Option<tokio::sync::mpsc::UnboundedSender<ElicitationRequest>>,
     /// The built-in tools for its own roots.
     pub(crate) tools: Option<Arc<Registry>>,
     /// It is the process that loaded this kit, and has already approved and recorded the call.
@@ -81,7 +81,7 @@ pub(crate) struct Route {
     /// The kits that the call came through to a mounted one, from the outermost on, each with its mount's prefix.
     pub(crate) outer: Vec<(Arc<Pipeline>, Arc<str>)>,
     /// One of those mounts has a permission, which the caller holds.
-    pub(crate) is_vouched_for: bool,
+    pub(crate) has_mount_permission: bool,
     /// The caller's thread has nothing else to do, so a blocking tool may use it.
     pub(crate) blocking: bool,
     pub(crate) environment: OnceLock<Arc<Environment>>,
@@ -98,7 +98,7 @@ impl Route {
             listener: None,
             client: Client::default(),
             outer: Vec::new(),
-            is_vouched_for: false,
+            has_mount_permission: false,
             blocking: false,
             environment: OnceLock::new(),
             depth: OnceLock::new(),
@@ -126,7 +126,7 @@ impl Route {
     ) -> Arc<Self> {
         let mut route = self.onto(pipeline);
         route.outer.push((self.pipeline.clone(), prefix));
-        route.is_vouched_for |= has_permission;
+        route.has_mount_permission |= has_permission;
         route.depth = if self.is_direct(context) { context.depth() + 1 } else { usize::MAX }.into();
         Arc::new(route)
     }
@@ -139,15 +139,18 @@ impl Route {
     pub(crate) fn inside(self, parent: Option<&ToolContext>) -> Self {
         let theirs = parent.and_then(Self::of);
         match theirs.filter(|theirs| theirs.pipeline.id == self.pipeline.id) {
-            Some(Self { client, outer, is_vouched_for, .. }) => {
-                Self { client: client.clone(), outer: outer.clone(), is_vouched_for: *is_vouched_for, ..self }
-            }
+            Some(Self { client, outer, has_mount_permission, .. }) => Self {
+                client: client.clone(),
+                outer: outer.clone(),
+                has_mount_permission: *has_mount_permission,
+                ..self
+            },
             None => self,
         }
     }
 
     pub(super) fn entry(&self, tool: &str, caller: &Caller) -> Result<Arc<Entry>> {
-        let entry = self.pipeline.registry.get_vouched(tool, caller, self.is_vouched_for)?;
+        let entry = self.pipeline.registry.get_vouched(tool, caller, self.has_mount_permission)?;
         Ok(self.client.tools.as_ref().and_then(|own| own.get(tool, caller).ok()).unwrap_or(entry))
     }
 
@@ -160,7 +163,10 @@ impl Route {
     fn via_outermost(&self, tool: &str, caller: &Caller) -> Option<(Self, String)> {
         let (outermost, _) = self.outer.first().filter(|_| self.entry(tool, caller).is_ok())?;
         let name = self.outer.iter().map(|(_, prefix)| &**prefix).chain([tool]).collect();
-        Some((Self { pipeline: outermost.clone(), outer: Vec::new(), is_vouched_for: false, ..self.clone() }, name))
+        Some((
+            Self { pipeline: outermost.clone(), outer: Vec::new(), has_mount_permission: false, ..self.clone() },
+            name,
+        ))
     }
 
     /// The nearest kit on the call's way that has an approver.

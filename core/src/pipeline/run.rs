@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::registry::Entry;
 use super::{Answer, Route, Topic};
 use crate::outcome::{Output, Result, ToolError, error};
-use crate::process::runtime;
+use crate::runtime;
 use crate::tool::{Body, ToolContext};
 use crate::workspace::cancelled_changes_ended;
 

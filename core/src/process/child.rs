@@ -9,9 +9,11 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use tokio_util::sync::CancellationToken;
 
-use super::keeper::{IS_AVAILABLE, Keeper, News, UNAVAILABLE};
-use super::{Bell, Setup, lock, runtime};
+use super::Setup;
+use super::keeper::{IS_AVAILABLE, Keeper, KeeperEvent, UNAVAILABLE};
+use crate::os::{Wakeup, lock};
 use crate::policy::Variables;
+use crate::runtime;
 
 /// How long it has to end by itself, once its input is closed.
 const GRACE: Duration = Duration::from_millis(500);
@@ -21,7 +23,7 @@ const KEPT_BYTES: usize = 2000;
 pub(crate) struct Child {
     /// A copy that is never read.
     output: PipeReader,
-    stop: Bell,
+    stop: Wakeup,
     gone: CancellationToken,
     remains: Arc<Mutex<Remains>>,
 }
@@ -50,7 +52,7 @@ impl Child {
             Keeper::start(command, &Variables::default(), &setup, [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
         let child = Self {
             output: output.try_clone()?,
-            stop: Bell::new()?,
+            stop: Wakeup::new()?,
             gone: CancellationToken::new(),
             remains: Arc::default(),
         };
@@ -71,7 +73,7 @@ impl Child {
 
     /// Ends the tree, and gives what is cancelled once it is gone.
     pub(crate) fn stop(&self) -> CancellationToken {
-        self.stop.ring(0);
+        self.stop.wake(0);
         self.gone.clone()
     }
 
@@ -90,7 +92,7 @@ impl Drop for Child {
     }
 }
 
-fn watch(mut keeper: Keeper, errors: PipeReader, stop: &Bell, remains: &Mutex<Remains>) {
+fn watch(mut keeper: Keeper, errors: PipeReader, stop: &Wakeup, remains: &Mutex<Remains>) {
     let (mut errors, mut deadline, mut is_ending) = (Some(errors), None::<Instant>, false);
     loop {
         let mut watched = vec![PollFd::new(&keeper, PollFlags::IN), PollFd::new(stop, PollFlags::IN)];
@@ -112,9 +114,9 @@ fn watch(mut keeper: Keeper, errors: PipeReader, stop: &Bell, remains: &Mutex<Re
         }
         while let Some(news) = keeper.news() {
             match news {
-                News::Gone { .. } => return,
-                News::Failed(error) => lock(remains).end = Some(format!(" It could not be started: {error}.")),
-                News::Exited { code, .. } if !is_ending => {
+                KeeperEvent::Gone { .. } => return,
+                KeeperEvent::Failed(error) => lock(remains).end = Some(format!(" It could not be started: {error}.")),
+                KeeperEvent::Exited { code, .. } if !is_ending => {
                     lock(remains).end = Some(format!(" It ended with exit code {code}."));
                     // What it left behind would hold the pipes open.
                     deadline = Some(Instant::now());

@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use tokio::sync::Notify;
 
+use super::Setup;
 use super::capture::{Capture, Excerpt, Follower};
 use super::log::Log;
 use super::plan::{Action, Plan};
 use super::terminal::Keyboard;
-use super::{Bell, Setup, lock, runtime};
+use crate::os::{Wakeup, lock};
 use crate::outcome::{Result, error};
 use crate::policy::Mask;
+use crate::runtime;
 use crate::settings::{Backend, Limits, Seconds};
 use crate::tool::{Hold, Stream, ToolContext};
 
@@ -68,7 +70,7 @@ pub(super) struct State {
     pub(super) steps: Vec<StepState>,
     pub(super) log: Log,
     /// Wakes the supervisor. `None` once every process of the job is gone.
-    pub(super) bell: Option<Bell>,
+    pub(super) wakeup: Option<Wakeup>,
     /// A signal that the supervisor has yet to send.
     pub(super) signal: Option<u8>,
     pub(super) keyboard: Keyboard,
@@ -114,7 +116,7 @@ pub(crate) struct Page {
 }
 
 impl Job {
-    pub(super) fn new(context: &ToolContext, plan: &Plan, setup: &Setup, limits: &Limits, bell: Bell) -> Self {
+    pub(super) fn new(context: &ToolContext, plan: &Plan, setup: &Setup, limits: &Limits, wakeup: Wakeup) -> Self {
         let interactive = setup.interactive;
         let temporary = setup.variables.get("TMPDIR").map_or(PathBuf::from("/tmp"), PathBuf::from);
         let keep = limits
@@ -134,7 +136,7 @@ impl Job {
             status: Status::Running,
             steps: plan.steps.iter().map(step).collect(),
             log: Log::new(limits.log_bytes, temporary),
-            bell: Some(bell),
+            wakeup: Some(wakeup),
             signal: None,
             keyboard: Keyboard::default(),
             shown: 0,
@@ -182,12 +184,13 @@ impl Job {
     /// Waits until no process of the job is left. One that the kernel cannot kill is not waited for long.
     pub(crate) async fn gone(&self) -> bool {
         let patience = Instant::now() + Duration::from_secs(10);
-        futures_lite::future::or(self.until(|state| state.bell.is_none()), runtime::sleep_until(Some(patience))).await;
+        futures_lite::future::or(self.until(|state| state.wakeup.is_none()), runtime::sleep_until(Some(patience)))
+            .await;
         self.is_gone()
     }
 
     pub(crate) fn is_gone(&self) -> bool {
-        self.state().bell.is_none()
+        self.state().wakeup.is_none()
     }
 
     /// Waits until output has come since `from` and then paused, or nothing has come for `silence`.
@@ -210,7 +213,7 @@ impl Job {
     pub(crate) fn kill(&self, signal: u8) {
         let mut state = self.state();
         state.signal = Some(signal);
-        state.bell.iter().for_each(|bell| bell.ring(0));
+        state.wakeup.iter().for_each(|wakeup| wakeup.wake(0));
     }
 
     pub(crate) fn type_in(&self, text: &str, close: bool) -> Result<()> {
@@ -235,14 +238,14 @@ impl Job {
             ));
         }
         state.keyboard.push(text, close);
-        state.bell.iter().for_each(|bell| bell.ring(0));
+        state.wakeup.iter().for_each(|wakeup| wakeup.wake(0));
         Ok(())
     }
 
     /// Lets the job go on reaching the host after its call has ended.
     pub(crate) fn outlive(&self, context: &ToolContext) {
         let mut state = self.state();
-        if state.bell.is_some() {
+        if state.wakeup.is_some() {
             state.holds =
                 [state.awaits_tools().then(|| context.services().hold(true)).flatten(), context.services().hold(false)];
         }
@@ -270,7 +273,7 @@ impl Job {
         Report {
             status,
             exit_code,
-            lingers: status.has_ended() && state.bell.is_some(),
+            lingers: status.has_ended() && state.wakeup.is_some(),
             steps: state.steps.iter().map(step).collect(),
         }
     }

@@ -3,8 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use super::supervisor::Supervisor;
-use super::{Bell, Job, PerProcess, Plan, Setup, keeper, lock, runtime};
+use super::{Job, Plan, Setup, keeper};
+use crate::os::{PerProcess, Wakeup, lock};
 use crate::outcome::{Result, error};
+use crate::runtime;
 use crate::settings::Limits;
 use crate::text::clip;
 use crate::tool::ToolContext;
@@ -36,8 +38,8 @@ impl Jobs {
             return Err(error!(Unsupported, "{}.", keeper::UNAVAILABLE));
         }
         let unstarted = |error| error!(Failed, "the job could not be started: {error}.");
-        let bell = Bell::small().map_err(unstarted)?;
-        let job = Arc::new(Job::new(context, &plan, &setup, limits, bell.clone()));
+        let wakeup = Wakeup::small().map_err(unstarted)?;
+        let job = Arc::new(Job::new(context, &plan, &setup, limits, wakeup.clone()));
         let table = self.0.get();
         let mut lists = lock(&table.0);
         if lists.closed {
@@ -47,7 +49,7 @@ impl Jobs {
             return Err(error!(TooLarge, "{MAX_LIVE} jobs are running, which is the limit. End some with `ps`."));
         }
         let supervisor =
-            Supervisor::new(job.clone(), table.clone(), context.detached(Some(&job.id)), plan, setup, bell);
+            Supervisor::new(job.clone(), table.clone(), context.detached(Some(&job.id)), plan, setup, wakeup);
         runtime::spawn_thread("toolhaft-job", move || supervisor.run()).map_err(unstarted)?;
         lists.live.push(job.clone());
         Ok(job)

@@ -10,8 +10,8 @@ use std::sync::OnceLock;
 
 use rustix::process::{Pid, Signal};
 
-use super::PerProcess;
 use super::spawn::{Setup, assignment, reap, spawn};
+use crate::os::PerProcess;
 use crate::policy::Variables;
 use crate::sandbox::Confinement;
 
@@ -36,7 +36,7 @@ pub(super) struct Keeper {
     group: Option<Pid>,
 }
 
-pub(super) enum News {
+pub(super) enum KeeperEvent {
     /// The program could not be started.
     Failed(io::Error),
     Exited {
@@ -90,7 +90,7 @@ impl Keeper {
     }
 
     /// `None` when there is nothing to read for now.
-    pub(super) fn news(&mut self) -> Option<News> {
+    pub(super) fn news(&mut self) -> Option<KeeperEvent> {
         loop {
             let mut report = [0; 8];
             match self.control.read(&mut report) {
@@ -98,7 +98,7 @@ impl Keeper {
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
                     return None;
                 }
-                _ => return Some(News::Gone { had_started: self.has_started }),
+                _ => return Some(KeeperEvent::Gone { had_started: self.has_started }),
             }
             let [kind, value] =
                 [0, 4].map(|at| i32::from_ne_bytes([report[at], report[at + 1], report[at + 2], report[at + 3]]));
@@ -106,11 +106,11 @@ impl Keeper {
                 protocol::STARTED => {
                     (self.has_started, self.group) = (true, Pid::from_raw(value).filter(|_| !self.is_wrapped))
                 }
-                protocol::OUT_OF_MEMORY => return Some(News::OutOfMemory),
-                protocol::FAILED => return Some(News::Failed(io::Error::from_raw_os_error(value))),
+                protocol::OUT_OF_MEMORY => return Some(KeeperEvent::OutOfMemory),
+                protocol::FAILED => return Some(KeeperEvent::Failed(io::Error::from_raw_os_error(value))),
                 _ => {
                     self.group = None;
-                    return Some(News::Exited { code: value, alone: kind == protocol::EXITED_ALONE });
+                    return Some(KeeperEvent::Exited { code: value, alone: kind == protocol::EXITED_ALONE });
                 }
             }
         }

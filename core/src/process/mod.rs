@@ -1,11 +1,9 @@
-//! Everything about processes and threads: ours, the host's, and the commands'.
+//! Jobs and their output.
 //!
 //! A [`Job`] runs a [`Plan`] on one thread, which polls the pipes of all its commands. Each command
 //! starts under a keeper (`core/keeper`), a tiny program that ends the command's whole tree when
 //! asked to, or when the host dies.
 
-mod bell;
-mod brief;
 mod capture;
 #[cfg(feature = "mcp")]
 mod child;
@@ -16,19 +14,12 @@ mod keeper;
 mod live;
 mod log;
 mod plan;
-pub(crate) mod runtime;
 mod spawn;
 #[cfg(feature = "mcp")]
 mod stdio;
 mod supervisor;
 mod terminal;
 
-#[cfg(feature = "store")]
-pub(crate) use crate::os::fork::closed_at_fork;
-pub(crate) use crate::os::fork::{Birth, PerProcess};
-pub(crate) use crate::os::lock;
-pub use bell::Bell;
-pub(crate) use brief::brief;
 pub(crate) use capture::Excerpt;
 pub(crate) use job::{Job, Page, Report, Status};
 pub(crate) use jobs::Jobs;

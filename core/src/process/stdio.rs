@@ -9,7 +9,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::stdio::{dup2_stdin, dup2_stdout, stderr, stdin, stdout};
 
-use super::{Bell, PerProcess};
+use crate::os::{PerProcess, Wakeup};
 
 static TAKEN: PerProcess<AtomicBool> = PerProcess::new();
 
@@ -18,12 +18,12 @@ static TAKEN: PerProcess<AtomicBool> = PerProcess::new();
 pub(crate) struct Stdio {
     input: OwnedFd,
     output: OwnedFd,
-    stop: Bell,
+    stop: Wakeup,
 }
 
 impl Stdio {
     pub(crate) fn take() -> io::Result<Self> {
-        let stdio = (fcntl_dupfd_cloexec(stdin(), 3)?, fcntl_dupfd_cloexec(stdout(), 3)?, Bell::new()?);
+        let stdio = (fcntl_dupfd_cloexec(stdin(), 3)?, fcntl_dupfd_cloexec(stdout(), 3)?, Wakeup::new()?);
         if TAKEN.get().swap(true, Ordering::AcqRel) {
             return Err(io::Error::other("another server is using them"));
         }
@@ -46,7 +46,7 @@ impl Stdio {
 
 impl Drop for Stdio {
     fn drop(&mut self) {
-        self.stop.ring(0);
+        self.stop.wake(0);
         let _ = (dup2_stdin(&self.input), dup2_stdout(&self.output));
         TAKEN.get().store(false, Ordering::Release);
     }
@@ -54,7 +54,7 @@ impl Drop for Stdio {
 
 pub(crate) struct Input {
     file: File,
-    stop: Bell,
+    stop: Wakeup,
 }
 
 impl Input {
@@ -104,7 +104,7 @@ impl Write for Output {
 }
 
 /// Whether it was `stop` that ended the wait.
-fn wait(handle: BorrowedFd<'_>, ready: PollFlags, stop: Option<&Bell>) -> io::Result<bool> {
+fn wait(handle: BorrowedFd<'_>, ready: PollFlags, stop: Option<&Wakeup>) -> io::Result<bool> {
     let mut watched = vec![PollFd::new(&handle, ready)];
     watched.extend(stop.map(|stop| PollFd::new(stop, PollFlags::IN)));
     match poll(&mut watched, None) {

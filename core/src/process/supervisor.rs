@@ -9,11 +9,13 @@ use rustix::process::Pid;
 
 use super::command::Command;
 use super::jobs::Table;
-use super::keeper::News;
+use super::keeper::KeeperEvent;
 use super::live::Live;
 use super::spawn::reap;
-use super::{Action, Bell, Job, Plan, Setup, Status, runtime};
+use super::{Action, Job, Plan, Setup, Status};
+use crate::os::Wakeup;
 use crate::outcome::Outcome;
+use crate::runtime;
 use crate::tool::{Stream, ToolContext};
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
@@ -27,7 +29,7 @@ pub(super) struct Supervisor {
     context: ToolContext,
     plan: Plan,
     setup: Setup,
-    bell: Bell,
+    wakeup: Wakeup,
     /// Those whose trees are not gone yet, even if their steps have ended.
     commands: Vec<Command>,
     /// Keepers that are on their way out. Taking a sandbox down is slow, and no result need wait for it.
@@ -49,7 +51,7 @@ impl Supervisor {
         context: ToolContext,
         plan: Plan,
         setup: Setup,
-        bell: Bell,
+        wakeup: Wakeup,
     ) -> Self {
         if let Some(input) = setup.input.as_ref().filter(|_| setup.interactive) {
             job.state().keyboard.push(input, false);
@@ -62,7 +64,7 @@ impl Supervisor {
             context,
             plan,
             setup,
-            bell,
+            wakeup,
             commands,
             leaving: Vec::new(),
             tool_results,
@@ -82,7 +84,7 @@ impl Supervisor {
         let Self { job, table, leaving, .. } = { self };
         table.retire(&job);
         let mut state = job.state();
-        (state.bell, state.holds) = (None, [None, None]);
+        (state.wakeup, state.holds) = (None, [None, None]);
         if !state.status.has_ended() {
             state.status = status;
         }
@@ -160,11 +162,11 @@ impl Supervisor {
                             continue;
                         }
                     };
-                    let (call, results, bell) =
-                        (self.context.call(name, input.clone()), self.tool_results.0.clone(), self.bell.clone());
+                    let (call, results, wakeup) =
+                        (self.context.call(name, input.clone()), self.tool_results.0.clone(), self.wakeup.clone());
                     threads.spawn(async move {
                         let _ = results.send((index, call.await));
-                        bell.ring(0);
+                        wakeup.wake(0);
                     });
                 }
             }
@@ -199,7 +201,7 @@ impl Supervisor {
     fn wait(&mut self) {
         self.leaving.drain(..).for_each(reap);
         let ready = self.poll();
-        self.bell.take();
+        self.wakeup.take();
         while let Ok((index, outcome)) = self.tool_results.1.try_recv() {
             let own_code =
                 outcome.value["exit_code"].as_i64().and_then(|code| i32::try_from(code).ok()).filter(|code| *code != 0);
@@ -234,7 +236,7 @@ impl Supervisor {
     fn poll(&self) -> Vec<[bool; 3]> {
         let typing = if self.job.state().keyboard.len() > 0 { PollFlags::OUT } else { PollFlags::empty() };
         let sources = |command: &'_ Command| [true, command.outputs[0].is_some(), command.outputs[1].is_some()];
-        let mut watched = vec![PollFd::new(&self.bell, PollFlags::IN)];
+        let mut watched = vec![PollFd::new(&self.wakeup, PollFlags::IN)];
         for command in &self.commands {
             watched.push(PollFd::from_borrowed_fd(command.keeper.as_fd(), PollFlags::IN));
             watched.extend(command.outputs.iter().flatten().map(|output| PollFd::new(output, PollFlags::IN | typing)));
@@ -262,12 +264,12 @@ impl Supervisor {
             }
             let is_running = self.job.state().steps[command.step].status == Status::Running;
             match news {
-                News::Failed(error) => self.record(
+                KeeperEvent::Failed(error) => self.record(
                     command.step,
                     Stream::Stderr,
                     Some(format!("The command could not be started: {error}.\n").as_bytes()),
                 ),
-                News::Exited { code, alone } => {
+                KeeperEvent::Exited { code, alone } => {
                     self.end_step(command.step, code);
                     if alone {
                         // After a kill, "gone" covers the keeper too.
@@ -276,12 +278,14 @@ impl Supervisor {
                     }
                     self.plan.max_output.inspect(|_| command.keeper.end_tree(libc::SIGKILL as u8));
                 }
-                News::OutOfMemory => self.record(command.step, Stream::Stderr, Some(b"Killed: out of memory.\n")),
-                News::Gone { had_started: false } => {
+                KeeperEvent::OutOfMemory => {
+                    self.record(command.step, Stream::Stderr, Some(b"Killed: out of memory.\n"))
+                }
+                KeeperEvent::Gone { had_started: false } => {
                     self.end_with(command.step, Stream::Stderr, "The command could not be started.\n", 126);
                     return true;
                 }
-                News::Gone { .. } if is_running => {
+                KeeperEvent::Gone { .. } if is_running => {
                     self.end_with(
                         command.step,
                         Stream::Stderr,
@@ -290,7 +294,7 @@ impl Supervisor {
                     );
                     return true;
                 }
-                News::Gone { .. } => {
+                KeeperEvent::Gone { .. } => {
                     STREAMS.into_iter().for_each(|stream| self.record(command.step, stream, None));
                     return true;
                 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::layout::Right;
-use super::workplace::CREDENTIALS;
+use super::shell_policy::CREDENTIALS;
 use super::{Engine, Sandbox};
 use crate::outcome::{Result, error};
 use crate::settings::{Backend, Mode};

@@ -12,8 +12,8 @@ mod layout;
 mod named;
 mod scratch;
 mod seccomp;
+mod shell_policy;
 mod shortage;
-mod workplace;
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
@@ -29,12 +29,12 @@ pub(crate) use shortage::is_passing;
 
 use crate::outcome::{Result, SetupError, ToolError, error};
 use crate::policy::Variables;
-use crate::settings::{Backend, Keys, Mode};
+use crate::settings::{Backend, Config, Mode};
 use crate::tool::ToolContext;
 use crate::workspace::Workspace;
 use layout::Layout;
+use shell_policy::ShellPolicy;
 use shortage::Unavailable;
-use workplace::Workplace;
 
 /// Runs a short, trusted program with no sandbox, and gives all that it printed.
 pub(crate) type Probe = fn(&[OsString], &Variables) -> std::io::Result<String>;
@@ -61,9 +61,9 @@ pub(crate) fn name(backend: Option<Backend>) -> &'static str {
 }
 
 pub(crate) struct Sandbox {
-    keys: Keys,
+    keys: Config,
     workspace: Arc<Workspace>,
-    workplace: Workplace,
+    workplace: ShellPolicy,
     probe: Probe,
     /// The back end that works here, or why none does. Found at first use, since trying takes milliseconds.
     ///
@@ -101,13 +101,13 @@ fn not_set_up(error: std::io::Error) -> ToolError {
 }
 
 impl Sandbox {
-    pub(crate) fn new(keys: Keys, workspace: Arc<Workspace>, probe: Probe) -> Result<Self, SetupError> {
-        let workplace = Workplace::survey(&keys, &workspace.rules)
+    pub(crate) fn new(keys: Config, workspace: Arc<Workspace>, probe: Probe) -> Result<Self, SetupError> {
+        let workplace = ShellPolicy::survey(&keys, &workspace.rules)
             .map_err(|problem| SetupError(format!("settings: `sandbox`: {problem}")))?;
         Ok(Self { keys, workspace, workplace, probe, engine: Arc::default(), python: OnceBox::new() })
     }
 
-    /// For commands that belong to one location: see [`Workplace::within`].
+    /// For commands that belong to one location: see [`ShellPolicy::within`].
     pub(crate) fn within(&self, workspace: Arc<Workspace>, own: &[PathBuf], shared: &[PathBuf]) -> Self {
         let workplace = self.workplace.within(&workspace.rules, own, shared);
         let (keys, engine) = (self.keys.clone(), self.engine.clone());
@@ -182,7 +182,7 @@ impl Sandbox {
             .map_err(|error| error!(Failed, "the sandbox's temporary folder could not be made: {error}."))?;
         let mut layout = self.workplace.layout(Some(scratch.path()));
         if self.keys.sandbox.strict {
-            workplace::add_denied(&mut layout, &self.workspace, context)?;
+            shell_policy::add_denied(&mut layout, &self.workspace, context)?;
             if self.keys.default_deny != Some(false) {
                 self.workplace.protect_git(&mut layout).map_err(not_set_up)?;
             }

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Keys;
+use super::Config;
 use crate::outcome::{Result, error};
 use crate::text::clip;
 
@@ -22,7 +22,7 @@ impl Default for Address {
     }
 }
 
-impl Keys {
+impl Config {
     /// Set if the settings ask for HTTP.
     pub(crate) fn http_address(&self) -> Option<Address> {
         let default = Address::default();

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::temporal::TemporalKeys;
-use super::{Keys, Seconds, absolute, home, variable};
+use super::temporal::TemporalConfig;
+use super::{Config, Seconds, absolute, home, variable};
 
 /// In the user's data folder.
 const DEFAULT: &str = "toolhaft/store.db";
@@ -59,16 +59,16 @@ impl TryFrom<Value> for Version {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[cfg_attr(not(feature = "store"), allow(dead_code))]
-pub(crate) struct TaskKeys {
+pub(crate) struct TaskConfig {
     /// How long a process may stay silent before its work counts as lost.
     #[serde(deserialize_with = "super::trust::some_time")]
     pub(crate) lease: Seconds,
     /// How long what has finished is kept.
     pub(crate) retention: Seconds,
-    pub(crate) temporal: Option<TemporalKeys>,
+    pub(crate) temporal: Option<TemporalConfig>,
 }
 
-impl Default for TaskKeys {
+impl Default for TaskConfig {
     fn default() -> Self {
         Self { lease: Seconds::whole(10), retention: Seconds::whole(7 * 24 * 3600), temporal: None }
     }
@@ -82,14 +82,14 @@ pub(crate) fn use_store_by_default(path: PathBuf) {
     let _ = CHOSEN.set(path);
 }
 
-impl Keys {
+impl Config {
     /// Fills in what depends on the environment, which is read only now, on the host's thread.
     pub(crate) fn settle_store(&mut self) -> Result<(), String> {
         let data = variable("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let default = data.or_else(|| Some(home()?.join(".local/share"))).map(|data| data.join(DEFAULT));
         let given = self.store.as_ref().map(|store| absolute(&store.0, Path::new("."))).transpose()?;
         self.store = given.or_else(|| CHOSEN.get().cloned()).or(default).map(StorePath);
-        self.tasks.temporal.iter_mut().try_for_each(TemporalKeys::settle)?;
+        self.tasks.temporal.iter_mut().try_for_each(TemporalConfig::settle)?;
         let inherited = || variable("TOOLHAFT_NAMESPACE")?.into_string().ok();
         self.namespace = self.namespace.take().or_else(inherited);
         Ok(())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::strict::{Strict, UniqueKeys};
-use super::{Keys, Settings, home, servers};
+use super::{Config, Settings, home, servers};
 use crate::outcome::SetupError;
 use crate::text::{Document, did_you_mean, with_endings};
 
@@ -125,9 +125,9 @@ fn read(file: &Path) -> Result<Value, String> {
     }
     // VS Code and Cursor allow comments and trailing commas.
     json_strip_comments::strip(&mut text).map_err(|_| "is not valid JSON: it has a / that starts no comment.")?;
-    // A `Value` keeps the last of two equal keys, which could drop a rule without a word. `Keys` would find those too,
+    // A `Value` keeps the last of two equal keys, which could drop a rule without a word. `Config` would find those too,
     // but stops at the first key of another client's.
-    if serde_json::from_str::<Keys>(&text).is_err()
+    if serde_json::from_str::<Config>(&text).is_err()
         && let Err(error) = serde_json::from_str::<UniqueKeys>(&text)
         && error.is_data()
     {
@@ -136,7 +136,7 @@ fn read(file: &Path) -> Result<Value, String> {
     serde_json::from_str(&text).map_err(|error| format!("is not valid JSON: {error}."))
 }
 
-fn keys(mut value: Value) -> Result<Keys, String> {
+fn keys(mut value: Value) -> Result<Config, String> {
     if !value.is_object() {
         return Err("must be an object of keys and values.".into());
     }

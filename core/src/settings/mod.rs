@@ -22,7 +22,7 @@ pub(crate) use address::loopback;
 #[cfg(feature = "cli")]
 pub(crate) use durable::{StorePath, use_store_by_default};
 #[cfg(feature = "store")]
-pub(crate) use durable::{TaskKeys, Version};
+pub(crate) use durable::{TaskConfig, Version};
 pub use environment::set_environment;
 pub(crate) use environment::{environment, home, variable, with_environment};
 pub(crate) use limits::{Limits, Seconds};
@@ -30,15 +30,15 @@ pub(crate) use load::{absolute, parse};
 pub(crate) use servers::{ServerEntry, Transport};
 pub(crate) use storage::Locations;
 #[cfg(feature = "temporal")]
-pub(crate) use temporal::TemporalKeys;
-pub(crate) use trust::{Backend, CommandKeys, Mode, NamedSandbox, SandboxKeys, Verdict};
+pub(crate) use temporal::TemporalConfig;
+pub(crate) use trust::{Backend, CommandConfig, Mode, NamedSandbox, SandboxConfig, Verdict};
 
 /// What a [`Toolkit`](crate::Toolkit) holds and may touch. `docs/settings.md` lists the keys.
 ///
 /// Settings are data in every language, so that a new one adds a key and not a method.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    pub(crate) keys: Keys,
+    pub(crate) keys: Config,
     /// The file that they came from, which tools may not change.
     pub(crate) file: Option<PathBuf>,
     /// As the host wrote them, for saving.
@@ -57,14 +57,14 @@ impl std::fmt::Debug for Given {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Keys {
+pub(crate) struct Config {
     pub(crate) name: Option<String>,
     namespace: Option<String>,
     #[cfg_attr(not(feature = "store"), allow(dead_code))]
     pub(crate) version: Option<durable::Version>,
     pub(crate) store: Option<durable::StorePath>,
     pub(crate) approver: Option<durable::Approver>,
-    pub(crate) tasks: durable::TaskKeys,
+    pub(crate) tasks: durable::TaskConfig,
     pub(crate) toolsets: Option<Vec<Toolset>>,
     pub(crate) roots: Option<Vec<PathBuf>>,
     pub(crate) read_only_roots: Vec<PathBuf>,
@@ -73,8 +73,8 @@ pub(crate) struct Keys {
     pub(crate) read_only: bool,
     pub(crate) allowlist: Option<Vec<String>>,
     pub(crate) ask: Option<Vec<String>>,
-    pub(crate) commands: CommandKeys,
-    pub(crate) sandbox: SandboxKeys,
+    pub(crate) commands: CommandConfig,
+    pub(crate) sandbox: SandboxConfig,
     pub(crate) sandboxes: BTreeMap<String, NamedSandbox>,
     pub(crate) audit_log: Option<PathBuf>,
     pub(crate) env: Env,
@@ -128,7 +128,7 @@ impl Settings {
     }
 }
 
-impl Keys {
+impl Config {
     pub(crate) fn has(&self, toolset: Toolset) -> bool {
         self.toolsets.iter().flatten().any(|chosen| *chosen == toolset)
     }

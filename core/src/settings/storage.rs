@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Keys, Settings, Toolset, absolute};
+use super::{Config, Settings, Toolset, absolute};
 use crate::outcome::SetupError;
 
 /// Where one caller's folders lie. They need not exist.
@@ -34,7 +34,7 @@ impl Settings {
     }
 }
 
-impl Keys {
+impl Config {
     pub(super) fn with_implied_toolsets(mut self) -> Self {
         let has_keys = self.required().iter().any(|(_, given, _)| given.is_some()) || !self.external_roots.is_empty();
         if self.toolsets.is_none() && (has_keys || self.locations) {

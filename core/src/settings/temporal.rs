@@ -12,7 +12,7 @@ use super::servers::Secret;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with an `address`")]
-pub(crate) struct TemporalKeys {
+pub(crate) struct TemporalConfig {
     pub(crate) address: Endpoint,
     namespace: Option<Name>,
     #[serde(alias = "taskQueue")]
@@ -22,7 +22,7 @@ pub(crate) struct TemporalKeys {
     tls: Option<Tls>,
 }
 
-impl TemporalKeys {
+impl TemporalConfig {
     pub(crate) fn namespace(&self) -> &str {
         self.namespace.as_ref().map_or("default", |name| &name.0)
     }

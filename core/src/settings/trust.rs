@@ -8,7 +8,7 @@ use super::Seconds;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct SandboxKeys {
+pub(crate) struct SandboxConfig {
     pub(crate) mode: Mode,
     pub(crate) backend: Option<Backend>,
     pub(crate) network: bool,
@@ -19,7 +19,7 @@ pub(crate) struct SandboxKeys {
     pub(crate) strict: bool,
 }
 
-impl Default for SandboxKeys {
+impl Default for SandboxConfig {
     fn default() -> Self {
         Self {
             mode: Mode::Auto,
@@ -93,7 +93,7 @@ fn words<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::E
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct CommandKeys {
+pub(crate) struct CommandConfig {
     pub(crate) allow: Option<Vec<String>>,
     pub(crate) ask: Vec<String>,
     pub(crate) deny: Vec<String>,

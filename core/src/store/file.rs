@@ -10,8 +10,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::Store;
+use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, error};
-use crate::process::{PerProcess, lock};
 
 /// "THFT"
 const APPLICATION: i32 = 0x5448_4654;

@@ -19,8 +19,9 @@ pub(crate) use queue::{Claim, Ending};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use crate::os::{PerProcess, closed_at_fork, lock};
 use crate::outcome::{ErrorCode, Result, ToolError, error};
-use crate::process::{PerProcess, closed_at_fork, lock, runtime};
+use crate::runtime;
 use crate::tool::BoxFuture;
 
 /// After this long with nothing to do, the thread closes its files and ends.

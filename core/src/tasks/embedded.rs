@@ -11,8 +11,8 @@ use tokio::task::JoinSet;
 use super::{MAX_LOSSES, SUSPECT_LOSSES, cancelled, lost, retry_after};
 use crate::outcome::{ErrorCode, Outcome, Result};
 use crate::pipeline::{Attempt, Backend, CallRecord, Task, TaskRecord, TaskStatus, Worker, now};
-use crate::process::runtime;
-use crate::settings::{Seconds, TaskKeys};
+use crate::runtime;
+use crate::settings::{Seconds, TaskConfig};
 use crate::store::{Claim, Ending, Store};
 use crate::tool::BoxFuture;
 
@@ -29,7 +29,7 @@ pub(super) struct Embedded {
 }
 
 impl Embedded {
-    pub(super) fn new(store: Store, keys: &TaskKeys) -> Self {
+    pub(super) fn new(store: Store, keys: &TaskConfig) -> Self {
         Self { store, lease: keys.lease.as_f64(), retention: keys.retention }
     }
 

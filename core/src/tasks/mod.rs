@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::outcome::{ErrorCode, Outcome, Result, SetupError, error};
 use crate::pipeline::{Backend, Task};
-use crate::settings::Keys;
+use crate::settings::Config;
 use crate::store::Store;
 
 /// A task that kills every worker that takes it must not do so for ever.
@@ -19,7 +19,7 @@ const SUSPECT_LOSSES: u32 = 2;
 const LONGEST_BACKOFF: f64 = 3600.0;
 
 /// The outer error is about the settings. The inner one is what each use of the back end is told.
-pub(crate) fn backend(keys: &Keys) -> Result<Result<Arc<dyn Backend>>, SetupError> {
+pub(crate) fn backend(keys: &Config) -> Result<Result<Arc<dyn Backend>>, SetupError> {
     #[cfg(feature = "temporal")]
     if let Some(server) = &keys.tasks.temporal {
         return Ok(Ok(Arc::new(temporal::Temporal::new(server, &keys.tasks))));
@@ -33,7 +33,7 @@ pub(crate) fn backend(keys: &Keys) -> Result<Result<Arc<dyn Backend>>, SetupErro
     Ok(store(keys).map(|store| -> Arc<dyn Backend> { Arc::new(embedded::Embedded::new(store, &keys.tasks)) }))
 }
 
-pub(crate) fn store(keys: &Keys) -> Result<Store> {
+pub(crate) fn store(keys: &Config) -> Result<Store> {
     keys.store_path()
         .map(Store::at)
         .ok_or_else(|| error!(NotFound, "there is no home folder to keep the store in. Name one with `store`."))

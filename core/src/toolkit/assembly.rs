@@ -11,7 +11,7 @@ use crate::builtin::storage::{self, Storage};
 use crate::outcome::SetupError;
 use crate::pipeline::{Pipeline, Registry};
 use crate::policy::check_variable;
-use crate::settings::{Keys, Settings, Toolset, absolute};
+use crate::settings::{Config, Settings, Toolset, absolute};
 use crate::workspace::Workspace;
 
 impl Toolkit {
@@ -72,7 +72,7 @@ impl Toolkit {
 /// The built-in tools that work in the roots.
 pub(super) fn add_rooted_tools(
     registry: &Registry,
-    keys: &Keys,
+    keys: &Config,
     files: &Arc<Files>,
     shell: &Arc<Shell>,
 ) -> Result<(), SetupError> {

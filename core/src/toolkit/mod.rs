@@ -25,9 +25,9 @@ use crate::builtin::files::{self, Files};
 use crate::builtin::shell::Shell;
 use crate::builtin::storage::Storage;
 use crate::outcome::{Outcome, SetupError, ToolError};
-use crate::pipeline::{Pipeline, Route, Uncovered};
-use crate::process::runtime;
+use crate::pipeline::{Pipeline, Route, UntrackedChanges};
 use crate::provider::{Format, Turn};
+use crate::runtime;
 use crate::settings::Settings;
 use crate::tool::{Caller, Tool, ToolContext};
 use crate::workspace::{Undo, changes_ended};
@@ -100,7 +100,7 @@ impl Toolkit {
 
     /// A mark for [`Self::undo`].
     pub fn checkpoint(&self) -> String {
-        Uncovered::stamp(self.0.files.workspace.checkpoint())
+        UntrackedChanges::stamp(self.0.files.workspace.checkpoint())
     }
 
     /// Takes back all that this kit's file tools did since `mark`, or nothing. What commands did is not covered.

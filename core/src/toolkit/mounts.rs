@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::Toolkit;
+use crate::os::lock;
 use crate::outcome::{ErrorCode, Result, SetupError, ToolError, error};
 use crate::pipeline::{Follower, Mount};
-use crate::process::{lock, runtime};
+use crate::runtime;
 use crate::settings::{ServerEntry, Settings};
 use crate::tool::{BoxFuture, Environment, ToolContext};
 

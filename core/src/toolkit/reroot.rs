@@ -9,10 +9,10 @@ use super::{Parts, Toolkit};
 use crate::builtin::files::Files;
 use crate::builtin::shell::Shell;
 use crate::mcp::Reroot;
+use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, error};
 use crate::pipeline::Registry;
 use crate::policy::Access;
-use crate::process::{PerProcess, lock};
 use crate::settings::{Toolset, environment, with_environment};
 use crate::workspace::Workspace;
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Toolkit;
 use crate::outcome::{Result, error};
 use crate::pipeline::now;
-use crate::settings::{Keys, Settings, Version};
+use crate::settings::{Config, Settings, Version};
 use crate::store::SavedKit;
 use crate::tasks::store;
 use crate::text::{clip, did_you_mean};
@@ -35,7 +35,7 @@ pub(crate) struct Reference {
 }
 
 impl Reference {
-    fn parts(self, keys: &Keys) -> Result<(String, String, Option<String>)> {
+    fn parts(self, keys: &Config) -> Result<(String, String, Option<String>)> {
         let (rest, version) =
             self.name.split_once(':').map_or((&*self.name, None), |(rest, version)| (rest, Some(version)));
         let (namespace, name) = rest.split_once('/').map_or((None, rest), |(namespace, name)| (Some(namespace), name));

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Toolkit;
+use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, ToolError, error};
 use crate::pipeline::Route;
-use crate::process::{PerProcess, lock};
 use crate::settings::{Address, Transport};
 use crate::tool::{Environment, ToolContext};
 

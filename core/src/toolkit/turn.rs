@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::os::lock;
 use crate::outcome::{ErrorCode, Outcome, Result, error};
 use crate::pipeline::Route;
-use crate::process::lock;
 use crate::provider::{Format, HandledCall, Requested, Turn, alias, messages, read_calls, restore_fields};
 use crate::tool::{BoxFuture, Caller, ToolContext};
 

@@ -13,7 +13,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::staging::{self, Attributes, sibling};
-use super::sys::{self, Facts, Kind};
+use super::sys::{self, Kind, Metadata};
 use super::{Hashing, hash};
 use crate::outcome::{ToolError, error};
 
@@ -37,11 +37,11 @@ enum Reversal {
     PutBack {
         backup: PathBuf,
         path: PathBuf,
-        written: Facts,
+        written: Metadata,
     },
     Delete {
         path: PathBuf,
-        written: Facts,
+        written: Metadata,
     },
     Rewrite {
         path: PathBuf,
@@ -66,7 +66,7 @@ impl Batch {
 
     pub(super) fn make_parents(&mut self, path: &Path) -> io::Result<()> {
         match path.parent() {
-            Some(folder) if sys::facts(folder)?.is_none() => {
+            Some(folder) if sys::metadata(folder)?.is_none() => {
                 self.make_parents(folder).and_then(|()| self.make_dir(folder))
             }
             _ => Ok(()),
@@ -81,7 +81,7 @@ impl Batch {
 
     pub(super) fn set_attributes(&mut self, path: &Path, attributes: Attributes) -> io::Result<()> {
         let file = File::from(sys::open(path, OFlags::RDONLY)?);
-        self.reversals.push(Reversal::Reset(path.into(), Facts::from(rustix::fs::fstat(&file)?).into()));
+        self.reversals.push(Reversal::Reset(path.into(), Metadata::from(rustix::fs::fstat(&file)?).into()));
         attributes.apply(&file)
     }
 
@@ -100,7 +100,7 @@ impl Batch {
         &mut self,
         path: &Path,
         bytes: &[u8],
-        seen: Facts,
+        seen: Metadata,
         mode: u32,
         before_rewrite: impl FnOnce(&[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
@@ -243,10 +243,10 @@ fn patiently(deadline: &mut Option<Instant>, step: impl Fn() -> io::Result<()>) 
 }
 
 /// Fails if another program has saved over the file that the batch wrote.
-fn still_ours(path: &Path, written: Facts) -> io::Result<()> {
+fn still_ours(path: &Path, written: Metadata) -> io::Result<()> {
     // The inode is left out, since a later operation that is taken back may have had to copy the file.
-    let stamp = |facts: Facts| (facts.size, facts.version.1, facts.version.2);
-    match sys::facts(path)? {
+    let stamp = |metadata: Metadata| (metadata.size, metadata.version.1, metadata.version.2);
+    match sys::metadata(path)? {
         Some(now) if stamp(now) != stamp(written) => Err(saved_over(path)),
         _ => Ok(()),
     }
@@ -264,8 +264,8 @@ fn overwrite(file: &File, start: &[u8], length: usize, attributes: Attributes) -
 }
 
 /// Editors and commands take no lock, so a file is looked at once more at the last moment.
-pub(super) fn unchanged(path: &Path, seen: Facts) -> io::Result<()> {
-    if sys::facts(path)?.is_some_and(|now| (now.version, now.size) == (seen.version, seen.size)) {
+pub(super) fn unchanged(path: &Path, seen: Metadata) -> io::Result<()> {
+    if sys::metadata(path)?.is_some_and(|now| (now.version, now.size) == (seen.version, seen.size)) {
         return Ok(());
     }
     Err(io::Error::other(error!(

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::lock::Lock;
-use super::sys::{self, Facts, Kind, failure};
+use super::sys::{self, Kind, Metadata, failure};
 use super::{Filter, Loaded, Place, Workspace};
 use crate::outcome::{Result, error};
 use crate::policy::Access;
@@ -44,7 +44,7 @@ pub(super) enum Operation {
     /// `entries` lists the path and all below it, each folder before its entries.
     Remove {
         path: PathBuf,
-        entries: Vec<(PathBuf, Facts)>,
+        entries: Vec<(PathBuf, Metadata)>,
     },
     RemovePlanned {
         path: PathBuf,
@@ -87,8 +87,8 @@ impl<'a> Change<'a> {
             _ => Place { kind: self.kind(place), ..place.clone() },
         };
         // Its other names may lie under roots whose locks we do not hold.
-        let linked = self.facts(&source.path)?.filter(|facts| facts.kind == Kind::File && facts.links > 1);
-        if linked.is_some_and(|facts| self.locked_files.insert(facts.version.0)) {
+        let linked = self.metadata(&source.path)?.filter(|metadata| metadata.kind == Kind::File && metadata.links > 1);
+        if linked.is_some_and(|metadata| self.locked_files.insert(metadata.version.0)) {
             self.lock.add(&source.path, true, self.context)?;
         }
         self.workspace.load(&source)
@@ -106,7 +106,7 @@ impl<'a> Change<'a> {
     pub(crate) fn replace(&mut self, place: &Place, old: &Loaded, bytes: Vec<u8>, executable: bool) -> Result<()> {
         let new = self.planned_file(place, bytes, executable)?;
         if (&new.bytes, new.executable) != (&old.bytes, old.executable) {
-            old.facts.map_or(Ok(()), |facts| writable(facts, &place.shown))?;
+            old.metadata.map_or(Ok(()), |metadata| writable(metadata, &place.shown))?;
             self.operations.push(Operation::Replace { path: place.path.clone(), old: old.clone(), new: new.clone() });
             self.planned.insert(place.path.clone(), Planned::File(new));
         }
@@ -127,11 +127,11 @@ impl<'a> Change<'a> {
         let mut hash = None;
         if self.kind(from) == Some(Kind::Dir) {
             // What a folder holds must be allowed under its new names as well as its old ones.
-            for (path, facts) in self.entries(from)? {
+            for (path, metadata) in self.entries(from)? {
                 let rest = path.strip_prefix(&from.path).unwrap_or(&path);
                 self.permit(
                     &to.path.components().chain(rest.components()).collect::<PathBuf>(),
-                    facts.kind == Kind::Dir,
+                    metadata.kind == Kind::Dir,
                     None,
                 )?;
             }
@@ -153,8 +153,8 @@ impl<'a> Change<'a> {
             (Operation::RemovePlanned { old: self.load(place)?, path }, 1)
         } else {
             let entries = self.entries(place)?;
-            entries.iter().take(1).try_for_each(|(_, facts)| writable(*facts, &place.shown))?;
-            if let Some((special, _)) = entries.iter().find(|(_, facts)| facts.kind == Kind::Special) {
+            entries.iter().take(1).try_for_each(|(_, metadata)| writable(*metadata, &place.shown))?;
+            if let Some((special, _)) = entries.iter().find(|(_, metadata)| metadata.kind == Kind::Special) {
                 let special = self.workspace.show(special);
                 return Err(error!(
                     Unsupported,
@@ -175,12 +175,12 @@ impl<'a> Change<'a> {
         let gains =
             || self.planned.iter().any(|(path, planned)| path.starts_with(&place.path) && planned.kind().is_some());
         let only_folders =
-            || self.entries(place).is_ok_and(|entries| entries.iter().all(|(_, facts)| facts.kind == Kind::Dir));
+            || self.entries(place).is_ok_and(|entries| entries.iter().all(|(_, metadata)| metadata.kind == Kind::Dir));
         self.kind(place) == Some(Kind::Dir) && was_touched() && !gains() && only_folders()
     }
 
     /// `place` and all below it that the plan has not removed, provided that all of it may be changed.
-    fn entries(&self, place: &Place) -> Result<Vec<(PathBuf, Facts)>> {
+    fn entries(&self, place: &Place) -> Result<Vec<(PathBuf, Metadata)>> {
         let workspace = self.workspace;
         if let Some(root) = workspace.rules.roots.iter().find(|root| root.path.starts_with(&place.path)) {
             return Err(error!(
@@ -189,14 +189,14 @@ impl<'a> Change<'a> {
                 root.path.display()
             ));
         }
-        let facts = |path: &Path| self.facts(path)?.ok_or_else(|| workspace.missing(place));
-        let mut entries = vec![(place.path.clone(), facts(&place.path)?)];
+        let metadata = |path: &Path| self.metadata(path)?.ok_or_else(|| workspace.missing(place));
+        let mut entries = vec![(place.path.clone(), metadata(&place.path)?)];
         if place.kind == Some(Kind::Dir) {
             let mut walk = workspace.walk(place, Filter::Everything, usize::MAX)?;
             for entry in walk.by_ref().filter(|entry| !matches!(self.planned.get(&entry.path), Some(Planned::Absent))) {
                 self.context.check()?;
                 self.permit(&entry.path, entry.kind == Kind::Dir, Some(place))?;
-                entries.push((entry.path.clone(), facts(&entry.path)?));
+                entries.push((entry.path.clone(), metadata(&entry.path)?));
             }
             walk.finish()?;
             if walk.unreadable > 0 {
@@ -224,7 +224,7 @@ impl<'a> Change<'a> {
         for folder in place.path.ancestors().skip(1) {
             let kind = match self.planned.get(folder) {
                 Some(planned) => planned.kind(),
-                None => self.facts(folder)?.map(|facts| facts.kind),
+                None => self.metadata(folder)?.map(|metadata| metadata.kind),
             };
             match kind {
                 Some(Kind::Dir) => break,
@@ -257,11 +257,11 @@ impl<'a> Change<'a> {
 
     fn planned_file(&self, place: &Place, bytes: Vec<u8>, executable: bool) -> Result<Loaded> {
         self.workspace.check_size(bytes.len() as u64, &place.shown)?;
-        Ok(Loaded { bytes: Arc::new(bytes), executable, facts: None })
+        Ok(Loaded { bytes: Arc::new(bytes), executable, metadata: None })
     }
 
-    fn facts(&self, path: &Path) -> Result<Option<Facts>> {
-        sys::facts(path).map_err(|error| failure(&error, &self.workspace.show(path)))
+    fn metadata(&self, path: &Path) -> Result<Option<Metadata>> {
+        sys::metadata(path).map_err(|error| failure(&error, &self.workspace.show(path)))
     }
 }
 
@@ -277,11 +277,11 @@ impl Planned {
 }
 
 /// A rename would replace a read-only file, and root may write to any, so the bit is checked here.
-pub(super) fn writable(facts: Facts, shown: &str) -> Result<()> {
-    if facts.kind == Kind::File && facts.mode & 0o222 == 0 {
+pub(super) fn writable(metadata: Metadata, shown: &str) -> Result<()> {
+    if metadata.kind == Kind::File && metadata.mode & 0o222 == 0 {
         return Err(error!(
             Denied,
-            "{shown} is read-only (mode {:o}). Someone must give it write permission first.", facts.mode
+            "{shown} is read-only (mode {:o}). Someone must give it write permission first.", metadata.mode
         ));
     }
     Ok(())

@@ -11,7 +11,7 @@ use super::change::{Change, Operation};
 use super::journal::Stage;
 use super::record::{Record, Step};
 use super::staging::Attributes;
-use super::sys::{self, Facts, Kind, failure};
+use super::sys::{self, Kind, Metadata, failure};
 use super::writing::{Requester, Writing};
 use super::{Loaded, hash};
 use crate::outcome::{Result, error};
@@ -108,8 +108,8 @@ impl Change<'_> {
     fn check_removals(&self) -> Result<()> {
         for operation in &self.operations {
             let Operation::Remove { entries, .. } = operation else { continue };
-            for (path, facts) in entries {
-                unchanged(path, *facts).map_err(|error| failure(&error, &self.workspace.show(path)))?;
+            for (path, metadata) in entries {
+                unchanged(path, *metadata).map_err(|error| failure(&error, &self.workspace.show(path)))?;
             }
         }
         Ok(())
@@ -124,7 +124,7 @@ impl Change<'_> {
     ) -> Result<()> {
         writing.check()?;
         let path = operation.path().into();
-        let mut save = |old: &Loaded| record.save(&old.bytes[..], old.facts).map_err(unsaved);
+        let mut save = |old: &Loaded| record.save(&old.bytes[..], old.metadata).map_err(unsaved);
         let step = match operation {
             Operation::MakeDir { implied, .. } => Step::MadeDir { path, implied: *implied },
             Operation::Create { new, .. } => {
@@ -137,9 +137,9 @@ impl Change<'_> {
             Operation::Move { to, hash, .. } => Step::Moved { from: path, to: to.as_path().into(), hash: hash.clone() },
             Operation::RemovePlanned { old, .. } => Step::RemovedFile { path, before: save(old)? },
             Operation::Remove { entries, .. } => {
-                for (path, facts) in entries.iter().rev() {
+                for (path, metadata) in entries.iter().rev() {
                     writing.check()?;
-                    self.record_removal(path, *facts, record)?;
+                    self.record_removal(path, *metadata, record)?;
                 }
                 return Ok(());
             }
@@ -148,16 +148,16 @@ impl Change<'_> {
         Ok(())
     }
 
-    fn record_removal(&self, path: &Path, facts: Facts, record: &mut Record) -> Result<()> {
+    fn record_removal(&self, path: &Path, metadata: Metadata, record: &mut Record) -> Result<()> {
         let failed = |error| failure(&error, &self.workspace.show(path));
-        let step = match facts.kind {
-            Kind::Dir => Step::RemovedDir { path: path.into(), rights: facts.into() },
+        let step = match metadata.kind {
+            Kind::Dir => Step::RemovedDir { path: path.into(), rights: metadata.into() },
             Kind::Symlink => {
                 Step::RemovedLink { path: path.into(), target: sys::read_link(path).map_err(failed)?.as_path().into() }
             }
             _ => {
                 let file = File::from(sys::open(path, OFlags::RDONLY).map_err(failed)?);
-                let before = record.save(io::Read::take(file, facts.size), Some(facts)).map_err(unsaved)?;
+                let before = record.save(io::Read::take(file, metadata.size), Some(metadata)).map_err(unsaved)?;
                 Step::RemovedFile { path: path.into(), before }
             }
         };
@@ -190,16 +190,18 @@ impl Operation {
     fn bytes_lost(&self) -> u64 {
         match self {
             Self::Replace { old, .. } | Self::RemovePlanned { old, .. } => old.bytes.len() as u64,
-            Self::Remove { entries, .. } => {
-                entries.iter().filter(|(_, facts)| facts.kind == Kind::File).map(|(_, facts)| facts.size).sum()
-            }
+            Self::Remove { entries, .. } => entries
+                .iter()
+                .filter(|(_, metadata)| metadata.kind == Kind::File)
+                .map(|(_, metadata)| metadata.size)
+                .sum(),
             _ => 0,
         }
     }
 
     /// `before_rewrite` gets the new content of a file that is about to be overwritten in place.
     fn apply(&self, batch: &mut Batch, before_rewrite: impl FnOnce(&[u8]) -> io::Result<()>) -> io::Result<()> {
-        let now = |path| sys::facts(path)?.ok_or(io::Error::from(rustix::io::Errno::NOENT));
+        let now = |path| sys::metadata(path)?.ok_or(io::Error::from(rustix::io::Errno::NOENT));
         match self {
             Self::MakeDir { path, .. } => batch.make_dir(path),
             Self::Create { path, new } => {
@@ -213,7 +215,7 @@ impl Operation {
                 }
             }
             Self::Replace { path, old, new } => {
-                let seen = old.facts.map_or_else(|| now(path), Ok)?;
+                let seen = old.metadata.map_or_else(|| now(path), Ok)?;
                 let mode =
                     if new.executable == old.executable { seen.mode } else { with_execute(seen.mode, new.executable) };
                 batch.replace(path, &new.bytes, seen, mode, |_| before_rewrite(&new.bytes))

@@ -253,8 +253,8 @@ fn open_private(place: &Path, name: &str) -> io::Result<PathBuf> {
     let make = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
     make(place)?;
     // In a shared temporary folder, someone else may have got there first.
-    let facts = place.symlink_metadata()?;
-    if facts.uid() != rustix::process::geteuid().as_raw() {
+    let metadata = place.symlink_metadata()?;
+    if metadata.uid() != rustix::process::geteuid().as_raw() {
         return Err(io::Error::other(format!("{} belongs to another user", place.display())));
     }
     let folder = place.join("undo").join(name);
@@ -289,7 +289,7 @@ fn prune(folder: &Path, max_bytes: u64) -> io::Result<u64> {
 
 fn expire_others(folder: &Path) {
     for other in folder.parent().and_then(|all| fs::read_dir(all).ok()).into_iter().flatten().flatten() {
-        let idle = other.metadata().and_then(|facts| facts.modified()).ok().and_then(|time| time.elapsed().ok());
+        let idle = other.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
         if idle.is_some_and(|idle| idle > MAX_IDLE) {
             let _ = fs::remove_dir_all(other.path());
         }

@@ -58,20 +58,20 @@ impl Change<'_> {
 
     /// Covers what each operation starts from, as well as what it makes.
     pub(crate) fn fingerprint(&self) -> String {
-        let mut facts = String::new();
+        let mut metadata = String::new();
         let file = |file: &Loaded| (hash(&file.bytes), file.executable);
         for operation in &self.operations {
             let _ = match operation {
                 // Another call may make a parent folder first, and that alters nothing.
                 Operation::MakeDir { implied: true, .. } => Ok(()),
-                Operation::MakeDir { path, .. } => write!(facts, "mkdir {path:?}"),
-                Operation::Create { path, new } => write!(facts, "create {:?}", (path, file(new))),
-                Operation::Replace { path, old, new } => write!(facts, "replace {:?}", (path, file(old), file(new))),
-                Operation::Move { from, to, hash } => write!(facts, "move {:?}", (from, to, hash)),
-                Operation::Remove { entries, .. } => write!(facts, "remove {entries:?}"),
-                Operation::RemovePlanned { path, old } => write!(facts, "remove {:?}", (path, file(old))),
+                Operation::MakeDir { path, .. } => write!(metadata, "mkdir {path:?}"),
+                Operation::Create { path, new } => write!(metadata, "create {:?}", (path, file(new))),
+                Operation::Replace { path, old, new } => write!(metadata, "replace {:?}", (path, file(old), file(new))),
+                Operation::Move { from, to, hash } => write!(metadata, "move {:?}", (from, to, hash)),
+                Operation::Remove { entries, .. } => write!(metadata, "remove {entries:?}"),
+                Operation::RemovePlanned { path, old } => write!(metadata, "remove {:?}", (path, file(old))),
             };
         }
-        hash(facts.as_bytes())
+        hash(metadata.as_bytes())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustix::fs::OFlags;
 
-use super::sys::{self, Facts, Kind, failure};
+use super::sys::{self, Kind, Metadata, failure};
 use super::{Place, Workspace};
 use crate::outcome::{Result, error};
 
@@ -17,13 +17,13 @@ pub(crate) struct Loaded {
     pub(crate) bytes: Arc<Vec<u8>>,
     pub(crate) executable: bool,
     /// `None` for content that is only planned.
-    pub(super) facts: Option<Facts>,
+    pub(super) metadata: Option<Metadata>,
 }
 
 impl Workspace {
     /// A regular file and its size.
     pub(crate) fn open_file(&self, place: &Place) -> Result<(File, u64)> {
-        self.open_regular(place).map(|(file, facts)| (file, facts.size))
+        self.open_regular(place).map(|(file, metadata)| (file, metadata.size))
     }
 
     pub(crate) fn open_folder(&self, place: &Place) -> Result<OwnedFd> {
@@ -35,14 +35,14 @@ impl Workspace {
 
     /// Reads a file that is about to be changed.
     pub(crate) fn load(&self, place: &Place) -> Result<Loaded> {
-        let (file, facts) = self.open_regular(place)?;
-        self.check_size(facts.size, &place.shown)?;
-        let mut bytes = Vec::with_capacity(facts.size as usize + 1);
+        let (file, metadata) = self.open_regular(place)?;
+        self.check_size(metadata.size, &place.shown)?;
+        let mut bytes = Vec::with_capacity(metadata.size as usize + 1);
         file.take(self.limits.file_bytes as u64 + 1)
             .read_to_end(&mut bytes)
             .map_err(|error| failure(&error, &place.shown))?;
         self.check_size(bytes.len() as u64, &place.shown)?;
-        Ok(Loaded { bytes: bytes.into(), executable: facts.mode & 0o100 != 0, facts: Some(facts) })
+        Ok(Loaded { bytes: bytes.into(), executable: metadata.mode & 0o100 != 0, metadata: Some(metadata) })
     }
 
     pub(crate) fn check_size(&self, size: u64, shown: &str) -> Result<()> {
@@ -56,7 +56,7 @@ impl Workspace {
         Ok(())
     }
 
-    fn open_regular(&self, place: &Place) -> Result<(File, Facts)> {
+    fn open_regular(&self, place: &Place) -> Result<(File, Metadata)> {
         let require_file = |kind: Kind| match kind {
             Kind::File => Ok(()),
             Kind::Dir => Err(error!(InvalidArguments, "{} is a folder, not a file. `tree` lists it.", place.shown)),
@@ -66,12 +66,12 @@ impl Workspace {
         require_file(place.kind.ok_or_else(|| self.missing(place))?)?;
         let open = || {
             let file = File::from(sys::open(&place.path, OFlags::RDONLY)?);
-            let facts = Facts::from(rustix::fs::fstat(&file)?);
-            Ok((file, facts))
+            let metadata = Metadata::from(rustix::fs::fstat(&file)?);
+            Ok((file, metadata))
         };
-        let (file, facts) = open().map_err(|error: io::Error| failure(&error, &place.shown))?;
-        require_file(facts.kind)?;
-        Ok((file, facts))
+        let (file, metadata) = open().map_err(|error: io::Error| failure(&error, &place.shown))?;
+        require_file(metadata.kind)?;
+        Ok((file, metadata))
     }
 }
 

@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::staging::Attributes;
-use super::sys::Facts;
+use super::sys::Metadata;
 
 const VERSION: u32 = 1;
 
@@ -88,9 +88,9 @@ pub(super) struct Rights {
     owner: (u32, u32),
 }
 
-impl From<Facts> for Rights {
-    fn from(facts: Facts) -> Self {
-        Self { mode: facts.mode, owner: facts.owner }
+impl From<Metadata> for Rights {
+    fn from(metadata: Metadata) -> Self {
+        Self { mode: metadata.mode, owner: metadata.owner }
     }
 }
 
@@ -139,11 +139,11 @@ impl Record {
         Self { file, steps: Vec::new() }
     }
 
-    pub(super) fn save(&mut self, content: impl Read, facts: Option<Facts>) -> io::Result<Saved> {
+    pub(super) fn save(&mut self, content: impl Read, metadata: Option<Metadata>) -> io::Result<Saved> {
         let mut content = super::Hashing::new(content);
         let offset = self.file.stream_position()?;
         let length = io::copy(&mut io::BufReader::with_capacity(256 * 1024, &mut content), &mut self.file)?;
-        Ok(Saved { offset, length, hash: content.finish()?, rights: facts.map(Into::into) })
+        Ok(Saved { offset, length, hash: content.finish()?, rights: metadata.map(Into::into) })
     }
 
     /// Completes the file, and returns its size.

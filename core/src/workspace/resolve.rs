@@ -223,7 +223,7 @@ impl Resolver<'_> {
         }
         let as_spelt = |stat| if sys::IGNORES_SPELLING { sys::require_listed(path).map(|()| stat) } else { Ok(stat) };
         match rustix::fs::lstat(path).map_err(std::io::Error::from).and_then(as_spelt) {
-            Ok(stat) => Ok(Some(sys::Facts::from(stat).kind)),
+            Ok(stat) => Ok(Some(sys::Metadata::from(stat).kind)),
             // A forbidden path gets the same answer whatever is there.
             Err(error) if sys::is_absence(&error) || rules.refusal(path, false, Access::Read).is_some() => Ok(None),
             Err(error) => Err(sys::failure(&error, self.spelling)),

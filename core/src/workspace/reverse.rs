@@ -15,7 +15,7 @@ use super::change::writable;
 use super::lock::Lock;
 use super::record::{Record, Rights, Saved, Step};
 use super::staging::{Attributes, is_temporary};
-use super::sys::{self, Facts, Kind, failure};
+use super::sys::{self, Kind, Metadata, failure};
 use super::writing::Writing;
 use super::{Follow, Hashing, Workspace, hash};
 use crate::outcome::{ErrorCode, Result, error};
@@ -153,7 +153,7 @@ impl Reverser<'_> {
         self.batch.set_attributes(path, Attributes { mode: Some(rights.mode | 0o700), ..rights.into() })
     }
 
-    fn remove_file(&mut self, path: &Path, now: Facts) -> io::Result<bool> {
+    fn remove_file(&mut self, path: &Path, now: Metadata) -> io::Result<bool> {
         writable(now, &self.workspace.show(path)).map_err(io::Error::other)?;
         unchanged(path, now)?;
         self.batch.remove(path)?;
@@ -180,7 +180,7 @@ impl Reverser<'_> {
     fn restore_content(
         &mut self,
         path: &Path,
-        now: Facts,
+        now: Metadata,
         before: &Saved,
         written: &str,
         keeps_mode: bool,
@@ -207,7 +207,7 @@ impl Reverser<'_> {
     }
 
     /// Whether the file holds nothing but what an interrupted overwrite can leave of the old and the new content.
-    fn is_half_written(&self, path: &Path, now: Facts, before: &Saved, written: &str) -> io::Result<bool> {
+    fn is_half_written(&self, path: &Path, now: Metadata, before: &Saved, written: &str) -> io::Result<bool> {
         if !self.was_interrupted {
             return Ok(false);
         }
@@ -228,12 +228,12 @@ impl Reverser<'_> {
     }
 
     /// Undo data gets no more trust than a call: the rules of today judge its paths again.
-    fn look(&self, path: &Path) -> io::Result<Option<Facts>> {
+    fn look(&self, path: &Path) -> io::Result<Option<Metadata>> {
         let place = self.workspace.resolve_path(path, &self.workspace.show(path), Access::Write, Follow::Link);
         if place.map_err(io::Error::other)?.path != path {
             return Err(self.changed(path));
         }
-        sys::facts(path)
+        sys::metadata(path)
     }
 
     fn changed(&self, path: &Path) -> io::Error {
@@ -249,7 +249,7 @@ fn hash_of(path: &Path) -> io::Result<String> {
     Hashing::new(File::from(sys::open(path, OFlags::RDONLY)?)).finish()
 }
 
-fn has_content(path: &Path, now: Facts, hash: &str) -> io::Result<bool> {
+fn has_content(path: &Path, now: Metadata, hash: &str) -> io::Result<bool> {
     Ok(now.kind == Kind::File && hash_of(path)? == hash)
 }
 
@@ -260,7 +260,7 @@ fn is_empty(folder: &Path) -> io::Result<bool> {
 
 /// Whether `copy` and `original` are the same file, link or tree, in names and content.
 fn is_copy(copy: &Path, original: &Path) -> io::Result<bool> {
-    let (Some(ours), Some(theirs)) = (sys::facts(copy)?, sys::facts(original)?) else { return Ok(false) };
+    let (Some(ours), Some(theirs)) = (sys::metadata(copy)?, sys::metadata(original)?) else { return Ok(false) };
     match ours.kind {
         kind if kind != theirs.kind => Ok(false),
         // Where a file system ignores case, two spellings name the one file.

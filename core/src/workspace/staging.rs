@@ -17,16 +17,16 @@ pub(super) struct Attributes {
     pub(super) owner: Option<(u32, u32)>,
 }
 
-impl From<sys::Facts> for Attributes {
-    fn from(facts: sys::Facts) -> Self {
-        Self { mode: Some(facts.mode), owner: Some(facts.owner) }
+impl From<sys::Metadata> for Attributes {
+    fn from(metadata: sys::Metadata) -> Self {
+        Self { mode: Some(metadata.mode), owner: Some(metadata.owner) }
     }
 }
 
 impl Attributes {
     /// The owner is set only if that is permitted. It goes first, since changing it clears set-id bits.
     pub(super) fn apply(self, file: &File) -> io::Result<()> {
-        let now = sys::Facts::from(fs::fstat(file)?);
+        let now = sys::Metadata::from(fs::fstat(file)?);
         if let Some((user, group)) = self.owner.filter(|owner| *owner != now.owner) {
             let _ = fs::fchown(file, Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
         }
@@ -50,13 +50,13 @@ pub(super) fn is_temporary(name: &OsStr) -> bool {
 }
 
 /// Makes the file `path`, synced to disk, or nothing. `model` lends its extended attributes.
-/// Returns the facts about the new file, whose owner may not be the one asked for.
+/// Returns the metadata about the new file, whose owner may not be the one asked for.
 pub(super) fn write_new(
     path: &Path,
     content: &mut dyn Read,
     attributes: Attributes,
     model: Option<&Path>,
-) -> io::Result<sys::Facts> {
+) -> io::Result<sys::Metadata> {
     let (folder, name) = sys::parent(path)?;
     // Private until it has its real mode.
     let mode = sys::mode(if attributes.mode.is_some() { 0o600 } else { 0o666 });
@@ -67,7 +67,7 @@ pub(super) fn write_new(
             copy_extended_attributes(model, file)?;
         }
         file.sync_all()?;
-        io::Result::Ok(sys::Facts::from(fs::fstat(file)?))
+        io::Result::Ok(sys::Metadata::from(fs::fstat(file)?))
     };
     // A file that gets its name only when complete leaves nothing behind if the process is killed.
     #[cfg(target_os = "linux")]
@@ -75,9 +75,9 @@ pub(super) fn write_new(
         let link = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
         if Path::new(&link).is_symlink() {
             let file = File::from(handle);
-            let facts = fill(&file)?;
+            let metadata = fill(&file)?;
             fs::linkat(fs::CWD, link, &folder, name, AtFlags::SYMLINK_FOLLOW)?;
-            return Ok(facts);
+            return Ok(metadata);
         }
     }
     let file =
@@ -136,11 +136,11 @@ pub(super) fn relocate(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    let facts = sys::facts(from)?.ok_or(io::ErrorKind::NotFound)?;
-    match facts.kind {
+    let metadata = sys::metadata(from)?.ok_or(io::ErrorKind::NotFound)?;
+    match metadata.kind {
         Kind::File => {
             let source = File::from(sys::open(from, OFlags::RDONLY)?);
-            write_new(to, &mut &source, facts.into(), Some(from))?;
+            write_new(to, &mut &source, metadata.into(), Some(from))?;
             // A move changes no content, so build tools must not see a new file. Some file systems refuse.
             let _ = sys::open(to, OFlags::RDONLY)
                 .and_then(|copy| File::from(copy).set_modified(source.metadata()?.modified()?));
@@ -152,21 +152,21 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
             sys::make_dir(to)?;
             let folder = File::from(sys::open(to, OFlags::DIRECTORY)?);
             // As private as its model from the start, and writable until it is full.
-            Attributes { mode: Some(facts.mode | 0o700), owner: None }.apply(&folder)?;
+            Attributes { mode: Some(metadata.mode | 0o700), owner: None }.apply(&folder)?;
             sys::list_path(from)?.iter().try_for_each(|(name, _)| copy_tree(&from.join(name), &to.join(name)))?;
-            Attributes::from(facts).apply(&folder)
+            Attributes::from(metadata).apply(&folder)
         }
     }
 }
 
 /// Deletes for good.
 pub(super) fn purge(path: &Path) -> io::Result<()> {
-    let Some(facts) = sys::facts(path)? else { return Ok(()) };
-    if facts.kind == Kind::Dir {
-        if facts.mode & 0o700 != 0o700 {
-            fs::fchmod(sys::open(path, OFlags::DIRECTORY)?, sys::mode(facts.mode | 0o700))?;
+    let Some(metadata) = sys::metadata(path)? else { return Ok(()) };
+    if metadata.kind == Kind::Dir {
+        if metadata.mode & 0o700 != 0o700 {
+            fs::fchmod(sys::open(path, OFlags::DIRECTORY)?, sys::mode(metadata.mode | 0o700))?;
         }
         sys::list_path(path)?.iter().try_for_each(|(name, _)| purge(&path.join(name)))?;
     }
-    sys::unlink(path, facts.kind)
+    sys::unlink(path, metadata.kind)
 }

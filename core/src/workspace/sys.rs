@@ -41,9 +41,9 @@ impl From<FileType> for Kind {
     }
 }
 
-/// The facts about one entry, in the same types on every platform.
+/// The metadata about one entry, in the same types on every platform.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Facts {
+pub(super) struct Metadata {
     pub(super) kind: Kind,
     pub(super) size: u64,
     pub(super) links: u64,
@@ -53,7 +53,7 @@ pub(super) struct Facts {
     pub(super) version: (u64, i64, i64),
 }
 
-impl From<Stat> for Facts {
+impl From<Stat> for Metadata {
     #[allow(clippy::unnecessary_cast, reason = "the fields' types vary by platform")]
     fn from(stat: Stat) -> Self {
         Self {
@@ -105,12 +105,12 @@ pub(super) fn parent(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
     Ok((open_folder(path.parent().unwrap_or(path))?, path.file_name().unwrap_or(OsStr::new("."))))
 }
 
-pub(super) fn facts_in(folder: impl AsFd, name: &OsStr) -> io::Result<Facts> {
+pub(super) fn facts_in(folder: impl AsFd, name: &OsStr) -> io::Result<Metadata> {
     Ok(fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
 }
 
 /// `None` if nothing is there.
-pub(super) fn facts(path: &Path) -> io::Result<Option<Facts>> {
+pub(super) fn metadata(path: &Path) -> io::Result<Option<Metadata>> {
     match parent(path).and_then(|(folder, name)| facts_in(folder, name)) {
         Err(error) if is_absence(&error) => Ok(None),
         result => result.map(Some),
@@ -133,7 +133,7 @@ pub(super) fn list(folder: &OwnedFd) -> io::Result<Vec<(OsString, Kind)>> {
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
         let kind = match entry.file_type() {
             _ if name == "." || name == ".." => continue,
-            FileType::Unknown => facts_in(folder, name).map_or(Kind::Special, |facts| facts.kind),
+            FileType::Unknown => facts_in(folder, name).map_or(Kind::Special, |metadata| metadata.kind),
             known => known.into(),
         };
         entries.push((name.to_owned(), kind));

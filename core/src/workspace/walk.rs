@@ -43,7 +43,7 @@ impl Entry {
     }
 
     pub(crate) fn size(&self) -> Option<u64> {
-        sys::facts_in(&*self.folder, self.name()).ok().map(|facts| facts.size)
+        sys::facts_in(&*self.folder, self.name()).ok().map(|metadata| metadata.size)
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::os::fork::PerProcess;
+use crate::os::PerProcess;
 use crate::os::lock;
 use crate::os::signals::Deferral;
 use crate::outcome::{Result, ToolError, error};

@@ -22,9 +22,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::typed;
+use crate::os::PerProcess;
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
-use crate::process::{PerProcess, brief, runtime};
+use crate::runtime;
 use crate::text::{cut_middle, with_endings};
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
 use crate::workspace::{Change, Follow, Loaded, Place, Requester, Workspace, hash};
@@ -83,13 +84,11 @@ impl Files {
         run: fn(&Workspace, &ToolContext, A) -> Result<Output>,
     ) -> Tool {
         let [workspace, previewed] = [(); 2].map(|()| self.workspace.clone());
-        // The others walk whole folders, by ignore rules that the host's variables help to find.
-        let is_brief = spec.name() == "read";
         let tool = Tool::built_in(spec.read_only(true).permission(READ), move |context, arguments| {
             let workspace = workspace.clone();
             let own_context = context.clone();
             let work = move || run(&workspace, &own_context, typed(arguments)?);
-            async move { if is_brief { brief(work).await } else { runtime::blocking(context.with_environment(work)).await } }
+            runtime::blocking(context.with_environment(work))
         });
         with_path_alias(tool).with_preview(move |_, arguments| {
             let workspace = previewed.clone();

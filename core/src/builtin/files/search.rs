@@ -20,8 +20,8 @@ use super::listing::{
 use super::scan::{Found, Scanner, Wanted, matcher};
 use crate::builtin::{default, object};
 use crate::os::is_shortage;
+use crate::os::lock;
 use crate::outcome::{Output, Result};
-use crate::process::lock;
 use crate::text::count;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::{Entry, Kind, Place, Walk, Workspace, failure};

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use resvg::usvg::fontdb::{Database, Source};
 use resvg::usvg::{Font, FontData, FontKey, FontResolver, FontdbResolver};
 
-use crate::process::{PerProcess, lock};
+use crate::os::{PerProcess, lock};
 use crate::settings::{absolute, home, variable};
 
 /// A search that finds nothing opens every font, so a drawing gets only so many.

@@ -25,9 +25,10 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::{typed, with_ok};
+use crate::os::PerProcess;
 use crate::outcome::{Output, Result, SetupError, error};
-use crate::process::{PerProcess, runtime};
-use crate::settings::Keys;
+use crate::runtime;
+use crate::settings::Config;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 use fonts::Fonts;
 
@@ -40,7 +41,7 @@ const MAX_AT_ONCE: usize = 4;
 /// The renderer and its selector matching recurse. Only the pages that are used are allocated.
 const STACK_BYTES: usize = 64 * 1024 * 1024;
 
-pub(crate) fn tools(keys: &Keys) -> Result<Vec<Tool>, SetupError> {
+pub(crate) fn tools(keys: &Config) -> Result<Vec<Tool>, SetupError> {
     let images = Arc::new(Images { fonts: Fonts::new(&keys.fonts), budget: keys.limits.content_bytes() });
     Ok(vec![generate_svg::tool(&images), generate_image::tool(&images)])
 }

@@ -9,7 +9,8 @@ use serde_json::json;
 use super::{Abandoned, Shell, wait};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Variables;
-use crate::process::{Plan, Setup, runtime};
+use crate::process::{Plan, Setup};
+use crate::runtime;
 use crate::text::{clip, did_you_mean};
 use crate::tool::ToolContext;
 

@@ -25,9 +25,10 @@ use serde_json::{Value, json};
 use super::typed;
 use crate::outcome::{Output, Result, SetupError, error};
 use crate::policy::{Access, CommandRules, Judgement, Variables, check_variable};
-use crate::process::{Job, Jobs, Plan, Setup, probe, runtime};
+use crate::process::{Job, Jobs, Plan, Setup, probe};
+use crate::runtime;
 use crate::sandbox::{Confinement, Sandbox};
-use crate::settings::{Keys, Seconds};
+use crate::settings::{Config, Seconds};
 use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::{Follow, Place, Workspace};
 
@@ -52,7 +53,7 @@ pub(crate) fn tools(shell: &Arc<Shell>) -> Vec<(bool, Tool)> {
 
 pub(crate) struct Shell {
     workspace: Arc<Workspace>,
-    pub(super) keys: Keys,
+    pub(super) keys: Config,
     rules: CommandRules,
     pub(crate) sandbox: Sandbox,
     pub(crate) jobs: Arc<Jobs>,
@@ -69,7 +70,7 @@ struct Start<'a> {
 }
 
 impl Shell {
-    pub(crate) fn new(workspace: Arc<Workspace>, keys: Keys, jobs: Arc<Jobs>) -> Result<Arc<Self>, SetupError> {
+    pub(crate) fn new(workspace: Arc<Workspace>, keys: Config, jobs: Arc<Jobs>) -> Result<Arc<Self>, SetupError> {
         let (rules, sandbox) =
             (CommandRules::new(&keys.commands)?, Sandbox::new(keys.clone(), workspace.clone(), probe)?);
         Ok(Arc::new(Self { workspace, keys, rules, sandbox, jobs }))

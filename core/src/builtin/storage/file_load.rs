@@ -10,7 +10,7 @@ use crate::builtin::files::READ;
 use crate::builtin::files::read::{Page, Wanted, locate};
 use crate::builtin::{default, merged, typed};
 use crate::outcome::{Output, Result, error};
-use crate::process::runtime;
+use crate::runtime;
 use crate::text::count;
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
 use crate::workspace::failure;

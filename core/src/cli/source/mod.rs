@@ -15,7 +15,7 @@ pub(super) use open::{Host, Opened};
 use super::Load;
 use super::stored::perform;
 use crate::outcome::{ErrorCode, SetupError, ToolError};
-use crate::process::runtime::block_on;
+use crate::runtime::block_on;
 use crate::settings::{Seconds, Settings, StorePath, Toolset, absolute, loopback, use_store_by_default};
 use crate::tool::Environment;
 use crate::toolkit::Toolkit;

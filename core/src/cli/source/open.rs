@@ -6,7 +6,7 @@ use super::Source;
 use crate::cli::output::{Failure, MISUSED, NOT_REACHED};
 use crate::outcome::{ErrorCode, SetupError, ToolError};
 use crate::pipeline::{Mount, Route};
-use crate::process::runtime::block_on;
+use crate::runtime::block_on;
 use crate::settings::{Seconds, ServerEntry};
 use crate::tool::{Environment, ToolContext};
 use crate::toolkit::Toolkit;

@@ -15,7 +15,7 @@ use super::masking::{change_strings, mask_result};
 use super::trouble::{is_unsent, refusal_status};
 use crate::mcp::outcomes::{from_protocol_error, from_result, tool_result};
 use crate::outcome::{Output, Result, ToolError, error};
-use crate::process::runtime;
+use crate::runtime;
 use crate::tool::ToolContext;
 
 /// How often a server may send a call back for more input.

@@ -20,7 +20,8 @@ use super::trouble::{Trouble, cause, refusal_status};
 use super::{Remote, changes};
 use crate::mcp::lines::Lines;
 use crate::outcome::{Result, ToolError, error};
-use crate::process::{Child, runtime};
+use crate::process::Child;
+use crate::runtime;
 use crate::text::clip;
 
 pub(crate) struct Connection {

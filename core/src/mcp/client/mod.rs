@@ -20,9 +20,10 @@ use std::sync::{Arc, Mutex, Weak};
 use futures_lite::future::or;
 use serde_json::Value;
 
+use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, error};
 use crate::pipeline::{Pipeline, next_number};
-use crate::process::{PerProcess, lock, runtime};
+use crate::runtime;
 use crate::settings::{Seconds, ServerEntry};
 use crate::tool::{Environment, Tool};
 use connect::Connection;

@@ -13,9 +13,9 @@ use rmcp::model::{
 use rmcp::transport::Transport;
 use tokio::sync::Notify;
 
+use crate::os::lock;
 use crate::pipeline::next_number;
 use crate::policy::Mask;
-use crate::process::lock;
 use crate::tool::ToolContext;
 
 #[derive(Default)]

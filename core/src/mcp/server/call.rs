@@ -21,9 +21,10 @@ use super::roots::{self, Rooted};
 use super::tasks;
 use crate::mcp::from_wire;
 use crate::mcp::outcomes::{to_protocol_error, to_result};
+use crate::os::lock;
 use crate::outcome::Outcome;
-use crate::pipeline::{Client, Mailbox, Plea};
-use crate::process::{lock, runtime};
+use crate::pipeline::{Client, ElicitationRequest, Mailbox};
+use crate::runtime;
 use crate::text::cut_middle;
 use crate::tool::{BoxFuture, Caller, ToolContext};
 
@@ -39,21 +40,21 @@ struct Parked {
     /// Only the same caller's same request may take it up.
     request: blake3::Hash,
     call: Running,
-    plea: Plea,
+    plea: ElicitationRequest,
 }
 
 struct Running {
     outcome: BoxFuture<Outcome>,
     context: ToolContext,
     events: Option<Arc<Mailbox>>,
-    pleas: Option<mpsc::UnboundedReceiver<Plea>>,
+    pleas: Option<mpsc::UnboundedReceiver<ElicitationRequest>>,
     /// Set once it runs by itself, as it must to expire while it waits.
     is_detached: bool,
 }
 
 enum Stop {
     Ended(Outcome),
-    Asks(Plea),
+    Asks(ElicitationRequest),
 }
 
 impl Handler {
@@ -154,7 +155,12 @@ impl Handler {
         Running { outcome, context, events, pleas, is_detached: false }
     }
 
-    fn park(&self, request: blake3::Hash, mut call: Running, plea: Plea) -> Result<CallToolResponse, ErrorData> {
+    fn park(
+        &self,
+        request: blake3::Hash,
+        mut call: Running,
+        plea: ElicitationRequest,
+    ) -> Result<CallToolResponse, ErrorData> {
         if !call.is_detached {
             let task = runtime::on_our_threads({
                 let outcome = call.outcome;
@@ -209,7 +215,7 @@ fn identity(call: &CallToolRequestParams, caller: &Caller) -> blake3::Hash {
     blake3::hash(request.to_string().as_bytes())
 }
 
-async fn ask(request: &RequestContext<RoleServer>, mut plea: Plea) {
+async fn ask(request: &RequestContext<RoleServer>, mut plea: ElicitationRequest) {
     /// Takes the question off the user's screen, if the call ends or moves on without its answer.
     struct Open(Option<RequestHandle<RoleServer>>);
     impl Drop for Open {
@@ -236,7 +242,7 @@ async fn ask(request: &RequestContext<RoleServer>, mut plea: Plea) {
 }
 
 /// Some clients cannot show a form with no field.
-fn elicitation(plea: &Plea) -> Value {
+fn elicitation(plea: &ElicitationRequest) -> Value {
     let diff = plea.diff.as_ref().map(|diff| format!("\n\n{}", cut_middle(diff, MAX_DIFF_BYTES).0)).unwrap_or_default();
     let form =
         json!({"type": "object", "properties": {"approve": {"type": "boolean", "title": "Approve", "default": true}}});

@@ -15,7 +15,7 @@ use super::guard::Guard;
 use crate::os::fork::ParentOnly;
 use crate::os::is_shortage;
 use crate::outcome::{Result, error};
-use crate::process::runtime;
+use crate::runtime;
 use crate::settings::Address;
 use crate::tool::Hold;
 use crate::workspace::cancelled_changes_ended;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rmcp::transport::streamable_http_server::session::SessionManager;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 
-use crate::process::lock;
+use crate::os::lock;
 
 const MAX_SESSIONS: usize = 4096;
 const IDLE: Duration = Duration::from_secs(3600);

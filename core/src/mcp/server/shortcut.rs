@@ -17,7 +17,8 @@ use tokio_util::sync::CancellationToken;
 use super::handler::Handler;
 use crate::mcp::outbox::Outbox;
 use crate::mcp::writing::to_line;
-use crate::process::{lock, runtime};
+use crate::os::lock;
+use crate::runtime;
 
 pub(super) struct Shortcut {
     handler: Arc<Handler>,

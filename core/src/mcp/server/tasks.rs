@@ -15,8 +15,8 @@ use super::handler::Handler;
 use crate::mcp::from_wire;
 use crate::mcp::outcomes::{to_protocol_error, to_result};
 use crate::outcome::{ErrorCode, Outcome, Result};
-use crate::pipeline::{Client, Route, Standing, now};
-use crate::process::runtime;
+use crate::pipeline::{Client, PendingStatus, Route, now};
+use crate::runtime;
 use crate::tool::ToolContext;
 
 /// Many clients give up on a call that says nothing for a minute.
@@ -55,7 +55,7 @@ fn task(id: &str, created_at: f64, status: &str) -> Value {
 impl Handler {
     pub(super) async fn poll_task(&self, id: &str, request: &RequestContext<RoleServer>) -> Result<GetTaskResult> {
         let (service, caller) = (&self.service, self.caller(request));
-        let Standing { tool, created_at, is_running } = service.route.pipeline.standing(caller, id).await?;
+        let PendingStatus { tool, created_at, is_running } = service.route.pipeline.standing(caller, id).await?;
         let entry = service.route.pipeline.registry.get(&tool, caller)?;
         let outcome = match is_running {
             true => None,

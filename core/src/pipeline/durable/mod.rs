@@ -22,13 +22,14 @@ pub(crate) use backend::{Backend, TaskStatus};
 use backend::{CallRecord as Record, CallState};
 use futures_lite::future::or;
 #[cfg(feature = "mcp")]
-pub(crate) use oversight::Standing;
+pub(crate) use oversight::PendingStatus;
 use resume::call_of;
 pub(super) use taken::{is_interruption, note_start};
 
 use super::Pipeline;
+use crate::os::lock;
 use crate::outcome::{Outcome, Pending, PendingKind, Result, ToolError, error};
-use crate::process::{lock, runtime};
+use crate::runtime;
 use crate::text::clip;
 use crate::tool::{ToolContext, Wait};
 
@@ -57,7 +58,7 @@ impl Pipeline {
     }
 
     /// Stores a call that has stopped to wait. What its tool did after being told to stop does not count.
-    pub(super) async fn put_aside(&self, context: &ToolContext, tool: &str) -> Option<Result<Outcome>> {
+    pub(super) async fn suspend(&self, context: &ToolContext, tool: &str) -> Option<Result<Outcome>> {
         let (record, is_astray) = {
             let journal = &mut *lock(context.journal().get()?);
             let (state, decisions) =

@@ -6,7 +6,7 @@ use crate::outcome::{Pending, PendingKind, Result, error};
 use crate::pipeline::Pipeline;
 use crate::tool::{Caller, Wait};
 
-pub(crate) struct Standing {
+pub(crate) struct PendingStatus {
     pub(crate) tool: String,
     pub(crate) created_at: f64,
     /// Some process has resumed it, and is still alive.
@@ -18,10 +18,14 @@ impl Pipeline {
         self.keys.approver.is_some() || self.handlers.has_approver() || self.registry.has_durable_tool()
     }
 
-    pub(crate) async fn standing(&self, caller: &Caller, id: &str) -> Result<Standing> {
+    pub(crate) async fn standing(&self, caller: &Caller, id: &str) -> Result<PendingStatus> {
         let record = self.backend()?.call(id.into()).await?.filter(|record| self.is_own(record, caller));
         let CallRecord { tool, created_at, state, .. } = record.ok_or_else(|| missing(id))?;
-        Ok(Standing { tool, created_at, is_running: matches!(state, CallState::Running { until } if now() <= until) })
+        Ok(PendingStatus {
+            tool,
+            created_at,
+            is_running: matches!(state, CallState::Running { until } if now() <= until),
+        })
     }
 
     /// For a person who watches the call.

@@ -8,7 +8,7 @@ use super::taken::{Taken, is_interruption};
 use super::{Pace, missing, now};
 use crate::outcome::{Outcome, Result, ToolError, error};
 use crate::pipeline::Route;
-use crate::process::runtime;
+use crate::runtime;
 use crate::tool::{Journal, ToolContext, Wait};
 
 /// The call that an approval's or a task's id was made in, or a call's own id.

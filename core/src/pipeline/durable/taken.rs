@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use super::backend::{CallRecord, CallState};
+use crate::os::lock;
 use crate::outcome::{ErrorCode, Result, ToolError};
 use crate::pipeline::Pipeline;
-use crate::process::{lock, runtime};
+use crate::runtime;
 use crate::tool::ToolContext;
 
 /// Dropping it hands the call back too, since a host may abandon a resume without waiting for its outcome.

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::approvals::oversees;
 use super::backend::{Attempt, Task, TaskRecord, TaskStatus, Worker};
 use super::{Pace, missing, now, stop_for};
+use crate::os::lock;
 use crate::outcome::{Outcome, Result, error};
 use crate::pipeline::route::Client;
 use crate::pipeline::{Mailbox, Pipeline, Request, Route, admit};
-use crate::process::lock;
 use crate::tool::{Caller, Event, Journal, ToolContext, Wait, digest};
 
 const MAX_ARGUMENT_BYTES: usize = 16 * 1024 * 1024;

@@ -10,15 +10,15 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::{Answer, More, Question, Request};
+use crate::os::lock;
 use crate::outcome::{Outcome, Result, error};
-use crate::process::lock;
 use crate::tool::{Event, Hold};
 use queue::Queue;
 
 #[derive(Default)]
 pub(crate) struct Mailbox {
     state: Mutex<State>,
-    stirred: Condvar,
+    when_ready: Condvar,
 }
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Mailbox {
         let (waker, has_sleepers) = (state.waker.take(), state.sleepers > 0);
         drop(state);
         if has_sleepers {
-            self.stirred.notify_all();
+            self.when_ready.notify_all();
         }
         waker.into_iter().for_each(Waker::wake);
     }
@@ -121,7 +121,7 @@ impl Mailbox {
         self.state().queue.push(Request::Done { outcome, more: None });
     }
 
-    /// Forgets what has stirred so far. Whoever calls this then looks at everything.
+    /// Forgets what has when_ready so far. Whoever calls this then looks at everything.
     pub(crate) fn settle(&self) {
         self.state().woken = false;
     }
@@ -172,7 +172,7 @@ impl Mailbox {
     pub(super) fn wait(&self, timeout: Duration) {
         let mut state = self.state();
         state.sleepers += 1;
-        let waited = self.stirred.wait_timeout_while(state, timeout, |state| !state.is_stirred());
+        let waited = self.when_ready.wait_timeout_while(state, timeout, |state| !state.is_stirred());
         waited.unwrap_or_else(PoisonError::into_inner).0.sleepers -= 1;
     }
 

@@ -9,7 +9,7 @@ mod wrappers;
 use serde_json::Value;
 
 use crate::outcome::{Result, SetupError, error};
-use crate::settings::{CommandKeys, Verdict};
+use crate::settings::{CommandConfig, Verdict};
 use crate::text::clip;
 use syntax::{Finding, Word};
 pub(crate) use wrappers::SHELLS;
@@ -36,7 +36,7 @@ pub(crate) struct Judgement<'a> {
 }
 
 impl CommandRules {
-    pub(crate) fn new(keys: &CommandKeys) -> Result<Self, SetupError> {
+    pub(crate) fn new(keys: &CommandConfig) -> Result<Self, SetupError> {
         let prefixes = |key: &str, rules: &[String]| {
             let words = |rule: &String| {
                 let words =

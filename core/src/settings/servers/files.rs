@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::variables::{of_workspace, substitute};
-use crate::settings::{Keys, absolute, home, strict};
+use crate::settings::{Config, absolute, home, strict};
 
 /// How the clients' top-level keys start that list what is forbidden, such as `disabledMcpServers`.
 const DENY_LISTS: [&str; 7] = ["blacklist", "block", "denied", "deny", "disable", "disallow", "exclude"];
@@ -105,7 +105,7 @@ fn may_be_ours(key: &str) -> bool {
         let slips = if ours.len() < 7 { 1 } else { 2 };
         strsim::osa_distance(&given, &ours) <= slips
     };
-    is_snake_case || strict::field_names::<Keys>().iter().any(is_close)
+    is_snake_case || strict::field_names::<Config>().iter().any(is_close)
 }
 
 fn restricts(key: &str, value: &Value) -> bool {

@@ -14,11 +14,11 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 use self::server::{AT_ONCE, Server};
+use crate::os::PerProcess;
 use crate::outcome::Result;
 use crate::pipeline::{Backend, CallRecord, Task, TaskRecord, TaskStatus, Worker};
-use crate::process::PerProcess;
-use crate::process::runtime::{self, on_our_threads};
-use crate::settings::{TaskKeys, TemporalKeys};
+use crate::runtime::{self, on_our_threads};
+use crate::settings::{TaskConfig, TemporalConfig};
 use crate::tool::BoxFuture;
 
 /// A burst of requests waits here, where that does not count as the server's silence.
@@ -44,7 +44,7 @@ pub(super) struct Temporal {
 
 impl Temporal {
     /// Connects at its first use.
-    pub(super) fn new(server: &TemporalKeys, tasks: &TaskKeys) -> Self {
+    pub(super) fn new(server: &TemporalConfig, tasks: &TaskConfig) -> Self {
         Self { server: Arc::new(Server::new(server.clone(), tasks)), calls: Line::default(), tasks: Line::default() }
     }
 }

@@ -20,9 +20,9 @@ use temporalio_common::protos::temporal::api::workflowservice::v1::{
 
 use super::payload::{pack, unpack};
 use super::server::{A_MONTH, AT_ONCE, LONGEST_LAG, PAGE, Server, catch_up, escape, gather, identity, request_id};
+use crate::os::lock;
 use crate::outcome::{Outcome, Result, error};
 use crate::pipeline::{Task, TaskRecord, TaskStatus};
-use crate::process::lock;
 use crate::tasks::cancelled;
 
 /// How many of the newest tasks a list takes pains to be up to date about.

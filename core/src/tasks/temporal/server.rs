@@ -16,9 +16,10 @@ use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::os::{PerProcess, lock};
 use crate::outcome::{ErrorCode, Result, ToolError, error};
-use crate::process::{PerProcess, lock, runtime};
-use crate::settings::{Seconds, TaskKeys, TemporalKeys};
+use crate::runtime;
+use crate::settings::{Seconds, TaskConfig, TemporalConfig};
 use crate::text::clip;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -30,7 +31,7 @@ pub(super) const AT_ONCE: usize = 16;
 pub(super) const PAGE: i32 = 1000;
 
 pub(super) struct Server {
-    keys: TemporalKeys,
+    keys: TemporalConfig,
     pub(super) lease: Duration,
     pub(super) retention: Seconds,
     /// A forked child must neither use nor close its parent's.
@@ -40,7 +41,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(keys: TemporalKeys, tasks: &TaskKeys) -> Self {
+    pub(super) fn new(keys: TemporalConfig, tasks: &TaskConfig) -> Self {
         let (connection, unlisted) = Default::default();
         Self { keys, lease: tasks.lease.duration(), retention: tasks.retention, connection, unlisted }
     }

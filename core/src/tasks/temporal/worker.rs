@@ -26,7 +26,7 @@ use super::queue::Ledger;
 use super::server::{Server, identity};
 use crate::outcome::{ErrorCode, Outcome, Result, ToolError};
 use crate::pipeline::{Attempt, Task, Worker};
-use crate::process::runtime;
+use crate::runtime;
 use crate::tasks::{MAX_LOSSES, SUSPECT_LOSSES, lost, retry_after};
 use crate::text::clip;
 

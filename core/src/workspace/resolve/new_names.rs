@@ -12,7 +12,7 @@ impl Workspace {
     /// Refuses a new file or folder with stray characters in its name, or one that nobody could tell from one
     /// beside it, if that one `stays`.
     pub(crate) fn check_new_name(&self, new: &Place, stays: impl FnOnce(&Place) -> bool) -> Result<()> {
-        let is_missing = |path: &&Path| matches!(sys::facts(path), Ok(None));
+        let is_missing = |path: &&Path| matches!(sys::metadata(path), Ok(None));
         let Some(path) = new.path.ancestors().take_while(is_missing).last() else { return Ok(()) };
         let folder = path.parent().unwrap_or(path);
         let new_part = new.path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
@@ -45,6 +45,6 @@ fn flaw(folder: &Path, new_part: &str) -> Option<&'static str> {
     }
     let (first, _) = new_part.split_once('\\')?;
     let is_drive = first.len() == 2 && first.ends_with(':');
-    let is_folder = matches!(sys::facts(&folder.join(first)), Ok(Some(facts)) if facts.kind == Kind::Dir);
+    let is_folder = matches!(sys::metadata(&folder.join(first)), Ok(Some(metadata)) if metadata.kind == Kind::Dir);
     (is_drive || is_folder).then_some("has a backslash, where a slash separates folders")
 }

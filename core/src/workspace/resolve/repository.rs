@@ -22,7 +22,7 @@ impl Workspace {
         let mut reached = folder.to_owned();
         let exists = |name: &&std::ffi::OsStr| {
             reached.push(name);
-            matches!(sys::facts(&reached), Ok(Some(_)))
+            matches!(sys::metadata(&reached), Ok(Some(_)))
         };
         path.iter().take_while(exists).count()
     }

@@ -12,9 +12,9 @@ from . import _native
 _RETRY_SECONDS = 0.01
 
 
-class _LoopBell:
+class _LoopWakeup:
     def __init__(self) -> None:
-        self.native = _native.Bell()
+        self.native = _native.Wakeup()
         self.tokens = itertools.count()
         self.waiting: dict[int, asyncio.Future[None]] = {}
 
@@ -25,26 +25,26 @@ class _LoopBell:
                 waiter.set_result(None)
 
 
-_bells: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopBell] = weakref.WeakKeyDictionary()
+_wakeups: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopWakeup] = weakref.WeakKeyDictionary()
 
 
-async def stirred(call: _native.Call) -> None:
+async def when_ready(call: _native.Call) -> None:
     """Returns when `call.poll()` may give something."""
     loop = asyncio.get_running_loop()
-    bell = _bells.get(loop)
-    if bell is None:
+    wakeup = _wakeups.get(loop)
+    if wakeup is None:
         try:
-            bell = _bells[loop] = _LoopBell()
+            wakeup = _wakeups[loop] = _LoopWakeup()
         except OSError:
             # The call has begun, so it must be seen to its end even while no descriptor can be had.
             await asyncio.sleep(_RETRY_SECONDS)
             return
         # In an empty context: the reader lasts as long as the loop, and would keep the running call's kit alive.
-        contextvars.Context().run(loop.add_reader, bell.native.fileno(), bell.answer)
-    token = next(bell.tokens) % 2**32
-    waiter = bell.waiting[token] = loop.create_future()
+        contextvars.Context().run(loop.add_reader, wakeup.native.fileno(), wakeup.answer)
+    token = next(wakeup.tokens) % 2**32
+    waiter = wakeup.waiting[token] = loop.create_future()
     try:
-        call.notify(bell.native, token)
+        call.notify(wakeup.native, token)
         await waiter
     finally:
-        del bell.waiting[token]
+        del wakeup.waiting[token]

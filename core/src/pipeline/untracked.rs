@@ -6,17 +6,17 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use super::next_number;
+use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, error};
-use crate::process::{PerProcess, lock};
 use crate::tool::Caller;
 
 const MAX_CALLERS: usize = 100_000;
 
 /// Each caller's latest, with when it came.
 #[derive(Default)]
-pub(crate) struct Uncovered(PerProcess<Mutex<HashMap<String, (u64, String)>>>);
+pub(crate) struct UntrackedChanges(PerProcess<Mutex<HashMap<String, (u64, String)>>>);
 
-impl Uncovered {
+impl UntrackedChanges {
     pub(super) fn note(&self, caller: &Caller, tool: &str) {
         let mut latest = lock(self.0.get());
         if latest.len() >= MAX_CALLERS {

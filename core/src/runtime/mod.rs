@@ -1,5 +1,7 @@
 //! Toolhaft's threads. None starts until a call needs one, and none takes the host's signals.
 
+mod pool;
+
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
@@ -10,9 +12,8 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Notify, oneshot};
 
-use super::{PerProcess, lock};
 pub use crate::os::spawn_thread;
-use crate::os::{pool, signals};
+use crate::os::{PerProcess, lock, signals};
 use crate::outcome::{Result, ToolError, error};
 
 static THREADS: PerProcess<Threads> = PerProcess::new();
@@ -69,7 +70,7 @@ fn unstarted(cause: io::Error) -> ToolError {
 }
 
 /// Starts work that may block on a pool thread. After an error, it never runs.
-pub(super) fn spawn_blocking(work: impl FnOnce() + Send + 'static) -> Result<()> {
+fn spawn_blocking(work: impl FnOnce() + Send + 'static) -> Result<()> {
     let runtime = start()?;
     let inside_runtime = move || {
         let _inside = runtime.enter();
@@ -85,11 +86,11 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T>
     result.await.unwrap_or_else(|_| Err(given_up()))
 }
 
-pub(super) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(panicked(&*panic)))
 }
 
-pub(super) fn given_up() -> ToolError {
+fn given_up() -> ToolError {
     error!(Cancelled, "the work was given up.")
 }
 
@@ -175,22 +176,6 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
             Poll::Ready(output) => return output,
             Poll::Pending => std::thread::park(),
         }
-    }
-}
-
-/// For a program that is all ours and has one client. Under a stream of calls, glibc would keep shrinking and growing its heaps.
-#[cfg(feature = "cli")]
-pub(crate) fn tune_allocator() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // Setting any of these fixes the threshold for `mmap`, which would otherwise rise by itself.
-    for (option, value) in [
-        (libc::M_MXFAST, 0),
-        (libc::M_TRIM_THRESHOLD, 8 << 20),
-        (libc::M_TOP_PAD, 1 << 20),
-        (libc::M_MMAP_THRESHOLD, 4 << 20),
-    ] {
-        // SAFETY: it takes no pointer, and locks what it works on.
-        unsafe { libc::mallopt(option, value) };
     }
 }
 

@@ -9,8 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::fork::PerProcess;
-use super::{lock, spawn_thread};
+use crate::os::{PerProcess, lock, spawn_thread};
 
 const MAX_THREADS: usize = 512;
 /// After this long with nothing to do, a thread ends.

@@ -2,12 +2,12 @@
 
 import { Socket } from "node:net";
 import { current } from "./context.js";
-import { type NativeBell, type NativeCall, native } from "./native.js";
+import { type NativeCall, type NativeWakeup, native } from "./native.js";
 
 const RETRY_MILLISECONDS = 10;
 
-class Bell {
-  readonly #native: NativeBell = new native.Bell();
+class Wakeup {
+  readonly #native: NativeWakeup = new native.Wakeup();
   readonly #socket = new Socket({ fd: this.#native.descriptor(), readable: true, writable: false });
   readonly #waiting = new Map<number, () => void>();
   #token = 0;
@@ -33,18 +33,18 @@ class Bell {
   }
 }
 
-let bell: Bell | undefined;
+let wakeup: Wakeup | undefined;
 
 /** Calls `resolve` once, when `call.poll()` may give something. The function returned does so sooner. */
-export function whenStirred(call: NativeCall, keepAlive: boolean, resolve: () => void): () => void {
+export function whenReady(call: NativeCall, keepAlive: boolean, resolve: () => void): () => void {
   try {
     // Outside any call: the socket lasts for ever, and would keep that call's kit alive.
-    bell ??= current.run(undefined, () => new Bell());
+    wakeup ??= current.run(undefined, () => new Wakeup());
   } catch {
     // The call has begun, so it must be seen to its end even while no descriptor can be had.
     const timer = setTimeout(resolve, RETRY_MILLISECONDS);
     if (!keepAlive) timer.unref();
     return resolve;
   }
-  return bell.listen(call, keepAlive, resolve);
+  return wakeup.listen(call, keepAlive, resolve);
 }

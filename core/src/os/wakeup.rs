@@ -7,11 +7,11 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
-use super::{Birth, lock};
+use super::{ForkGeneration, lock};
 
-/// A descriptor that becomes readable when any of its wakers is woken. One bell serves a whole event loop.
+/// A descriptor that becomes readable when any of its wakers is woken. One wakeup serves a whole event loop.
 #[derive(Clone, Debug)]
-pub struct Bell(Arc<Shared>);
+pub struct Wakeup(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
@@ -19,10 +19,10 @@ struct Shared {
     /// Both ends live here, so a write can never meet a closed socket. An eventfd has only one.
     ringer: Option<File>,
     rung: Mutex<Vec<u32>>,
-    birth: Birth,
+    generation: ForkGeneration,
 }
 
-impl Bell {
+impl Wakeup {
     /// A socket, which every event loop can watch. Fails only when the process is out of descriptors.
     pub fn new() -> io::Result<Self> {
         let (listener, ringer) = UnixStream::pair()?;
@@ -32,7 +32,7 @@ impl Bell {
     }
 
     /// For `poll`. It takes one descriptor, so that hundreds of jobs fit the usual limit of 1,024.
-    pub(super) fn small() -> io::Result<Self> {
+    pub(crate) fn small() -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         return Ok(Self::of(
             rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC | rustix::event::EventfdFlags::NONBLOCK)?,
@@ -47,25 +47,25 @@ impl Bell {
             listener: listener.into(),
             ringer: ringer.map(Into::into),
             rung: Mutex::default(),
-            birth: Birth::now(),
+            generation: ForkGeneration::current(),
         }))
     }
 
     /// A waker that makes [`Self::take`] give `token`.
     pub fn waker(&self, token: u32) -> Waker {
-        struct Rope(Bell, u32);
+        struct Rope(Wakeup, u32);
         impl Wake for Rope {
             fn wake(self: Arc<Self>) {
-                self.0.ring(self.1);
+                self.0.wake(self.1);
             }
         }
         Arc::new(Rope(self.clone(), token)).into()
     }
 
     /// Makes the descriptor readable.
-    pub fn ring(&self, token: u32) {
+    pub fn wake(&self, token: u32) {
         // A forked child shares the descriptor, and must not wake its parent's loop.
-        if !self.0.birth.is_here() {
+        if !self.0.generation.is_current() {
             return;
         }
         let mut rung = lock(&self.0.rung);
@@ -75,10 +75,10 @@ impl Bell {
         rung.push(token);
     }
 
-    /// The tokens rung since the last look. It silences the bell, whether or not the loop read from it.
+    /// The tokens rung since the last look. It silences the wakeup, whether or not the loop read from it.
     pub fn take(&self) -> Vec<u32> {
         // A forked child must not use up what was meant for its parent.
-        if !self.0.birth.is_here() {
+        if !self.0.generation.is_current() {
             return Vec::new();
         }
         let mut rung = lock(&self.0.rung);
@@ -89,7 +89,7 @@ impl Bell {
     }
 }
 
-impl AsFd for Bell {
+impl AsFd for Wakeup {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.listener.as_fd()
     }

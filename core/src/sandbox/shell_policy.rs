@@ -10,10 +10,10 @@ use once_cell::race::OnceBox;
 use super::layout::{Layout, Right};
 use super::shortage::unless_short;
 use super::{Scratch, caches};
-use crate::os::fork::PerProcess;
+use crate::os::PerProcess;
 use crate::outcome::Result;
 use crate::policy::{Access, PathRules, Variables, search_path};
-use crate::settings::{Keys, absolute, home};
+use crate::settings::{Config, absolute, home};
 use crate::tool::ToolContext;
 use crate::workspace::{Filter, Follow, Kind, Workspace};
 
@@ -34,7 +34,7 @@ pub(super) const CREDENTIALS: [&str; 13] = [
     ".pypirc",
 ];
 
-pub(super) struct Workplace {
+pub(super) struct ShellPolicy {
     /// The host's variables when the kit was made.
     pub(super) host: Variables,
     /// What is settled when the kit is made, so that no command can move it.
@@ -54,8 +54,8 @@ pub(super) struct Workplace {
     scratch: PerProcess<Mutex<Option<Arc<Scratch>>>>,
 }
 
-impl Workplace {
-    pub(super) fn survey(keys: &Keys, rules: &PathRules) -> Result<Self, String> {
+impl ShellPolicy {
+    pub(super) fn survey(keys: &Config, rules: &PathRules) -> Result<Self, String> {
         let mut base = Layout::new(Right::Read, keys.sandbox.network);
         for path in &keys.sandbox.writable {
             let path = absolute(path, Path::new("."))?;
