@@ -1,27 +1,32 @@
-//! What the process shares with its host: forks, signals and threads.
+//! The only code that knows the operating system.
+//!
+//! `unix/` holds what every Unix shares. `linux/` and `macos/` hold what differs, and each offers the same names.
+//! This file picks one of them as `platform`, so that no other code needs a `cfg`.
 
-pub(crate) mod fork;
-pub(crate) mod signals;
-mod wakeup;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+use linux as platform;
+
+#[cfg(not(target_os = "linux"))]
+mod macos;
+#[cfg(not(target_os = "linux"))]
+use macos as platform;
+
+mod unix;
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustix::io::Errno;
-
 #[cfg(feature = "store")]
 pub(crate) use fork::closed_at_fork;
 pub(crate) use fork::{ForkGeneration, PerProcess};
-pub use wakeup::Wakeup;
+pub use unix::wakeup::Wakeup;
+pub(crate) use unix::{fork, is_shortage, signals};
 
 /// Our locks guard plain data that stays usable after a panic, so poisoning is ignored.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Whether the process or the system is out of descriptors. That passes, and says nothing about the file at hand.
-pub(crate) fn is_shortage(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
 /// Starts a detached thread that, like all of Toolhaft's, takes none of the host's signals.

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
-use super::{ForkGeneration, lock};
+use crate::os::{ForkGeneration, lock, platform};
 
 /// A descriptor that becomes readable when any of its wakers is woken. One wakeup serves a whole event loop.
 #[derive(Clone, Debug)]
@@ -33,13 +33,10 @@ impl Wakeup {
 
     /// For `poll`. It takes one descriptor, so that hundreds of jobs fit the usual limit of 1,024.
     pub(crate) fn small() -> io::Result<Self> {
-        #[cfg(target_os = "linux")]
-        return Ok(Self::of(
-            rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC | rustix::event::EventfdFlags::NONBLOCK)?,
-            None,
-        ));
-        #[cfg(not(target_os = "linux"))]
-        Self::new()
+        match platform::event_counter()? {
+            Some(counter) => Ok(Self::of(counter, None)),
+            None => Self::new(),
+        }
     }
 
     fn of(listener: OwnedFd, ringer: Option<OwnedFd>) -> Self {

@@ -1,0 +1,11 @@
+//! What only Linux offers.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::event::{EventfdFlags, eventfd};
+
+/// Opens a counter that is readable once it has been written to. It does the work of a pipe with one descriptor.
+pub(super) fn event_counter() -> io::Result<Option<OwnedFd>> {
+    Ok(Some(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+}
