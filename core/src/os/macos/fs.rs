@@ -1,0 +1,1 @@
+//! What differs about files on macOS.
