@@ -5,7 +5,7 @@ mod held;
 mod lines;
 mod message;
 mod outbox;
-mod outcomes;
+pub(crate) mod outcomes;
 mod server;
 mod writing;
 
