@@ -13,6 +13,7 @@ mod macos;
 #[cfg(not(target_os = "linux"))]
 use macos as platform;
 
+pub(crate) mod process;
 mod unix;
 
 use std::io;
@@ -21,8 +22,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 #[cfg(feature = "store")]
 pub(crate) use fork::closed_at_fork;
 pub(crate) use fork::{ForkGeneration, PerProcess};
+#[allow(unused_imports)]
+pub(crate) use platform::OPENER;
+pub(crate) use unix::host::*;
 pub use unix::wakeup::Wakeup;
-pub(crate) use unix::{fork, is_shortage, signals};
+#[allow(unused_imports)]
+pub(crate) use unix::{fork, fs, signals, user};
 
 /// Our locks guard plain data that stays usable after a panic, so poisoning is ignored.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -210,9 +210,9 @@ impl Job {
     }
 
     /// Skips the remaining steps, and sends `signal` to every process. KILL follows after 2 s.
-    pub(crate) fn kill(&self, signal: u8) {
+    pub(crate) fn kill(&self, signal: impl Into<super::Signal>) {
         let mut state = self.state();
-        state.signal = Some(signal);
+        state.signal = Some(signal.into().0);
         state.wakeup.iter().for_each(|wakeup| wakeup.wake(0));
     }
 

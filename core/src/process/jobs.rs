@@ -74,7 +74,8 @@ impl Jobs {
     }
 
     /// Ends a job, and those that its tool steps started. Returns whether all their processes are gone.
-    pub(crate) async fn kill(&self, job: &Job, signal: u8) -> bool {
+    pub(crate) async fn kill(&self, job: &Job, signal: impl Into<super::Signal>) -> bool {
+        let signal = signal.into().0;
         job.kill(signal);
         let inner = self.0.get().kill_inner(job, signal);
         let mut is_gone = job.gone().await;
@@ -88,7 +89,7 @@ impl Jobs {
     pub(crate) fn close(&self) -> Vec<Arc<Job>> {
         let mut lists = lock(&self.0.get().0);
         lists.closed = true;
-        lists.live.iter().for_each(|job| job.kill(libc::SIGTERM as u8));
+        lists.live.iter().for_each(|job| job.kill(super::Signal::TERMINATE));
         lists.live.clone()
     }
 }

@@ -20,6 +20,7 @@ mod stdio;
 mod supervisor;
 mod terminal;
 
+pub(crate) use crate::os::process::Signal;
 pub(crate) use capture::Excerpt;
 pub(crate) use job::{Job, Page, Report, Status};
 pub(crate) use jobs::Jobs;

@@ -115,7 +115,7 @@ impl Supervisor {
 
     fn obey(&mut self) {
         let asked = self.job.state().signal.take().map(|signal| (signal, Status::Killed));
-        let signal = if self.plan.max_output.is_some() { libc::SIGKILL } else { libc::SIGTERM } as u8;
+        let signal = if self.plan.max_output.is_some() { super::Signal::KILL } else { super::Signal::TERMINATE }.0;
         let late = self.deadline.take_if(|deadline| *deadline <= Instant::now()).map(|_| (signal, Status::TimedOut));
         if let Some((signal, why)) = asked.or(late) {
             self.stopped.get_or_insert(why);

@@ -9,3 +9,7 @@ use rustix::event::{EventfdFlags, eventfd};
 pub(super) fn event_counter() -> io::Result<Option<OwnedFd>> {
     Ok(Some(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
 }
+
+/// The program that opens a file or a URL in the user's own application.
+#[allow(dead_code)]
+pub(crate) const OPENER: &str = "xdg-open";

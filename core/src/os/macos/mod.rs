@@ -7,3 +7,7 @@ use std::os::fd::OwnedFd;
 pub(super) fn event_counter() -> io::Result<Option<OwnedFd>> {
     Ok(None)
 }
+
+/// The program that opens a file or a URL in the user's own application.
+#[allow(dead_code)]
+pub(crate) const OPENER: &str = "open";

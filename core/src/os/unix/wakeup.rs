@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
@@ -46,6 +46,16 @@ impl Wakeup {
             rung: Mutex::default(),
             generation: ForkGeneration::current(),
         }))
+    }
+
+    /// The handle for an event loop to watch. It stays this wakeup's, so the loop must not close it.
+    pub fn raw_handle(&self) -> i32 {
+        self.0.listener.as_raw_fd()
+    }
+
+    /// A copy of the handle, for an event loop that closes what it is given.
+    pub fn duplicate_raw_handle(&self) -> io::Result<i32> {
+        Ok(self.0.listener.try_clone()?.into_raw_fd())
     }
 
     /// A waker that makes [`Self::take`] give `token`.

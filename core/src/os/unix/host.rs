@@ -1,0 +1,41 @@
+//! Small facts about, and services of, the process and the machine that the library runs in.
+
+use std::io;
+
+use rustix::io::Errno;
+
+/// Whether the process or the system is out of descriptors. That passes, and says nothing about the file at hand.
+pub(crate) fn is_shortage(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+}
+
+/// Has C's `exit` call `handler`. The exiting thread's thread-local storage is gone by then.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: `handler` is a safe function, and it is valid for as long as this library is loaded.
+    unsafe { libc::atexit(handler) };
+}
+
+/// Identifies the calling thread, and is never 0. Unlike `std::thread::current`, it works in an exit handler.
+pub(crate) fn thread_id() -> usize {
+    // SAFETY: the call takes no argument, and cannot fail.
+    unsafe { libc::pthread_self() as usize }
+}
+
+/// The machine's name on the network.
+#[cfg(feature = "temporal")]
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The width of the terminal that standard output leads to, if it leads to one that knows its width.
+#[cfg(feature = "cli")]
+pub(crate) fn terminal_columns() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
+    if size.ws_col == 0 { None } else { Some(size.ws_col.into()) }
+}
+
+/// Frees a listening socket's port, even if a child that has only just been forked still has the socket.
+#[cfg(feature = "mcp")]
+pub(crate) fn stop_listening(listener: &tokio::net::TcpListener) {
+    let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
+}
