@@ -13,17 +13,21 @@ mod macos;
 #[cfg(not(target_os = "linux"))]
 use macos as platform;
 
+mod fs_types;
 pub(crate) mod process;
 mod unix;
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use fork::ForkGeneration;
+pub(crate) use fork::PerProcess;
 #[cfg(feature = "store")]
 pub(crate) use fork::closed_at_fork;
-pub(crate) use fork::{ForkGeneration, PerProcess};
 #[allow(unused_imports)]
 pub(crate) use platform::OPENER;
+#[allow(unused_imports)]
+pub use unix::host::StdoutRedirect;
 pub(crate) use unix::host::*;
 pub use unix::wakeup::Wakeup;
 #[allow(unused_imports)]

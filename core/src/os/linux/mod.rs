@@ -1,5 +1,7 @@
 //! What only Linux offers.
 
+pub(super) mod fs;
+
 use std::io;
 use std::os::fd::OwnedFd;
 

@@ -1,5 +1,7 @@
 //! What differs on macOS.
 
+pub(super) mod fs;
+
 use std::io;
 use std::os::fd::OwnedFd;
 

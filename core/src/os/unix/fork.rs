@@ -58,16 +58,17 @@ fn uninherited() -> Uninherited {
 
 /// Remembers which process made something. Much cheaper than `getpid`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct ForkGeneration(usize);
+pub struct ForkGeneration(usize);
 
 impl ForkGeneration {
-    pub(crate) fn current() -> Self {
+    /// The generation of the calling process.
+    pub fn current() -> Self {
         watch_forks();
         Self(FORKS.load(Ordering::Relaxed))
     }
 
     /// False in a child that has been forked since.
-    pub(crate) fn is_current(self) -> bool {
+    pub fn is_current(self) -> bool {
         self.0 == FORKS.load(Ordering::Relaxed)
     }
 }

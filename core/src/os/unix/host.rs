@@ -1,8 +1,10 @@
 //! Small facts about, and services of, the process and the machine that the library runs in.
 
 use std::io;
+use std::os::fd::OwnedFd;
 
 use rustix::io::Errno;
+use rustix::stdio::{dup2_stdout, stderr, stdout};
 
 /// Whether the process or the system is out of descriptors. That passes, and says nothing about the file at hand.
 pub(crate) fn is_shortage(error: &io::Error) -> bool {
@@ -38,4 +40,24 @@ pub(crate) fn terminal_columns() -> Option<usize> {
 #[cfg(feature = "mcp")]
 pub(crate) fn stop_listening(listener: &tokio::net::TcpListener) {
     let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
+}
+
+/// Sends whatever the process writes to standard output to standard error instead, until it is restored.
+#[derive(Debug)]
+pub struct StdoutRedirect {
+    original: OwnedFd,
+}
+
+impl StdoutRedirect {
+    /// Starts to redirect.
+    pub fn new() -> io::Result<Self> {
+        let original = stdout().try_clone_to_owned()?;
+        dup2_stdout(stderr())?;
+        Ok(Self { original })
+    }
+
+    /// Points standard output at where it led before.
+    pub fn restore(&self) -> io::Result<()> {
+        Ok(dup2_stdout(&self.original)?)
+    }
 }
