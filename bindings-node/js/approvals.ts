@@ -1,14 +1,14 @@
 // The approvals that wait in the store.
 
-import type { BoundToolkit } from "./calling.js";
+import type { KitHandle } from "./handle.js";
 import { camelKeys } from "./json.js";
-import { checked } from "./options.js";
-import { valueFrom } from "./outcome.js";
+import { performForValue } from "./operations.js";
+import { plainOptions } from "./options.js";
 
-/** Times are in seconds since 1970. */
+/** A stored request for approval. Times are in seconds since 1970. */
 export interface Approval {
   id: string;
-  /** `namespace/name`. */
+  /** The kit, as `namespace/name`. */
   kit: string;
   tool: string;
   arguments: Record<string, unknown>;
@@ -23,10 +23,11 @@ export interface Approval {
   reason: string | null;
 }
 
+/** The details of a decision. */
 export interface Ruling {
   /** Who decides, for the record. */
   by?: string;
-  /** The model reads a denial's. */
+  /** The reason. The model reads it if the decision is a denial. */
   reason?: string;
 }
 
@@ -38,18 +39,19 @@ export function idOf(given: Identified): string {
   return typeof given === "string" ? given : given?.id;
 }
 
-/** A kit sees every caller's approvals, and a bound view only its caller's. */
+/** The stored approvals. A kit sees every caller's approvals, and a bound view only its caller's. */
 export class Approvals {
-  readonly #kit: BoundToolkit;
+  readonly #kit: KitHandle;
 
   /** @internal */
-  constructor(kit: BoundToolkit) {
+  constructor(kit: KitHandle) {
     this.#kit = kit;
   }
 
-  /** Those that nobody has decided, oldest first. */
+  /** Lists the approvals that nobody has decided, oldest first. */
   async list(): Promise<Approval[]> {
-    return valueFrom<object[]>(await this.#kit.perform({ op: "approvals" })).map(camelKeys<Approval>);
+    const approvals = await performForValue<object[]>(this.#kit, { op: "approvals" });
+    return approvals.map(camelKeys<Approval>);
   }
 
   /** Lets the call run once, when its caller resumes it. */
@@ -63,8 +65,7 @@ export class Approvals {
 
   async #decide(id: Identified, approve: boolean, ruling: Ruling): Promise<Approval> {
     if (typeof ruling !== "object") throw new TypeError("a decision takes an object: { by, reason }");
-    return camelKeys(
-      valueFrom(await this.#kit.perform({ ...checked(ruling, "a decision"), op: "decide", id: idOf(id), approve })),
-    );
+    const operation = { ...plainOptions(ruling, "a decision"), op: "decide", id: idOf(id), approve };
+    return camelKeys(await performForValue(this.#kit, operation));
   }
 }

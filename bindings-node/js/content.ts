@@ -8,7 +8,7 @@ export type Content =
   | { type: "image" | "audio"; data: string; mime_type: string }
   | { type: "resource"; uri: string; mime_type?: string; text?: string; blob?: string };
 
-/** What a tool may return besides data: alone, or in a list that also holds text. */
+/** A picture, a sound or a resource that a tool returns, either alone or in a list that also holds text. */
 export type Block =
   | { type: "image" | "audio"; data: Bytes; mimeType: string }
   | ({ type: "resource"; uri: string; mimeType?: string } & ({ text: string } | { blob: Bytes }))
@@ -24,38 +24,43 @@ export class Output {
 
 type Fields = Record<string, unknown>;
 
-/** Ours, MCP's and the AI SDK's. */
-const TYPE_KEYS = ["mime_type", "mimeType", "mediaType"];
+/** The key of a block's media type, as we, MCP and the AI SDK spell it. */
+const MIME_TYPE_KEYS = ["mime_type", "mimeType", "mediaType"];
 
-/** @internal The result as it is, unless it holds blocks. */
-export function sorted(result: unknown): unknown {
+/** @internal Splits a result that holds blocks into an `Output`. Any other result is given back as it is. */
+export function splitContent(result: unknown): unknown {
   if (typeof result !== "object" || result === null) return result;
-  if (!(Array.isArray(result) ? result.some(blockFields) : blockFields(result))) return result;
-  const [content, others]: [object[], unknown[]] = [[], []];
-  for (const part of Array.isArray(result) ? result : [result]) {
+  const parts = Array.isArray(result) ? result : [result];
+  if (!parts.some(blockFields)) return result;
+  const content: object[] = [];
+  const others: unknown[] = [];
+  for (const part of parts) {
     const fields = blockFields(part);
     if (fields) content.push(toContent(fields));
-    else others.push(part?.type === "text" && hasOnly(part, ["text"]) ? part.text : part);
+    else if (part?.type === "text" && hasOnly(part, ["text"])) others.push(part.text);
+    else others.push(part);
   }
   if (others.length <= 1) return new Output(others[0] ?? null, content);
-  return new Output(others.every((part) => typeof part === "string") ? others.join("\n") : others, content);
+  const isAllText = others.every((part) => typeof part === "string");
+  return new Output(isAllText ? others.join("\n") : others, content);
 }
 
-/** An object with any other key is the tool's own data, and stays whole. */
+/** Gives the fields of a block. An object with any further key is the tool's own data, and gives nothing. */
 function blockFields(value: unknown): Fields | undefined {
   const fields = value as Fields | null | undefined;
   if (fields?.type === "image" || fields?.type === "audio") {
-    const isTyped = TYPE_KEYS.some((key) => key in fields);
-    const isBlock = isBinary(fields.data) || (isTyped && "data" in fields);
-    return isBlock && hasOnly(fields, ["data", ...TYPE_KEYS]) ? fields : undefined;
+    const hasMimeType = MIME_TYPE_KEYS.some((key) => key in fields);
+    const isBlock = isBinary(fields.data) || (hasMimeType && "data" in fields);
+    return isBlock && hasOnly(fields, ["data", ...MIME_TYPE_KEYS]) ? fields : undefined;
   }
   if (fields?.type !== "resource") return undefined;
   // MCP nests a resource's fields.
   const flat: Fields = hasOnly(fields, ["resource"]) ? { ...(fields.resource as object), type: "resource" } : fields;
   const isBlock = "uri" in flat && ("text" in flat || "blob" in flat);
-  return isBlock && hasOnly(flat, ["uri", "text", "blob", ...TYPE_KEYS]) ? flat : undefined;
+  return isBlock && hasOnly(flat, ["uri", "text", "blob", ...MIME_TYPE_KEYS]) ? flat : undefined;
 }
 
+/** Whether the object has no key but `type` and these. */
 function hasOnly(fields: object, keys: string[]): boolean {
   return Object.keys(fields).every((key) => key === "type" || keys.includes(key));
 }

@@ -1,84 +1,98 @@
-// The short way through a call whose function answers at once.
+// The fast path for a call whose function answers at once.
 //
-// The core checks the arguments and the result as it does for any call. Whatever else happens, such as an exception
-// or a promise that has to wait, is handed to a `Driver`.
+// The core checks the arguments and the result as it does for any call. If anything else happens, such as an exception
+// or a promise that has to wait, a `Driver` takes the call over.
 
-import type { BoundToolkit } from "./calling.js";
-import { current, type Scope, ToolContext } from "./context.js";
-import { answerOfTool, type Caller, Driver, isThenable } from "./drive.js";
-import { isOutcome, type Outcome, readOutcome, succeeded } from "./outcome.js";
+import { toolAnswer } from "./answers.js";
+import { Driver } from "./driver.js";
+import { ActiveRequest, type KitHandle } from "./handle.js";
+import { isOutcome, type Outcome, outcomeFromJson, readOutcome } from "./outcome.js";
+import { isThenable } from "./promises.js";
+import { currentScope, type Scope } from "./scope.js";
+import type { AdmittedCall } from "./wire.js";
 
-/** A call's request id, call id, arguments and caller, or else the outcome of one that was refused. */
-type Begun = [number, string, Record<string, unknown>, Caller | null] | object;
-
-/** Undefined if this call has to take the long way. */
+/** Gives the call's outcome, or nothing if the call cannot take this path. */
 export function callDirectly(
-  kit: BoundToolkit,
+  kit: KitHandle,
   tool: string,
-  input: string,
+  json: string,
   options: string | undefined,
   signal: AbortSignal | undefined,
 ): Outcome | Promise<Outcome> | undefined {
-  const entry = kit.functions.tools.get(tool);
-  const text = entry && (!signal || signal.aborted === false) ? kit.native.begin(tool, input, options) : null;
-  if (!entry || text === null) return undefined;
-  const begun: Begun = JSON.parse(text);
-  if (!Array.isArray(begun)) return readOutcome(begun);
-  const [id, given, caller] = [begun[0], begun[2], begun[3] ?? undefined];
-  const context = new ToolContext(kit, {
+  const registered = kit.tools.get(tool);
+  if (!registered || (signal && signal.aborted !== false)) return undefined;
+  const reply = kit.native.begin(tool, json, options);
+  if (reply === null) return undefined;
+  const admitted: AdmittedCall | object = JSON.parse(reply);
+  // Anything but a list is the outcome of a call that was refused.
+  if (!Array.isArray(admitted)) return readOutcome(admitted);
+
+  const input = admitted[2];
+  const caller = admitted[3] ?? undefined;
+  const request = new ActiveRequest(kit, {
     op: "invoke",
-    id,
-    call_id: begun[1],
+    id: admitted[0],
+    call_id: admitted[1],
     tool,
-    arguments: given,
+    arguments: input,
     caller,
     direct: true,
   });
-  const scope: Scope = { context, caller };
+  const scope: Scope = { request, caller };
   try {
-    const result = current.run(scope, entry.execute, given, context);
-    return isThenable(result) ? soon(context, scope, result, signal) : finish(context, scope, result, signal);
+    const result = currentScope.run(scope, registered.run, input, request);
+    return isThenable(result)
+      ? finishIfSettled(request, scope, result, signal)
+      : finish(request, scope, result, signal);
   } catch (error) {
-    return handOver(context, scope, throwing(error), signal);
+    return handOver(request, scope, throwing(error), signal);
   }
 }
 
-/** An async function that awaits nothing has its result by the next microtask. */
-async function soon(context: ToolContext, scope: Scope, result: PromiseLike<unknown>, signal?: AbortSignal) {
-  const promise = current.run(scope, () => Promise.resolve(result));
+/** An async function that awaits nothing has its result by the next microtask, so wait that long before handing over. */
+async function finishIfSettled(
+  request: ActiveRequest,
+  scope: Scope,
+  result: PromiseLike<unknown>,
+  signal?: AbortSignal,
+) {
+  const promise = currentScope.run(scope, () => Promise.resolve(result));
   let settled: { value: unknown } | undefined;
   promise.then(
     (value) => {
       settled = { value };
     },
+    // The driver deals with a rejection.
     () => {},
   );
   await undefined;
-  return settled ? finish(context, scope, settled.value, signal) : handOver(context, scope, () => promise, signal);
+  if (settled) return finish(request, scope, settled.value, signal);
+  return handOver(request, scope, () => promise, signal);
 }
 
-function finish(context: ToolContext, scope: Scope, result: unknown, signal?: AbortSignal) {
-  if (signal?.aborted || (isOutcome(result) && !result.ok)) return handOver(context, scope, () => result, signal);
+function finish(request: ActiveRequest, scope: Scope, result: unknown, signal?: AbortSignal) {
+  if (signal?.aborted || (isOutcome(result) && !result.ok)) return handOver(request, scope, () => result, signal);
   let answer: string;
   try {
-    answer = answerOfTool(result);
+    answer = toolAnswer(result);
   } catch (error) {
-    return handOver(context, scope, throwing(error), signal);
+    return handOver(request, scope, throwing(error), signal);
   }
-  scope.context = undefined;
-  const outcome = context.kit.native.finish(context.question.id, answer);
-  return outcome === null ? succeeded(answer.slice('{"value":'.length, -1)) : readOutcome(JSON.parse(outcome));
+  scope.request = undefined;
+  const outcome = request.kit.native.finish(request.question.id, answer);
+  if (outcome === null) return outcomeFromJson(answer.slice('{"value":'.length, -1));
+  return readOutcome(JSON.parse(outcome));
 }
 
-/** A rejected promise would reach the core only after it has looked at the time limit. */
+/** The driver gets a function that throws, since a rejected promise would reach the core after it checks the timeout. */
 function throwing(error: unknown): () => never {
   return () => {
     throw error;
   };
 }
 
-function handOver(context: ToolContext, scope: Scope, work: () => unknown, signal?: AbortSignal): Promise<Outcome> {
-  const driver = new Driver(context.kit.native.handOver(context.question.id), context.kit);
-  void driver.attend(context, scope, work);
+function handOver(request: ActiveRequest, scope: Scope, work: () => unknown, signal?: AbortSignal): Promise<Outcome> {
+  const driver = new Driver(request.kit.native.handOver(request.question.id), request.kit);
+  void driver.answer(request, scope, work);
   return driver.finish(signal);
 }

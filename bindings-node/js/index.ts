@@ -1,18 +1,21 @@
 /** The tool layer of an LLM agent: a registry, permissions, a shell executor and file tools. */
 
 export type { Approval } from "./approvals.js";
-export type { BindOptions, BoundToolkit, CallOptions, ResumeOptions } from "./calling.js";
+export type { BoundToolkit, ResumeOptions } from "./bound-toolkit.js";
 export type { Block, Content } from "./content.js";
-export { context, type ToolContext } from "./context.js";
+export { context, type SandboxResult, type ToolContext } from "./context.js";
+export { PluginError, SetupError } from "./errors.js";
+export type { ApprovalRequest, Decision, Hooks, Locations, ToolCall } from "./handlers.js";
+export type { CallOptions } from "./options.js";
 export type { ErrorCode, Outcome, Pending, ToolDefinition, ToolEvent } from "./outcome.js";
-export { PluginError, SetupError, ToolError } from "./outcome.js";
-export type { Format, Turn } from "./providers.js";
+export { ToolError } from "./outcome.js";
 export type { LoadOptions, SaveOptions } from "./saved.js";
 export type { HttpRequest, ServeOptions, Server } from "./serving.js";
 export type { McpServer, MountOptions, Settings } from "./settings.js";
+export type { BindOptions, ToolkitOptions } from "./setup.js";
 export { type Task, task } from "./task.js";
 export type { TaskHandle, TaskRecord, TaskStatus, WorkOptions } from "./tasks.js";
 export { createToolContext, type ToolContextOptions } from "./testing.js";
 export { type Tool, tool } from "./tool.js";
-export { Toolkit, type ToolkitOptions } from "./toolkit.js";
-export type { ApprovalRequest, Decision, Hooks, Locations, SandboxResult, ToolCall } from "./trust.js";
+export { Toolkit } from "./toolkit.js";
+export type { Format, Turn } from "./turns.js";

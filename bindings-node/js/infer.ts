@@ -7,11 +7,12 @@ export interface Issue {
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
 }
 
+/** The result of a Standard Schema's `validate`. */
 export type Verdict = { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
 
 type Converter = (options: { target: "draft-2020-12"; libraryOptions?: Record<string, unknown> }) => JsonSchema;
 
-/** What we use of a Standard Schema, such as zod's. */
+/** The parts of a Standard Schema, such as zod's, that this package uses. */
 export interface StandardSchema {
   readonly "~standard": {
     readonly vendor: string;
@@ -27,7 +28,10 @@ type Typed<Side extends string, Value> = {
   readonly "~standard": { readonly types?: { readonly [Key in Side]: Value } | undefined };
 };
 
-/** What `execute` is given, or on the side `input` what a caller gives. `Otherwise` is for a schema that does not say. */
+/**
+ * The type of `execute`'s argument. With the `Side` `input`, it is the type that a caller passes, before the schema's
+ * transforms. It is `Otherwise` for a schema that does not give a type.
+ */
 export type InputOf<Given, Otherwise, Side extends string = "output"> = unknown extends Given
   ? Otherwise
   : [Given] extends [StandardSchema]
@@ -56,6 +60,7 @@ type Described<Node, Root> = Node extends { readonly const: infer Value }
             ? All<Parts, Root>
             : unknown;
 
+/** The node that a JSON Pointer leads to. */
 type At<Node, Pointer> = Pointer extends ""
   ? Node
   : Pointer extends `/${infer Key}/${infer Rest}`
@@ -64,6 +69,7 @@ type At<Node, Pointer> = Pointer extends ""
 
 type Child<Node, Key> = Key extends keyof Node ? Node[Key] : unknown;
 
+/** The values that all of the schemas in `Parts` admit. */
 type All<Parts, Root> = Parts extends readonly [infer First, ...infer Rest]
   ? Described<First, Root> & All<Rest, Root>
   : unknown;
@@ -76,6 +82,7 @@ interface Scalars {
   null: null;
 }
 
+/** The values that a node with the `type` keyword `Name` admits. */
 type Named<Name, Node, Root> = Name extends "object"
   ? Fields<Node, Root>
   : Name extends "array"
@@ -92,7 +99,7 @@ type Fields<Node, Root> = Node extends { readonly properties: infer Each }
     >
   : { [key: string]: Described<Child<Node, "additionalProperties">, Root> };
 
-/** A list that is only known to hold strings names no field for certain. */
+/** The required fields. If `required` is only known to be a list of strings, no field is certain to be there. */
 type Needed<Node> = Node extends { readonly required: readonly (infer Key)[] }
   ? string extends Key
     ? never

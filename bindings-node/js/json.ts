@@ -1,52 +1,59 @@
-// JSON text, and the two spellings of keys.
+// Converts values to the JSON that the core reads, and keys between camelCase and the core's snake_case.
 
 import { Stream } from "node:stream";
-import { SetupError } from "./outcome.js";
+import { SetupError } from "./errors.js";
 
-/** Refuses what `JSON.stringify` would silently turn into null or `{}`. */
+/** Works like `JSON.stringify`, but converts or refuses what that would silently turn into null or `{}`. */
 export function stringify(value: unknown): string {
   const text = JSON.stringify(value) ?? "null";
-  // Only such a text can hide a loss, and a second pass with a replacer is slow.
+  // A second pass with a replacer is slow, so it is made only if the text shows one of the marks that a loss leaves.
   const mayHideLoss = text.includes("null") || text.includes("{}") || text.includes('{"0":');
-  return mayHideLoss ? (JSON.stringify(value, lossless) ?? "null") : text;
+  if (!mayHideLoss) return text;
+  return JSON.stringify(value, losslessReplacer) ?? "null";
 }
 
-function lossless(key: string, value: unknown): unknown {
+function losslessReplacer(key: string, value: unknown): unknown {
   if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError("JSON has no NaN or infinity");
   if (typeof value === "function" && key === "") throw new TypeError("a function has no JSON form: call it");
   if (typeof value !== "object" || value === null) return value;
   if (value instanceof Promise) throw new TypeError("a promise has no JSON form: await it");
-  if (value instanceof Error || value instanceof RegExp)
+  if (value instanceof Error || value instanceof RegExp) {
     throw new TypeError(`${value.constructor.name} has no JSON form`);
-  if (/Generator]$/.test(Object.prototype.toString.call(value))) throw new TypeError("a generator has no JSON form");
+  }
+  const tag = Object.prototype.toString.call(value);
+  if (tag.endsWith("Generator]")) throw new TypeError("a generator has no JSON form");
   const isStream = value instanceof Stream || (Symbol.asyncIterator in value && Object.keys(value).length === 0);
-  if (isStream || /(Iterator|Stream|Response|WeakMap|WeakSet)]$/.test(Object.prototype.toString.call(value)))
+  if (isStream || /(Iterator|Stream|Response|WeakMap|WeakSet)]$/.test(tag)) {
     throw new TypeError("an iterator, a stream or a weak collection has no JSON form: read it first");
-  if (value instanceof ArrayBuffer || value instanceof Blob)
+  }
+  if (value instanceof ArrayBuffer || value instanceof Blob) {
     throw new TypeError("bytes have no JSON form: put a Uint8Array in an image, audio or resource block");
-  // A typed array, such as an embedding, would become an object with a key for each index.
+  }
+  // A typed array, such as an embedding, would otherwise become an object with a key for each index.
   if (ArrayBuffer.isView(value) && "length" in value) return Array.from(value as Float64Array);
-  if (value instanceof Map || Object.prototype.toString.call(value) === "[object Headers]")
-    return Object.fromEntries(value as Map<string, unknown>);
+  if (value instanceof Map || tag === "[object Headers]") return Object.fromEntries(value as Map<string, unknown>);
   return value instanceof Set ? [...value] : value;
 }
 
-/** `JSON.stringify` escapes a surrogate only if it is alone. */
+/** Finds an escaped surrogate in JSON text. `JSON.stringify` escapes a surrogate only if it is alone. */
 const LONE_SURROGATE = /(?<!\\)(?:\\\\)*\\ud[89a-f]/;
 
-/** For a model's message, where a lone surrogate must fail only the call that holds it. */
+/** Stringifies a model's message, in such a way that a lone surrogate fails only the call whose arguments hold it. */
 export function stringifyMessage(message: object): string {
   const text = stringify(message);
   if (!text.includes("\\ud") || !LONE_SURROGATE.test(text)) return text;
   return JSON.stringify(JSON.parse(text), (key, value) => {
-    // The core takes any call's arguments as JSON text, and refuses this text when that call's turn comes.
-    const json = ["arguments", "input", "args"].includes(key) ? JSON.stringify(value) : "";
-    if (LONE_SURROGATE.test(json)) return json;
+    if (["arguments", "input", "args"].includes(key)) {
+      // The core takes any call's arguments as JSON text, and refuses this text when it comes to that call.
+      const json = JSON.stringify(value);
+      if (LONE_SURROGATE.test(json)) return json;
+    }
+    // Anywhere else, a round trip through UTF-8 replaces the surrogate.
     return typeof value === "string" ? Buffer.from(value).toString() : value;
   });
 }
 
-/** Only the object's own keys change: what lies deeper may be the user's data. */
+/** Converts an object's own keys to snake_case. Deeper keys stay as they are, since they may be the user's data. */
 export function snakeKeys(fields: object): Record<string, unknown> {
   const result = new Map<string, unknown>();
   for (const [key, value] of Object.entries(fields)) {

@@ -1,3 +1,3 @@
-// One copy of each class serves both module systems, so `instanceof` works across them.
+// The entry point for `import`. It re-exports the CommonJS build, so that `instanceof` works across both systems.
 export type * from "./index.js";
 export { context, createToolContext, PluginError, SetupError, ToolError, Toolkit, task, tool } from "./index.js";

@@ -1,9 +1,9 @@
-// The native module's types. Everything crosses as JSON text.
+// The native module, which src/lib.rs defines and describes. Everything crosses as JSON text.
 
 export interface NativeKit {
   id(): number;
   mount(other: NativeKit, options: string): void;
-  commandLine(spelling: string, launcher: string[], words: string[]): NativeCall;
+  commandLine(app: string, launcher: string[], args: string[]): NativeCall;
   register(spec: string): void;
   addHandler(kind: string): number;
   call(tool: string, input: string, problem: string | undefined, options: string | undefined): NativeCall;
@@ -31,8 +31,8 @@ interface Native {
   Wakeup: new () => NativeWakeup;
   Diversion: new () => { end(): void };
   setEnvironment(variables: [string, string][]): boolean;
-  prepare(words: string[]): ["app" | "kit", string] | null;
-  main(launcher: string[], words: string[]): number;
+  prepare(args: string[]): ["app" | "kit", string] | null;
+  main(launcher: string[], args: string[]): number;
 }
 
 export const native: Native = require("./toolhaft.node");

@@ -1,4 +1,4 @@
-// Where a tool's code may have come from. These are only leads: saving believes what a module really exports.
+// Finds the modules that a tool's code may have come from. They are only candidates: saving checks their exports.
 
 import { isAbsolute } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -7,30 +7,31 @@ const OWN_FOLDER = `${__dirname}/`;
 
 const origins = new WeakMap<object, string[]>();
 
-export function noteOrigin<Definition>(definition: Definition, modules = runningModules()): Definition {
-  if (Object(definition) === definition && !origins.has(definition as object))
-    origins.set(definition as object, modules);
-  return definition;
+/** Remembers which modules are making a definition, unless that is known already. */
+export function recordOrigin(definition: object): void {
+  // A JavaScript host may pass anything, and the kit refuses it later with a better message.
+  const isObject = Object(definition) === definition;
+  if (isObject && !origins.has(definition)) origins.set(definition, runningModules());
 }
 
-/** The URLs of the modules that made a definition, innermost first. */
+/** Gives the URLs of the modules that made a definition, innermost first. */
 export function originOf(definition: object): string[] {
   return origins.get(definition) ?? [];
 }
 
-/** The modules on the stack, up to Node's loader: the one that imports a module has no part in what that defines. */
+/** Gives the modules on the stack. It stops at Node's loader, since an importer has no part in what a module defines. */
 export function runningModules(): string[] {
-  const files = stack(16);
+  const files = stackFiles(16);
   const loader = files.findIndex((file) => file.startsWith("node:internal/modules/"));
-  return asModules(loader < 0 ? files : files.slice(0, loader));
+  return moduleUrls(loader < 0 ? files : files.slice(0, loader));
 }
 
-/** Every module on the stack, with those that await it. */
-export function waitingModules(): string[] {
-  return asModules(stack(Number.POSITIVE_INFINITY));
+/** Gives every module on the stack, including those that await the running code. */
+export function allModulesOnStack(): string[] {
+  return moduleUrls(stackFiles(Number.POSITIVE_INFINITY));
 }
 
-function stack(depth: number): string[] {
+function stackFiles(depth: number): string[] {
   const { prepareStackTrace, stackTraceLimit } = Error;
   try {
     // `Reflect.set` does not throw where `Error` is frozen.
@@ -44,15 +45,19 @@ function stack(depth: number): string[] {
   }
 }
 
-function asModules(files: string[]): string[] {
+/** Gives the distinct `file:` URLs of these files, without this package's own. */
+function moduleUrls(files: string[]): string[] {
   const others = [...new Set(files)].filter((file) => !file.startsWith(OWN_FOLDER));
   return others
     .map((file) => (isAbsolute(file) ? pathToFileURL(file).href : file))
     .filter((url) => url.startsWith("file:"));
 }
 
-/** The module whose text holds a function. Only V8's inspector knows. It opens no port, and a runtime may lack it. */
-export async function homeOf(code: object): Promise<string[]> {
+/**
+ * Gives the module whose source holds a function, in a list that is empty if the runtime cannot say. Only V8's
+ * inspector knows, and a runtime may lack it. This use of the inspector opens no port.
+ */
+export async function definingModules(code: object): Promise<string[]> {
   const key = "toolhaft.inspected";
   const scripts = new Map<string, string>();
   let scriptId = "";
@@ -77,5 +82,5 @@ export async function homeOf(code: object): Promise<string[]> {
   } catch {
     return [];
   }
-  return asModules([scripts.get(scriptId) ?? ""]);
+  return moduleUrls([scripts.get(scriptId) ?? ""]);
 }

@@ -18,7 +18,7 @@ export type ErrorCode =
   | "unsupported"
   | "failed";
 
-/** The end of a call. `JSON.stringify` gives the form that every language shares. */
+/** The result of a call. `JSON.stringify` gives the form that every language shares. */
 export interface Outcome<Value = unknown> {
   status: "ok" | "error" | "pending";
   readonly ok: boolean;
@@ -29,15 +29,15 @@ export interface Outcome<Value = unknown> {
   content?: Content[];
   /** `cause` is what a JavaScript function threw. */
   error?: { code: ErrorCode; message: string; cause?: unknown };
-  /** Set if the call has been put aside, and has not ended. */
+  /** This is set if the call is suspended, and has not ended. */
   pending?: Pending;
 }
 
 /** What a call waits for. */
 export interface Pending {
-  /** What to resume, and for an approval what to decide. */
+  /** The id to pass to `resume`, and for an approval to `approve` or `deny`. */
   id: string;
-  /** `call` is an earlier call of the same message. */
+  /** `call` means that it waits for an earlier call of the same message. */
   kind: "approval" | "task" | "call";
   message: string;
 }
@@ -51,19 +51,21 @@ export interface ToolDefinition {
   annotations?: Record<string, boolean>;
 }
 
-/** News from a running call. `omittedBytes` is output before `text` that a slow listener missed. */
+/** An event from a running call. `omittedBytes` counts the output before `text` that a slow listener missed. */
 export type ToolEvent = { callId: string } & (
   | { type: "progress"; progress: number; total: number | null; message: string | null }
   | { type: "output"; jobId: string; stream: "stdout" | "stderr"; text: string; omittedBytes: number }
   | { type: "changed"; paths: string[] }
 );
 
+export type Listener = (event: ToolEvent) => unknown;
+
 /** A failure whose message the model reads. Throw it in a tool; `run` throws it for any failure, or a pending call. */
 export class ToolError extends Error {
   override name = "ToolError";
-  /** `pending` is for a call that has been put aside, and `outcome.pending` says what it waits for. */
+  /** `pending` is for a call that is suspended, and `outcome.pending` says what it waits for. */
   readonly code: ErrorCode | "pending";
-  /** The whole outcome, where `run` threw this. */
+  /** The whole outcome, if `run` threw this error. */
   outcome?: Outcome;
 
   constructor(message: string, options?: { code?: ErrorCode | "pending"; cause?: unknown });
@@ -75,64 +77,38 @@ export class ToolError extends Error {
   }
 }
 
-/** Settings or a tool's definition were refused. */
-export class SetupError extends Error {
-  override name = "SetupError";
-}
-
-/** A plugin could not be loaded. `cause` is what it threw. */
-export class PluginError extends SetupError {
-  override name = "PluginError";
-
-  constructor(
-    /** The package's name. */
-    readonly plugin: string,
-    problem: string,
-    options?: { cause?: unknown },
-  ) {
-    super(`the plugin \`${plugin}\` failed: ${problem}`, options);
-  }
-}
-
-const outcomeMethods = {
+/** Every outcome inherits `ok` from this, so that it stays out of the outcome's JSON. */
+const outcomePrototype = {
   get ok(): boolean {
     return (this as unknown as Outcome).status === "ok";
   },
 };
 
+/** Makes an outcome of the core's JSON form. `cause` is what the call's function threw. */
 export function readOutcome(form: object, cause?: unknown): Outcome {
-  const outcome: Outcome = Object.assign(Object.create(outcomeMethods), form);
-  // Not enumerable, since an exception's message must not travel to the model with the outcome.
+  const outcome: Outcome = Object.assign(Object.create(outcomePrototype), form);
+  // The cause is not enumerable, since an exception's message must not travel to the model with the outcome.
   if (outcome.error && cause !== undefined) Object.defineProperty(outcome.error, "cause", { value: cause });
   return outcome;
 }
 
-/** @internal Whether a call gave this very object. A copy of it is data like any other. */
-export function isOutcome(value: unknown): value is Outcome {
-  return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === outcomeMethods;
-}
-
-/** The outcome of a call whose text is its value's JSON. */
-export function succeeded(text: string): Outcome {
-  const outcome: Outcome = Object.create(outcomeMethods);
+/** Makes the outcome of a successful call whose text is its value's JSON. */
+export function outcomeFromJson(text: string): Outcome {
+  const outcome: Outcome = Object.create(outcomePrototype);
   outcome.status = "ok";
   outcome.text = text;
   outcome.value = JSON.parse(text);
   return outcome;
 }
 
-export function valueFrom<Value>(outcome: Outcome): Value {
-  if (outcome.status === "ok") return outcome.value as Value;
-  throw Object.assign(new ToolError(outcome.error?.message ?? outcome.text, outcome.error ?? { code: "pending" }), {
-    outcome,
-  });
+/** Whether a call gave this very object. A copy of an outcome is data like any other. */
+export function isOutcome(value: unknown): value is Outcome {
+  return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === outcomePrototype;
 }
 
-/** Runs native set-up code, whose errors are all about what the caller gave. */
-export function settingUp<Result>(work: () => Result): Result {
-  try {
-    return work();
-  } catch (error) {
-    throw new SetupError(error instanceof Error ? error.message : String(error));
-  }
+export function valueOrThrow<Value>(outcome: Outcome): Value {
+  if (outcome.status === "ok") return outcome.value as Value;
+  const error = new ToolError(outcome.error?.message ?? outcome.text, outcome.error ?? { code: "pending" });
+  error.outcome = outcome;
+  throw error;
 }

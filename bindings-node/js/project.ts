@@ -1,27 +1,29 @@
-// Where the running program's packages are.
+// Finds the running program's main script, its folder and its packages.
 
 import { existsSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
-export function absolute(place: string | { href: string }): string {
-  const text = typeof place === "string" ? place : place.href;
+/** Gives the absolute path for a path or a `file:` URL. */
+export function absolute(location: string | { href: string }): string {
+  const text = typeof location === "string" ? location : location.href;
   return text.startsWith("file:") ? fileURLToPath(text) : resolve(text);
 }
 
-/** Global, since the app may import another copy of this package than the launcher's. */
+/** The launched app is noted on `globalThis`, since it may import another copy of this package than the launcher's. */
 const LAUNCHED: unique symbol = Symbol.for("toolhaft.app");
-const shared = globalThis as { [LAUNCHED]?: { folder: string; isLoading: boolean } };
+const globals = globalThis as { [LAUNCHED]?: { folder: string; isLoading: boolean } };
 
-/** Set if the program is one that the launcher's `--app` names. */
-export function launchedApp(): (typeof shared)[typeof LAUNCHED] {
-  return shared[LAUNCHED];
+/** Gives the app that the launcher's `--app` or `--kit` names, if the program was started that way. */
+export function launchedApp(): (typeof globals)[typeof LAUNCHED] {
+  return globals[LAUNCHED];
 }
 
+/** Notes that the launched app is in `folder`, and runs `load`. */
 export async function launch<Result>(folder: string, load: () => Promise<Result>): Promise<Result> {
   const app = { folder, isLoading: true };
-  shared[LAUNCHED] = app;
+  globals[LAUNCHED] = app;
   try {
     return await load();
   } finally {
@@ -35,19 +37,21 @@ export function mainScript(): string | undefined {
   return existsSync(script) ? realpathSync(script) : script;
 }
 
-/** The working directory stands in only for a missing script, since an agent may work in a stranger's repository. */
+/** The working directory counts only if there is no script, since an agent may work in a stranger's repository. */
 export function programFolder(): string {
   const script = mainScript();
   return launchedApp()?.folder ?? (script ? dirname(script) : process.cwd());
 }
 
-/** Every `node_modules` at or above `folder`, nearest first. */
+/** Gives every `node_modules` at or above `folder`, nearest first. */
 export function packageFolders(folder: string): string[] {
   const own = join(folder, "node_modules");
-  return [...(existsSync(own) ? [own] : []), ...(dirname(folder) === folder ? [] : packageFolders(dirname(folder)))];
+  const parent = dirname(folder);
+  const above = parent === folder ? [] : packageFolders(parent);
+  return existsSync(own) ? [own, ...above] : above;
 }
 
-/** A package that the program may have, and that Toolhaft does not depend on. */
+/** Loads a package that the program may have, and that Toolhaft does not depend on. */
 export function optionalPackage<Exports>(name: string): Exports | undefined {
   for (const folder of [programFolder(), __dirname]) {
     const load = createRequire(join(folder, "index.js"));

@@ -1,43 +1,46 @@
-// A kit as an MCP server.
+// Serves a kit's tools over MCP.
 
 /// <reference lib="esnext.disposable" preserve="true" />
 
-import type { BindOptions, BoundToolkit, CallOptions } from "./calling.js";
-import { current } from "./context.js";
 import { shareEnvironment } from "./environment.js";
+import { SetupError } from "./errors.js";
+import type { KitHandle } from "./handle.js";
+import type { Eventually } from "./handlers.js";
 import { snakeKeys } from "./json.js";
-import { checked, checkFunctions } from "./options.js";
-import { SetupError, valueFrom } from "./outcome.js";
+import { perform, start } from "./operations.js";
+import { type CallOptions, checkFunctions, plainOptions } from "./options.js";
+import { valueOrThrow } from "./outcome.js";
 import { launchedApp, mainScript } from "./project.js";
-import type { Eventually } from "./trust.js";
+import { currentScope, performSync } from "./scope.js";
+import type { BindOptions } from "./setup.js";
 
 /** Where a kit is served. What is left out comes from the settings. */
 export interface Endpoint {
-  /** By default `stdio`, unless there is a `host` or a `port`. */
+  /** The default is `stdio`, unless there is a `host` or a `port`. */
   transport?: "stdio" | "http" | "streamable-http";
   /** A loopback address. */
   host?: string;
-  /** 0 picks a free one. */
+  /** Port 0 picks a free port. */
   port?: number;
 }
 
 export interface HttpRequest {
-  /** By their names in lower case. */
+  /** The headers, with their names in lower case. */
   headers: Record<string, string | undefined>;
 }
 
 export type Identity = Pick<BindOptions, "userId" | "sessionId" | "principal">;
 
 export interface ServeOptions extends Endpoint, CallOptions {
-  /** With false, `serve` gives a `Server` as soon as it listens. Only for HTTP. */
+  /** With false, `serve` gives a `Server` as soon as it listens. That works only for HTTP. */
   wait?: boolean;
-  /** Says who sent an HTTP request. Giving nothing, or throwing, refuses it. */
+  /** Says who sent an HTTP request. Returning nothing, or throwing, refuses it. */
   caller?: (request: HttpRequest) => Eventually<Identity | null | undefined | false>;
 }
 
 /** A running HTTP server. It keeps Node alive until it, or its kit, is closed. */
 export interface Server extends AsyncDisposable {
-  /** Such as `http://127.0.0.1:8765/mcp`. */
+  /** The server's address, such as `http://127.0.0.1:8765/mcp`. */
   readonly url: string;
   readonly port: number;
   /** Cancels its calls, and resolves once its port is free. */
@@ -45,55 +48,58 @@ export interface Server extends AsyncDisposable {
 }
 
 export interface McpJsonOptions extends Endpoint {
-  /** By default `http`, unless there is a `command`. */
+  /** The default is `http`, unless there is a `command`. */
   transport?: Endpoint["transport"];
-  /** The words that serve the kit on stdio. By default, Node and the main script. */
+  /** The command that serves the kit on stdio. The default is Node and the main script. */
   command?: string[];
 }
 
-/** What to paste into an MCP client's settings. */
-interface McpJson {
-  mcpServers: Record<
-    string,
-    { command: string; args: string[] } | { type: "http"; url: string; headers?: Record<string, string> }
-  >;
-}
-
 /** @internal */
-export async function serve(kit: BoundToolkit, given: ServeOptions): Promise<Server | undefined> {
+export async function serve(kit: KitHandle, given: ServeOptions): Promise<Server | undefined> {
   if (typeof given !== "object") throw new TypeError('serve takes an object: serve({ transport: "http" })');
-  const { signal, caller, ...options } = checked(given, "serve", ["signal", "caller"]);
+  const { signal, caller, ...options } = plainOptions(given, "serve", ["signal", "caller"]);
   checkFunctions({ caller });
   if (options.wait !== false && launchedApp()?.isLoading) {
     throw new SetupError("an app must not call `serve` as it loads, since the command line does the serving.");
   }
-  const restore = isOnStdio(kit, options) ? printToStderr() : undefined;
+  const restoreStdout = isOnStdio(kit, options) ? printToStderr() : undefined;
   try {
     shareEnvironment();
     const identify = caller && (async (request: HttpRequest) => asCaller(await caller(request)));
-    const driver = kit.driver({ ...options, op: "serve", identify: !!caller }, { identify, isReporting: true });
-    const started = valueFrom<{ url: string } | null>(await driver.finish(signal));
-    return started ? await running(kit, started.url, signal, () => driver.release()) : undefined;
+    const driver = start(kit, { ...options, op: "serve", identify: !!caller }, { identify, reportsErrors: true });
+    const listening = valueOrThrow<{ url: string } | null>(await driver.finish(signal));
+    if (!listening) return undefined;
+    return await runningServer(kit, listening.url, signal, () => driver.unref());
   } finally {
-    restore?.();
+    restoreStdout?.();
   }
 }
 
 /** @internal */
-export function toMcpJson(kit: BoundToolkit, options: McpJsonOptions): McpJson {
-  shareEnvironment();
+export function toMcpJson(kit: KitHandle, given: McpJsonOptions): string {
+  const options = plainOptions(given, "toMcpJson");
+  const transport = options.transport ?? (options.command ? "stdio" : "http");
   // Under `--app`, the main script is the launcher, which would not serve this kit.
   const script = launchedApp() ? undefined : mainScript();
-  return kit.now({ ...options, op: "mcp_json", command: options.command ?? (script && [process.execPath, script]) });
+  const command = options.command ?? (script ? [process.execPath, script] : undefined);
+  return JSON.stringify(clientSettings(kit, { ...options, transport, command }), null, 2);
 }
 
-/** The settings have a say too, so the core is asked how a client would reach the kit. */
-function isOnStdio(kit: BoundToolkit, { transport, host, port }: Endpoint): boolean {
-  const { mcpServers } = toMcpJson(kit, { transport, host, port, command: [process.execPath] });
+function clientSettings(kit: KitHandle, options: McpJsonOptions): { mcpServers: Record<string, object> } {
+  shareEnvironment();
+  return performSync(kit, { ...options, op: "mcp_json" });
+}
+
+/** The kit's settings also choose the transport, so this asks the core how a client would reach the kit. */
+function isOnStdio(kit: KitHandle, { transport, host, port }: Endpoint): boolean {
+  const { mcpServers } = clientSettings(kit, { transport, host, port, command: [process.execPath] });
   return Object.values(mcpServers).some((entry) => "command" in entry);
 }
 
-/** Node may hold a descriptor of its own for stdout, which the core cannot redirect. */
+/**
+ * Sends `process.stdout` to stderr, and gives a function that undoes that. The core redirects descriptor 1, but Node
+ * may hold a descriptor of its own for stdout.
+ */
 function printToStderr(): () => void {
   const { write } = process.stdout;
   process.stdout.write = process.stderr.write.bind(process.stderr);
@@ -102,27 +108,27 @@ function printToStderr(): () => void {
   };
 }
 
-/** A caller with no fields may do everything, so neither an empty list nor a class's getters may come out as one. */
-function asCaller(given: Identity | null | undefined | false): object | null {
-  if (!given) return null;
-  if (typeof given !== "object" || Symbol.iterator in given)
+/** A caller with no fields may do everything, so neither an empty list nor an instance with getters may become one. */
+function asCaller(identity: Identity | null | undefined | false): object | null {
+  if (!identity) return null;
+  if (typeof identity !== "object" || Symbol.iterator in identity) {
     throw new TypeError("`caller` must give an object or null");
-  return snakeKeys(
-    checked({ userId: given.userId, sessionId: given.sessionId, principal: given.principal, ...given }, "`caller`"),
-  );
+  }
+  const { userId, sessionId, principal } = identity;
+  return snakeKeys(plainOptions({ userId, sessionId, principal, ...identity }, "`caller`"));
 }
 
-async function running(
-  kit: BoundToolkit,
+async function runningServer(
+  kit: KitHandle,
   url: string,
   signal: AbortSignal | undefined,
-  release: () => void,
+  onClosed: () => void,
 ): Promise<Server> {
   let closing: Promise<void> | undefined;
   const close = () => {
     signal?.removeEventListener("abort", close);
-    // Only once, since a later server may have the same URL.
-    closing ??= current.run(undefined, () => kit.perform({ op: "stop", url })).then(release);
+    // The server is stopped only once, since a later server may have the same URL.
+    closing ??= currentScope.run(undefined, () => perform(kit, { op: "stop", url })).then(onClosed);
     return closing;
   };
   signal?.addEventListener("abort", close);

@@ -1,14 +1,16 @@
+// The types of a kit's settings, and their conversion for the core.
+
 import { snakeKeys } from "./json.js";
 
 /** The settings that every language shares, in camelCase. Times are in seconds. */
 export interface Settings {
-  /** A settings file, whose keys the others replace. */
+  /** A settings file. The other options replace its keys. */
   config?: string;
-  /** `file:PATH`, for saved kits, approvals and tasks. By default, in the user's data folder. */
+  /** The store of saved kits, approvals and tasks, as `file:PATH`. By default, it is in the user's data folder. */
   store?: string;
-  /** By default `TOOLHAFT_NAMESPACE`, or else `default`. */
+  /** The kit's namespace in the store. The default is `TOOLHAFT_NAMESPACE`, or else `default`. */
   namespace?: string;
-  /** What `save` stores the kit as. 1 by default. */
+  /** The version under which `save` stores the kit. The default is 1. */
   version?: string | number;
   tasks?: { lease?: number; retention?: number; temporal?: { address: string; [key: string]: unknown } };
   toolsets?: ("files" | "shell" | "storage" | "images")[];
@@ -80,18 +82,18 @@ export interface McpServer {
   url?: string | URL;
   headers?: Record<string, string>;
   type?: "stdio" | "http" | "streamable-http";
-  /** For connecting, and for each call. */
+  /** The time limit in seconds, for connecting and for each call. */
   timeout?: number;
 }
 
 export interface MountOptions {
-  /** Goes before each tool's name, as it is. */
+  /** The text to put before each tool's name. No separator is added. */
   prefix?: string;
-  /** What a caller with a principal must hold, besides any permission that the tool names. */
+  /** A permission that a caller with a principal must hold, besides any that the tool names. */
   permission?: string;
 }
 
-/** The core's spelling. It checks every key, so one that is unknown here is still an error there. */
+/** Gives the settings with the core's keys. The core checks every key, so one that is unknown here is still refused. */
 export function coreSettings(settings: Settings): Record<string, unknown> {
   const { limits, sandboxes, tasks } = settings;
   const named = isTable(sandboxes) && Object.entries(sandboxes).map(([name, keys]) => [name, coreTable(keys)]);
@@ -103,7 +105,7 @@ export function coreSettings(settings: Settings): Record<string, unknown> {
   };
 }
 
-/** Anything else stays as it is, for the core to refuse. */
+/** Converts a table's keys. Any other value stays as it is, for the core to refuse. */
 function coreTable(value: unknown): unknown {
   return isTable(value) ? snakeKeys(value) : value;
 }

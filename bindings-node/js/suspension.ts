@@ -1,23 +1,23 @@
 // Stops a durable tool where it has to wait.
 //
-// Any JavaScript exception can be caught, and a handler would take the wait for a refusal. So none is thrown: the
+// Any JavaScript exception can be caught, and a `catch` would mistake the wait for a refusal. So none is thrown: the
 // promise that the tool awaits never settles, and the tool is collected with it.
 
 import { setImmediate } from "node:timers/promises";
 import type { Outcome } from "./outcome.js";
 
-/** Watches what one run of a durable tool asks of the kit. */
+/** Tracks the operations of one run of a durable tool, to find the moment at which it can be suspended. */
 export class Suspension {
-  /** Resolves when the call can be put aside. */
+  /** Resolves when the call can be suspended. */
   readonly reached: Promise<void>;
-  #reach = () => {};
-  #isWanted = false;
+  #resolve = () => {};
+  #isRequested = false;
   #isReached = false;
   #running = 0;
 
   constructor() {
     this.reached = new Promise((resolve) => {
-      this.#reach = resolve;
+      this.#resolve = resolve;
     });
   }
 
@@ -25,30 +25,32 @@ export class Suspension {
     return this.#isReached;
   }
 
-  async watch(start: () => Promise<Outcome>): Promise<Outcome> {
+  /** Runs one of the tool's operations. If that says that the tool has to wait, the result never settles. */
+  async track(start: () => Promise<Outcome>): Promise<Outcome> {
     if (this.#isReached) return never();
     this.#running++;
     try {
       const outcome = await start();
+      // An outcome with `pending` is a nested call's own wait, which the tool gets like any other outcome.
       if (outcome.status !== "pending" || outcome.pending) return outcome;
-      this.#isWanted = true;
+      this.#isRequested = true;
       return never();
     } finally {
       this.#running--;
-      if (this.#isWanted) void this.#whenQuiet();
+      if (this.#isRequested) void this.#suspendIfIdle();
     }
   }
 
-  /** Branches that run side by side each get as far as they can, so that a later run meets the same steps. */
-  async #whenQuiet(): Promise<void> {
+  /** Lets the tool's concurrent branches each get as far as they can first, so that a later run meets the same steps. */
+  async #suspendIfIdle(): Promise<void> {
     await setImmediate();
     if (this.#running > 0) return;
     this.#isReached = true;
-    this.#reach();
+    this.#resolve();
   }
 }
 
-/** A new one each time, since a shared one would keep every waiting tool in memory. */
+/** Makes a promise that never settles. A shared one would keep every suspended tool in memory. */
 function never(): Promise<never> {
   return new Promise(() => {});
 }

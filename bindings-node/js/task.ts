@@ -1,22 +1,26 @@
 // A task's definition: work that is deferred to a worker, and never called.
 
-import type { BoundToolkit } from "./calling.js";
-import { current } from "./context.js";
+import { SetupError } from "./errors.js";
+import { FOREIGN_GUARDS } from "./guards.js";
+import type { KitHandle } from "./handle.js";
 import type { InputOf, Schema } from "./infer.js";
-import { FOREIGN_GUARDS, fieldsOf, refuseFurther } from "./options.js";
-import { noteOrigin } from "./origin.js";
-import { SetupError } from "./outcome.js";
-import type { DeferOptions, TaskHandle } from "./tasks.js";
-import { type Declared, OPTIONS_OF_A_TOOL, type Tool, type Unwidened } from "./tool.js";
+import { snakeKeys } from "./json.js";
+import { performForValue } from "./operations.js";
+import { fieldsOf, plainOptions, refuseExtraOptions } from "./options.js";
+import { recordOrigin } from "./origin.js";
+import { ToolError } from "./outcome.js";
+import { currentScope } from "./scope.js";
+import { type DeferOptions, TaskHandle, Tasks } from "./tasks.js";
+import { type Declared, MISPLACED_TOOL_OPTIONS, type Tool, type Unwidened } from "./tool.js";
 
 export interface Retries {
-  /** How often to try again after a failure. 0 by default. */
+  /** How often to try again after a failure. The default is 0. */
   retries?: number;
   /** The seconds before the first retry, 1 by default. Each further one waits twice as long. */
   backoff?: number;
 }
 
-/** `Given` is what `defer` takes, and `Input` what the schema makes of that. */
+/** A task's definition. `Given` is what `defer` takes, and `Input` what the schema makes of that. */
 export interface Task<Input = Record<string, unknown>, Result = unknown, Given = Input>
   extends Tool<Input, Result>,
     Retries {
@@ -24,22 +28,19 @@ export interface Task<Input = Record<string, unknown>, Result = unknown, Given =
   defer(...given: Deferral<Given>): Promise<TaskHandle<Awaited<Result>>>;
 }
 
+/** The arguments of `defer`. The input is optional if it has no required field. */
 export type Deferral<Given> =
   Record<never, never> extends Given ? [input?: Given, options?: DeferOptions] : [input: Given, options?: DeferOptions];
 
 export type TaskOf<In, Input, Result> = Task<InputOf<In, Input>, Result, InputOf<In, Input, "input">>;
 
-/** Holds the kit that a task was last added to. Every copy of this package uses this key. */
-const HOME = Symbol.for("toolhaft.task");
+/** The key of a task's `TaskLink`. Every copy of this package uses the same key. */
+const LINK = Symbol.for("toolhaft.task");
 
-/** @internal */
-export interface Home {
-  kit?: BoundToolkit;
-}
-
-/** @internal Only a task has one. */
-export function homeOfTask(tool: unknown): Home | undefined {
-  return (tool as { [HOME]?: Home } | null | undefined)?.[HOME];
+/** Marks a definition as a task. A spread copy of the task shares its link, and so counts as the same task. */
+interface TaskLink {
+  /** Defers the task on the kit that it was last added to, through the copy of this package that made that kit. */
+  defer?(input: unknown, options: DeferOptions | undefined): Promise<TaskHandle>;
 }
 
 /** Declares a task apart from any kit. A kit takes it wherever it takes a tool. */
@@ -49,21 +50,59 @@ export function task<
   Out extends Schema = Schema,
   Result extends Unwidened = Unwidened,
 >(definition: Declared<Input, In, Out, Result> & Retries): TaskOf<In, Input, Result> {
-  // biome-ignore lint/complexity/noArguments: it is no part of the signature
-  refuseFurther(arguments[1], OPTIONS_OF_A_TOOL);
-  const home: Home = {};
+  // biome-ignore lint/complexity/noArguments: the extra argument must not show in the signature
+  refuseExtraOptions(arguments[1], MISPLACED_TOOL_OPTIONS);
+  const link: TaskLink = {};
   const defer = async (input?: unknown, options?: DeferOptions): Promise<TaskHandle> => {
-    // Several kits may hold it, as one that was loaded does beside its module's own.
-    const running = current.getStore()?.context?.kit;
-    const kit = running?.functions.nameOfTask(home) ? running : home.kit;
-    if (!kit) throw new SetupError("a task must be added to a kit before it is deferred.");
-    return kit.defer(made, input, options);
+    // Several kits may hold the task, such as a loaded kit and its module's own. The running tool's kit comes first.
+    const running = currentScope.getStore()?.request?.kit;
+    if (running && nameOfTask(running, link)) return deferTask(running, declared, input, options);
+    if (!link.defer) throw new SetupError("a task must be added to a kit before it is deferred.");
+    return link.defer(input, options);
   };
   const fields: Record<string, unknown> = { ...definition, ...fieldsOf(definition, "a task") };
-  // A copy lacks a class's methods, and one that is meant as a guard must reach the kit to be refused there.
+  // The copy lacks a class's methods, but one that is meant as a guard must reach the kit, which refuses it.
   for (const key of ["approval", "permission", ...FOREIGN_GUARDS]) {
     if (key in definition) fields[key] = Reflect.get(definition, key);
   }
-  const made = noteOrigin({ ...fields, defer, [HOME]: home }) as unknown as Task<unknown>;
-  return made as TaskOf<In, Input, Result>;
+  const declared: object = { ...fields, defer, [LINK]: link };
+  recordOrigin(declared);
+  return declared as TaskOf<In, Input, Result>;
+}
+
+/** @internal */
+export function isTask(definition: unknown): boolean {
+  return linkOf(definition) !== undefined;
+}
+
+/** @internal If `definition` is a task, makes its `defer` use `kit`. */
+export function linkTask(definition: object, kit: KitHandle): void {
+  const link = linkOf(definition);
+  if (link) link.defer = (input, options) => deferTask(kit, definition, input, options);
+}
+
+/** @internal Stores one of the kit's tasks, which is given by its name or its definition. */
+export async function deferTask(
+  kit: KitHandle,
+  given: string | object,
+  input: unknown,
+  options: DeferOptions = {},
+): Promise<TaskHandle> {
+  const link = linkOf(given);
+  const name = link ? nameOfTask(kit, link) : given;
+  if (typeof name !== "string") throw new ToolError("that is not a task of this kit.", { code: "unknown_tool" });
+  if (typeof options !== "object") throw new TypeError("defer takes an object: defer(input, { idempotencyKey })");
+  const operation = { ...snakeKeys(plainOptions(options, "defer")), op: "defer", task: name, arguments: input };
+  return new TaskHandle(new Tasks(kit), await performForValue(kit, operation));
+}
+
+function linkOf(definition: unknown): TaskLink | undefined {
+  return (definition as { [LINK]?: TaskLink } | null | undefined)?.[LINK];
+}
+
+function nameOfTask(kit: KitHandle, link: TaskLink): string | undefined {
+  for (const [name, { definition }] of kit.tools) {
+    if (linkOf(definition) === link) return name;
+  }
+  return undefined;
 }

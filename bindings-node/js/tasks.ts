@@ -1,11 +1,12 @@
 // The tasks in the store.
 
 import { type Identified, idOf } from "./approvals.js";
-import type { BoundToolkit, CallOptions } from "./calling.js";
-import type { Caller } from "./drive.js";
+import type { KitHandle } from "./handle.js";
 import { camelKeys } from "./json.js";
-import { checked } from "./options.js";
-import { type Outcome, readOutcome, valueFrom } from "./outcome.js";
+import { performForValue } from "./operations.js";
+import { type CallOptions, plainOptions } from "./options.js";
+import { type Outcome, readOutcome } from "./outcome.js";
+import type { Caller } from "./wire.js";
 
 export type TaskStatus = "queued" | "running" | "succeeded" | "failed" | "cancelled";
 
@@ -15,24 +16,24 @@ export interface DeferOptions {
 }
 
 export interface ResultOptions extends CallOptions {
-  /** In seconds. The task goes on when it passes. */
+  /** How many seconds to wait. The task itself goes on after that. */
   timeout?: number;
 }
 
 export interface WorkOptions extends CallOptions {
-  /** How many tasks run at once. 8 by default. */
+  /** How many tasks run at once. The default is 8. */
   concurrency?: number;
-  /** Resolve once none of the kit's tasks is queued or running. */
+  /** Whether to stop once none of the kit's tasks is queued or running. */
   untilIdle?: boolean;
 }
 
 /** A task as it was when the store was read. Times are in seconds since 1970. */
 export interface TaskRecord {
   id: string;
-  /** `namespace/name`. */
+  /** The kit, as `namespace/name`. */
   kit: string;
   name: string;
-  /** Null in a list. */
+  /** `list` leaves this null. */
   arguments: Record<string, unknown> | null;
   userId: string | null;
   sessionId: string | null;
@@ -40,7 +41,7 @@ export interface TaskRecord {
   /** How often it has been started. */
   attempts: number;
   progress: { progress: number; total: number | null; message: string | null } | null;
-  /** Before its end, that of the latest failed attempt. Null in a list. */
+  /** The task's outcome, or before its end that of the latest failed attempt. `list` leaves this null. */
   outcome: Outcome | null;
   createdAt: number;
   finishedAt: number | null;
@@ -58,7 +59,7 @@ export class TaskHandle<Value = unknown> {
     this.#tasks = tasks;
   }
 
-  /** Waits for its value, or throws `ToolError`. A durable tool stops here instead, until it is resumed. */
+  /** Waits for the task's value, or throws `ToolError`. A durable tool stops here instead, until it is resumed. */
   result(options?: ResultOptions): Promise<Value> {
     return this.#tasks.result(this.id, options);
   }
@@ -72,31 +73,32 @@ export class TaskHandle<Value = unknown> {
   }
 }
 
-/** A kit sees every caller's tasks, and a bound view only its caller's. */
+/** The stored tasks. A kit sees every caller's tasks, and a bound view only its caller's. */
 export class Tasks {
-  readonly #kit: BoundToolkit;
+  readonly #kit: KitHandle;
 
   /** @internal */
-  constructor(kit: BoundToolkit) {
+  constructor(kit: KitHandle) {
     this.#kit = kit;
   }
 
-  /** The newest first, and 100 by default. */
+  /** Lists tasks, the newest first. The default limit is 100. */
   async list(options: { status?: TaskStatus; limit?: number } = {}): Promise<TaskRecord[]> {
     if (typeof options !== "object") throw new TypeError("list takes an object: list({ status, limit })");
-    return valueFrom<object[]>(await this.#kit.perform({ ...checked(options, "list"), op: "tasks" })).map(readRecord);
+    const records = await performForValue<object[]>(this.#kit, { ...plainOptions(options, "list"), op: "tasks" });
+    return records.map(readRecord);
   }
 
   async get(id: Identified): Promise<TaskRecord> {
-    return readRecord(valueFrom(await this.#kit.perform({ op: "task", id: idOf(id) })));
+    return readRecord(await performForValue(this.#kit, { op: "task", id: idOf(id) }));
   }
 
-  /** One that has ended stays as it is. */
+  /** Cancels a task. A task that has ended stays as it is. */
   async cancel(id: Identified): Promise<TaskRecord> {
-    return readRecord(valueFrom(await this.#kit.perform({ op: "cancel_task", id: idOf(id) })));
+    return readRecord(await performForValue(this.#kit, { op: "cancel_task", id: idOf(id) }));
   }
 
-  /** The handle that `defer` gave, to wait for the result in another process. */
+  /** Gives the handle that `defer` gave, so that another process can wait for the result. */
   async handle<Value = unknown>(id: Identified): Promise<TaskHandle<Value>> {
     return new TaskHandle(this, (await this.get(id)).id);
   }
@@ -104,14 +106,18 @@ export class Tasks {
   /** @internal */
   async result<Value>(id: string, given: ResultOptions = {}): Promise<Value> {
     if (typeof given !== "object") throw new TypeError("result takes an object: result({ timeout })");
-    const { signal, ...options } = checked(given, "result", ["signal"]);
-    return valueFrom(await this.#kit.perform({ ...options, op: "task_result", id }, signal));
+    const { signal, ...options } = plainOptions(given, "result", ["signal"]);
+    return performForValue(this.#kit, { ...options, op: "task_result", id }, signal);
   }
 }
 
 function readRecord(form: object): TaskRecord {
   type Stored = TaskRecord & { caller: Caller; retries: number; backoff: number };
-  const { caller, retries: _, backoff: __, outcome, ...same } = camelKeys<Stored>(form);
-  const [userId, sessionId] = [caller.user_id ?? null, caller.session_id ?? null];
-  return { ...same, userId, sessionId, outcome: outcome && readOutcome(outcome) };
+  const { caller, retries: _, backoff: __, outcome, ...others } = camelKeys<Stored>(form);
+  return {
+    ...others,
+    userId: caller.user_id ?? null,
+    sessionId: caller.session_id ?? null,
+    outcome: outcome && readOutcome(outcome),
+  };
 }

@@ -3,27 +3,28 @@
 import type { Block } from "./content.js";
 import type { ToolContext } from "./context.js";
 import type { InputOf, JsonSchema, ResultOf, Schema } from "./infer.js";
-import { refuseFurther } from "./options.js";
-import { noteOrigin } from "./origin.js";
+import { refuseExtraOptions } from "./options.js";
+import { recordOrigin } from "./origin.js";
 
+/** A tool's fields other than its schemas and `execute`. */
 interface Traits {
-  /** May be left out where a key or a file's name gives it. */
+  /** The name may be left out where a key or a file's name gives it. */
   name?: string;
   description?: string;
-  /** What the model sees of a Standard Schema, in place of its own JSON Schema. */
+  /** The JSON Schema that the model sees, in place of the one that a Standard Schema as `inputSchema` would give. */
   inputJsonSchema?: JsonSchema;
   /** The same, for `outputSchema`. */
   outputJsonSchema?: JsonSchema;
-  /** In seconds. 0 means no limit. */
+  /** The time limit in seconds. 0 means no limit. */
   timeout?: number;
   readOnly?: boolean;
   destructive?: boolean;
   idempotent?: boolean;
-  /** What a caller with a principal must hold. */
+  /** The permission that a caller with a principal must hold. */
   permission?: string;
-  /** Ask before every call. In a message, `{name}` stands for that argument. */
+  /** Asks the approver before every call. A string is the message, in which `{name}` stands for that argument. */
   approval?: boolean | string;
-  /** It may stop to wait for an approval or a task, and then runs again from its top. */
+  /** A durable tool may stop to wait for an approval or a task, and then runs again from its start. */
   durable?: boolean;
 }
 
@@ -48,7 +49,7 @@ type Returned<Value> = Value | (Value | Block)[];
 
 type Fitting<Out> = Returned<ResultOf<Out>> | PromiseLike<Returned<ResultOf<Out>>>;
 
-/** Any type. Spelt this way, it keeps tsc from widening `"paid"` to `string`, which an enum would not admit. */
+/** Stands for any type. Spelt this way, it keeps tsc from widening `"paid"` to `string`, which an enum would not admit. */
 export type Unwidened = Literal | PromiseLike<Literal> | Anything;
 type Literal = "" | 0 | true | Literal[] | { [key: string]: Literal };
 // biome-ignore lint/suspicious/noConfusingVoidType: `unknown` would swallow the other members of the union
@@ -57,11 +58,11 @@ type Anything = NonNullable<unknown> | null | undefined | void;
 /** A tool, or a class whose instances are. */
 export type AnyTool = Tool<unknown> | (new () => Tool<unknown>);
 
-/** In an object, each key is its tool's name. */
+/** Several tools. In an object, each key is its tool's name. */
 export type Tools = readonly AnyTool[] | Readonly<Record<string, AnyTool>>;
 
 /** @internal */
-export const OPTIONS_OF_A_TOOL = "a tool's options, such as `approval`, go in its definition, beside `execute`.";
+export const MISPLACED_TOOL_OPTIONS = "a tool's options, such as `approval`, go in its definition, beside `execute`.";
 
 /** Declares a tool apart from any kit. It returns the definition unchanged, so a unit test can call `execute`. */
 export function tool<
@@ -70,14 +71,15 @@ export function tool<
   Out extends Schema = Schema,
   Result extends Unwidened = Unwidened,
 >(definition: Declared<Input, In, Out, Result>): Tool<InputOf<In, Input>, Result> {
-  // biome-ignore lint/complexity/noArguments: it is no part of the signature
-  refuseFurther(arguments[1], OPTIONS_OF_A_TOOL);
-  return noteOrigin(definition);
+  // biome-ignore lint/complexity/noArguments: the extra argument must not show in the signature
+  refuseExtraOptions(arguments[1], MISPLACED_TOOL_OPTIONS);
+  recordOrigin(definition);
+  return definition;
 }
 
 /** @internal */
 export function isTool(value: unknown): value is AnyTool {
   if (typeof value !== "function") return typeof (value as Partial<Tool> | undefined)?.execute === "function";
-  // A class's `execute` may be a field, which only an instance shows.
+  // Any class counts, since its `execute` may be a field, which only an instance shows.
   return isTool(value.prototype) || /^class\b/.test(String(value));
 }

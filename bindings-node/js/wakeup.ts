@@ -1,48 +1,58 @@
 // Lets promises wait for native calls, through one descriptor for each thread.
 
 import { Socket } from "node:net";
-import { current } from "./context.js";
 import { type NativeCall, type NativeWakeup, native } from "./native.js";
+import { currentScope } from "./scope.js";
 
-const RETRY_MILLISECONDS = 10;
+const POLL_INTERVAL_MS = 10;
 
 class Wakeup {
   readonly #native: NativeWakeup = new native.Wakeup();
   readonly #socket = new Socket({ fd: this.#native.descriptor(), readable: true, writable: false });
   readonly #waiting = new Map<number, () => void>();
-  #token = 0;
-  #keepingAlive = 0;
+  #nextToken = 0;
+  /** How many of the waits keep Node alive. The socket is referenced while there is any. */
+  #references = 0;
 
   constructor() {
-    this.#socket.unref().on("data", () => {
+    this.#socket.unref();
+    this.#socket.on("data", () => {
       for (const token of this.#native.take()) this.#waiting.get(token)?.();
     });
   }
 
   listen(call: NativeCall, keepAlive: boolean, resolve: () => void): () => void {
-    const token = this.#token++ >>> 0;
+    // The core takes a 32-bit token, so the counter wraps.
+    const token = this.#nextToken++ >>> 0;
     const wake = () => {
-      if (!this.#waiting.delete(token)) return;
-      if (keepAlive && --this.#keepingAlive === 0) this.#socket.unref();
+      const wasWaiting = this.#waiting.delete(token);
+      if (!wasWaiting) return;
+      if (keepAlive) this.#addReferences(-1);
       resolve();
     };
-    if (keepAlive && this.#keepingAlive++ === 0) this.#socket.ref();
+    if (keepAlive) this.#addReferences(1);
     this.#waiting.set(token, wake);
     call.notify(this.#native, token);
     return wake;
+  }
+
+  #addReferences(count: number): void {
+    this.#references += count;
+    if (this.#references > 0) this.#socket.ref();
+    else this.#socket.unref();
   }
 }
 
 let wakeup: Wakeup | undefined;
 
-/** Calls `resolve` once, when `call.poll()` may give something. The function returned does so sooner. */
+/** Calls `resolve` once, when `call.poll()` may give something. Gives a function that ends the wait early. */
 export function whenReady(call: NativeCall, keepAlive: boolean, resolve: () => void): () => void {
   try {
-    // Outside any call: the socket lasts for ever, and would keep that call's kit alive.
-    wakeup ??= current.run(undefined, () => new Wakeup());
+    // The socket lasts for ever, so it is made outside any call. It would otherwise keep that call's kit alive.
+    wakeup ??= currentScope.run(undefined, () => new Wakeup());
   } catch {
-    // The call has begun, so it must be seen to its end even while no descriptor can be had.
-    const timer = setTimeout(resolve, RETRY_MILLISECONDS);
+    // The process is out of descriptors. The call has begun and must be driven to its end, so poll it on a timer.
+    const timer = setTimeout(resolve, POLL_INTERVAL_MS);
     if (!keepAlive) timer.unref();
     return resolve;
   }

@@ -6,6 +6,7 @@ import { appendFileSync, cpSync, existsSync, readFileSync, rmSync } from "node:f
 import { join } from "node:path";
 import { test } from "node:test";
 import { SetupError, Toolkit } from "toolhaft";
+import { perform } from "../../node_modules/toolhaft/dist/operations.js";
 import { BINARY, LAUNCHER, newFolder, output, project, put } from "./support.mjs";
 
 const ESM = 'import { Toolkit, ToolError, task, tool } from "toolhaft"; import { z } from "zod";';
@@ -203,7 +204,7 @@ test("a kit of another language is loaded through its launcher, whatever default
     tools: { add: { inputSchema: { type: "object" }, execute: assert.fail } },
   });
   const tools = { add: { signature: "add(a, b)", code: {} } };
-  assert.ok((await foreign.perform({ op: "save", language: "other", launcher, tools })).ok);
+  assert.ok((await perform(foreign.kitHandle, { op: "save", language: "other", launcher, tools })).ok);
   assert.equal((await (await loaded(t, "math", { store })).call("add", { a: 2 })).text, "5");
 });
 

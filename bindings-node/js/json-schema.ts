@@ -1,4 +1,5 @@
-// A Standard Schema as JSON Schema. What that cannot say, such as a refinement, is left to the schema's own library.
+// Converts a Standard Schema to JSON Schema. What JSON Schema cannot say, such as a refinement, is left out here and
+// checked by the schema's own library.
 
 import type { JsonSchema, StandardSchema } from "./infer.js";
 import { optionalPackage } from "./project.js";
@@ -16,11 +17,11 @@ export function toJsonSchema(schema: StandardSchema, side: Side): JsonSchema {
 /** MCP and the providers look for `"type": "object"` at the top, where a named schema or a union has none. */
 function withTypeAtTop(schema: JsonSchema): JsonSchema {
   const definitions = (schema.$defs ?? {}) as Record<string, JsonSchema>;
-  const named = (node: JsonSchema) => definitions[String(node.$ref).replace("#/$defs/", "")];
+  const referent = (node: JsonSchema) => definitions[String(node.$ref).replace("#/$defs/", "")];
   const { $ref, ...others } = schema;
-  const top = named(schema) ? { ...named(schema), ...others } : schema;
+  const top = referent(schema) ? { ...referent(schema), ...others } : schema;
   const branches = (top.anyOf ?? top.oneOf ?? top.allOf ?? []) as JsonSchema[];
-  const isObject = branches.length > 0 && branches.every((branch) => (named(branch) ?? branch).type === "object");
+  const isObject = branches.length > 0 && branches.every((branch) => (referent(branch) ?? branch).type === "object");
   return isObject ? { type: "object", ...top } : top;
 }
 
@@ -37,17 +38,17 @@ function convert(schema: StandardSchema, side: Side): JsonSchema {
     }
   }
   if (vendor === "valibot") {
-    const { toJsonSchema } = companion<"toJsonSchema">("@valibot/to-json-schema", side);
+    const { toJsonSchema } = loadConverter<"toJsonSchema">("@valibot/to-json-schema", side);
     return toJsonSchema(schema, { ...options, target, typeMode: side });
   }
   if (vendor === "zod" && "_zod" in schema) {
-    return companion<"toJSONSchema">("zod/v4/core", side).toJSONSchema(schema, { ...options, target, io: side });
+    return loadConverter<"toJSONSchema">("zod/v4/core", side).toJSONSchema(schema, { ...options, target, io: side });
   }
   if (vendor === "zod") return fromZod3(schema, side);
   throw new Error(`this ${vendor} schema cannot give a JSON Schema. Give one as \`${side}JsonSchema\`.`);
 }
 
-/** The core checks the JSON Schema first, so it must admit whatever the library would. */
+/** The core checks the JSON Schema first, so these options make that admit whatever the library would. */
 function libraryOptions(vendor: string, side: Side): Record<string, unknown> {
   switch (vendor) {
     case "zod":
@@ -66,7 +67,7 @@ function libraryOptions(vendor: string, side: Side): Record<string, unknown> {
   }
 }
 
-/** A JSON Schema's `pattern` has no flags, and without these it would mean something else. */
+/** Whether a pattern has flags that change its meaning. JSON Schema has no flags, so such a pattern is left out. */
 function hasFlags(pattern: unknown): boolean {
   return pattern instanceof RegExp && /[ims]/.test(pattern.flags);
 }
@@ -81,7 +82,7 @@ function adjustZod({ zodSchema, jsonSchema }: ZodPart, side: Side): void {
   if ([zodSchema, ...checks].some((check) => hasFlags(check._zod.def.pattern))) {
     for (const key of ["pattern", "allOf"]) delete jsonSchema[key];
   }
-  // A result may hold these, since they have a JSON form.
+  // A result may hold a date, a map or a set, since each has a JSON form. Arguments cannot.
   if (side === "output" || !["date", "map", "set"].includes(type)) return;
   if (!coerce) throw new Error(`a model sends JSON, which has no ${type}. Coerce or transform another type.`);
   jsonSchema.type = "string";
@@ -100,17 +101,22 @@ function adjustValibot({ valibotAction, jsonSchema }: ValibotStep, side: Side): 
 }
 
 function fromZod3(schema: StandardSchema, side: Side): JsonSchema {
-  const converter = companion<"zodToJsonSchema" | "parseDef" | "ignoreOverride">("zod-to-json-schema", side);
+  const converter = loadConverter<"zodToJsonSchema" | "parseDef" | "ignoreOverride">("zod-to-json-schema", side);
   // A part that is used twice is written out twice, which models read best. Only recursion becomes a `$ref`.
-  const override = (part: unknown, refs: { currentPath: string[] }, seen?: { path: string[] }, again?: boolean) =>
-    again || !seen || seen.path.every((step, index) => step === refs.currentPath[index])
-      ? converter.ignoreOverride
-      : converter.parseDef(part, refs, true);
+  const override = (part: unknown, refs: { currentPath: string[] }, seen?: { path: string[] }, isForced?: boolean) => {
+    if (isForced || !seen) return converter.ignoreOverride;
+    const isRecursive = seen.path.every((step, index) => step === refs.currentPath[index]);
+    return isRecursive ? converter.ignoreOverride : converter.parseDef(part, refs, true);
+  };
   const effectStrategy = side === "input" ? "input" : "any";
   return converter.zodToJsonSchema(schema, { override, effectStrategy, pipeStrategy: side, applyRegexFlags: true });
 }
 
-function companion<Name extends string>(name: string, side: Side): Record<Name, (...given: unknown[]) => JsonSchema> {
+/** Loads the package that converts a library's schemas, which the host has to install. */
+function loadConverter<Name extends string>(
+  name: string,
+  side: Side,
+): Record<Name, (...given: unknown[]) => JsonSchema> {
   const found = optionalPackage<Record<Name, () => JsonSchema>>(name);
   if (found) return found;
   throw new Error(
@@ -118,14 +124,15 @@ function companion<Name extends string>(name: string, side: Side): Record<Name, 
   );
 }
 
-/** Such libraries drop an unknown name by default, and a misspelt `dry_run` must not go unnoticed. */
+/** Closes every object. Schema libraries drop an unknown name by default, and a misspelt `dry_run` must be noticed. */
 function refuseUnknownNames(schema: unknown): void {
   if (typeof schema !== "object" || schema === null) return;
   const node = schema as Record<string, object | boolean | undefined>;
   if (node.properties) node.additionalProperties ??= false;
-  // Not `allOf`, whose parts each know only some of the names.
+  // The parts of an `allOf` stay open, since each knows only some of the names.
   for (const key of ["properties", "$defs", "anyOf", "oneOf", "prefixItems"]) {
-    Object.values(node[key] ?? {}).forEach(refuseUnknownNames);
+    for (const child of Object.values(node[key] ?? {})) refuseUnknownNames(child);
   }
-  [node.items, node.additionalProperties].forEach(refuseUnknownNames);
+  refuseUnknownNames(node.items);
+  refuseUnknownNames(node.additionalProperties);
 }

@@ -1,0 +1,168 @@
+// The public methods that a kit and its bound views share. Each passes its handle to the module that does the work.
+
+import { type AiSdkTool, toAiSdk } from "./ai-sdk.js";
+import { Approvals, idOf } from "./approvals.js";
+import type { KitHandle } from "./handle.js";
+import { camelKeys } from "./json.js";
+import { callTool, perform, performForValue, resolvePath } from "./operations.js";
+import { type CallOptions, plainOptions, refuseExtraOptions } from "./options.js";
+import { type Outcome, type Pending, readOutcome, valueOrThrow } from "./outcome.js";
+import { performSync } from "./scope.js";
+import { type McpJsonOptions, type ServeOptions, type Server, serve, toMcpJson } from "./serving.js";
+import { type BindOptions, bindCaller } from "./setup.js";
+import { type Deferral, deferTask, type Task } from "./task.js";
+import { type DeferOptions, type TaskHandle, Tasks } from "./tasks.js";
+import type { Tool } from "./tool.js";
+import { type Definitions, type Foreign, type Format, handleMessage, resumeTurn, type Turn } from "./turns.js";
+
+export interface ResumeOptions extends CallOptions {
+  /** How many seconds to wait for a decision or a task, or true for as long as it takes. By default, none. */
+  wait?: number | boolean;
+}
+
+/** The core wants a number of seconds to wait, so this stands for no limit. */
+const TEN_YEARS = 315_360_000;
+
+/** A kit's calling methods, on behalf of one caller. `bind` makes one. */
+export class BoundToolkit {
+  /** @internal */
+  readonly kitHandle: KitHandle;
+
+  /** @internal */
+  constructor(kitHandle: KitHandle) {
+    this.kitHandle = kitHandle;
+  }
+
+  /** Makes a cheap view for one caller. It can only narrow: an id stays, and a principal only loses permissions. */
+  bind({ resources, credentials, onEvent, ...caller }?: BindOptions): BoundToolkit;
+  bind(options: BindOptions = {}): BoundToolkit {
+    return new BoundToolkit(bindCaller(this.kitHandle, options));
+  }
+
+  /** Calls a tool with an object, or with the JSON text that a model wrote. A failure is an outcome too. */
+  call<Value = unknown>(tool: string, input?: object | string | null, options?: CallOptions): Promise<Outcome<Value>> {
+    return callTool(this.kitHandle, tool, input, options) as Promise<Outcome<Value>>;
+  }
+
+  /** Says whether a call would be allowed, need approval or be denied. It runs nothing. */
+  check(tool: string, input?: object | string | null): Promise<"allow" | "ask" | "deny"> {
+    return performForValue(this.kitHandle, { op: "check", tool, arguments: input });
+  }
+
+  /** Calls a tool, and gives its value. Throws `ToolError` if the call fails or is pending. */
+  async run<Value = unknown>(tool: string, input?: object, options?: CallOptions): Promise<Value> {
+    return valueOrThrow(await this.call(tool, input, options));
+  }
+
+  /** Lists the tools that can be called, in a provider's format. The default is MCP's. */
+  definitions<Name extends Format = "mcp">(format?: Name): Definitions[Name][] {
+    return performSync(this.kitHandle, { op: "definitions", format });
+  }
+
+  /**
+   * Runs the tool calls in a provider's message, response, or list of items or blocks, and answers every one.
+   * Throws `ToolError` only if the message cannot be read.
+   */
+  handle<Message = Foreign>(
+    message: object,
+    given: Format | (CallOptions & { format?: Format }) = {},
+  ): Promise<Turn<Message>> {
+    return handleMessage(this.kitHandle, message, typeof given === "string" ? { format: given } : given);
+  }
+
+  /** Resumes a turn's pending calls. The others keep their outcomes. The turn may have been through JSON. */
+  resume<Message = Foreign>(turn: Turn<Message>, options?: ResumeOptions): Promise<Turn<Message>>;
+  /** Resumes a pending call, in any process. It is `pending` again if it still has to wait. */
+  resume<Value = unknown>(call: string | Pending | Outcome, options?: ResumeOptions): Promise<Outcome<Value>>;
+  async resume(target: string | Pending | Outcome | Turn, options: ResumeOptions = {}): Promise<Outcome | Turn> {
+    if (typeof options !== "object") throw new TypeError("resume takes an object: resume(id, { wait })");
+    const { signal, wait, ...others } = plainOptions(options, "resume", ["signal", "wait"]);
+    const operation = { ...others, op: "resume", ...plainOptions({ wait: secondsToWait(wait) }, "resume") };
+    if (typeof target !== "object" || target === null || "id" in target) {
+      return perform(this.kitHandle, { ...operation, id: idOf(target) }, signal);
+    }
+    if (!("status" in target)) return resumeTurn(this.kitHandle, target, operation, signal);
+    return target.pending ? this.resume(target.pending, options) : readOutcome(target);
+  }
+
+  /** The approvals that wait in the store. */
+  get approvals(): Approvals {
+    return new Approvals(this.kitHandle);
+  }
+
+  /** The tasks in the store. */
+  get tasks(): Tasks {
+    return new Tasks(this.kitHandle);
+  }
+
+  /** Stores one of the kit's tasks for a worker, on this caller's behalf. */
+  defer<Input, Result, Given>(
+    task: Task<Input, Result, Given>,
+    ...given: Deferral<Given>
+  ): Promise<TaskHandle<Awaited<Result>>>;
+  defer<Value = unknown>(task: string, input?: object, options?: DeferOptions): Promise<TaskHandle<Value>>;
+  defer(task: string | object, input?: unknown, options?: DeferOptions): Promise<TaskHandle> {
+    return deferTask(this.kitHandle, task, input, options);
+  }
+
+  /** Gives the tools that can be called now, to pass as `tools` to the Vercel AI SDK. */
+  toAiSdk(): Record<string, AiSdkTool> {
+    // biome-ignore lint/complexity/noArguments: the extra argument must not show in the signature
+    refuseExtraOptions(arguments[0], "toAiSdk takes no options. Give them to the kit, or to `bind`.");
+    return toAiSdk(this.kitHandle);
+  }
+
+  /** Gives the tool of this name, if it can be called. */
+  get(name: string): Tool | undefined {
+    return new Map(this.items()).get(name);
+  }
+
+  /** Lists the tools that can be called, by name. The host's own are as it gave them. Any other's `execute` is `run`. */
+  items(): [string, Tool][] {
+    const options = performSync<Record<string, object>>(this.kitHandle, { op: "tool_options" });
+    return this.definitions().map(({ name, description, inputSchema }) => {
+      const own = this.kitHandle.tools.get(name);
+      if (own) return [name, own.definition as Tool];
+      const execute = (input: object) => this.run(name, input);
+      // The options come along, so that another kit that takes this tool demands the same permission.
+      return [name, { name, description, inputSchema, execute, ...camelKeys<object>(options[name] ?? {}) }];
+    });
+  }
+
+  /** Gives the absolute path, with symlinks resolved. It need not exist. Throws `ToolError` if the rules forbid it. */
+  resolvePath(path: string, options?: { write?: boolean }): Promise<string> {
+    return resolvePath(this.kitHandle, path, options);
+  }
+
+  /** Makes a mark for `undo`. */
+  checkpoint(): string {
+    return performSync(this.kitHandle, { op: "checkpoint" });
+  }
+
+  /** Takes back the file tools' changes since the mark `to`, or else the latest change. Commands are not covered. */
+  async undo(options: { to?: string } = {}): Promise<Outcome<{ files: string[] }>> {
+    // A bare mark would otherwise be read as "no mark", and take back less than was meant.
+    if (typeof options !== "object") throw new TypeError("undo takes an object: undo({ to: mark })");
+    const outcome = await perform(this.kitHandle, { ...plainOptions(options, "undo"), op: "undo" });
+    return outcome as Outcome<{ files: string[] }>;
+  }
+
+  /** Starts to serve MCP over HTTP, and gives the server. */
+  serve(options: ServeOptions & { wait: false }): Promise<Server>;
+  /** Serves MCP until it is stopped, or a client on stdio goes away. On stdio, `console.log` goes to stderr. */
+  serve(options?: ServeOptions & { wait?: true }): Promise<void>;
+  serve(options?: ServeOptions): Promise<Server | undefined>;
+  serve(options: ServeOptions = {}): Promise<unknown> {
+    return serve(this.kitHandle, options);
+  }
+
+  /** Gives the JSON text for an MCP client's settings. It is for HTTP, unless `transport` or a `command` says stdio. */
+  toMcpJson(options: McpJsonOptions = {}): string {
+    return toMcpJson(this.kitHandle, options);
+  }
+}
+
+function secondsToWait(wait: ResumeOptions["wait"]): number | undefined {
+  if (wait === true || wait === Infinity) return TEN_YEARS;
+  return wait === false ? undefined : wait;
+}

@@ -1,0 +1,116 @@
+// Hands events to an `onEvent` function in order, one at a time, without making a call wait for it.
+
+import { AsyncResource } from "node:async_hooks";
+import { printable } from "./errors.js";
+import type { KitHandle } from "./handle.js";
+import type { Listener, ToolEvent } from "./outcome.js";
+import { isThenable, waitAtMost } from "./promises.js";
+
+/** The most that a backlog holds, as for the events that wait in the core. Beyond it the oldest are dropped. */
+const MAX_BYTES = 2 * 1024 * 1024;
+
+/** How long `close` waits for a kit's listeners. It waits at all because the program may end right after it. */
+const CLOSE_TIMEOUT_MS = 1000;
+
+/** An event, with the async context of its call, in which the listener is to run. */
+type QueuedEvent = { event: ToolEvent; context: AsyncResource };
+
+/** The events that wait while an async listener is busy with an earlier one. */
+class Backlog {
+  readonly #queue: QueuedEvent[] = [];
+  #bytes = 0;
+  /** The bytes of output that were dropped, which the next output event reports. */
+  #omittedBytes = 0;
+
+  add(event: ToolEvent): void {
+    while (this.#bytes > MAX_BYTES) {
+      const dropped = this.#shift()?.event;
+      if (dropped?.type === "output") this.#omittedBytes += dropped.omittedBytes + Buffer.byteLength(dropped.text);
+    }
+    this.#bytes += sizeOf(event);
+    this.#queue.push({ event, context: new AsyncResource("toolhaft.event") });
+  }
+
+  take(): QueuedEvent | undefined {
+    const next = this.#shift();
+    if (next?.event.type !== "output") return next;
+    const event = { ...next.event, omittedBytes: next.event.omittedBytes + this.#omittedBytes };
+    this.#omittedBytes = 0;
+    return { event, context: next.context };
+  }
+
+  #shift(): QueuedEvent | undefined {
+    const oldest = this.#queue.shift();
+    if (oldest) this.#bytes -= sizeOf(oldest.event);
+    return oldest;
+  }
+}
+
+/** A busy listener has a backlog for each source, which is a kit and a caller. One source never waits for another. */
+const backlogs = new WeakMap<Listener, Map<string, Backlog>>();
+
+/** A promise for the end of each backlog, with the id of the kit that its events came from. */
+const draining = new Map<Promise<void>, number>();
+
+/** Gives a function that passes an event to the kit's listeners. That function does not keep the kit alive. */
+export function eventSink({ id, callers, listeners }: KitHandle): (event: ToolEvent) => void {
+  const source = listeners.length > 0 ? JSON.stringify([id, callers]) : "";
+  return (event) => {
+    for (const listener of listeners) deliver(listener, event, id, source);
+  };
+}
+
+/** Waits, for a limited time, until the listeners have had the kit's remaining events. */
+export async function waitForListeners(kit: KitHandle): Promise<void> {
+  const unfinished = [...draining.keys()].filter((drained) => draining.get(drained) === kit.id);
+  if (unfinished.length > 0) await waitAtMost(CLOSE_TIMEOUT_MS, Promise.all(unfinished));
+}
+
+function deliver(listener: Listener, event: ToolEvent, kitId: number, source: string): void {
+  const backlog = backlogs.get(listener)?.get(source);
+  if (backlog) {
+    backlog.add(event);
+    return;
+  }
+  const busy = callListener(listener, event);
+  if (!busy) return;
+  const drained: Promise<void> = drainAfter(busy, listener, source).then(() => {
+    draining.delete(drained);
+  });
+  draining.set(drained, kitId);
+}
+
+/** Collects events in a backlog until `busy` settles, and then passes them to the listener until none is left. */
+async function drainAfter(busy: Promise<unknown>, listener: Listener, source: string): Promise<void> {
+  const backlog = new Backlog();
+  const bySource = backlogs.get(listener) ?? new Map<string, Backlog>();
+  bySource.set(source, backlog);
+  backlogs.set(listener, bySource);
+  await busy;
+  for (let next = backlog.take(); next; next = backlog.take()) {
+    await next.context.runInAsyncScope(callListener, undefined, listener, next.event);
+  }
+  bySource.delete(source);
+}
+
+/** Gives a promise if the listener is async. A listener's failure becomes a warning, so this never throws or rejects. */
+function callListener(listener: Listener, event: ToolEvent): Promise<unknown> | undefined {
+  try {
+    const result = listener(event);
+    if (isThenable(result)) return Promise.resolve(result).catch(warn);
+  } catch (error) {
+    warn(error);
+  }
+  return undefined;
+}
+
+function warn(error: unknown): void {
+  process.emitWarning(`toolhaft: onEvent failed: ${printable(error)}`);
+}
+
+/** Estimates an event's memory. The constant stands for the objects around its text. */
+function sizeOf(event: ToolEvent): number {
+  if (event.type === "output") return 200 + event.text.length;
+  if (event.type === "progress") return 200 + (event.message ?? "").length;
+  return 200 + event.paths.join("").length;
+}
