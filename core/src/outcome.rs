@@ -285,6 +285,10 @@ impl Outcome {
         self.status == Status::Ok
     }
 
+    pub(crate) fn failure(error: ToolError) -> Self {
+        Err(error).into()
+    }
+
     pub(crate) fn pending(text: String, pending: Pending) -> Self {
         Self {
             status: Status::Pending,

@@ -44,6 +44,7 @@ pub(crate) use durable::{Attempt, CallRecord, Task, TaskRecord, Worker};
 pub(crate) use durable::{Backend, TaskStatus};
 pub use hooks::Handler;
 pub use invocation::Invocation;
+pub use mailbox::MAX_EVENT_BYTES;
 pub(crate) use mailbox::Mailbox;
 pub use mount::Mount;
 #[cfg(feature = "mcp")]

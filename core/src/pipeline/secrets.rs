@@ -133,9 +133,14 @@ fn hold(context: &ToolContext, strings: Vec<String>) -> Result<()> {
 }
 
 impl Secrets {
+    /// Whether any caller has resolved a credential. Once true, it stays true.
+    pub(crate) fn exist(&self) -> bool {
+        self.any.load(Ordering::Acquire)
+    }
+
     /// The caller's secrets, if there are any.
     pub(super) fn of(&self, context: &ToolContext) -> Option<Mask> {
-        if !self.any.load(Ordering::Acquire) {
+        if !self.exist() {
             return None;
         }
         let mut mask = Mask::of_credentials(lock(context.credentials()).iter());

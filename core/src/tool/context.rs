@@ -106,9 +106,21 @@ impl ToolContext {
     }
 
     /// Wraps work for one of our threads, which would otherwise see the process's variables in place of the host's.
+    #[allow(dead_code)]
     pub(crate) fn with_environment<T, F: FnOnce() -> T>(&self, work: F) -> impl FnOnce() -> T + use<T, F> {
         let variables = self.services().environment().clone();
         move || with_environment(variables, work)
+    }
+
+    /// Runs blocking work on a pool thread, where it sees the host's environment variables and not the process's.
+    #[allow(dead_code)]
+    pub(crate) fn run_blocking<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> Result<T> + Send + 'static,
+    {
+        let variables = self.services().environment().clone();
+        crate::runtime::blocking(move || with_environment(variables, work))
     }
 
     /// Unique among all calls.
@@ -218,6 +230,11 @@ impl ToolContext {
     pub(crate) async fn cancelled(&self) -> ToolError {
         self.0.cancel.cancelled().await;
         self.interruption("")
+    }
+
+    /// Runs `work`, and drops it if the call is cancelled first.
+    pub(crate) fn until_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+        futures_lite::future::or(async { Err(self.cancelled().await) }, work)
     }
 
     /// Why the call stopped early. `remark` is a sentence with a leading space, or empty.

@@ -54,7 +54,7 @@ impl Toolkit {
         #[cfg(feature = "store")]
         let backend = crate::tasks::backend(keys)?;
         #[cfg(not(feature = "store"))]
-        let backend = Err(super::durable::no_store());
+        let backend = Err(crate::outcome::error!(Unsupported, "this build has no store. Turn on the feature `store`."));
         let roots = files.workspace.rules.roots.iter().map(|root| root.path.clone()).collect();
         let pipeline = Arc::new(Pipeline::new(keys.clone(), registry, backend, roots)?);
         Ok(Self(Arc::new(Parts {

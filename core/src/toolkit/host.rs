@@ -22,6 +22,7 @@
 //! # Ok::<(), toolhaft::SetupError>(())
 //! ```
 
+mod errors;
 mod reply;
 
 use std::sync::Arc;
@@ -29,13 +30,13 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::errors::*;
 pub use self::reply::read_operation;
 use super::Toolkit;
-use super::durable::Durable;
-use super::operation::Operation;
+use super::operation::{Operation, ToolCall};
 pub use crate::os::Wakeup;
 use crate::outcome::{Outcome, Result, SetupError, ToolError, error};
-pub use crate::pipeline::{Answer, Call, Handler, Invocation, More, Question, Request, Topic};
+pub use crate::pipeline::{Answer, Call, Handler, Invocation, MAX_EVENT_BYTES, More, Question, Request, Topic};
 use crate::pipeline::{Mailbox, Route, running};
 pub use crate::policy::{is_secret_field, is_secret_variable};
 pub use crate::runtime::spawn_thread;
@@ -70,6 +71,11 @@ pub fn id(kit: &Toolkit) -> u64 {
 /// Says that the host has such a function, so that the kit sends it [`Question`]s. For a hook, returns its index.
 pub fn add_handler(kit: &Toolkit, handler: Handler) -> usize {
     kit.0.pipeline.handlers.add(handler)
+}
+
+/// Whether the kit has ever resolved a credential. Until it has, nothing in an outcome is masked.
+pub fn may_mask(kit: &Toolkit) -> bool {
+    kit.0.pipeline.secrets.exist()
 }
 
 /// Reads a tool's definition, as a host writes it.
@@ -115,34 +121,13 @@ pub fn start(kit: &Toolkit, mut operation: Value) -> Call {
         Ok(options) => options,
         Err(problem) => return refused(kit, error!(InvalidArguments, "{problem}")),
     };
-    if operation.get("op").is_some_and(|op| op == "call") {
-        let mut fields = operation.as_object_mut().map(std::mem::take).unwrap_or_default();
-        return match (fields.shift_remove("tool"), fields.shift_remove("arguments"), fields.len()) {
-            (Some(Value::String(tool)), arguments, 1) => call(kit, tool, Ok(arguments.unwrap_or_default()), options),
-            _ => refused(kit, error!(InvalidArguments, "the op `call` takes `tool`, a string, and `arguments`.")),
-        };
-    }
-    // Each family of operations is asked in turn whether it knows the name.
-    let name = operation["op"].as_str().unwrap_or_default().to_owned();
-    let is_unknown =
-        |problem: &serde_json::Error| problem.to_string().starts_with(&format!("unknown variant `{name}`"));
-    let problem = match Operation::deserialize(&operation) {
+    match Operation::parse(operation) {
+        // `drive` refuses contradictory callers at once, but a refused call to a tool belongs in the audit log.
+        Ok(Operation::Call(ToolCall { tool, arguments })) => call(kit, tool, Ok(arguments), options),
         Ok(operation) => {
-            return drive(kit, options, |kit, route, context, parent| operation.perform(kit, route, context, parent));
+            drive(kit, options, |kit, route, context, parent| operation.perform(kit, route, context, parent))
         }
-        Err(problem) if !is_unknown(&problem) => problem,
-        Err(_) => match serde_json::from_value::<Durable>(operation) {
-            Ok(operation) => {
-                return drive(kit, options, |kit, route, context, parent| {
-                    operation.perform(kit, route, context, parent)
-                });
-            }
-            Err(problem) => problem,
-        },
-    };
-    match is_unknown(&problem) {
-        true => refused(kit, error!(Unsupported, "there is no `op` called `{}`.", crate::text::clip(&name, 60))),
-        false => refused(kit, error!(InvalidArguments, "{problem}.")),
+        Err(error) => refused(kit, error),
     }
 }
 

@@ -3,7 +3,6 @@
 #[cfg(all(feature = "store", feature = "mcp"))]
 mod adopt;
 mod assembly;
-mod durable;
 pub mod host;
 mod mounts;
 mod operation;
@@ -19,7 +18,8 @@ use std::sync::Arc;
 use serde_json::Value;
 pub use serve::Server;
 #[cfg(feature = "cli")]
-pub(crate) use {durable::Durable, serve::Endpoint};
+#[allow(unused_imports)]
+pub(crate) use {operation::Operation, operation::Operation as Durable, serve::Endpoint};
 
 use crate::builtin::files::{self, Files};
 use crate::builtin::shell::Shell;
@@ -177,6 +177,20 @@ impl Toolkit {
         let route = Arc::new(route);
         let context = route.context();
         route.run(context, tool.into(), Ok(arguments)).await
+    }
+}
+
+#[cfg(not(all(feature = "store", feature = "mcp")))]
+impl Toolkit {
+    pub(crate) async fn add_saved_tools(&self, _: &crate::tool::Environment) -> Result<(), ToolError> {
+        Err(crate::outcome::error!(
+            Unsupported,
+            "loading a kit of another language needs the features `store` and `mcp`."
+        ))
+    }
+
+    pub(crate) async fn start_saved_code(&self) -> Result<(), ToolError> {
+        Ok(())
     }
 }
 

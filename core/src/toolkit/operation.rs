@@ -1,27 +1,44 @@
-//! What a host can start besides a call. A new feature adds a variant here, and no function to any binding.
+//! Everything that a host can ask of a kit, as one enum.
+//!
+//! A new feature adds a variant here and an arm in [`Operation::run`]. It needs no new function in any binding.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_lite::future::or;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::host::tool_spec;
 use super::mounts::server_entry;
+#[cfg(feature = "store")]
+use super::saved::{Code, Reference};
 use super::serve::Endpoint;
 use super::{Toolkit, turn};
 use crate::content::Content;
 use crate::outcome::{Outcome, Output, Result, error};
-use crate::pipeline::Route;
+use crate::pipeline::{Route, TaskStatus};
 use crate::policy::Access;
-use crate::provider::{Format, Takes, check_ending, portable_definitions, split};
+use crate::provider::{Format, Takes, Turn, check_ending, portable_definitions, split};
 use crate::settings::{Seconds, Transport};
+use crate::text::clip;
 use crate::tool::ToolContext;
 use crate::workspace::{Follow, Undo};
 
+const DEFAULT_TASK_LIMIT: usize = 100;
+const DEFAULT_CONCURRENCY: usize = 8;
+
+/// As JSON, `op` holds the variant's name. `docs/c.md` describes each operation and its fields.
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
-pub(super) enum Operation {
+pub(crate) enum Operation {
+    // Calling and listing tools.
+    Call(ToolCall),
+    /// Gives the verdict that a call would get, and runs nothing.
+    Check {
+        tool: String,
+        #[serde(default)]
+        arguments: Value,
+    },
     Definitions {
         format: Option<String>,
     },
@@ -29,14 +46,20 @@ pub(super) enum Operation {
         message: Value,
         format: Option<String>,
     },
-    /// The tools as a framework's adapter should offer them to a model.
+    /// Replaces the definition of one of the host's tools.
+    Amend {
+        spec: Value,
+    },
+
+    // For the adapters to agent frameworks.
+    /// Gives the tools as an adapter should offer them to a model.
     Offer {},
     /// Fails if a call may not run, because of how the model's reply ended.
     CheckEnding {
         reason: String,
         is_last_call: bool,
     },
-    /// An outcome as a framework's adapter should hand it to a model.
+    /// Gives an outcome as an adapter should hand it to a model.
     Present {
         text: String,
         #[serde(default)]
@@ -44,22 +67,14 @@ pub(super) enum Operation {
         #[serde(default)]
         audio: bool,
     },
-    /// Replaces the definition of one of the host's tools.
-    Amend {
-        spec: Value,
-    },
+    ToolOptions {},
+
+    // The kit's files, sandboxes and callers.
     ResolvePath {
         path: String,
         #[serde(default)]
         write: bool,
     },
-    Check {
-        tool: String,
-        #[serde(default)]
-        arguments: Value,
-    },
-    /// Gives the caller, as the options narrowed it.
-    Caller {},
     Checkpoint {},
     Undo {
         to: Option<String>,
@@ -68,6 +83,8 @@ pub(super) enum Operation {
         sandbox: String,
         code: String,
     },
+    /// Gives the caller, as the options narrowed it.
+    Caller {},
     Credential {
         name: String,
     },
@@ -75,6 +92,22 @@ pub(super) enum Operation {
     Redact {
         text: String,
     },
+    Close {},
+    IsClosed {},
+
+    // For a running tool, whose request the option `parent` names.
+    Progress {
+        progress: f64,
+        total: Option<f64>,
+        message: Option<String>,
+    },
+    Scope {},
+    IsCancelled {},
+    Approve {
+        message: String,
+    },
+
+    // Serving and mounting over MCP.
     Serve {
         transport: Option<Transport>,
         host: Option<String>,
@@ -103,142 +136,330 @@ pub(super) enum Operation {
     MountHosted {
         /// The server's list of tools, as JSON text.
         definitions: String,
-        /// What the request `invoke` calls the host's function that makes a call.
+        /// The name under which the request `invoke` asks for the host's function that makes a call.
         function: String,
     },
-    ToolOptions {},
-    Close {},
-    IsClosed {},
-    /// The rest are about the request that `parent` names.
-    Progress {
-        progress: f64,
-        total: Option<f64>,
-        message: Option<String>,
+
+    // Suspended calls, their approvals, and tasks.
+    /// Resumes one call by its pending `id`, or a whole `turn`. It waits up to `wait` seconds for them to be ready.
+    Resume {
+        id: Option<String>,
+        turn: Option<Turn>,
+        wait: Option<Seconds>,
     },
-    Scope {},
-    IsCancelled {},
-    Approve {
-        message: String,
+    Approvals {},
+    Decide {
+        id: String,
+        approve: bool,
+        by: Option<String>,
+        reason: Option<String>,
     },
+    Defer {
+        task: String,
+        #[serde(default)]
+        arguments: Value,
+        idempotency_key: Option<String>,
+    },
+    Task {
+        id: String,
+    },
+    Tasks {
+        status: Option<TaskStatus>,
+        limit: Option<usize>,
+    },
+    TaskResult {
+        id: String,
+        timeout: Option<Seconds>,
+    },
+    CancelTask {
+        id: String,
+    },
+    Work {
+        concurrency: Option<usize>,
+        #[serde(default)]
+        until_idle: bool,
+    },
+
+    // Saved kits.
+    /// Loads a kit that another language saved. This kit must have been made with the `settings` that `kit` gave.
+    AdoptKit {},
+    #[cfg(feature = "store")]
+    Save {
+        language: String,
+        launcher: Vec<String>,
+        tools: std::collections::BTreeMap<String, Code>,
+    },
+    #[cfg(feature = "store")]
+    Kits {},
+    /// Gives what is stored, checked against its hash. It runs none of it.
+    #[cfg(feature = "store")]
+    Kit {
+        kit: Reference,
+    },
+    /// Checks that the tools, which the language that saved them has added again, still match what was saved.
+    #[cfg(feature = "store")]
+    VerifyKit {
+        kit: Reference,
+    },
+    #[cfg(feature = "store")]
+    RemoveKit {
+        kit: Reference,
+    },
+
+    /// Any other name. [`Self::parse`] refuses it with another code than it gives to a bad field.
+    #[serde(other)]
+    Unknown,
+}
+
+/// The fields of [`Operation::Call`]. Whatever is wrong with them, the error says what they should be.
+#[derive(Deserialize)]
+#[serde(try_from = "Map<String, Value>")]
+pub(crate) struct ToolCall {
+    pub(super) tool: String,
+    pub(super) arguments: Value,
+}
+
+impl TryFrom<Map<String, Value>> for ToolCall {
+    type Error = &'static str;
+
+    fn try_from(mut fields: Map<String, Value>) -> Result<Self, Self::Error> {
+        let arguments = fields.shift_remove("arguments").unwrap_or_default();
+        match fields.shift_remove("tool") {
+            Some(Value::String(tool)) if fields.is_empty() => Ok(Self { tool, arguments }),
+            _ => Err("the op `call` takes `tool`, a string, and `arguments`"),
+        }
+    }
 }
 
 impl Operation {
-    pub(super) async fn perform(
+    /// Reads an operation. An unknown `op` is `unsupported`, and a bad field is `invalid_arguments`.
+    pub(crate) fn parse(json: Value) -> Result<Self> {
+        let name = json["op"].as_str().unwrap_or_default().to_owned();
+        match serde_json::from_value(json) {
+            Ok(Self::Unknown) => Err(error!(Unsupported, "there is no `op` called `{}`.", clip(&name, 60))),
+            Ok(operation) => Ok(operation),
+            Err(problem) => Err(error!(InvalidArguments, "{problem}.")),
+        }
+    }
+
+    /// Runs the operation. `context` is its own, and `parent` is that of the running tool that started it, if one did.
+    pub(crate) async fn perform(
         self,
         kit: Toolkit,
         route: Arc<Route>,
         context: ToolContext,
         parent: Option<ToolContext>,
     ) -> Outcome {
+        let result = self.run(&kit, route, &context, parent.as_ref()).await;
+        result.unwrap_or_else(Outcome::failure)
+    }
+
+    /// An arm gives the outcome's value, or returns a whole outcome where there is text for a model.
+    async fn run(
+        self,
+        kit: &Toolkit,
+        route: Arc<Route>,
+        context: &ToolContext,
+        parent: Option<&ToolContext>,
+    ) -> Result<Outcome> {
         let pipeline = &kit.0.pipeline;
-        let value: Result<Value> = match self {
-            Self::Definitions { format } => named(format)
-                .and_then(|format| Ok(kit.definitions_for(context.caller(), format.unwrap_or_default())?.into())),
-            Self::Handle { message, format } => {
-                async { Ok(json!(turn::handle(route, &context, parent.as_ref(), message, named(format)?).await?)) }
-                    .await
+        let caller = context.caller();
+        let value = match self {
+            Self::Call(ToolCall { tool, arguments }) => {
+                return Ok(route.run(context.clone(), tool, Ok(arguments)).await);
             }
-            Self::Offer {} => match pipeline.registry.list(context.caller()) {
-                Ok(listed) => Ok(portable_definitions(listed.iter().map(|entry| &entry.tool.spec)).into()),
-                Err(problem) => Err(problem.into()),
-            },
-            Self::CheckEnding { reason, is_last_call } => check_ending(&reason, is_last_call).map(|()| Value::Null),
-            Self::Present { text, content, audio } => {
-                let (text, content) =
-                    split(&text, &content, Takes { gif: true, audio }, pipeline.keys.limits.output_bytes);
-                Ok(json!({"text": text, "content": content}))
+            Self::Check { tool, arguments } => json!(route.verdict(context, tool, arguments).await),
+            Self::Definitions { format } => {
+                let format = parse_format(format)?.unwrap_or_default();
+                kit.definitions_for(caller, format)?.into()
+            }
+            Self::Handle { message, format } => {
+                json!(turn::handle(route, context, parent, message, parse_format(format)?).await?)
             }
             Self::Amend { spec } => {
-                tool_spec(spec).and_then(|spec| pipeline.registry.amend(spec)).map(|()| Value::Null).map_err(Into::into)
+                pipeline.registry.amend(tool_spec(spec)?)?;
+                Value::Null
             }
+
+            Self::Offer {} => {
+                let entries = pipeline.registry.list(caller)?;
+                portable_definitions(entries.iter().map(|entry| &entry.tool.spec)).into()
+            }
+            Self::CheckEnding { reason, is_last_call } => {
+                check_ending(&reason, is_last_call)?;
+                Value::Null
+            }
+            Self::Present { text, content, audio } => {
+                let limit = pipeline.keys.limits.output_bytes;
+                let (text, content) = split(&text, &content, Takes { gif: true, audio }, limit);
+                json!({"text": text, "content": content})
+            }
+            Self::ToolOptions {} => pipeline.tool_options(caller)?,
+
             Self::ResolvePath { path, write } => {
                 let access = if write { Access::Write } else { Access::Read };
-                kit.0
-                    .files
-                    .workspace
-                    .resolve(&path, access, Follow::Target)
-                    .map(|place| place.path.to_string_lossy().into())
+                let resolved = kit.0.files.workspace.resolve(&path, access, Follow::Target)?;
+                resolved.path.to_string_lossy().into()
             }
-            Self::Scope {} => {
-                let attempt = parent.as_ref().and_then(ToolContext::attempt);
-                let timeout = parent.and_then(|parent| parent.clock().length()).map(Seconds::as_f64);
-                Ok(
-                    json!({"enable_write": route.kits().all(|kit| !kit.keys.read_only), "timeout": timeout, "attempt": attempt}),
-                )
+            Self::Checkpoint {} => kit.checkpoint().into(),
+            Self::Undo { to } => {
+                let which = to.map_or(Undo::Latest, Undo::Since);
+                return Ok(kit.undo_in(context.clone(), which).await);
             }
-            Self::Check { tool, arguments } => Ok(json!(route.verdict(&context, tool, arguments).await)),
-            Self::Caller {} => Ok(json!(context.caller())),
-            Self::Checkpoint {} => Ok(kit.checkpoint().into()),
-            Self::Undo { to } => return kit.undo_in(context, to.map_or(Undo::Latest, Undo::Since)).await,
             Self::Execute { sandbox, code } => {
-                return pipeline
-                    .recorded(
-                        &context,
-                        &format!("sandbox:{sandbox}"),
-                        kit.0.shell.clone().execute(&context, &sandbox, code),
-                    )
-                    .await;
+                let work = kit.0.shell.clone().execute(context, &sandbox, code);
+                return Ok(pipeline.recorded(context, &format!("sandbox:{sandbox}"), work).await);
             }
-            Self::Credential { name } => pipeline.credential(&route, &context, name).await,
+            Self::Caller {} => json!(caller),
+            Self::Credential { name } => pipeline.credential(&route, context, name).await?,
             Self::Redact { text } => {
                 let mut text = text.into();
-                pipeline.secrets.scrub_value(&context, &mut text);
-                Ok(text)
+                pipeline.secrets.scrub_value(context, &mut text);
+                text
             }
+            Self::Close {} => {
+                kit.closed().await;
+                Value::Null
+            }
+            Self::IsClosed {} => kit.0.mounts.is_closed().into(),
+
+            Self::Progress { progress, total, message } => {
+                if let Some(parent) = parent {
+                    parent.progress(progress, total, message.as_deref());
+                }
+                Value::Null
+            }
+            Self::Scope {} => {
+                let enable_write = route.kits().all(|kit| !kit.keys.read_only);
+                let timeout = parent.and_then(|parent| parent.clock().length()).map(Seconds::as_f64);
+                let attempt = parent.and_then(ToolContext::attempt);
+                json!({"enable_write": enable_write, "timeout": timeout, "attempt": attempt})
+            }
+            Self::IsCancelled {} => poll_cancellation(parent).into(),
+            Self::Approve { message } => {
+                let Some(running) = parent else {
+                    return Err(error!(Denied, "only a tool that is still running can ask for approval."));
+                };
+                pipeline.approve_midway(&route, context, running, message).await?;
+                Value::Null
+            }
+
             Self::Serve { transport, host, port, wait, identify } => {
-                serve(&kit, route, context, Endpoint { transport, host, port }, wait.unwrap_or(true), identify).await
+                let endpoint = Endpoint { transport, host, port };
+                serve(kit, route, context.clone(), endpoint, wait.unwrap_or(true), identify).await?
             }
             Self::Stop { url } => {
                 kit.0.servers.stop(Some(&url)).await;
-                Ok(Value::Null)
+                Value::Null
             }
-            Self::McpJson { transport, host, port, command } => kit
-                .address(Endpoint { transport, host, port })
-                .and_then(|address| kit.mcp_json(address, &command, route.shared_environment())),
-            Self::Connect {} => until_cancelled(&context, kit.connect(&context)).await,
+            Self::McpJson { transport, host, port, command } => {
+                let address = kit.address(Endpoint { transport, host, port })?;
+                kit.mcp_json(address, &command, route.shared_environment())?
+            }
+            Self::Connect {} => {
+                context.until_cancelled(kit.connect(context)).await?;
+                Value::Null
+            }
             Self::Mount { server } => {
-                until_cancelled(&context, async {
-                    kit.mount_server(&server_entry(server)?, "", route.shared_environment()).await
-                })
-                .await
+                let mount = async { kit.mount_server(&server_entry(server)?, "", route.shared_environment()).await };
+                context.until_cancelled(mount).await?;
+                Value::Null
             }
             Self::MountHosted { definitions, function } => {
-                kit.mount_hosted(&definitions, &function).map(|()| Value::Null)
+                kit.mount_hosted(&definitions, &function)?;
+                Value::Null
             }
-            Self::ToolOptions {} => pipeline.tool_options(context.caller()),
-            Self::IsClosed {} => Ok(kit.0.mounts.is_closed().into()),
-            Self::Close {} => {
-                kit.closed().await;
-                Ok(Value::Null)
-            }
-            Self::Progress { progress, total, message } => {
-                parent.inspect(|parent| parent.progress(progress, total, message.as_deref()));
-                Ok(Value::Null)
-            }
-            // A request that is no longer known has been withdrawn.
-            Self::IsCancelled {} => {
-                // A function that stops because it is told to has not succeeded, even if it answers before the timer.
-                let stopped = parent.as_ref().filter(|parent| parent.is_cancelled());
-                stopped.inspect(|parent| parent.token().cancel());
-                Ok((parent.is_none() || stopped.is_some()).into())
-            }
-            Self::Approve { message } => match parent {
-                Some(running) => {
-                    pipeline.approve_midway(&route, &context, &running, message).await.map(|()| Value::Null)
+
+            Self::Resume { id, turn, wait } => {
+                let wait = wait.map_or(Duration::ZERO, Seconds::duration);
+                match (id, turn) {
+                    (Some(id), None) => return route.resume(context, parent, &id, wait).await,
+                    (None, Some(turn)) => json!(turn::resume(route, context, parent, turn, wait).await?),
+                    _ => {
+                        return Err(error!(
+                            InvalidArguments,
+                            "`resume` takes either a pending call's `id` or a `turn`."
+                        ));
+                    }
                 }
-                None => Err(error!(Denied, "only a tool that is still running can ask for approval.")),
-            },
+            }
+            Self::Approvals {} => pipeline.approvals(caller).await?,
+            Self::Decide { id, approve, by, reason } => {
+                let action = if approve { "approve" } else { "deny" };
+                let work = async { pipeline.rule(caller, &id, approve, by, reason).await.map(without_text) };
+                return Ok(pipeline.recorded(context, &format!("{action}:{id}"), work).await);
+            }
+            Self::Defer { task, arguments, idempotency_key } => {
+                pipeline.defer(context, parent, &task, arguments, idempotency_key).await?.into()
+            }
+            Self::Task { id } => {
+                route.note_look_at_tasks();
+                json!(pipeline.task(caller, &id).await?)
+            }
+            Self::Tasks { status, limit } => {
+                route.note_look_at_tasks();
+                json!(pipeline.tasks(caller, status, limit.unwrap_or(DEFAULT_TASK_LIMIT)).await?)
+            }
+            Self::TaskResult { id, timeout } => {
+                route.note_look_at_tasks();
+                return pipeline.task_outcome(context, parent, &id, timeout.map(Seconds::duration)).await;
+            }
+            Self::CancelTask { id } => json!(pipeline.cancel_task(caller, &id).await?),
+            Self::Work { concurrency, until_idle } => {
+                route.work(context, concurrency.unwrap_or(DEFAULT_CONCURRENCY), until_idle).await?;
+                Value::Null
+            }
+
+            Self::AdoptKit {} => {
+                kit.add_saved_tools(route.shared_environment()).await?;
+                context.until_cancelled(kit.start_saved_code()).await?;
+                Value::Null
+            }
+            #[cfg(feature = "store")]
+            Self::Save { language, launcher, tools } => kit.save(language, launcher, tools).await?.into(),
+            #[cfg(feature = "store")]
+            Self::Kits {} => kit.saved_kits().await?.iter().map(crate::store::SavedKit::summary).collect(),
+            #[cfg(feature = "store")]
+            Self::Kit { kit: reference } => {
+                let saved = kit.saved_kit(reference).await?;
+                let mut view = saved.view();
+                view["settings"] = kit.settings_of(&saved);
+                view
+            }
+            #[cfg(feature = "store")]
+            Self::VerifyKit { kit: reference } => {
+                kit.compare_with(&kit.saved_kit(reference).await?)?;
+                Value::Null
+            }
+            #[cfg(feature = "store")]
+            Self::RemoveKit { kit: reference } => kit.remove_saved(reference).await?.into(),
+
+            Self::Unknown => return Err(error!(Unsupported, "there is no such `op`.")),
         };
-        value.map(|value| Output::new(value).with_text("")).into()
+        Ok(Ok(without_text(value)).into())
     }
 }
 
-fn named(format: Option<String>) -> Result<Option<Format>> {
-    format.map(|name| name.parse()).transpose().map_err(|problem| error!(Unsupported, "{problem}"))
+/// An operation's value is for a program, so no text is made of it.
+fn without_text(value: Value) -> Output {
+    Output::new(value).with_text("")
 }
 
-async fn until_cancelled(context: &ToolContext, work: impl Future<Output = Result<()>>) -> Result<Value> {
-    or(async { Err(context.cancelled().await) }, work).await.map(|()| Value::Null)
+fn parse_format(name: Option<String>) -> Result<Option<Format>> {
+    name.map(|name| name.parse()).transpose().map_err(|problem| error!(Unsupported, "{problem}"))
+}
+
+/// Tells a running tool whether it should stop.
+fn poll_cancellation(running: Option<&ToolContext>) -> bool {
+    // A request that the table of running calls does not know has been withdrawn.
+    let Some(running) = running else { return true };
+    if !running.is_cancelled() {
+        return false;
+    }
+    // The deadline may have passed before its timer has fired. Cancel the token here, so that a function that
+    // stops early and answers first does not count as a success.
+    running.token().cancel();
+    true
 }
 
 async fn serve(
@@ -249,20 +470,22 @@ async fn serve(
     wait: bool,
     identify: bool,
 ) -> Result<Value> {
-    match kit.address(endpoint)? {
-        None if !wait || identify => Err(error!(
-            InvalidArguments,
-            "only a server on the transport `http` can run without waiting, or tell callers apart."
-        )),
-        None => kit.serve_stdio_on(route, context).await.map(|()| Value::Null),
-        Some(address) if wait => {
-            kit.listen(route, context, &address, identify)?.stopped().await;
-            Ok(Value::Null)
+    let Some(address) = kit.address(endpoint)? else {
+        if !wait || identify {
+            return Err(error!(
+                InvalidArguments,
+                "only a server on the transport `http` can run without waiting, or tell callers apart."
+            ));
         }
-        // The operation's own context ends with its outcome.
-        Some(address) => {
-            let lasting = route.context_for(None, context.caller().clone());
-            Ok(json!({"url": kit.listen(route, lasting, &address, identify)?.url()}))
-        }
+        kit.serve_stdio_on(route, context).await?;
+        return Ok(Value::Null);
+    };
+    if wait {
+        kit.listen(route, context, &address, identify)?.stopped().await;
+        return Ok(Value::Null);
     }
+    // The operation's context ends with its outcome, so a server that outlives it needs one of its own.
+    let server_context = route.context_for(None, context.caller().clone());
+    let server = kit.listen(route, server_context, &address, identify)?;
+    Ok(json!({"url": server.url()}))
 }

@@ -13,6 +13,7 @@ use super::{Answer, More, Question, Request};
 use crate::os::lock;
 use crate::outcome::{Outcome, Result, error};
 use crate::tool::{Event, Hold};
+pub use queue::MAX_EVENT_BYTES;
 use queue::Queue;
 
 #[derive(Default)]

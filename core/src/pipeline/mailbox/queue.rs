@@ -10,7 +10,7 @@ use crate::pipeline::Request;
 use crate::tool::Event;
 
 /// A slow listener costs no more memory than this. Beyond it the oldest events are dropped.
-const MAX_EVENT_BYTES: usize = 2 * 1024 * 1024;
+pub const MAX_EVENT_BYTES: usize = 2 * 1024 * 1024;
 
 /// How long events may keep a call's questions and its outcome waiting, in all.
 const MAX_DELAY: Duration = Duration::from_secs(1);
