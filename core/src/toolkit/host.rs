@@ -34,7 +34,7 @@ pub use self::errors::*;
 pub use self::reply::read_operation;
 use super::Toolkit;
 use super::operation::{Operation, ToolCall};
-pub use crate::os::Wakeup;
+pub use crate::os::{ForkGeneration, StdoutRedirect, Wakeup};
 use crate::outcome::{Outcome, Result, SetupError, ToolError, error};
 pub use crate::pipeline::{Answer, Call, Handler, Invocation, MAX_EVENT_BYTES, More, Question, Request, Topic};
 use crate::pipeline::{Mailbox, Route, running};
