@@ -1,8 +1,10 @@
+import gc
 import os
 import signal
+import tempfile
 
 import pytest
-from support.doors import DOORS
+from support.interfaces import INTERFACES
 
 
 def pytest_configure():
@@ -10,11 +12,34 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imported frameworks stay for the whole run, so the garbage collector is kept from scanning them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="session")
+def state_folders(tmp_path_factory):
+    """Holds every test's state. `mktemp` lists its folder on each call, which is slow once that has thousands."""
+    return tmp_path_factory.mktemp("state")
+
+
 @pytest.fixture(autouse=True)
-def private_state(tmp_path_factory, monkeypatch):
+def private_state(state_folders, monkeypatch):
     """No test touches the undo data or the store of whoever runs it."""
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("XDG_DATA_HOME", tempfile.mkdtemp(dir=state_folders))
+    monkeypatch.setenv("XDG_STATE_HOME", tempfile.mkdtemp(dir=state_folders))
+
+
+@pytest.fixture(autouse=True)
+def no_extra_certificates(monkeypatch):
+    """Node parses these at every start, which can double its start-up time. The tests need no network."""
+    monkeypatch.delenv("NODE_EXTRA_CA_CERTS", raising=False)
 
 
 @pytest.fixture
@@ -24,8 +49,8 @@ def root(tmp_path):
     return folder
 
 
-@pytest.fixture(params=DOORS)
-def door_name(request):
+@pytest.fixture(params=INTERFACES)
+def interface_name(request):
     return request.param
 
 

@@ -13,8 +13,8 @@ import tty
 
 import pytest
 from support.builds import LAUNCHERS, NATIVE, VERSION
-from support.doors import McpDoor
 from support.files import put, snapshot
+from support.interfaces import McpInterface
 from support.processes import eventually, marked, new_marker
 from support.programs import run
 
@@ -59,10 +59,10 @@ def test_a_failed_command_exits_with_1_and_keeps_its_output(toolhaft):
 
 def test_serve_takes_folders_as_roots_and_exits_with_0_when_the_client_leaves(launcher, root):
     put(root, {"inner/notes.txt": "inner\n", "outer.txt": ""})
-    with McpDoor([launcher, "serve", "inner"], cwd=root) as door:
-        assert door.call("read", {"path": "notes.txt"})["value"]["text"] == "inner\n"
-        assert door.call("read", {"path": "../outer.txt"})["error"]["code"] == "denied"
-        assert door.stop("close") == 0
+    with McpInterface([launcher, "serve", "inner"], cwd=root) as interface:
+        assert interface.call("read", {"path": "notes.txt"})["value"]["text"] == "inner\n"
+        assert interface.call("read", {"path": "../outer.txt"})["error"]["code"] == "denied"
+        assert interface.stop("close") == 0
 
 
 @pytest.mark.parametrize(("name", "text"), [("kit.json", '{"roots": ["work"]}'), ("kit.toml", 'roots = ["work"]')])
@@ -232,10 +232,10 @@ def entry_of(ended):
 def test_an_mcp_json_entry_starts_the_same_server_from_another_folder(toolhaft, root, source):
     put(root, {"kit.json": '{"roots": ["."]}', "key.pem": ""})
     entry = entry_of(toolhaft("mcp-json", *source, "--deny", "*.pem", "--read-only"))
-    with McpDoor([entry["command"], *entry["args"]], cwd=root.parent) as door:
-        assert door.call("read", {"path": "notes.txt"})["value"]["text"] == "hello\n"
-        assert door.call("read", {"path": "key.pem"})["error"]["code"] == "denied"
-        assert "write" not in [tool["name"] for tool in door.definitions()]
+    with McpInterface([entry["command"], *entry["args"]], cwd=root.parent) as interface:
+        assert interface.call("read", {"path": "notes.txt"})["value"]["text"] == "hello\n"
+        assert interface.call("read", {"path": "key.pem"})["error"]["code"] == "denied"
+        assert "write" not in [tool["name"] for tool in interface.definitions()]
 
 
 def test_an_http_entry_can_be_mounted_and_does_not_hold_the_token(serve, root):
@@ -251,8 +251,8 @@ def test_an_http_entry_can_be_mounted_and_does_not_hold_the_token(serve, root):
 def test_an_entry_for_a_url_keeps_the_flags_that_narrow_it(serve):
     _, url = serve()
     entry = entry_of(run(NATIVE, "mcp-json", "--url", url, "--allow", "read"))
-    with McpDoor([entry["command"], *entry["args"]]) as door:
-        assert [tool["name"] for tool in door.definitions()] == ["read"]
+    with McpInterface([entry["command"], *entry["args"]]) as interface:
+        assert [tool["name"] for tool in interface.definitions()] == ["read"]
 
 
 def test_help_and_version_go_to_standard_output(toolhaft):

@@ -1,4 +1,4 @@
-"""Each door's example does the main job on a real repository, and leaves it as it was."""
+"""Each interface's example does the main job on a real repository, and leaves it as it was."""
 
 import json
 import os
@@ -22,38 +22,38 @@ EXAMPLES = {
 
 
 @pytest.fixture(params=EXAMPLES)
-def door_name(request):
+def interface_name(request):
     return request.param
 
 
-def run_example(door_name, repository, code=0):
+def run_example(interface_name, repository, code=0):
     before = snapshot(repository, skip=[".git"])
-    ended = run(*EXAMPLES[door_name](), repository, code=code, env={"PATH": f"{DIST}:{os.environ['PATH']}"})
+    ended = run(*EXAMPLES[interface_name](), repository, code=code, env={"PATH": f"{DIST}:{os.environ['PATH']}"})
     assert snapshot(repository, skip=[".git"]) == before
     return ended
 
 
-def test_an_example_sees_its_edit_in_a_clone_of_this_project(door_name, root):
+def test_an_example_sees_its_edit_in_a_clone_of_this_project(interface_name, root):
     run("git", "clone", REPOSITORY, root)
     if not (root / "README.md").exists():
         commit(root, {"README.md": "# Toolhaft\n"})
-    printed = run_example(door_name, root).stdout
+    printed = run_example(interface_name, root).stdout
     assert "+[reviewed] " + (root / "README.md").read_text()[:5] in printed
     assert "git saw exactly the edit to README.md" in printed
     assert run("git", "status", "--porcelain", cwd=root).stdout == ""
 
 
-def test_an_example_copes_with_an_awkward_readme(door_name, root):
+def test_an_example_copes_with_an_awkward_readme(interface_name, root):
     text = '\ufeff\r\n=====\r\n"Café" \\ 100%s\r\n=====\r\nno final newline'
     commit(root, {"readme.rst": text})
-    assert "git saw exactly the edit to readme.rst" in run_example(door_name, root).stdout
+    assert "git saw exactly the edit to readme.rst" in run_example(interface_name, root).stdout
 
 
 @pytest.mark.parametrize(("changes", "complaint"), [({}, "no README"), ({"notes": "mine\n"}, "changes of its own")])
-def test_an_example_says_why_it_cannot_start(door_name, root, changes, complaint):
+def test_an_example_says_why_it_cannot_start(interface_name, root, changes, complaint):
     commit(root, {"notes": "old\n"})
     put(root, changes)
-    assert complaint in run_example(door_name, root, code=1).stderr
+    assert complaint in run_example(interface_name, root, code=1).stderr
 
 
 def test_the_poll_loop_runs_calls_side_by_side_until_ctrl_c(root):

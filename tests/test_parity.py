@@ -4,8 +4,8 @@ import json
 import re
 import shutil
 
-from support.doors import open_door
 from support.files import put, snapshot
+from support.interfaces import open_interface
 
 PICTURE = "R0lGODlhAQABAAAAACwAAAAAAQABAAACAkQBADs="
 FILES = {"notes.txt": "one\r\ntwo é 🙂\r\n", "src/a.py": "x = 1\nx = 1\n", ".env": "A=1\n", "dot": {"base64": PICTURE}}
@@ -38,12 +38,14 @@ CALLS = [
 ]
 
 
-def play(door_name, root):
+def play(interface_name, root):
     shutil.rmtree(root)
     put(root, FILES)
-    with open_door(door_name, {"toolsets": ["files", "shell"], "roots": [str(root)]}, host_tools=True) as door:
-        outcomes = [door.call(tool, arguments) for _, tool, arguments in CALLS]
-        built_in = [tool for tool in door.definitions() if tool["name"] not in ("add", "refuse", "linger", "peek")]
+    with open_interface(
+        interface_name, {"toolsets": ["files", "shell"], "roots": [str(root)]}, host_tools=True
+    ) as interface:
+        outcomes = [interface.call(tool, arguments) for _, tool, arguments in CALLS]
+        built_in = [tool for tool in interface.definitions() if tool["name"] not in ("add", "refuse", "linger", "peek")]
     assert [outcome.get("error", {"code": "ok"})["code"] for outcome in outcomes] == [call[0] for call in CALLS]
     # As text, so that the order of keys and the form of numbers count. Only ids may differ.
     texts = [re.sub(r"\b(cmd|chg)_[0-9a-f]{4,}", r"\1_ID", json.dumps(outcome)) for outcome in outcomes]

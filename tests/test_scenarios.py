@@ -1,4 +1,4 @@
-"""Every case in tests/scenarios, through every door."""
+"""Every case in tests/scenarios, through every interface."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from support import files
 from support.builds import DIST
-from support.doors import DOORS, HOST_SERVERS, open_door
+from support.interfaces import HOST_SERVERS, INTERFACES, open_interface
 from support.machine import require_backend
 from support.matching import expect
 from support.processes import eventually, marked, new_marker
@@ -24,16 +24,16 @@ FILE_TOOLS |= {"file_load", "file_save", "patch_apply"}
 def runs():
     for file in sorted((Path(__file__).parent / "scenarios").glob("*.json")):
         for case in json.loads(file.read_text()):
-            doors = [*DOORS[:-1], *HOST_SERVERS] if case.get("host_tools") else DOORS
-            ways = [(door, {}) for door in doors]
-            # Every door gets the best back end here. The other ways to run a command are tried through one.
+            interfaces = [*INTERFACES[:-1], *HOST_SERVERS] if case.get("host_tools") else INTERFACES
+            ways = [(interface, {}) for interface in interfaces]
+            # Every interface gets the best back end here. The other ways to run a command are tried through one.
             if file.stem in ("command", "shell", "storage", "trust"):
                 ways.append(("mcp", {"backend": "landlock"}))
             if file.stem in ("command", "shell"):
                 ways.append(("mcp", {"mode": "off"}))
-            for door, sandbox in ways:
-                label = " ".join([door, *sandbox.values()])
-                yield pytest.param(case, door, sandbox, id=f"{file.stem}: {case['name']} [{label}]")
+            for interface, sandbox in ways:
+                label = " ".join([interface, *sandbox.values()])
+                yield pytest.param(case, interface, sandbox, id=f"{file.stem}: {case['name']} [{label}]")
 
 
 @pytest.fixture
@@ -45,32 +45,32 @@ def base():
         yield Path(folder).resolve()
 
 
-@pytest.mark.parametrize(("case", "door", "sandbox"), list(runs()))
-def test_scenario(case, door, sandbox, base):
+@pytest.mark.parametrize(("case", "interface", "sandbox"), list(runs()))
+def test_scenario(case, interface, sandbox, base):
     assert case.keys() <= {"name", "settings", "env", "given", "needs", "host_tools", "steps"}
     if missing := [program for program in case.get("needs", []) if not shutil.which(program)]:
         pytest.skip(f"needs {missing}")
     if "backend" in sandbox:
         require_backend(sandbox["backend"])
     settings = case.get("settings", {})
-    Play(base).run(case | {"settings": settings | {"sandbox": settings.get("sandbox", {}) | sandbox}}, door)
+    ScenarioRun(base).run(case | {"settings": settings | {"sandbox": settings.get("sandbox", {}) | sandbox}}, interface)
 
 
-class Play:
+class ScenarioRun:
     def __init__(self, base):
         self.base, self.root = base, base / "root"
         self.names = {"base": base, "root": self.root, "marker": new_marker()}
 
-    def run(self, case, door):
+    def run(self, case, interface):
         files.put(self.root, self.fill(case.get("given", {})))
         settings = {"toolsets": ["files", "shell"], "roots": [str(self.root)]} | self.fill(case.get("settings", {}))
         file = self.base / "settings.json"
         file.write_text(json.dumps(settings))
-        by_file = door == "mcp" or file.name in json.dumps(case)
+        by_file = interface == "mcp" or file.name in json.dumps(case)
         env = {name: value for name, value in os.environ.items() if not re.match("XDG_|TOOLHAFT_|HANZO_", name)}
         env |= {"HOME": str(self.base / "home")} | self.fill(case.get("env", {}))
         options = {"cwd": self.root, "env": env, "host_tools": case.get("host_tools")}
-        with open_door(door, file if by_file else settings, **options) as self.door:
+        with open_interface(interface, file if by_file else settings, **options) as self.interface:
             for step in case["steps"]:
                 self.step(self.fill(step))
 
@@ -94,10 +94,10 @@ class Play:
                 is_dry = any(map((step.get("args") or {}).get, ["dry_run", "check_only"]))
                 watched = tool in FILE_TOOLS and ("error" in step or is_dry)
                 before = watched and files.snapshot(self.base, skip=["home"])
-                self.judge(step, self.door.start(tool, step.get("args")))
+                self.judge(step, self.interface.start(tool, step.get("args")))
                 assert before == (watched and files.snapshot(self.base, skip=["home"])), "files changed"
             case {"together": calls}:
-                started = [self.door.start(call["call"], call.get("args")) for call in calls]
+                started = [self.interface.start(call["call"], call.get("args")) for call in calls]
                 for call, wait in zip(calls, started, strict=True):
                     self.judge(call, wait)
             case {"files": wanted}:
@@ -105,11 +105,11 @@ class Play:
             case {"put": given}:
                 files.put(self.root, given)
             case {"tools": wanted}:
-                expect(wanted, sorted(tool["name"] for tool in self.door.definitions()), "tools")
+                expect(wanted, sorted(tool["name"] for tool in self.interface.definitions()), "tools")
             case {"alive": alive}:
                 eventually(lambda: bool(marked(self.names["marker"])) == alive)
             case {"stop": how}:
-                self.door.stop(how)
+                self.interface.stop(how)
             case {"sleep": seconds}:
                 time.sleep(seconds)
             case _:

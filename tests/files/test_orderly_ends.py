@@ -12,8 +12,8 @@ import time
 import pytest
 from file_calls import replacing
 from support.builds import LAUNCHERS, REPOSITORY, c_program
-from support.doors import DOORS, HOST_SERVERS, open_door
 from support.files import put
+from support.interfaces import HOST_SERVERS, INTERFACES, open_interface
 from toolhaft import Toolkit
 
 NAMES = [f"{number:03}" for number in range(400)]
@@ -43,10 +43,10 @@ def has_landed(root):
     return content == "after\n"
 
 
-def door_to(root, name, **settings):
+def open_on(root, name, **settings):
     file = root.parent / "settings.json"
     file.write_text(json.dumps({"toolsets": ["files"], "roots": [str(root)], **settings}))
-    return open_door(name, file)
+    return open_interface(name, file)
 
 
 @contextlib.contextmanager
@@ -60,21 +60,21 @@ def running(*command, stdin=b"", **options):
             process.kill()
 
 
-@pytest.mark.parametrize("name", DOORS + HOST_SERVERS)
+@pytest.mark.parametrize("name", INTERFACES + HOST_SERVERS)
 def test_sigterm_ends_any_host_only_once_its_patch_is_whole_or_absent(root, name):
-    with door_to(root, name) as door:
-        door.start("patch", PATCH)
+    with open_on(root, name) as interface:
+        interface.start("patch", PATCH)
         wait_for_the_patch(root)
-        assert door.stop("term") == -signal.SIGTERM
+        assert interface.stop("term") == -signal.SIGTERM
     has_landed(root)
 
 
-@pytest.mark.parametrize("name", DOORS + HOST_SERVERS)
+@pytest.mark.parametrize("name", INTERFACES + HOST_SERVERS)
 def test_the_end_of_any_hosts_input_leaves_its_patch_whole_or_absent(root, name):
-    with door_to(root, name) as door:
-        door.start("patch", PATCH)
+    with open_on(root, name) as interface:
+        interface.start("patch", PATCH)
         wait_for_the_patch(root)
-        assert door.stop("close") == 0
+        assert interface.stop("close") == 0
     has_landed(root)
 
 
@@ -225,14 +225,14 @@ def test_a_cancelled_task_ends_only_once_its_patch_is_whole_or_absent(kit, root,
 
 
 def test_a_time_limit_that_passes_in_a_patch_is_reported_only_if_nothing_changed(root):
-    with door_to(root, "mcp", limits={"call_timeout": 2}) as door:
-        outcome = door.start("patch", PATCH)
-        while (root / NAMES[0]).read_text() == "before\n" and not door.replies[-1].done():
+    with open_on(root, "mcp", limits={"call_timeout": 2}) as interface:
+        outcome = interface.start("patch", PATCH)
+        while (root / NAMES[0]).read_text() == "before\n" and not interface.replies[-1].done():
             pass
         # The pause stands in for a slow disk.
-        door.process.send_signal(signal.SIGSTOP)
+        interface.process.send_signal(signal.SIGSTOP)
         time.sleep(2)
-        door.process.send_signal(signal.SIGCONT)
+        interface.process.send_signal(signal.SIGCONT)
         assert (outcome(30)["status"] == "ok") == has_landed(root)
 
 

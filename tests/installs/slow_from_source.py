@@ -22,6 +22,11 @@ URL = REPOSITORY.as_uri()
 
 
 @pytest.fixture
+def no_extra_certificates():
+    """Overrides the fixture of conftest.py, since these installs do reach the registries."""
+
+
+@pytest.fixture
 def head():
     return run("git", "rev-parse", "HEAD", cwd=REPOSITORY).stdout.strip()
 

@@ -13,7 +13,7 @@ from support.builds import REPOSITORY, package, source_distribution
 from support.programs import run
 
 LICENCES = ["LICENSE-MIT", "LICENSE-APACHE"]
-PAPERS = ["README.md", *LICENCES]
+DOCUMENTS = ["README.md", *LICENCES]
 
 
 def pythons():
@@ -75,9 +75,9 @@ def test_the_sdist_holds_the_core_the_licences_and_the_readme(tmp_path):
     with tarfile.open(source_distribution(tmp_path)) as sdist:
         files = {file.name.partition("/")[2]: sdist.extractfile(file).read() for file in sdist if file.isfile()}
     assert {"Cargo.lock", *(f"core/{name}" for name in sources())} <= set(files)
-    assert all(is_our(name, files[name]) for name in PAPERS)
+    assert all(is_our(name, files[name]) for name in DOCUMENTS)
 
 
 def test_the_crate_holds_the_keeper_the_licences_and_the_readme():
     listed = run("cargo", "package", "--list", "--allow-dirty", "--locked", "-p", "toolhaft", cwd=REPOSITORY).stdout
-    assert {*PAPERS, *sources()} <= set(listed.split())
+    assert {*DOCUMENTS, *sources()} <= set(listed.split())

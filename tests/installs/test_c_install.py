@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from main_job import command_does_the_main_job, does_the_main_job, example, require
-from support.builds import DIST, REPOSITORY, VERSION
+from support.builds import DIST, REPOSITORY, VERSION, fast_linker
 from support.files import put
 from support.programs import run
 
@@ -38,6 +38,11 @@ def installed(request, tmp_path_factory):
     return prefix, prefix / request.param
 
 
+def linker_for(libdir):
+    """The usual layout gets the system's linker, as a user does. The other differs only in its paths."""
+    return [] if libdir.name == "lib" else fast_linker()
+
+
 def needs_the_library(program):
     return "libtoolhaft" in run("readelf", "--dynamic", program).stdout
 
@@ -52,6 +57,7 @@ def test_c_does_the_main_job_through_pkg_config(installed, static, tmp_path, roo
     _, libdir = installed
     query = ["pkg-config", "--cflags", "--libs", *["--static"] * static, f"toolhaft = {VERSION}"]
     flags = shlex.split(run(*query, env={"PKG_CONFIG_PATH": str(libdir / "pkgconfig")}).stdout)
+    flags += linker_for(libdir)
     run("cc", *["-static"] * static, example("edit_readme.c", tmp_path), *flags, "-o", tmp_path / "host")
     assert needs_the_library(tmp_path / "host") != static
     does_the_main_job(tmp_path / "host", root=root, env={"LD_LIBRARY_PATH": str(libdir)})
@@ -63,7 +69,8 @@ def test_cpp_does_the_main_job_through_cmake(installed, tmp_path):
     put(tmp_path, {"CMakeLists.txt": PROJECT})
     example("edit_readme.cpp", tmp_path)
     hint = f"-DCMAKE_PREFIX_PATH={prefix}" if libdir.name == "lib" else f"-Dtoolhaft_DIR={libdir}/cmake/toolhaft"
-    run("cmake", "-S", ".", "-B", "build", hint, cwd=tmp_path)
+    linker = f"-DCMAKE_EXE_LINKER_FLAGS={shlex.join(linker_for(libdir))}"
+    run("cmake", "-S", ".", "-B", "build", hint, linker, cwd=tmp_path)
     run("cmake", "--build", "build", cwd=tmp_path)
     for kind in "toolhaft", "static":
         assert needs_the_library(tmp_path / f"build/with_{kind}") == (kind == "toolhaft")

@@ -7,26 +7,26 @@ from mcp_client.peers import RawPeer
 from mcp_server.wire import STATELESS, HttpWire, StdioWire
 from refusals import MIB
 from support.builds import NATIVE
-from support.doors import McpDoor
+from support.interfaces import McpInterface
 from support.processes import eventually
 from toolhaft import SetupError, Toolkit
 
 
 def test_a_stdio_line_is_not_held_whole(root):
-    with McpDoor([NATIVE, "serve"], root) as door:
+    with McpInterface([NATIVE, "serve"], root) as interface:
         for _ in range(1024):
-            door.process.stdin.write(b"a" * MIB)
-        door.write("")
-        assert door.call("tree")["status"] == "ok"
-        [reply] = door.unasked
+            interface.process.stdin.write(b"a" * MIB)
+        interface.write("")
+        assert interface.call("tree")["status"] == "ok"
+        [reply] = interface.unasked
         assert (reply["error"]["code"], str(160 * MIB) in reply["error"]["message"]) == (-32600, True), reply
 
 
 def test_a_messages_nesting(root):
-    with McpDoor([NATIVE, "serve"], root) as door:
-        door.write("[" * MIB)
-        assert door.call("tree")["status"] == "ok"
-        [reply] = door.unasked
+    with McpInterface([NATIVE, "serve"], root) as interface:
+        interface.write("[" * MIB)
+        assert interface.call("tree")["status"] == "ok"
+        [reply] = interface.unasked
         assert (reply["error"]["code"], "recursion limit" in reply["error"]["message"]) == (-32700, True), reply
 
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from support.builds import LAUNCHERS, REPOSITORY, c_program
-from support.doors import McpDoor
+from support.interfaces import McpInterface
 from support.processes import eventually, marked, new_marker
 
 SERVERS = {name: [launcher, "serve", "--toolsets", "files,shell"] for name, launcher in LAUNCHERS.items()}
@@ -76,42 +76,42 @@ def test_the_official_client_calls_a_c_hosts_tool(root):
         assert [tool.name for tool in (await client.list_tools()).tools][:2] == ["add", "refuse"]
         assert (await client.call_tool("add", {"left": 2, "right": 3})).structured_content == {"result": 5}
 
-    with_client([c_program("tests/doors/door.c"), "{}", "serve", "tools"], root, session)
+    with_client([c_program("tests/interfaces/driver.c"), "{}", "serve", "tools"], root, session)
 
 
 @pytest.mark.parametrize("host", HOSTS)
 def test_what_a_tool_prints_goes_to_stderr(host, root, capfd):
-    with McpDoor(HOSTS[host], cwd=root) as door:
-        assert door.call("shout", {"text": "one"})["value"] == "ONE"
-        assert door.call("shout", {"text": "two"})["value"] == "TWO"
-        assert door.stop("close") == 0
-    assert door.unasked == []
+    with McpInterface(HOSTS[host], cwd=root) as interface:
+        assert interface.call("shout", {"text": "one"})["value"] == "ONE"
+        assert interface.call("shout", {"text": "two"})["value"] == "TWO"
+        assert interface.stop("close") == 0
+    assert interface.unasked == []
     assert sorted(capfd.readouterr().err.splitlines()) == ["printed by a tool"] * 2 + ["written to descriptor 1"] * 2
 
 
 @pytest.mark.parametrize("server", SERVERS)
 def test_a_line_that_cannot_be_read_gets_an_error_and_the_server_carries_on(server, root):
-    with McpDoor(SERVERS[server], cwd=root) as door:
+    with McpInterface(SERVERS[server], cwd=root) as interface:
         for line in "not JSON", '{"jsonrpc": "2.0", "method":', "[]", "7":
-            door.write(line)
+            interface.write(line)
         for content in "\ud800", json.loads("[" * 300 + "]" * 300):
             call = {"name": "write", "arguments": {"path": "new.txt", "content": content}}
-            assert door.send({"method": "tools/call", "params": call}).result(30)["error"]["code"] == -32700
-        assert door.send({"method": "no/such/method"}).result(30)["error"]["code"] == -32601
-        assert [reply["error"]["code"] for reply in door.unasked] == [-32700, -32700, -32600, -32600]
-        assert door.call("tree")["value"]["entries"] == []
+            assert interface.send({"method": "tools/call", "params": call}).result(30)["error"]["code"] == -32700
+        assert interface.send({"method": "no/such/method"}).result(30)["error"]["code"] == -32601
+        assert [reply["error"]["code"] for reply in interface.unasked] == [-32700, -32700, -32600, -32600]
+        assert interface.call("tree")["value"]["entries"] == []
 
 
 @pytest.mark.parametrize("server", SERVERS)
 def test_cancelling_a_call_ends_its_command_and_no_other(server, root):
     cancelled, other = new_marker(), new_marker()
-    with McpDoor(SERVERS[server], cwd=root) as door:
+    with McpInterface(SERVERS[server], cwd=root) as interface:
         for marker in other, cancelled:
-            door.start("bash", {"command": f"sleep {marker}", "timeout": 0})
+            interface.start("bash", {"command": f"sleep {marker}", "timeout": 0})
         eventually(lambda: marked(cancelled) and marked(other))
-        notice = {"method": "notifications/cancelled", "params": {"requestId": len(door.replies) - 1}}
-        door.write(json.dumps({"jsonrpc": "2.0", **notice}))
+        notice = {"method": "notifications/cancelled", "params": {"requestId": len(interface.replies) - 1}}
+        interface.write(json.dumps({"jsonrpc": "2.0", **notice}))
         eventually(lambda: not marked(cancelled))
-        assert door.call("tree")["status"] == "ok"
+        assert interface.call("tree")["status"] == "ok"
         assert marked(other)
     assert not marked(other)

@@ -1,9 +1,9 @@
 import pytest
-from saved_scripts import Desk
+from saved_scripts import Saver
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch):
+def saver(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.delenv("TOOLHAFT_NAMESPACE", raising=False)
-    return Desk(tmp_path)
+    return Saver(tmp_path)

@@ -31,7 +31,7 @@ def script(body):
     return (future if future in body else "") + HEAD + dedent(body).replace(future, "") + SAVE
 
 
-class Desk:
+class Saver:
     def __init__(self, folder):
         self.folder = folder
         self.store = folder / "data/toolhaft/store.db"

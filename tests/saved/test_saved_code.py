@@ -20,19 +20,19 @@ from toolhaft import ToolError, Toolkit
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_tool_works_after_its_script_is_gone_and_saves_the_same_in_every_run(desk, case):
+def test_a_tool_works_after_its_script_is_gone_and_saves_the_same_in_every_run(saver, case):
     body, expected, *files = CASES[case]
     for seed in "12":
-        desk.save(body, *files, env={"PYTHONHASHSEED": seed})
+        saver.save(body, *files, env={"PYTHONHASHSEED": seed})
     with Toolkit.load(REFERENCE) as kit:
         assert kit.run("probe", x=2) == expected
         assert kit.save() == REFERENCE
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_loaded_kit_can_grow_and_be_saved_again(desk, case):
+def test_a_loaded_kit_can_grow_and_be_saved_again(saver, case):
     body, expected, *files = CASES[case]
-    desk.save(body, *files)
+    saver.save(body, *files)
     with Toolkit.load(REFERENCE) as loaded:
         tools = dict(loaded.items())
         loaded.register(lambda: 1, name="one")
@@ -43,15 +43,15 @@ def test_a_loaded_kit_can_grow_and_be_saved_again(desk, case):
         assert (kit.run("probe", x=2), kit.run("one")) == (expected, 1)
 
 
-def test_pydantic_models_keep_their_rules(desk):
-    desk.save(MODELS)
+def test_pydantic_models_keep_their_rules(saver):
+    saver.save(MODELS)
     with Toolkit.load(REFERENCE) as kit:
         assert kit.run("probe", order={"lines": [{"count": 2}]}) == {"count": 5}
         assert kit.call("probe", {"order": {"lines": [{"count": 6}]}}).error.code == "invalid_arguments"
 
 
 @pytest.mark.parametrize("future", ["", "from __future__ import annotations\n"])
-def test_models_that_were_local_to_a_finished_function_are_kept(desk, future):
+def test_models_that_were_local_to_a_finished_function_are_kept(saver, future):
     body = """
 def build():
     from pydantic import BaseModel, Field
@@ -65,11 +65,11 @@ def build():
     return own
 kit = build()
 """
-    desk.save(future + body)
+    saver.save(future + body)
     assert Toolkit.load(REFERENCE).run("probe", order={"lines": [{"count": 2}]}) == {"count": 2}
 
 
-def test_an_installed_modules_own_kit_class_and_closure_are_kept(desk):
+def test_an_installed_modules_own_kit_class_and_closure_are_kept(saver):
     module = """
 from toolhaft import BaseTool, Toolkit
 kit = Toolkit("math-tools", namespace="demo")
@@ -83,16 +83,16 @@ class Two(BaseTool):
 def adder(n): return lambda: BASE + n
 kit.register(adder(3), name="thirteen")
 """
-    put(desk.folder, {"site/shop.py": module})
-    env = {"PYTHONPATH": str(desk.folder / "site")}
-    desk.save("from shop import kit", env=env)
+    put(saver.folder, {"site/shop.py": module})
+    env = {"PYTHONPATH": str(saver.folder / "site")}
+    saver.save("from shop import kit", env=env)
     calls = [run(NATIVE, "call", "--kit", REFERENCE, name, env=env).stdout for name in ("one", "two", "thirteen")]
     assert calls == ["1\n", "2\n", "13\n"]
 
 
-def test_nothing_else_of_the_top_level_is_kept_or_run_again(desk):
-    log = desk.folder / "log"
-    desk.save(f"""
+def test_nothing_else_of_the_top_level_is_kept_or_run_again(saver):
+    log = saver.folder / "log"
+    saver.save(f"""
         def note(word):
             open({str(log)!r}, "a").write(word)
             return len(word)
@@ -110,12 +110,12 @@ def test_nothing_else_of_the_top_level_is_kept_or_run_again(desk):
     before = log.read_text()
     assert Toolkit.load(REFERENCE).run("size") == 11
     assert log.read_text() == before == "topsizedefaultdecorated"
-    assert b"a comment stays" in desk.stored_bytes()
-    assert not [word for word in (b"unused", b"note(", b"kit.tool") if word in desk.stored_bytes()]
+    assert b"a comment stays" in saver.stored_bytes()
+    assert not [word for word in (b"unused", b"note(", b"kit.tool") if word in saver.stored_bytes()]
 
 
-def test_tools_share_their_state_within_one_load_only(desk):
-    desk.save("""
+def test_tools_share_their_state_within_one_load_only(saver):
+    saver.save("""
         NOTES, total = [], 0
         @kit.tool
         def put(note: str):
@@ -130,16 +130,16 @@ def test_tools_share_their_state_within_one_load_only(desk):
     assert (first.run("get"), second.run("get")) == ([["a"], 1], [[], 0])
 
 
-def test_a_traceback_shows_the_stored_line(desk):
-    desk.save("@kit.tool\ndef fail():\n    return 1 / 0\n")
+def test_a_traceback_shows_the_stored_line(saver):
+    saver.save("@kit.tool\ndef fail():\n    return 1 / 0\n")
     cause = Toolkit.load(REFERENCE).call("fail").error.cause
     shown = "".join(traceback.format_exception(cause))
     assert REFERENCE in shown
     assert "return 1 / 0" in shown
 
 
-def test_a_durable_tool_defers_the_loaded_kits_task(desk):
-    desk.save("""
+def test_a_durable_tool_defers_the_loaded_kits_task(saver):
+    saver.save("""
         @kit.task(retries=2)
         def square(n: int) -> int: return n * n
         @kit.tool(durable=True)
@@ -151,15 +151,15 @@ def test_a_durable_tool_defers_the_loaded_kits_task(desk):
         assert kit.resume(pending.id).value == 49
 
 
-def test_code_from_the_command_line_and_from_a_redirected_file_is_kept(desk):
+def test_code_from_the_command_line_and_from_a_redirected_file_is_kept(saver):
     assert run(sys.executable, "-c", script(ADD), "more").stdout.strip() == REFERENCE
-    put(desk.folder, {"make.py": script(ADD)})
-    with open(desk.folder / "make.py") as source:
+    put(saver.folder, {"make.py": script(ADD)})
+    with open(saver.folder / "make.py") as source:
         assert subprocess.check_output([sys.executable, "-"], stdin=source, text=True).strip() == REFERENCE
     assert Toolkit.load(REFERENCE).run("add", left=2, right=3) == 5
 
 
-def test_a_notebooks_latest_cells_are_kept(desk):
+def test_a_notebooks_latest_cells_are_kept(saver):
     cells = [
         HEAD + "import math\nfrom dataclasses import dataclass",
         "@dataclass\nclass Point:\n    old: int",
@@ -175,16 +175,16 @@ from IPython.core.interactiveshell import InteractiveShell
 for cell in {cells!r}:
     InteractiveShell.instance().run_cell(cell, store_history=True).raise_error()
 """
-    assert REFERENCE in run(sys.executable, "-", input=notebook, env={"IPYTHONDIR": str(desk.folder)}).stdout
+    assert REFERENCE in run(sys.executable, "-", input=notebook, env={"IPYTHONDIR": str(saver.folder)}).stdout
     assert Toolkit.load(REFERENCE).run("probe", point={"x": 4}) == 8
 
 
-def test_an_installed_tool_is_a_reference_that_notices_changes(desk):
-    site, module = desk.folder / "site", "def add(left: int, right: int) -> int:\n    return left + right\n"
+def test_an_installed_tool_is_a_reference_that_notices_changes(saver):
+    site, module = saver.folder / "site", "def add(left: int, right: int) -> int:\n    return left + right\n"
     put(site, {"sums/__init__.py": "", "sums/core.py": module})
     env = {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
-    desk.save("from sums.core import add\nkit.tool(add)", env=env)
-    assert b"left + right" not in desk.stored_bytes()
+    saver.save("from sums.core import add\nkit.tool(add)", env=env)
+    assert b"left + right" not in saver.stored_bytes()
     load = [
         sys.executable,
         "-c",
@@ -198,11 +198,11 @@ def test_an_installed_tool_is_a_reference_that_notices_changes(desk):
     assert raised.value.code == "not_found"
 
 
-def test_a_schema_that_an_installed_type_has_changed_is_refused(desk):
-    site, module = desk.folder / "site", "import dataclasses\n@dataclasses.dataclass\nclass Point:\n    x: int\n"
+def test_a_schema_that_an_installed_type_has_changed_is_refused(saver):
+    site, module = saver.folder / "site", "import dataclasses\n@dataclasses.dataclass\nclass Point:\n    x: int\n"
     put(site, {"shapes.py": module})
     env = {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
-    desk.save("from shapes import Point\n@kit.tool\ndef probe(point: Point): return point.x", env=env)
+    saver.save("from shapes import Point\n@kit.tool\ndef probe(point: Point): return point.x", env=env)
     put(site, {"shapes.py": module + "    y: int\n"})
     problem = run(sys.executable, "-m", "toolhaft", "call", "--kit", REFERENCE, "probe", env=env, code=2).stderr
     assert 'the tool "probe" of demo/math-tools:1 no longer has the `input_schema`' in problem
@@ -215,12 +215,22 @@ def pythons():
     return [found[minor] for minor in sorted(found)]
 
 
+@pytest.fixture(scope="module")
+def site_for_every_python(tmp_path_factory):
+    """A folder that holds only the package, byte-compiled for each Python as an installer would leave it."""
+    site = tmp_path_factory.mktemp("site")
+    no_bytecode = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(toolhaft.__file__).parent, site / "toolhaft", ignore=no_bytecode, copy_function=os.symlink)
+    for python in pythons():
+        run(python, "-m", "compileall", "-q", site)
+    return site
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_every_python_saves_the_same_kit_and_opens_the_oldest_ones(desk, case):
+def test_every_python_saves_the_same_kit_and_opens_the_oldest_ones(saver, site_for_every_python, case):
     body, expected, *files = CASES[case]
-    shutil.copytree(Path(toolhaft.__file__).parent, desk.folder / "site/toolhaft", copy_function=os.symlink)
-    env = {"PYTHONPATH": str(desk.folder / "site")}
+    env = {"PYTHONPATH": str(site_for_every_python)}
     load = f"import json, toolhaft; print(json.dumps(toolhaft.Toolkit.load({REFERENCE!r}).run('probe', x=2)))"
     for python in pythons():
-        desk.save(body, *files, env=env, python=python)
+        saver.save(body, *files, env=env, python=python)
         assert json.loads(run(python, "-c", load, env=env).stdout) == expected

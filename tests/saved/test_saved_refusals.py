@@ -73,22 +73,22 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("case", REFUSED)
-def test_a_refusal_names_the_tool_and_the_variable(desk, case):
+def test_a_refusal_names_the_tool_and_the_variable(saver, case):
     body, reason = REFUSED[case]
     files = {"beside.py": "import os\nheld = os.environ['FRUIT'].upper()\n"}
-    said = desk.attempt(body, files, env={"SHOP_KEY" if "SHOP_KEY" in body else "FRUIT": HIDDEN})
+    said = saver.attempt(body, files, env={"SHOP_KEY" if "SHOP_KEY" in body else "FRUIT": HIDDEN})
     assert said.startswith("unsupported: ")
     assert "`probe`" in said
     assert reason in said
     assert HIDDEN not in said
-    assert not desk.stored_bytes()
+    assert not saver.stored_bytes()
 
 
-def test_piped_code_is_refused_since_it_cannot_be_read_again(desk):
+def test_piped_code_is_refused_since_it_cannot_be_read_again(saver):
     assert "`add` has no source text" in run(sys.executable, "-", input=script(ADD)).stdout
 
 
-def test_a_fastmcp_servers_tool_is_refused(desk):
+def test_a_fastmcp_servers_tool_is_refused(saver):
     from fastmcp import FastMCP
 
     server = FastMCP("inner")
@@ -97,7 +97,7 @@ def test_a_fastmcp_servers_tool_is_refused(desk):
         kit.save()
 
 
-def test_secrets_and_resources_are_given_again_at_load(desk, monkeypatch):
+def test_secrets_and_resources_are_given_again_at_load(saver, monkeypatch):
     body = f"""
         import os
         kit = Toolkit("math-tools", namespace="demo", resources={{"db": {HIDDEN!r}}}, http_token={HIDDEN!r},
@@ -106,9 +106,9 @@ def test_secrets_and_resources_are_given_again_at_load(desk, monkeypatch):
         @kit.tool
         async def probe(ctx): return [ctx.resource("db"), len(await ctx.credentials.resolve("pay")), os.getenv("FRUIT")]
     """
-    desk.save(body, env={"FRUIT": HIDDEN})
-    assert b"probe" in desk.stored_bytes()
-    assert HIDDEN.encode() not in desk.stored_bytes()
+    saver.save(body, env={"FRUIT": HIDDEN})
+    assert b"probe" in saver.stored_bytes()
+    assert HIDDEN.encode() not in saver.stored_bytes()
     monkeypatch.setenv("FRUIT", "pear")
     with Toolkit.load(REFERENCE, resources={"db": "rows"}, credentials=lambda *_: "another-one") as kit:
         assert kit.run("probe") == ["rows", 11, "pear"]

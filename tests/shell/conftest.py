@@ -1,4 +1,4 @@
-"""Kits with the shell toolset: in this process, behind a door, or in a host program of the test's own."""
+"""Kits with the shell toolset: in this process, behind an interface, or in a host program of the test's own."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ import textwrap
 
 import pytest
 from support.builds import REPOSITORY
-from support.doors import open_door
+from support.interfaces import open_interface
 from support.processes import marked, new_marker
 from toolhaft import Toolkit
 
@@ -33,11 +33,11 @@ def kit(make_kit):
 
 
 @pytest.fixture
-def make_door(settings, tmp_path):
+def make_interface(settings, tmp_path):
     file = tmp_path / "settings.json"
     file.write_text(json.dumps(settings()))
-    with contextlib.ExitStack() as doors:
-        yield lambda name: doors.enter_context(open_door(name, file))
+    with contextlib.ExitStack() as interfaces:
+        yield lambda name: interfaces.enter_context(open_interface(name, file))
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import time
 import pytest
 from shell_jobs import after_file, background, numbers
 from support.builds import REPOSITORY
-from support.doors import HOST_SERVERS, outcome_of
+from support.interfaces import HOST_SERVERS, outcome_of
 from support.processes import eventually
 
 CALLERS = {
@@ -76,11 +76,13 @@ def test_a_flood_goes_to_the_background_although_the_listener_is_slow(make_kit, 
 
 
 def test_a_flood_to_a_slow_listener_leaves_the_event_loop_free(make_kit):
-    kit = make_kit(on_event=lambda _: time.sleep(0.05))
+    heard = []
+    kit = make_kit(on_event=lambda event: (heard.append(event), time.sleep(0.05)))
 
     async def look_meanwhile():
         call = asyncio.create_task(kit.acall("cmd", {"command": "yes", "timeout": 0, "kill_after": 8}))
-        await asyncio.sleep(0.3)
+        while len(heard) < 6 and not call.done():
+            await asyncio.sleep(0.01)
         [job] = (await kit.arun("ps"))["jobs"]
         await kit.arun("ps", kill=job["id"])
         return (await call).value["status"]
@@ -105,37 +107,39 @@ def test_a_listener_that_raises_does_not_fail_the_call(make_kit, caplog):
     assert "ZeroDivisionError" in caplog.text
 
 
-def with_progress(door, **arguments):
+def with_progress(interface, **arguments):
     params = {"name": "cmd", "arguments": arguments, "_meta": {"progressToken": "watch"}}
-    return door.send({"method": "tools/call", "params": params})
+    return interface.send({"method": "tools/call", "params": params})
 
 
-def progress(door):
-    return [message["params"] for message in door.unasked if message["method"] == "notifications/progress"]
+def progress(interface):
+    return [message["params"] for message in interface.unasked if message["method"] == "notifications/progress"]
 
 
 @pytest.mark.parametrize("server", ["mcp", *HOST_SERVERS])
-def test_an_mcp_client_gets_output_as_rising_progress(make_door, root, server):
-    door = make_door(server)
-    reply = with_progress(door, command=f"echo first; {after_file('go')}; seq 20000")
-    eventually(lambda: progress(door))
+def test_an_mcp_client_gets_output_as_rising_progress(make_interface, root, server):
+    interface = make_interface(server)
+    reply = with_progress(interface, command=f"echo first; {after_file('go')}; seq 20000")
+    eventually(lambda: progress(interface))
     (root / "go").touch()
     assert outcome_of(reply.result(30))["value"]["status"] == "succeeded"
-    notes = progress(door)
+    notes = progress(interface)
     assert "".join(note["message"] for note in notes) == "first\n" + numbers(20_000)
     assert all(earlier["progress"] < later["progress"] for earlier, later in itertools.pairwise(notes))
     assert {note["progressToken"] for note in notes} == {"watch"}
 
 
-def test_mcp_progress_is_sent_only_when_asked_for_and_before_the_reply(make_door, root):
-    door = make_door("mcp")
-    door.call("cmd", {"command": "echo unasked"})
-    job = outcome_of(with_progress(door, command=f"{after_file('go')}; echo late", timeout=0.01).result(30))["value"]
+def test_mcp_progress_is_sent_only_when_asked_for_and_before_the_reply(make_interface, root):
+    interface = make_interface("mcp")
+    interface.call("cmd", {"command": "echo unasked"})
+    job = outcome_of(with_progress(interface, command=f"{after_file('go')}; echo late", timeout=0.01).result(30))[
+        "value"
+    ]
     (root / "go").touch()
-    assert door.call("ps", {"id": job["id"], "wait": 20})["value"]["stdout"] == "late\n"
-    assert door.unasked == []
+    assert interface.call("ps", {"id": job["id"], "wait": 20})["value"]["stdout"] == "late\n"
+    assert interface.unasked == []
 
 
-def test_a_flood_of_mcp_progress_does_not_hold_up_the_reply(make_door):
-    reply = with_progress(make_door("mcp"), command="yes", timeout=0.2, kill_after=20)
+def test_a_flood_of_mcp_progress_does_not_hold_up_the_reply(make_interface):
+    reply = with_progress(make_interface("mcp"), command="yes", timeout=0.2, kill_after=20)
     assert outcome_of(reply.result(30))["value"]["status"] == "running"

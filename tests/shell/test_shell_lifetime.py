@@ -121,13 +121,13 @@ def test_cancelling_a_wait_leaves_the_job_running(kit, marker):
 
 
 @pytest.mark.parametrize("server", ["mcp", "mcp-python", "mcp-node", "mcp-c"])
-def test_an_mcp_cancellation_ends_the_tree(make_door, marker, server):
-    door = make_door(server)
-    door.start("cmd", {"command": TREE, "timeout": 0})
+def test_an_mcp_cancellation_ends_the_tree(make_interface, marker, server):
+    interface = make_interface(server)
+    interface.start("cmd", {"command": TREE, "timeout": 0})
     wait_for_tree(marker)
-    cancellation = {"requestId": len(door.replies) - 1}
-    door.write(json.dumps({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancellation}))
-    eventually(lambda: [job["status"] for job in door.call("ps")["value"]["jobs"]] == ["killed"])
+    cancellation = {"requestId": len(interface.replies) - 1}
+    interface.write(json.dumps({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancellation}))
+    eventually(lambda: [job["status"] for job in interface.call("ps")["value"]["jobs"]] == ["killed"])
     assert marked(marker) == []
 
 
@@ -171,11 +171,11 @@ def test_a_dropped_kit_ends_its_jobs(settings, marker, listener):
 
 
 @pytest.mark.parametrize("how", ["kill", "term", "close"])
-def test_the_tree_ends_with_its_host(make_door, door_name, marker, how):
-    door = make_door(door_name)
-    door.call("cmd", {"command": TREE, "timeout": AT_ONCE})
+def test_the_tree_ends_with_its_host(make_interface, interface_name, marker, how):
+    interface = make_interface(interface_name)
+    interface.call("cmd", {"command": TREE, "timeout": AT_ONCE})
     wait_for_tree(marker)
-    door.stop(how)
+    interface.stop(how)
     eventually(lambda: not marked(marker))
 
 

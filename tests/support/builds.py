@@ -1,12 +1,15 @@
 """What scripts/build made, and C and C++ programs linked against it."""
 
 import fcntl
+import functools
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from .programs import run
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 [VERSION] = re.findall(r'^version = "(.+)"', (REPOSITORY / "Cargo.toml").read_text(), re.MULTILINE)
@@ -25,6 +28,14 @@ def package(pattern):
     return next(DIST.glob(pattern), None) or pytest.skip("needs `scripts/build packages`")
 
 
+@functools.cache
+def fast_linker():
+    """Compiler flags that select Rust's lld, if it has one. GNU ld takes seconds over the static library."""
+    libraries = run("rustc", "--print", "target-libdir", cwd=REPOSITORY).stdout.strip()
+    folder = Path(libraries).parent / "bin/gcc-ld"
+    return [f"-B{folder}", "-fuse-ld=lld"] if (folder / "ld.lld").exists() else []
+
+
 def c_program(source, *, static=False, flags=()):
     """Compiles C or C++ once for each build, however many test processes ask."""
     source = REPOSITORY / source
@@ -35,7 +46,8 @@ def c_program(source, *, static=False, flags=()):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not program.exists() or any(program.stat().st_mtime < file.stat().st_mtime for file in inputs):
             strict = ["-Wall", "-Wextra", "-Werror", "-pthread", f"-I{REPOSITORY / 'include'}"]
-            subprocess.run([*COMPILERS[source.suffix], *strict, *flags, source, *library, "-o", program], check=True)
+            compiler = [*COMPILERS[source.suffix], *strict, *flags, *(fast_linker() if static else [])]
+            subprocess.run([*compiler, source, *library, "-o", program], check=True)
     return program
 
 

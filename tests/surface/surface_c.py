@@ -4,7 +4,7 @@ import re
 
 import tree_sitter_cpp
 from support.builds import DIST, REPOSITORY
-from support.doors import open_door
+from support.interfaces import open_interface
 from support.programs import run
 from surface_syntax import descendants, field, indented, line, parse
 
@@ -46,9 +46,9 @@ def operations():
     promised = page[page.index("\n## Operations\n") : page.index("\n### Operations for bindings\n")]
     tables = re.findall(r"^\| `op` \|.*?\n\n", promised + "\n", re.MULTILINE | re.DOTALL)
     lines = []
-    with open_door("c", {}) as door:
+    with open_interface("c", {}) as interface:
         for name in sorted({name for table in tables for name in re.findall(r"\n\| `(\w+)` \|", table)}):
-            error = door.send({"op": name, "unheard_of": 1}).result(30)["error"]
+            error = interface.send({"op": name, "unheard_of": 1}).result(30)["error"]
             assert error["code"] == "invalid_arguments", (name, error)
             fields = re.findall(r"`(\w+)`", re.split("unheard_of`| takes ", error["message"])[1])
             lines.append(f"{name}({', '.join(sorted(fields))})")

@@ -1,4 +1,4 @@
-"""What every door shares, asked of the built packages: the command line, the settings and the built-in tools."""
+"""What every interface shares, asked of the built packages: the command line, the settings and the built-in tools."""
 
 import json
 import os

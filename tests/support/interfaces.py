@@ -1,6 +1,6 @@
-"""One way to talk to a kit in another process, whichever door it is behind.
+"""One way to talk to a kit in another process, whichever interface it is behind.
 
-The programs in tests/doors take lines of `NUMBER OPERATION` and give lines of `NUMBER OUTCOME`.
+The programs in tests/interfaces take lines of `NUMBER OPERATION` and give lines of `NUMBER OUTCOME`.
 """
 
 import contextlib
@@ -14,28 +14,28 @@ from concurrent.futures import Future
 
 from .builds import NATIVE, REPOSITORY, c_program
 
-DOORS = ["python", "node", "c", "mcp"]
+INTERFACES = ["python", "node", "c", "mcp"]
 # MCP again, served by a host that has tools of its own.
 HOST_SERVERS = ["mcp-python", "mcp-node", "mcp-c"]
 
 
-def open_door(name, settings, *, cwd=None, env=None, host_tools=False):
+def open_interface(name, settings, *, cwd=None, env=None, host_tools=False):
     """`settings` is a dict, or the path of a settings file."""
     if not isinstance(settings, dict):
         if name == "mcp":
-            return McpDoor([NATIVE, "serve", "--config", settings], cwd, env)
+            return McpInterface([NATIVE, "serve", "--config", settings], cwd, env)
         settings = {"config": str(settings)}
     host = {
-        "python": lambda: [sys.executable, REPOSITORY / "tests/doors/door.py"],
-        "node": lambda: [shutil.which("node"), REPOSITORY / "tests/doors/door.mjs"],
-        "c": lambda: [c_program("tests/doors/door.c")],
+        "python": lambda: [sys.executable, REPOSITORY / "tests/interfaces/driver.py"],
+        "node": lambda: [shutil.which("node"), REPOSITORY / "tests/interfaces/driver.mjs"],
+        "c": lambda: [c_program("tests/interfaces/driver.c")],
     }[name.removeprefix("mcp-")]()
     serves = name.startswith("mcp-")
     command = [*host, json.dumps(settings), "serve" if serves else "lines", "tools" if host_tools else "none"]
-    return (McpDoor if serves else Door)(command, cwd, env)
+    return (McpInterface if serves else Interface)(command, cwd, env)
 
 
-class Door:
+class Interface:
     def __init__(self, command, cwd=None, env=None):
         self.process = subprocess.Popen(command, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.replies = []
@@ -85,7 +85,7 @@ class Door:
         self.replies[int(number)].set_result(json.loads(outcome))
 
     def _listen(self):
-        problem = EOFError("the door's process ended")
+        problem = EOFError("the interface's process ended")
         with self.process.stdout:
             try:
                 for line in self.process.stdout:
@@ -97,7 +97,7 @@ class Door:
                 reply.set_exception(problem)
 
 
-class McpDoor(Door):
+class McpInterface(Interface):
     def __init__(self, command, cwd=None, env=None):
         # Notifications, and errors that carry no id.
         self.unasked = []
@@ -125,7 +125,7 @@ class McpDoor(Door):
 
 
 def outcome_of(reply):
-    """An MCP reply, in the form that the other doors give."""
+    """An MCP reply, in the form that the other interfaces give."""
     if "error" in reply:
         assert reply["error"]["code"] == -32602, reply
         error = {"code": "unknown_tool", "message": reply["error"]["message"]}

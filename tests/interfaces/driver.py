@@ -1,6 +1,5 @@
-"""A kit behind the Python package. See support/doors.py."""
+"""A kit behind the Python package. See support/interfaces.py."""
 
-import asyncio
 import json
 import sys
 import threading
@@ -12,6 +11,8 @@ kit = Toolkit(**json.loads(settings))
 printing = threading.Lock()
 
 if tools == "tools":
+    # Importing this takes a quarter of the start-up time, and most tests do not need it.
+    import asyncio
 
     @kit.tool
     def add(left: int, right: int) -> int:

@@ -1,4 +1,4 @@
-/* A kit behind the C library, driven from a poll loop. See support/doors.py. */
+/* A kit behind the C library, driven from a poll loop. See support/interfaces.py. */
 
 #include <poll.h>
 #include <stdio.h>

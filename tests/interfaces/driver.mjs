@@ -1,4 +1,4 @@
-// A kit behind the npm package. See support/doors.py.
+// A kit behind the npm package. See support/interfaces.py.
 
 import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
