@@ -1,4 +1,4 @@
-//! An outcome as the result of `tools/call`, and back.
+//! Converts an outcome to the result of MCP's `tools/call`, and a mounted server's result back to an outcome.
 
 use rmcp::model::{CallToolResult, ContentBlock, MetaObject, ResourceContents, ServerResult};
 use rmcp::service::RequestContext;
@@ -9,37 +9,55 @@ use crate::content::Content;
 use crate::outcome::{ErrorCode, Outcome, Output, Result, ToolError, text_of};
 use crate::schema::{Schema, mcp_value};
 
+/// The key in `_meta` for a failure's code.
 const CODE: &str = "toolhaft/code";
-/// Where a failure's value goes if it does not fit the tool's output schema.
+/// The key in `_meta` for a failure's value, if that does not fit the tool's output schema.
 const VALUE: &str = "toolhaft/value";
-/// The name that Codex gives in its greeting.
+/// The client name that Codex sends.
 const CODEX: &str = "codex-mcp-client";
 
+/// Converts an outcome for the client that sent `request`.
 pub(super) fn to_result(
     outcome: Outcome,
     output_schema: Option<&Value>,
     request: &RequestContext<RoleServer>,
 ) -> CallToolResult {
+    let client_name = request.client_info().map(|client| client.name.clone());
+    result_for_client(outcome, output_schema, client_name.as_deref())
+}
+
+/// Like [`to_result`], but as JSON, for a host that serves the kit's tools with another MCP library.
+#[allow(dead_code)]
+pub(crate) fn to_result_json(outcome: Outcome, output_schema: Option<&Value>, client_name: Option<&str>) -> Value {
+    json!(result_for_client(outcome, output_schema, client_name))
+}
+
+fn result_for_client(outcome: Outcome, output_schema: Option<&Value>, client_name: Option<&str>) -> CallToolResult {
     let Outcome { text, value, content, error, .. } = outcome;
-    // A tool that returns only a picture has no words, just the label that stands in for it.
-    let is_blocks_alone = value.is_null() && !content.is_empty();
-    // Codex shows its model structured content and nothing else, which would hide a picture or a failure's message.
-    let hides_the_rest =
-        (error.is_some() || !content.is_empty()) && request.client_info().is_some_and(|client| client.name == CODEX);
-    let words = (!is_blocks_alone || text != Content::labels(&content)).then(|| ContentBlock::text(text));
-    let blocks = words.into_iter().chain(content.into_iter().map(to_block)).collect();
+    let has_only_blocks = value.is_null() && !content.is_empty();
+    // Codex shows its model the structured content and nothing else, which would hide a picture or a failure's message.
+    let must_omit_value = client_name == Some(CODEX) && (error.is_some() || !content.is_empty());
+
+    let mut blocks = Vec::new();
+    // The text of a tool that returns only a picture is a label for that picture. The client gets the picture instead.
+    let is_only_labels = has_only_blocks && text == Content::labels(&content);
+    if !is_only_labels {
+        blocks.push(ContentBlock::text(text));
+    }
+    blocks.extend(content.into_iter().map(to_block));
+
     let Some(error) = error else {
         let mut result = CallToolResult::success(blocks);
-        // Some clients show the model only this, if it is there.
-        if !hides_the_rest && (output_schema.is_some() || !is_blocks_alone) {
+        // Some clients prefer structured content to the blocks, so a null goes there only if a schema demands it.
+        if !must_omit_value && (output_schema.is_some() || !has_only_blocks) {
             result.structured_content = Some(mcp_value(value, output_schema));
         }
         return result;
     };
     let mut result = CallToolResult::error(blocks);
     let mut meta = Map::from_iter([(CODE.to_owned(), error.code_name().into())]);
-    if !value.is_null() && !hides_the_rest {
-        // Version 1 of the TypeScript SDK checks a failure against the schema too, and then throws its message away.
+    if !value.is_null() && !must_omit_value {
+        // Version 1 of the TypeScript SDK checks a failure against the schema too, and drops its message on a mismatch.
         if output_schema.is_none_or(|schema| fits(&value, schema)) {
             result.structured_content = Some(mcp_value(value, output_schema));
         } else {
@@ -53,6 +71,7 @@ fn fits(value: &Value, schema: &Value) -> bool {
     Schema::compile(schema).is_ok_and(|schema| schema.check(value, "the value").is_ok())
 }
 
+/// Converts a failure that MCP reports as a JSON-RPC error, and not as a result.
 pub(super) fn to_protocol_error(error: &ToolError) -> ErrorData {
     ErrorData::invalid_params(error.to_string(), Some(json!({CODE: error.code()})))
 }
@@ -61,16 +80,19 @@ fn to_block(content: Content) -> ContentBlock {
     match content {
         Content::Image { data, mime_type } => ContentBlock::image(data, mime_type),
         Content::Audio { data, mime_type } => ContentBlock::audio(data, mime_type),
-        Content::Resource { uri, mime_type, text, blob } => ContentBlock::resource(match text {
-            Some(text) => ResourceContents::TextResourceContents { uri, mime_type, text, meta: None },
-            None => {
-                ResourceContents::BlobResourceContents { uri, mime_type, blob: blob.unwrap_or_default(), meta: None }
-            }
-        }),
+        Content::Resource { uri, mime_type, text: Some(text), .. } => {
+            ContentBlock::resource(ResourceContents::TextResourceContents { uri, mime_type, text, meta: None })
+        }
+        Content::Resource { uri, mime_type, text: None, blob } => {
+            let blob = blob.unwrap_or_default();
+            ContentBlock::resource(ResourceContents::BlobResourceContents { uri, mime_type, blob, meta: None })
+        }
     }
 }
 
-/// Also takes what rmcp does not: a result with no content, and blocks of unknown kinds, which become text.
+/// Reads a server's answer as a tool's result, or returns `None` if it is something else.
+///
+/// This accepts more than rmcp does: a result with no content, and blocks of unknown kinds, which become text.
 pub(super) fn tool_result(result: ServerResult) -> Option<CallToolResult> {
     let mut result = match result {
         ServerResult::CallToolResult(result) => return Some(result),
@@ -88,87 +110,117 @@ pub(super) fn tool_result(result: ServerResult) -> Option<CallToolResult> {
     serde_json::from_value(result).ok()
 }
 
-/// `is_wrapped` says whether the tool's output schema wraps its value in `result`, if it has one.
+/// Converts a mounted server's result.
+///
+/// `is_wrapped` says whether the tool's output schema wraps its value in `result`. It is `None` if there is no schema.
 pub(super) fn from_result(result: CallToolResult, is_wrapped: Option<bool>) -> Result<Output> {
-    let (mut lines, mut content) = (Vec::new(), Vec::new());
-    for block in result.content {
+    let (text, content) = from_blocks(result.content);
+    let value = result.structured_content.map(|value| unwrap_value(value, text.as_deref(), is_wrapped));
+    if result.is_error == Some(true) {
+        let meta = result.meta.map(|meta| meta.0).unwrap_or_default();
+        return Err(from_failure(text, value, &content, &meta));
+    }
+    let value = value.unwrap_or_else(|| text.clone().into());
+    Ok(without_bad_blocks(Output { value, text, content }))
+}
+
+/// Separates a result's text, if it has any, from its other blocks.
+fn from_blocks(blocks: Vec<ContentBlock>) -> (Option<String>, Vec<Content>) {
+    let mut lines = Vec::new();
+    let mut content = Vec::new();
+    for block in blocks {
         match block {
             ContentBlock::Text(block) => lines.push(block.text),
             ContentBlock::Image(block) => content.push(Content::Image { data: block.data, mime_type: block.mime_type }),
             ContentBlock::Audio(block) => content.push(Content::Audio { data: block.data, mime_type: block.mime_type }),
-            ContentBlock::Resource(block) => content.extend(match block.resource {
+            ContentBlock::Resource(block) => match block.resource {
                 ResourceContents::TextResourceContents { uri, mime_type, text, .. } => {
-                    Some(Content::Resource { uri, mime_type, text: Some(text), blob: None })
+                    content.push(Content::Resource { uri, mime_type, text: Some(text), blob: None });
                 }
                 ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
-                    Some(Content::Resource { uri, mime_type, text: None, blob: Some(blob) })
+                    content.push(Content::Resource { uri, mime_type, text: None, blob: Some(blob) });
                 }
-                _ => None,
-            }),
+                _ => {}
+            },
             other => lines.push(json!(other).to_string()),
         }
     }
-    let text = (!lines.is_empty()).then(|| lines.join("\n"));
-    let value = result.structured_content.map(|mut value| {
-        let is_lone = value.as_object().is_some_and(|fields| fields.len() == 1 && fields.contains_key("result"));
-        // With no schema, the text tells: it would repeat an object that was really the tool's.
-        let is_repeated =
-            || text.as_deref().and_then(|text| serde_json::from_str::<Value>(text).ok()).as_ref() == Some(&value);
-        if is_lone && is_wrapped.unwrap_or_else(|| !is_repeated()) { value["result"].take() } else { value }
-    });
-    if result.is_error == Some(true) {
-        let meta = result.meta.map(|meta| meta.0).unwrap_or_default();
-        let value = value.or_else(|| meta.get(VALUE).cloned());
-        let text = text.filter(|text| !text.trim().is_empty()).or_else(|| value.as_ref().map(text_of));
-        let text = text.unwrap_or_else(|| "the server's tool failed, and did not say why.".into());
-        let error = ToolError::new(ErrorCode::Failed, text.strip_prefix("Error: ").unwrap_or(&text));
-        let error = error.with_code(meta.get(CODE).unwrap_or(&Value::Null));
-        // An error holds no blocks, so the model is at least told of them.
-        return Err(error.with_output(Content::labels(&content), value.unwrap_or_default()));
-    }
-    let value = value.or_else(|| text.clone().map(Into::into)).unwrap_or_default();
-    Ok(without_bad_blocks(Output { value, text, content }))
+    let text = if lines.is_empty() { None } else { Some(lines.join("\n")) };
+    (text, content)
 }
 
-/// The tool has run, so one block that cannot be used must not cost the model the rest of the result.
-fn without_bad_blocks(mut output: Output) -> Output {
-    let mut notes = Vec::new();
-    output.content.retain_mut(|block| {
-        if block.check().is_ok() {
-            return true;
-        }
-        block.tidy_base64();
-        let Err(problem) = block.check() else { return true };
-        notes.push(format!("A block of the result was left out: {problem}"));
-        false
-    });
-    if notes.is_empty() {
-        return output;
+/// Takes a value out of the `{"result": ...}` that a server puts around anything but an object.
+fn unwrap_value(mut value: Value, text: Option<&str>, is_wrapped: Option<bool>) -> Value {
+    let has_only_result = value.as_object().is_some_and(|fields| fields.len() == 1 && fields.contains_key("result"));
+    if !has_only_result {
+        return value;
     }
-    match output.text {
-        Some(text) => notes.insert(0, text),
-        None if output.value.is_null() => {}
-        None => notes.insert(0, text_of(&output.value)),
-    }
-    Output { text: Some(notes.join("\n")), ..output }
+    // Without a schema the text decides: if the tool itself returned this object, the text repeats all of it.
+    let is_wrapped = is_wrapped.unwrap_or_else(|| !text.is_some_and(|text| is_json_of(text, &value)));
+    if is_wrapped { value["result"].take() } else { value }
 }
 
-pub(super) fn from_protocol_error(error: ErrorData) -> ToolError {
-    let general = if error.code == rmcp::model::ErrorCode::INVALID_PARAMS {
-        ErrorCode::InvalidArguments
-    } else {
-        ErrorCode::Failed
+fn is_json_of(text: &str, value: &Value) -> bool {
+    serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+}
+
+fn from_failure(
+    text: Option<String>,
+    value: Option<Value>,
+    content: &[Content],
+    meta: &Map<String, Value>,
+) -> ToolError {
+    let value = value.or_else(|| meta.get(VALUE).cloned());
+    let text = match (text, &value) {
+        (Some(text), _) if !text.trim().is_empty() => text,
+        (_, Some(value)) => text_of(value),
+        (_, None) => "the server's tool failed, and did not say why.".into(),
     };
+    let message = text.strip_prefix("Error: ").unwrap_or(&text);
+    let error = ToolError::new(ErrorCode::Failed, message).with_code(meta.get(CODE).unwrap_or(&Value::Null));
+    // An error cannot hold blocks, so the model gets their labels.
+    error.with_output(Content::labels(content), value.unwrap_or_default())
+}
+
+/// Replaces each unusable block with a note. The tool has run, so one bad block must not cost the rest of the result.
+fn without_bad_blocks(output: Output) -> Output {
+    let Output { value, text, content: blocks } = output;
+    let mut content = Vec::new();
+    let mut notes = Vec::new();
+    for mut block in blocks {
+        if block.check().is_err() {
+            block.tidy_base64();
+            if let Err(problem) = block.check() {
+                notes.push(format!("A block of the result was left out: {problem}"));
+                continue;
+            }
+        }
+        content.push(block);
+    }
+    if notes.is_empty() {
+        return Output { value, text, content };
+    }
+    if let Some(text) = text {
+        notes.insert(0, text);
+    } else if !value.is_null() {
+        notes.insert(0, text_of(&value));
+    }
+    Output { value, text: Some(notes.join("\n")), content }
+}
+
+/// Converts a JSON-RPC error from a mounted server. Another Toolhaft sends its own code in the error's data.
+pub(super) fn from_protocol_error(error: ErrorData) -> ToolError {
     let mut data = error.data.unwrap_or_default();
-    let own_code = data.as_object_mut().and_then(|fields| fields.shift_remove(CODE));
-    let failure = ToolError::new(code(own_code.as_ref()).unwrap_or(general), error.message);
+    let sent_code = data.as_object_mut().and_then(|fields| fields.shift_remove(CODE));
+    let code = match sent_code.map(serde_json::from_value) {
+        Some(Ok(code)) => code,
+        _ if error.code == rmcp::model::ErrorCode::INVALID_PARAMS => ErrorCode::InvalidArguments,
+        _ => ErrorCode::Failed,
+    };
+    let failure = ToolError::new(code, error.message);
     if data.is_null() || data == json!({}) {
         return failure;
     }
-    // The message is often only "invalid params", and the data says which.
+    // The message is often only "invalid params", so the model also gets the data, which says what is invalid.
     failure.with_output(text_of(&data), data)
-}
-
-fn code(name: Option<&Value>) -> Option<ErrorCode> {
-    serde_json::from_value(name?.clone()).ok()
 }
