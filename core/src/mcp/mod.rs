@@ -1,13 +1,11 @@
-//! MCP's server and client, on rmcp. No rmcp type leaves this module.
+//! The MCP server and client, built on the rmcp crate. No rmcp type leaves this module.
 
 mod client;
-mod held;
-mod lines;
 mod message;
-mod outbox;
 pub(crate) mod outcomes;
+mod request;
 mod server;
-mod writing;
+mod stdio;
 
 pub(crate) use client::{Remote, hosted_tools};
 pub(crate) use server::{Reroot, Service, listen, serve_stdio};
@@ -17,10 +15,12 @@ use serde_json::Value;
 
 use crate::outcome::{Result, error};
 
-/// Where a saved kit's child process finds the caller in `_meta`. No other server reads it.
-const CALLER: &str = "toolhaft/caller";
+/// The key in a request's `_meta` that tells a saved kit's child process who is calling. No other server reads it.
+const CALLER_KEY: &str = "toolhaft/caller";
+/// The first protocol version with no handshake. Versions are dates, so they can be compared as text.
+const STATELESS_VERSION: &str = "2026-07-28";
 
-/// rmcp's types are built from the wire's JSON, which is what the specification describes.
+/// Builds one of rmcp's types from JSON. Messages are written as JSON because the specification describes that form.
 fn from_wire<T: DeserializeOwned>(message: Value) -> Result<T> {
     serde_json::from_value(message).map_err(|problem| error!(Failed, "not an MCP message: {problem}."))
 }

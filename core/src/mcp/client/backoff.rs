@@ -1,20 +1,22 @@
-//! The pauses between attempts at something that a busy server has refused.
+//! Exponential backoff, for retrying what a busy server has refused.
 
 use std::time::Duration;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+const MAX_DELAY: Duration = Duration::from_secs(30);
 
-pub(super) struct Backoff(Duration);
+pub(super) struct Backoff {
+    delay: Duration,
+}
 
 impl Backoff {
     pub(super) fn new() -> Self {
-        Self(FIRST_PAUSE)
+        Self { delay: FIRST_DELAY }
     }
 
-    /// Each pause is twice as long as the one before, up to a limit.
-    pub(super) async fn pause(&mut self) {
-        tokio::time::sleep(self.0).await;
-        self.0 = LONGEST_PAUSE.min(self.0 * 2);
+    /// Sleeps twice as long as the last time, up to a limit.
+    pub(super) async fn wait(&mut self) {
+        tokio::time::sleep(self.delay).await;
+        self.delay = MAX_DELAY.min(self.delay * 2);
     }
 }

@@ -1,29 +1,32 @@
-//! One call to a server's tool. A call that may have reached the server is never sent again.
+//! Makes one call to a server's tool. A call that may have reached the server is never sent again.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
-use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, InputRequests, ServerResult};
-use rmcp::service::{PeerRequestOptions, RequestHandle};
-use rmcp::{RoleClient, ServiceError};
+use rmcp::ServiceError;
+use rmcp::model::{CallToolRequest, CallToolRequestParams, InputRequests, InputResponses, ServerResult};
 use serde_json::{Value, json};
 
 use super::Remote;
-use super::connect::Connection;
+use super::connection::Connection;
+use super::errors::{is_unsent, refusal_status};
 use super::masking::{change_strings, mask_result};
-use super::trouble::{is_unsent, refusal_status};
 use crate::mcp::outcomes::{from_protocol_error, from_result, tool_result};
+use crate::mcp::request::send_cancellable;
+use crate::mcp::{CALLER_KEY, from_wire};
 use crate::outcome::{Output, Result, ToolError, error};
 use crate::runtime;
 use crate::tool::ToolContext;
 
 /// How often a server may send a call back for more input.
 const MAX_ROUNDS: usize = 10;
-/// How long a call's result is kept back for the new list of tools that the server announced during it.
-const LIST_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a call's result waits for the new list of tools that the server announced during the call.
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Remote {
+    /// Calls the tool that the server knows as `name`. `is_wrapped` says whether the tool's output schema, if it has
+    /// one, wraps the value in `result`.
     pub(super) async fn call(
         self: Arc<Self>,
         context: ToolContext,
@@ -32,41 +35,42 @@ impl Remote {
         is_wrapped: Option<bool>,
     ) -> Result<Output> {
         let target = &self.target;
-        let mut call = CallToolRequestParams::new(name.to_string());
-        call.arguments = if let Value::Object(arguments) = arguments { Some(arguments) } else { None };
-        if self.is_own_child {
-            call.meta = Some(crate::mcp::from_wire(json!({crate::mcp::CALLER: context.caller()}))?);
+        let mut params = CallToolRequestParams::new(name.to_string());
+        if let Value::Object(arguments) = arguments {
+            params.arguments = Some(arguments);
+        }
+        if self.runs_saved_kit {
+            params.meta = Some(from_wire(json!({CALLER_KEY: context.caller()}))?);
         }
         for _ in 0..MAX_ROUNDS {
-            let more = match self.deliver(&context, &call).await? {
-                ServerResult::InputRequiredResult(more) => more,
-                other => {
-                    let misfit =
-                        || error!(InvalidOutput, "{target} answered with something that is not a tool's result.");
-                    let result = from_result(tool_result(other).ok_or_else(misfit)?, is_wrapped);
-                    return mask_result(&target.passwords, result);
+            match self.request(&context, &params).await? {
+                ServerResult::InputRequiredResult(required) => {
+                    params.input_responses = required.input_requests.map(decline_all);
+                    params.request_state = required.request_state;
                 }
-            };
-            // We declare no capability, so whatever is asked all the same gets a no.
-            let declined =
-                |asked: InputRequests| asked.into_keys().map(|key| (key, json!({"action": "decline"}))).collect();
-            (call.input_responses, call.request_state) = (more.input_requests.map(declined), more.request_state);
+                result => {
+                    let result = tool_result(result).ok_or_else(|| {
+                        error!(InvalidOutput, "{target} answered with something that is not a tool's result.")
+                    })?;
+                    return mask_result(&target.passwords, from_result(result, is_wrapped));
+                }
+            }
         }
         Err(error!(Failed, "{target} asked for more input {MAX_ROUNDS} times, which a mounted server cannot be given."))
     }
 
-    async fn deliver(self: &Arc<Self>, context: &ToolContext, call: &CallToolRequestParams) -> Result<ServerResult> {
-        let (target, mut may_reconnect) = (&self.target, true);
-        let unmade = |error: ToolError| error.within("the call was not made");
+    /// Sends `tools/call`. If the server is known not to have received it, this reconnects and sends it once more.
+    async fn request(self: &Arc<Self>, context: &ToolContext, params: &CallToolRequestParams) -> Result<ServerResult> {
+        let target = &self.target;
+        let not_made = |error: ToolError| error.within("the call was not made");
+        let mut has_retried = false;
         loop {
-            let connection = self.connect().await.map_err(unmade)?;
-            let changes = connection.news.changes();
-            let problem = match send(&connection, context, call.clone()).await {
+            let connection = self.connect().await.map_err(not_made)?;
+            let changes_before = connection.notifications.tool_list.count();
+            let error = match send(&connection, context, params.clone()).await {
                 Ok(result) => {
-                    if connection.news.changes() != changes {
-                        let listed = runtime::handle().spawn(self.clone().refresh());
-                        let late = runtime::sleep_until(Some(Instant::now() + LIST_PATIENCE));
-                        or(async { drop(listed.await) }, late).await;
+                    if connection.notifications.tool_list.count() != changes_before {
+                        self.wait_for_refresh().await;
                     }
                     return Ok(result);
                 }
@@ -77,51 +81,55 @@ impl Remote {
                     }
                     return Err(from_protocol_error(error));
                 }
-                // Closing the kit ends the connection too. The pipeline is about to report the cancellation.
+                // Closing the kit ends the connection too. The pipeline is about to report the cancellation instead.
                 Err(_) if context.is_cancelled() => std::future::pending().await,
-                Err(problem) => problem,
+                Err(error) => error,
             };
-            let why = connection.explain(&problem).await;
-            match refusal_status(&problem) {
-                Some(..500) => return Err(unmade(error!(Failed, "{target} refused it: {why}"))),
-                Some(_) => {
-                    return Err(error!(
-                        Failed,
-                        "{target} failed, so the call may or may not have run. It was not repeated. The cause: {why}"
-                    ));
-                }
-                None => {}
-            }
-            if !is_unsent(&problem) {
-                return Err(error!(
+
+            let reason = connection.handle_failure(&error).await;
+            let error = match refusal_status(&error) {
+                Some(..500) => not_made(error!(Failed, "{target} refused it: {reason}")),
+                Some(_) => error!(
                     Failed,
-                    "{target} gave no answer, so the call may or may not have run. It was not repeated, and the next call connects again. The cause: {why}"
-                ));
-            }
-            if !std::mem::take(&mut may_reconnect) {
-                return Err(unmade(error!(Failed, "{target} was not reached: {why}")));
-            }
+                    "{target} failed, so the call may or may not have run. It was not repeated. The cause: {reason}"
+                ),
+                None if !is_unsent(&error) => error!(
+                    Failed,
+                    "{target} gave no answer, so the call may or may not have run. It was not repeated, and the next call connects again. The cause: {reason}"
+                ),
+                None if has_retried => not_made(error!(Failed, "{target} was not reached: {reason}")),
+                None => {
+                    has_retried = true;
+                    continue;
+                }
+            };
+            return Err(error);
         }
+    }
+
+    /// Lists the tools again, so that the caller can use a new one at once. A slow listing goes on in the background.
+    async fn wait_for_refresh(self: &Arc<Self>) {
+        let task = runtime::handle().spawn(self.clone().refresh());
+        let refreshed = async {
+            let _ = task.await;
+        };
+        or(refreshed, runtime::sleep_until(Some(Instant::now() + REFRESH_TIMEOUT))).await;
     }
 }
 
-/// Dropping the future tells the server to stop.
+/// The client declares no capability, so it declines whatever a server asks for all the same.
+fn decline_all(requests: InputRequests) -> InputResponses {
+    requests.into_keys().map(|key| (key, json!({"action": "decline"}))).collect()
+}
+
+/// Sends the request, and passes its progress to `context`. Dropping the future tells the server to stop.
 async fn send(
     connection: &Connection,
     context: &ToolContext,
-    call: CallToolRequestParams,
+    params: CallToolRequestParams,
 ) -> Result<ServerResult, ServiceError> {
-    struct Pending(Option<RequestHandle<RoleClient>>);
-    impl Drop for Pending {
-        fn drop(&mut self) {
-            self.0.take().map(|unanswered| runtime::handle().spawn(unanswered.cancel(None)));
-        }
-    }
-    let (mut request, listening) = (CallToolRequest::new(call), connection.news.listen(context.clone()));
-    request.extensions.insert(listening.slot());
-    let (request, mut pending) = (ClientRequest::CallToolRequest(request), Pending(None));
-    let sent = connection.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
-    let answer = (&mut pending.0.insert(sent).rx).await;
-    pending.0 = None;
-    answer.unwrap_or(Err(ServiceError::TransportClosed))
+    let listener = connection.notifications.listen_for_progress(context.clone());
+    let mut request = CallToolRequest::new(params);
+    request.extensions.insert(listener.id);
+    send_cancellable(&connection.peer, request.into()).await
 }

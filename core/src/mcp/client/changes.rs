@@ -1,70 +1,98 @@
 //! Keeps the list of a server's tools up to date, for as long as a connection lasts.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use rmcp::service::Subscription;
 use rmcp::{Peer, RoleClient};
 use serde_json::json;
+use tokio::sync::Notify;
 
 use super::Remote;
 use super::backoff::Backoff;
-use super::tap::News;
-use crate::mcp::from_wire;
+use super::notifications::Notifications;
+use crate::mcp::{STATELESS_VERSION, from_wire};
 
-const SUBSCRIBE_PATIENCE: Duration = Duration::from_secs(2);
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Lists the tools after each announcement. The server will not repeat that, so a listing that fails is tried again.
-pub(super) async fn follow(remote: Weak<Remote>, news: Arc<News>) {
+/// The changes that a server has announced to its list of tools.
+#[derive(Default)]
+pub(super) struct ToolListChanges {
+    count: AtomicU64,
+    is_stale: AtomicBool,
+    announced: Notify,
+}
+
+impl ToolListChanges {
+    pub(super) fn record_change(&self) {
+        self.set_stale(true);
+        self.count.fetch_add(1, Ordering::AcqRel);
+        self.announced.notify_one();
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.count.load(Ordering::Acquire)
+    }
+
+    /// Whether the tools must be listed again.
+    pub(super) fn is_stale(&self) -> bool {
+        self.is_stale.load(Ordering::Acquire)
+    }
+
+    pub(super) fn set_stale(&self, is_stale: bool) {
+        self.is_stale.store(is_stale, Ordering::Release);
+    }
+}
+
+/// Lists the tools after each announcement. The server will not repeat an announcement, so a failed listing is retried.
+pub(super) async fn refresh_on_change(remote: Weak<Remote>, notifications: Arc<Notifications>) {
     loop {
-        news.changed().await;
+        notifications.tool_list.announced.notified().await;
         let mut backoff = Backoff::new();
         while let Some(remote) = remote.upgrade()
             && !remote.refresh().await
         {
-            backoff.pause().await;
+            backoff.wait().await;
         }
     }
 }
 
-/// A stateless server announces changes only to a client that asks. This asks once, and gives the work that keeps the
-/// subscription. Over HTTP, the end of its stream is the only sign of a restart, so that sets `has_failed`.
-pub(super) async fn subscribe(
-    peer: Peer<RoleClient>,
-    news: Arc<News>,
-    has_failed: Option<Arc<AtomicBool>>,
-) -> Option<impl Future<Output = ()>> {
-    let server = peer.peer_info()?;
+/// Whether the server announces changes only to a client that subscribes, as a stateless one does.
+pub(super) fn needs_subscription(peer: &Peer<RoleClient>) -> bool {
+    let Some(server) = peer.peer_info() else { return false };
     let announces = server.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true));
-    if server.protocol_version.as_str() < "2026-07-28" || !announces {
-        return None;
-    }
-    let first = listen(&peer).await;
-    Some(async move {
-        let mut subscription = match first {
-            Some(subscription) => subscription,
-            None => listen_later(&peer, &news).await,
-        };
-        while let Ok(Some(_)) = subscription.next().await {}
-        if let Some(has_failed) = has_failed {
-            has_failed.store(true, Ordering::Release);
-        }
-    })
+    announces && server.protocol_version.as_str() >= STATELESS_VERSION
 }
 
-async fn listen(peer: &Peer<RoleClient>) -> Option<Subscription> {
+/// Tries once to subscribe to changes.
+pub(super) async fn subscribe(peer: &Peer<RoleClient>) -> Option<Subscription> {
     let filter = from_wire(json!({"toolsListChanged": true})).ok()?;
-    tokio::time::timeout(SUBSCRIBE_PATIENCE, peer.listen(filter)).await.ok()?.ok()
+    let subscribed = tokio::time::timeout(SUBSCRIBE_TIMEOUT, peer.listen(filter)).await.ok()?;
+    subscribed.ok()
 }
 
-async fn listen_later(peer: &Peer<RoleClient>, news: &News) -> Subscription {
+/// Keeps a subscription open until its stream ends. If the first attempt gave none, this tries until it has one.
+pub(super) async fn stay_subscribed(
+    first_attempt: Option<Subscription>,
+    peer: &Peer<RoleClient>,
+    changes: &ToolListChanges,
+) {
+    let mut subscription = match first_attempt {
+        Some(subscription) => subscription,
+        None => resubscribe(peer, changes).await,
+    };
+    // The transport has already recorded each announcement.
+    while let Ok(Some(_)) = subscription.next().await {}
+}
+
+async fn resubscribe(peer: &Peer<RoleClient>, changes: &ToolListChanges) -> Subscription {
     let mut backoff = Backoff::new();
     loop {
-        backoff.pause().await;
-        if let Some(subscription) = listen(peer).await {
-            // The tools may have changed while nobody listened.
-            news.note_change();
+        backoff.wait().await;
+        if let Some(subscription) = subscribe(peer).await {
+            // The tools may have changed while there was no subscription.
+            changes.record_change();
             return subscription;
         }
     }

@@ -1,18 +1,19 @@
-//! Another MCP server's tools, as tools of a kit.
+//! Mounts another MCP server's tools as tools of a kit.
 
 mod backoff;
 mod call;
 mod changes;
-mod chatter;
-mod connect;
+mod connection;
+mod errors;
 mod hosted;
 mod http;
 mod listing;
 mod masking;
+mod notifications;
 mod response;
-mod tap;
+mod stdio;
+mod stray_output;
 mod target;
-mod trouble;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -26,142 +27,164 @@ use crate::pipeline::{Pipeline, next_number};
 use crate::runtime;
 use crate::settings::{Seconds, ServerEntry};
 use crate::tool::{Environment, Tool};
-use connect::Connection;
+use connection::Connection;
 pub(crate) use hosted::hosted_tools;
 use target::Target;
 
-const CONNECT_PATIENCE: Seconds = Seconds::whole(60);
+const CONNECT_TIMEOUT: Seconds = Seconds::whole(60);
 
+/// A mounted server. It connects when it is first needed, and again whenever its connection has been lost.
 pub(crate) struct Remote {
     target: Arc<Target>,
     timeout: Option<Seconds>,
-    /// Where its tools are registered.
+    /// The pipeline in which its tools are registered.
     pipeline: Weak<Pipeline>,
+    /// Identifies its tools in that pipeline, so that a new list can replace them.
     group: u64,
-    /// It runs a saved kit for us, and is told who calls.
-    is_own_child: bool,
-    /// A forked child must leave its parent's connection alone.
-    link: PerProcess<Link>,
+    /// Whether the server is our own child process that runs a saved kit. Such a server is told who is calling.
+    runs_saved_kit: bool,
+    /// Each process has its own, because a forked child must leave its parent's connection alone.
+    slot: PerProcess<ConnectionSlot>,
     is_closed: AtomicBool,
 }
 
 #[derive(Default)]
-struct Link {
+struct ConnectionSlot {
     current: Mutex<Option<Arc<Connection>>>,
-    /// Held to connect and to list, so that calls which find the server dead start just one.
-    turn: tokio::sync::Mutex<()>,
+    /// Held while connecting or listing, so that several calls which find the server dead start only one new one.
+    updating: tokio::sync::Mutex<()>,
+}
+
+impl ConnectionSlot {
+    fn live(&self) -> Option<Arc<Connection>> {
+        lock(&self.current).clone().filter(|connection| connection.is_live())
+    }
 }
 
 impl Remote {
-    /// Checks the entry, and reaches nothing yet.
+    /// Checks a server's entry in the settings, without connecting to it.
     pub(crate) fn new(entry: &ServerEntry, pipeline: &Arc<Pipeline>, host: &Environment) -> Result<Arc<Self>> {
         let (entry, secrets) = entry.expanded(host)?;
         let target = Target::new(&entry, secrets, &pipeline.keys.env, host)?;
-        Ok(Self::with(target, entry.timeout, Some(pipeline)))
+        Ok(Self::with_target(target, entry.timeout, Some(pipeline)))
     }
 
-    /// The tools are known from the store, and so are not taken from the server's list.
+    /// Like [`Self::new`], for the child process that runs a saved kit. Its tools are known from the store, so the
+    /// server's list is not registered anywhere.
     #[cfg(feature = "store")]
     pub(crate) fn of_saved_kit(
         entry: &ServerEntry,
         env: &crate::settings::Env,
         host: &Environment,
     ) -> Result<Arc<Self>> {
-        Ok(Self::with(Target::new(entry, Vec::new(), env, host)?, entry.timeout, None))
+        let target = Target::new(entry, Vec::new(), env, host)?;
+        Ok(Self::with_target(target, entry.timeout, None))
     }
 
-    fn with(target: Target, timeout: Option<Seconds>, pipeline: Option<&Arc<Pipeline>>) -> Arc<Self> {
+    fn with_target(target: Target, timeout: Option<Seconds>, pipeline: Option<&Arc<Pipeline>>) -> Arc<Self> {
         Arc::new(Self {
             target: Arc::new(target),
             timeout,
-            pipeline: pipeline.map_or_else(Weak::new, Arc::downgrade),
+            pipeline: pipeline.map(Arc::downgrade).unwrap_or_default(),
             group: next_number(),
-            is_own_child: pipeline.is_none(),
-            link: PerProcess::new(),
+            runs_saved_kit: pipeline.is_none(),
+            slot: PerProcess::new(),
             is_closed: AtomicBool::new(false),
         })
     }
 
-    /// A tool that is defined here, and that the server runs.
+    /// Makes a tool that has the given spec, and that the server runs.
     #[cfg(feature = "store")]
     pub(crate) fn forwarding(self: &Arc<Self>, spec: crate::tool::ToolSpec) -> Tool {
-        let (name, remote) = (Arc::<str>::from(spec.name()), self.clone());
+        let name = Arc::<str>::from(spec.name());
         let is_wrapped = spec.output_schema.as_ref().map(|schema| schema["type"] != "object");
+        let remote = self.clone();
         Tool::new_async(spec, move |context, arguments| {
             remote.clone().call(context, name.clone(), arguments, is_wrapped)
         })
     }
 
-    /// A live connection. Each new one brings the list of tools up to date.
+    /// Returns a live connection. Opening a new one also brings the list of tools up to date.
     pub(crate) async fn connect(self: &Arc<Self>) -> Result<Arc<Connection>> {
-        let link = self.link.get();
-        let live = || lock(&link.current).clone().filter(|connection| connection.is_live());
-        if let Some(connection) = live() {
+        let slot = self.slot.get();
+        if let Some(connection) = slot.live() {
             return Ok(connection);
         }
-        let _turn = link.turn.lock().await;
-        if let Some(connection) = live() {
+        let _updating = slot.updating.lock().await;
+        // Another call may have connected while this one waited for the lock.
+        if let Some(connection) = slot.live() {
             return Ok(connection);
         }
-        let patience = self.timeout.unwrap_or(CONNECT_PATIENCE);
-        let late = async {
-            runtime::sleep_until(patience.deadline()).await;
-            Err(error!(Timeout, "{} did not answer within {patience}.", self.target))
-        };
-        let this = self.clone();
-        let opening = runtime::on_our_threads(async move {
-            let connection = Arc::new(Connection::open(&this.target, Arc::downgrade(&this)).await?);
-            this.list(&connection).await.map(|()| connection)
+
+        let remote = self.clone();
+        let open = runtime::on_our_threads(async move {
+            let connection = Connection::open(&remote.target, Arc::downgrade(&remote)).await?;
+            remote.register_tools(&connection).await?;
+            Ok(Arc::new(connection))
         });
-        let connection = or(opening, late).await?;
-        let mut current = lock(&link.current);
+        let timeout = self.timeout.unwrap_or(CONNECT_TIMEOUT);
+        let time_out = async {
+            runtime::sleep_until(timeout.deadline()).await;
+            Err(error!(Timeout, "{} did not answer within {timeout}.", self.target))
+        };
+        let connection = or(open, time_out).await?;
+
+        // The flag is checked under the lock, so that `close` cannot miss this connection.
+        let mut current = lock(&slot.current);
         if self.is_closed.load(Ordering::Acquire) {
             return Err(error!(Cancelled, "this toolkit has been closed."));
         }
-        Ok(current.insert(connection).clone())
+        *current = Some(connection.clone());
+        Ok(connection)
     }
 
-    /// Ends the connection. The result waits until a child's processes are gone.
+    /// Ends the connection. The future waits until a child's processes are gone.
     pub(crate) fn close(&self) -> impl Future<Output = ()> + use<> {
         self.is_closed.store(true, Ordering::Release);
-        let closing =
-            self.link.existing().and_then(|link| lock(&link.current).take()).map(|connection| connection.close());
+        let connection = self.slot.existing().and_then(|slot| lock(&slot.current).take());
+        let closed = connection.map(|connection| connection.close());
         async {
-            if let Some(closing) = closing {
-                closing.await;
+            if let Some(closed) = closed {
+                closed.await;
             }
         }
     }
 
-    /// Lists the tools if the server has announced a change. Should that fail, the old ones stay, and this gives false.
+    /// Lists the tools if the server has announced a change. If that fails, the old tools stay and this returns false.
     async fn refresh(self: Arc<Self>) -> bool {
-        let link = self.link.get();
-        let _turn = link.turn.lock().await;
-        let connection = lock(&link.current).clone();
-        // One listing serves all the announcements that came before it, and a new connection lists by itself.
-        let Some(connection) = connection.filter(|open| open.is_live() && open.news.is_list_stale()) else {
+        let slot = self.slot.get();
+        let _updating = slot.updating.lock().await;
+        // The next connection will list the tools by itself.
+        let Some(connection) = slot.live() else { return true };
+        // One listing serves all the announcements that came before it.
+        if !connection.notifications.tool_list.is_stale() {
             return true;
-        };
-        let late = async {
-            runtime::sleep_until(CONNECT_PATIENCE.deadline()).await;
+        }
+        let list = async { self.register_tools(&connection).await.is_ok() };
+        let time_out = async {
+            runtime::sleep_until(CONNECT_TIMEOUT.deadline()).await;
             false
         };
-        let is_listed = or(async { self.list(&connection).await.is_ok() }, late).await;
+        let is_listed = or(list, time_out).await;
         if !is_listed {
-            connection.news.note_failed_listing();
+            connection.notifications.tool_list.set_stale(true);
         }
         is_listed
     }
 
-    async fn list(self: &Arc<Self>, connection: &Connection) -> Result<()> {
-        connection.news.note_listing();
-        let tools = self.tools(listing::definitions(connection).await?);
-        self.pipeline.upgrade().map_or(Ok(()), |pipeline| pipeline.replace_server_tools(self.group, tools))
+    /// Lists the server's tools, and registers them in place of those that it had before.
+    async fn register_tools(self: &Arc<Self>, connection: &Connection) -> Result<()> {
+        connection.notifications.tool_list.set_stale(false);
+        let tools = self.make_tools(listing::fetch_definitions(connection).await?);
+        match self.pipeline.upgrade() {
+            Some(pipeline) => pipeline.replace_server_tools(self.group, tools),
+            None => Ok(()),
+        }
     }
 
-    fn tools(self: &Arc<Self>, definitions: Vec<Value>) -> Vec<Tool> {
+    fn make_tools(self: &Arc<Self>, definitions: Vec<Value>) -> Vec<Tool> {
         let remote = self.clone();
-        let mut tools = listing::tools(definitions, move |context, name, arguments, is_wrapped| {
+        let mut tools = listing::to_tools(definitions, move |context, name, arguments, is_wrapped| {
             remote.clone().call(context, name, arguments, is_wrapped)
         });
         for tool in &mut tools {

@@ -1,262 +1,217 @@
-//! `tools/call`, and approval by the client's user.
+//! Handles `tools/call`: runs the call in the pipeline, and passes on its progress and its requests for approval.
 //!
-//! With a handshake, the server asks and the request stays open. In the stateless era the question
-//! is the request's result, and the answer comes with a repeat of the request. The call itself stays
-//! here meanwhile, so nothing runs twice, and what runs is what was shown.
+//! After a handshake, the server sends such a request to the client while the call's own request stays open. A stateless
+//! server cannot send requests, so it parks the call (see `parked`).
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_lite::future::or;
-use rmcp::model::{CallToolRequestParams, CallToolResponse, InputRequiredResult, ServerRequest};
-use rmcp::service::{PeerRequestOptions, RequestContext, RequestHandle};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, ClientCapabilities, InputRequiredResult};
+use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::guard::Visit;
-use super::handler::{Handler, is_stateless};
-use super::progress::Progress;
-use super::roots::{self, Rooted};
-use super::tasks;
-use crate::mcp::from_wire;
+use super::guard::HttpClient;
+use super::handler::{Handler, internal_error, is_stateless};
+use super::parked::{ParkedCall, fingerprint};
+use super::roots::{self, RootedTools};
+use super::{elicitation, progress, tasks};
 use crate::mcp::outcomes::{to_protocol_error, to_result};
-use crate::os::lock;
-use crate::outcome::Outcome;
-use crate::pipeline::{Client, ElicitationRequest, Mailbox};
+use crate::mcp::{CALLER_KEY, from_wire};
+use crate::outcome::{Outcome, Result};
+use crate::pipeline::{Client, ElicitationRequest, Mailbox, Registry};
 use crate::runtime;
-use crate::text::cut_middle;
 use crate::tool::{BoxFuture, Caller, ToolContext};
 
-const KEY: &str = "approval";
-const MAX_WAITING: usize = 1000;
-const MAX_DIFF_BYTES: usize = 100_000;
+/// The key of an approval in a stateless server's `inputRequests`, and in the client's `inputResponses`.
+const APPROVAL_KEY: &str = "approval";
 
-/// Calls that wait for a client to come back, by the secret that it was given.
-#[derive(Default)]
-pub(super) struct Waiting(Mutex<HashMap<String, Parked>>);
-
-struct Parked {
-    /// Only the same caller's same request may take it up.
-    request: blake3::Hash,
-    call: Running,
-    plea: ElicitationRequest,
-}
-
-struct Running {
+/// A call that has entered the pipeline. It can outlive the request that started it.
+pub(super) struct RunningCall {
     outcome: BoxFuture<Outcome>,
     context: ToolContext,
+    /// Set if the client asked for progress.
     events: Option<Arc<Mailbox>>,
-    pleas: Option<mpsc::UnboundedReceiver<ElicitationRequest>>,
-    /// Set once it runs by itself, as it must to expire while it waits.
-    is_detached: bool,
+    /// Set if the client can ask its user.
+    questions: Option<mpsc::UnboundedReceiver<ElicitationRequest>>,
+    /// Whether it runs as a task of its own.
+    is_spawned: bool,
 }
 
-enum Stop {
-    Ended(Outcome),
-    Asks(ElicitationRequest),
+/// Why a request stops driving its call.
+enum Step {
+    Finished(Outcome),
+    /// The call must be parked until a stateless client answers this.
+    NeedsApproval(ElicitationRequest),
 }
 
 impl Handler {
     pub(super) async fn call(
         &self,
-        call: CallToolRequestParams,
+        params: CallToolRequestParams,
         request: &RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let is_cleared = self.service.route.client.is_cleared;
-        let vouched = request
-            .meta
-            .get(crate::mcp::CALLER)
-            .filter(|_| is_cleared)
-            .map(|caller| from_wire::<Caller>(caller.clone()));
-        let vouched = vouched.transpose().map_err(|error| to_protocol_error(&error))?;
-        let (tool, caller) = (call.name.to_string(), vouched.as_ref().unwrap_or(self.caller(request)));
-        let entry = self.service.route.pipeline.registry.get(&tool, caller);
-        let can_ask = request
-            .client_capabilities()
-            .and_then(|client| client.elicitation)
-            .is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
-        let parks = is_stateless(request) && (can_ask || call.request_state.is_some());
-        let identity = parks.then(|| identity(&call, caller));
-        let mut running = match (&call.request_state, identity) {
-            (Some(state), Some(identity)) => {
-                let mut waiting = lock(&self.service.waiting.0);
-                let is_own = waiting.get(state).is_some_and(|parked| parked.request == identity);
-                let Parked { call: running, plea, .. } =
-                    is_own.then(|| waiting.remove(state)).flatten().ok_or_else(|| {
-                        ErrorData::invalid_params(
-                            "`requestState` is not this call's, or was used, or has expired",
-                            None,
-                        )
-                    })?;
-                drop(waiting);
-                match call.input_responses.as_ref().and_then(|given| decision(given.get(KEY)?)) {
-                    Some(decision) => drop(plea.answer.send(decision)),
-                    None => return self.park(identity, running, plea),
-                }
-                running
+        let forwarded_caller = self.forwarded_caller(request).map_err(|error| to_protocol_error(&error))?;
+        let caller = forwarded_caller.as_ref().unwrap_or(self.caller(request));
+        let entry = self.service.route.pipeline.registry.get(&params.name, caller);
+        let capabilities = request.client_capabilities().unwrap_or_default();
+        let may_park = is_stateless(request) && (can_elicit(&capabilities) || params.request_state.is_some());
+        let fingerprint = if may_park { Some(fingerprint(&params, caller)) } else { None };
+
+        let mut call = if let Some(state) = &params.request_state
+            && let Some(fingerprint) = fingerprint
+        {
+            let parked = self.service.parked.take(state, fingerprint)?;
+            let reply = params.input_responses.as_ref().and_then(|responses| responses.get(APPROVAL_KEY));
+            let Some(is_approved) = reply.and_then(elicitation::decision) else { return self.park(parked) };
+            // The approval may have expired meanwhile, and the call's outcome then says so.
+            let _ = parked.question.answer.send(is_approved.into());
+            parked.call
+        } else {
+            let mut tools = None;
+            if let Some(reroot) = &self.service.reroot
+                && entry.is_ok()
+                && roots::has_roots(&capabilities)
+            {
+                tools = match self.roots.tools(reroot, &params, request).await {
+                    Ok(RootedTools::Ready(tools)) => tools,
+                    Ok(RootedTools::NeedRoots) => {
+                        return input_required(roots::KEY, json!({"method": "roots/list"}), None);
+                    }
+                    Err(error) => return Ok(to_result(Err(error).into(), None, request).into()),
+                };
             }
-            _ => match self.roots.tools(self.service.reroot.as_ref().filter(|_| entry.is_ok()), &call, request).await {
-                Ok(Rooted::Ready(tools)) => {
-                    self.start(call, request, caller, Client { tools, is_cleared, ..Client::default() }, can_ask)
-                }
-                Ok(Rooted::Unknown) => return needs(roots::KEY, json!({"method": "roots/list"}), None),
-                Err(error) => return Ok(to_result(Err(error).into(), None, request).into()),
-            },
+            self.start(params, request, caller, tools, &capabilities)
         };
-        let progress = request.meta.get_progress_token().zip(running.events.clone());
-        let attended = running.attend(request, parks);
-        let stop = match progress {
-            Some((token, events)) => Box::pin(Progress::new(token, &request.peer, events).beside(attended)).await,
-            None => attended.await,
-        };
-        match (stop, entry) {
-            (Stop::Asks(plea), _) => self.park(identity.unwrap_or(blake3::hash(b"")), running, plea),
-            (Stop::Ended(outcome), _) if outcome.pending.is_some() => {
-                tasks::created(&running.context.call_id(), &outcome)
+
+        let outcome = match call.drive_with_progress(request, may_park).await {
+            Step::Finished(outcome) => outcome,
+            Step::NeedsApproval(question) => {
+                let fingerprint = fingerprint.expect("only a call that may be parked stops for an approval");
+                return self.park(ParkedCall { fingerprint, call, question });
             }
-            // Unknown or hidden. It has still been through the pipeline, so that the audit log has it.
-            (Stop::Ended(Outcome { error: Some(error), .. }), Err(_)) => Err(to_protocol_error(&error)),
-            (Stop::Ended(outcome), entry) => Ok(to_result(
-                outcome,
-                entry.as_ref().ok().and_then(|entry| entry.tool.spec.output_schema.as_ref()),
-                request,
-            )
-            .into()),
+        };
+        if outcome.pending.is_some() {
+            return tasks::created(&call.context.call_id(), &outcome);
+        }
+        // A call to an unknown or hidden tool goes through the pipeline like any other, so that the audit log has it.
+        if entry.is_err()
+            && let Some(error) = &outcome.error
+        {
+            return Err(to_protocol_error(error));
+        }
+        let output_schema = entry.as_ref().ok().and_then(|entry| entry.tool.spec.output_schema.as_ref());
+        Ok(to_result(outcome, output_schema, request).into())
+    }
+
+    /// Returns the caller that the request names. Only the process that loaded this saved kit may name one.
+    fn forwarded_caller(&self, request: &RequestContext<RoleServer>) -> Result<Option<Caller>> {
+        match request.meta.get(CALLER_KEY) {
+            Some(caller) if self.service.route.client.is_cleared => from_wire(caller.clone()).map(Some),
+            _ => Ok(None),
         }
     }
 
+    /// Prepares a call. `tools` are the built-in tools for the client's own roots.
     fn start(
         &self,
-        call: CallToolRequestParams,
+        params: CallToolRequestParams,
         request: &RequestContext<RoleServer>,
         caller: &Caller,
-        client: Client,
-        can_ask: bool,
-    ) -> Running {
-        let events = request.meta.get_progress_token().map(|_| Arc::default());
-        let (approver, pleas) = can_ask.then(mpsc::unbounded_channel).unzip();
-        let route = self.service.route.side_by_side(Client { events: events.clone(), approver, ..client });
-        let context = route.context_under(None, caller.clone(), self.service.context.token().child_token());
-        let has_tasks = request.client_capabilities().is_some_and(|client| client.supports_tasks())
-            && self.service.route.pipeline.may_put_aside();
-        let own = context.clone();
+        tools: Option<Arc<Registry>>,
+        capabilities: &ClientCapabilities,
+    ) -> RunningCall {
+        let mut client = Client { tools, is_cleared: self.service.route.client.is_cleared, ..Client::default() };
+        if request.meta.get_progress_token().is_some() {
+            client.events = Some(Arc::default());
+        }
+        let mut questions = None;
+        if can_elicit(capabilities) {
+            let (sender, receiver) = mpsc::unbounded_channel();
+            client.approver = Some(sender);
+            questions = Some(receiver);
+        }
+        let events = client.events.clone();
+        let (route, context) = self.service.new_call(client, caller);
+        let uses_tasks = capabilities.supports_tasks() && route.pipeline.may_put_aside();
+        let arguments = params.arguments.map_or(Value::Null, Value::Object);
+
+        let call_context = context.clone();
         let outcome = Box::pin(async move {
-            let outcome = route
-                .clone()
-                .run(own.clone(), call.name.into(), Ok(call.arguments.map_or(Value::Null, Value::Object)))
-                .await;
-            if outcome.pending.is_some() && !has_tasks {
-                Box::pin(tasks::wait_out(route, own, outcome)).await
-            } else {
-                outcome
+            let outcome = route.clone().run(call_context.clone(), params.name.into(), Ok(arguments)).await;
+            if outcome.pending.is_some() && !uses_tasks {
+                return Box::pin(tasks::wait_until_done(route, call_context, outcome)).await;
             }
+            outcome
         });
-        Running { outcome, context, events, pleas, is_detached: false }
+        RunningCall { outcome, context, events, questions, is_spawned: false }
     }
 
-    fn park(
-        &self,
-        request: blake3::Hash,
-        mut call: Running,
-        plea: ElicitationRequest,
-    ) -> Result<CallToolResponse, ErrorData> {
-        if !call.is_detached {
-            let task = runtime::on_our_threads({
-                let outcome = call.outcome;
-                async { Ok(outcome.await) }
-            });
-            call.outcome = Box::pin(async { task.await.unwrap_or_else(|failure| Err(failure).into()) });
-            call.is_detached = true;
-        }
-        let mut waiting = lock(&self.service.waiting.0);
-        waiting.retain(|_, parked| !parked.plea.answer.is_closed());
-        if waiting.len() >= MAX_WAITING {
-            return Err(ErrorData::internal_error(format!("{MAX_WAITING} calls already wait for approval"), None));
-        }
-        let (state, question) = (uuid::Uuid::new_v4().simple().to_string(), elicitation(&plea));
-        waiting.insert(state.clone(), Parked { request, call, plea });
-        needs(KEY, question, Some(state))
+    /// Keeps the call, and returns the result that asks the client to repeat its request with the user's answer.
+    fn park(&self, mut parked: ParkedCall) -> Result<CallToolResponse, ErrorData> {
+        // No request drives a parked call, but it must keep running for its approval to expire.
+        parked.call = parked.call.spawn();
+        let form = elicitation::form(&parked.question);
+        let state = self.service.parked.insert(parked)?;
+        input_required(APPROVAL_KEY, form, Some(state))
     }
 }
 
-impl Running {
-    /// Runs the call for as long as this request can carry it.
-    async fn attend(&mut self, request: &RequestContext<RoleServer>, parks: bool) -> Stop {
-        let ended = async {
-            let outcome = (&mut self.outcome).await;
-            self.events.as_ref().inspect(|events| events.stop_taking());
-            Stop::Ended(outcome)
+impl RunningCall {
+    /// Moves the call to a task of its own, unless it already has one. Dropping the result still stops it.
+    fn spawn(self) -> Self {
+        if self.is_spawned {
+            return self;
+        }
+        let task = runtime::on_our_threads(async { Ok(self.outcome.await) });
+        let outcome = Box::pin(async { task.await.unwrap_or_else(|error| Err(error).into()) });
+        Self { outcome, is_spawned: true, ..self }
+    }
+
+    async fn drive_with_progress(&mut self, request: &RequestContext<RoleServer>, may_park: bool) -> Step {
+        let (Some(token), Some(events)) = (request.meta.get_progress_token(), self.events.clone()) else {
+            return self.drive(request, may_park).await;
         };
-        let asks = async {
-            while let Some(pleas) = &mut self.pleas
-                && let Some(plea) = pleas.recv().await
+        Box::pin(progress::forward_during(self.drive(request, may_park), &events, token, &request.peer)).await
+    }
+
+    /// Runs the call until it ends or must be parked, and cancels it if the client does or goes away.
+    async fn drive(&mut self, request: &RequestContext<RoleServer>, may_park: bool) -> Step {
+        let finish = async {
+            let outcome = self.outcome.as_mut().await;
+            if let Some(events) = &self.events {
+                events.stop_taking();
+            }
+            Step::Finished(outcome)
+        };
+        let ask = async {
+            while let Some(questions) = &mut self.questions
+                && let Some(question) = questions.recv().await
             {
-                if parks {
-                    return Stop::Asks(plea);
+                if may_park {
+                    return Step::NeedsApproval(question);
                 }
-                Box::pin(ask(request, plea)).await;
+                Box::pin(elicitation::ask(&request.peer, question)).await;
             }
             std::future::pending().await
         };
         let cancel = async {
-            or(request.ct.cancelled(), Visit::left(request)).await;
+            or(request.ct.cancelled(), HttpClient::disconnected(request)).await;
             self.context.token().cancel();
             std::future::pending().await
         };
-        or(ended, or(asks, cancel)).await
+        or(finish, or(ask, cancel)).await
     }
 }
 
-/// A client that reads and writes the arguments again may put them in another order.
-fn identity(call: &CallToolRequestParams, caller: &Caller) -> blake3::Hash {
-    let mut request = json!([call.name, call.arguments.as_ref().filter(|given| !given.is_empty()), caller]);
-    request.sort_all_objects();
-    blake3::hash(request.to_string().as_bytes())
+/// Whether the client can show its user a form. A client that names no mode has forms.
+fn can_elicit(capabilities: &ClientCapabilities) -> bool {
+    capabilities.elicitation.as_ref().is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
 }
 
-async fn ask(request: &RequestContext<RoleServer>, mut plea: ElicitationRequest) {
-    /// Takes the question off the user's screen, if the call ends or moves on without its answer.
-    struct Open(Option<RequestHandle<RoleServer>>);
-    impl Drop for Open {
-        fn drop(&mut self) {
-            self.0.take().map(|unanswered| runtime::handle().spawn(unanswered.cancel(None)));
-        }
-    }
-    let Ok(question) = from_wire::<ServerRequest>(elicitation(&plea)) else { return };
-    let Ok(sent) = request.peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await else {
-        return;
-    };
-    let mut open = Open(None);
-    let withdrawn = async {
-        plea.answer.closed().await;
-        None
-    };
-    let Some(reply) = or(async { Some((&mut open.0.insert(sent).rx).await) }, withdrawn).await else { return };
-    open.0 = None;
-    if let Ok(Ok(reply)) = reply
-        && let Some(decision) = decision(&json!(reply))
-    {
-        drop(plea.answer.send(decision));
-    }
-}
-
-/// Some clients cannot show a form with no field.
-fn elicitation(plea: &ElicitationRequest) -> Value {
-    let diff = plea.diff.as_ref().map(|diff| format!("\n\n{}", cut_middle(diff, MAX_DIFF_BYTES).0)).unwrap_or_default();
-    let form =
-        json!({"type": "object", "properties": {"approve": {"type": "boolean", "title": "Approve", "default": true}}});
-    json!({"method": "elicitation/create", "params": {"mode": "form", "message": format!("{}{diff}", plea.message), "requestedSchema": form}})
-}
-
-/// As an approver would put it.
-fn decision(reply: &Value) -> Option<Value> {
-    let action = reply["action"].as_str().filter(|action| ["accept", "decline", "cancel"].contains(action))?;
-    Some((action == "accept" && matches!(reply["content"]["approve"], Value::Null | Value::Bool(true))).into())
-}
-
-fn needs(key: &str, request: Value, state: Option<String>) -> Result<CallToolResponse, ErrorData> {
-    let requests =
-        from_wire(json!({key: request})).map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+/// Builds the result that asks a stateless client to repeat its call, with the response to `request` under `key`.
+fn input_required(key: &str, request: Value, state: Option<String>) -> Result<CallToolResponse, ErrorData> {
+    let requests = from_wire(json!({key: request})).map_err(internal_error)?;
     Ok(InputRequiredResult::new(Some(requests), state).into())
 }

@@ -1,4 +1,4 @@
-//! Answers one client's requests.
+//! Implements rmcp's `ServerHandler`, which answers one client's requests.
 
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Service;
-use super::guard::Visit;
+use super::guard::HttpClient;
 use super::roots::Roots;
-use crate::mcp::from_wire;
 use crate::mcp::outcomes::to_protocol_error;
+use crate::mcp::{STATELESS_VERSION, from_wire};
 use crate::pipeline::Follower;
 use crate::schema::served_definition;
 use crate::tool::Caller;
@@ -25,49 +25,60 @@ use crate::tool::Caller;
 pub(super) struct Handler {
     pub(super) service: Arc<Service>,
     pub(super) roots: Roots,
+    /// Cancelled when the client's session or the server ends.
     ended: CancellationToken,
-    _ends_when_dropped: DropGuard,
+    _end_on_drop: DropGuard,
 }
 
 impl Handler {
     /// A client `is_trusted` if it started the server or knows its token.
     pub(super) fn new(service: Arc<Service>, is_trusted: bool) -> Self {
-        let (ended, roots) = (service.context.token().child_token(), Roots::new(is_trusted, service.roots.clone()));
-        Self { service, roots, _ends_when_dropped: ended.clone().drop_guard(), ended }
+        let ended = service.context.token().child_token();
+        let roots = Roots::new(is_trusted, service.roots_version.clone());
+        Self { service, roots, _end_on_drop: ended.clone().drop_guard(), ended }
     }
 
+    /// Returns who a request is from. Over HTTP, the host can tell callers apart.
     pub(super) fn caller<'a>(&'a self, request: &'a RequestContext<RoleServer>) -> &'a Caller {
-        Visit::of(request).map_or(self.service.context.caller(), |visit| &visit.caller)
+        match HttpClient::of(request) {
+            Some(client) => &client.caller,
+            None => self.service.context.caller(),
+        }
     }
 
-    /// Calls `tell` after changes to the list of tools, until it fails or `ended`.
-    fn announce<F: Future<Output = bool>, T: Fn() -> F>(
-        &self,
-        ended: CancellationToken,
-        tell: T,
-    ) -> impl Future<Output = ()> + use<F, T> {
+    fn watch_tools(&self) -> ToolListWatcher {
         let changed = Arc::new(Notify::new());
-        let ring = changed.clone();
-        let follower: Arc<Follower> = Arc::new(move || ring.notify_one());
+        let notifier = changed.clone();
+        let follower: Arc<Follower> = Arc::new(move || notifier.notify_one());
         self.service.route.pipeline.registry.follow(&follower);
-        async move {
-            let _following = follower;
-            while ended.run_until_cancelled(changed.notified()).await.is_some() && tell().await {}
-        }
+        ToolListWatcher { changed, ended: self.ended.clone(), _follower: follower }
     }
 }
 
-// rmcp moves each request's future several times, and it is as large as the largest of these. Hence the boxes.
+/// Hears of changes to the kit's list of tools.
+struct ToolListWatcher {
+    changed: Arc<Notify>,
+    ended: CancellationToken,
+    /// The registry holds only a weak reference to this.
+    _follower: Arc<Follower>,
+}
+
+impl ToolListWatcher {
+    /// Waits for a change. Returns false if the session ends first.
+    async fn changed(&self) -> bool {
+        self.ended.run_until_cancelled(self.changed.notified()).await.is_some()
+    }
+}
+
+// rmcp moves each request's future several times, and that future is as large as the largest of these methods'. So the
+// large ones are boxed.
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let name = self.service.route.pipeline.keys.name.as_deref().unwrap_or("toolhaft");
-        let offered = ServerCapabilities::builder().enable_tools().enable_tool_list_changed();
-        ServerConfig::new(if self.service.route.pipeline.may_put_aside() {
-            offered.enable_tasks().build()
-        } else {
-            offered.build()
-        })
-        .with_server_info(Implementation::new(name, env!("CARGO_PKG_VERSION")))
+        let pipeline = &self.service.route.pipeline;
+        let name = pipeline.keys.name.as_deref().unwrap_or("toolhaft");
+        let builder = ServerCapabilities::builder().enable_tools().enable_tool_list_changed();
+        let capabilities = if pipeline.may_put_aside() { builder.enable_tasks().build() } else { builder.build() };
+        ServerConfig::new(capabilities).with_server_info(Implementation::new(name, env!("CARGO_PKG_VERSION")))
     }
 
     async fn list_tools(
@@ -75,14 +86,12 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         request: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let internal = |error: &dyn std::error::Error| ErrorData::internal_error(error.to_string(), None);
-        let entries =
-            self.service.route.pipeline.registry.list(self.caller(&request)).map_err(|error| internal(&error))?;
-        let tools = entries.iter().map(|entry| from_wire(served_definition(&entry.tool)));
-        Ok(ListToolsResult::with_all_items(tools.collect::<Result<_, _>>().map_err(|error| internal(&error))?))
+        let entries = self.service.route.pipeline.registry.list(self.caller(&request)).map_err(internal_error)?;
+        let tools: Result<_, _> = entries.iter().map(|entry| from_wire(served_definition(&entry.tool))).collect();
+        Ok(ListToolsResult::with_all_items(tools.map_err(internal_error)?))
     }
 
-    /// rmcp checks the headers that mirror a call's arguments against it.
+    /// rmcp uses the definition to check the HTTP headers that mirror a call's arguments.
     fn get_tool(&self, name: &str) -> Option<Tool> {
         let entry = self.service.route.pipeline.registry.get(name, self.service.context.caller()).ok()?;
         from_wire(served_definition(&entry.tool)).ok()
@@ -90,10 +99,10 @@ impl ServerHandler for Handler {
 
     async fn call_tool(
         &self,
-        call: CallToolRequestParams,
+        params: CallToolRequestParams,
         request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        Box::pin(self.call(call, &request)).await
+        Box::pin(self.call(params, &request)).await
     }
 
     async fn get_task(
@@ -109,34 +118,49 @@ impl ServerHandler for Handler {
         withdrawn.map_err(|error| to_protocol_error(&error))
     }
 
-    /// No task asks its client for anything, since an approval is someone else's to give.
+    /// Only checks that the task exists. No task asks its client for input, since an approval is someone else's to give.
     async fn update_task(&self, task: UpdateTaskParams, request: RequestContext<RoleServer>) -> Result<(), ErrorData> {
-        let known = Box::pin(self.service.route.pipeline.standing(self.caller(&request), &task.task_id)).await;
-        known.map(drop).map_err(|error| to_protocol_error(&error))
+        let status = Box::pin(self.service.route.pipeline.standing(self.caller(&request), &task.task_id)).await;
+        status.map_err(|error| to_protocol_error(&error))?;
+        Ok(())
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let tell = move || {
-            let peer = context.peer.clone();
-            async move { peer.notify_tool_list_changed().await.is_ok() }
-        };
-        tokio::spawn(self.announce(self.ended.clone(), tell));
+        let tools = self.watch_tools();
+        tokio::spawn(async move {
+            while tools.changed().await {
+                if context.peer.notify_tool_list_changed().await.is_err() {
+                    break;
+                }
+            }
+        });
     }
 
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
-        // rmcp keeps only what the capabilities offer.
+        // rmcp narrows the filter to what the server's capabilities offer.
         Some(requested.clone())
     }
 
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
-        let is_wanted = subscription.accepted().tools_list_changed == Some(true);
-        let tell = || async { !is_wanted || subscription.sink().notify_tool_list_changed().await.is_ok() };
-        or(subscription.cancelled(), self.announce(self.ended.clone(), tell)).await;
+        let wants_changes = subscription.accepted().tools_list_changed == Some(true);
+        let tools = self.watch_tools();
+        let announce = async {
+            while tools.changed().await {
+                if wants_changes && subscription.sink().notify_tool_list_changed().await.is_err() {
+                    break;
+                }
+            }
+        };
+        or(subscription.cancelled(), announce).await;
         Ok(())
     }
 }
 
-/// Whether the request is of the era with no handshake, in which a server sends no requests of its own.
+/// Whether a request uses a protocol version with no handshake, in which a server sends no requests of its own.
 pub(super) fn is_stateless(request: &RequestContext<RoleServer>) -> bool {
-    request.meta.protocol_version().is_some_and(|version| version.as_str() >= "2026-07-28")
+    request.meta.protocol_version().is_some_and(|version| version.as_str() >= STATELESS_VERSION)
+}
+
+pub(super) fn internal_error(problem: impl ToString) -> ErrorData {
+    ErrorData::internal_error(problem.to_string(), None)
 }

@@ -1,14 +1,16 @@
-//! The client's roots, for a kit that was given none.
+//! Finds out a client's roots, for a kit that was given none of its own.
 
-#![allow(deprecated, reason = "the newest protocol version deprecates roots, and clients still send them")]
+#![allow(deprecated, reason = "the newest protocol version deprecates roots, but clients still send them")]
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use rmcp::RoleServer;
-use rmcp::model::{CallToolRequestParams, ClientJsonRpcMessage, ClientNotification, ListRootsResult};
+use rmcp::model::{
+    CallToolRequestParams, ClientCapabilities, ClientJsonRpcMessage, ClientNotification, ListRootsResult,
+};
 use rmcp::service::RequestContext;
+use rmcp::{RoleServer, ServiceError};
 use serde_json::json;
 
 use super::handler::is_stateless;
@@ -16,81 +18,95 @@ use crate::mcp::from_wire;
 use crate::outcome::{Result, error};
 use crate::pipeline::Registry;
 
+/// The key of the roots in a stateless server's `inputRequests`, and in the client's `inputResponses`.
 pub(super) const KEY: &str = "roots";
-const PATIENCE: Duration = Duration::from_secs(30);
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Makes the built-in tools for these URLs, given whether the client is trusted. `None` keeps the kit's own.
+/// Makes the built-in tools for a client's root URLs, given whether the client is trusted. `None` keeps the kit's own.
 pub(crate) type Reroot = Box<dyn Fn(&[String], bool) -> Result<Option<Arc<Registry>>> + Send + Sync>;
 
-/// How often any client has said that its roots changed. After each time, all are asked again.
-#[derive(Clone, Default)]
-pub(super) struct Changes(Arc<AtomicU64>);
+pub(super) fn has_roots(capabilities: &ClientCapabilities) -> bool {
+    capabilities.roots.is_some()
+}
 
-impl Changes {
-    /// For each message as it arrives. rmcp handles them side by side, so a call could overtake the notice before it.
+/// Counts how often any client has said that its roots changed. After each change, every client is asked again.
+#[derive(Clone, Default)]
+pub(super) struct RootsVersion(Arc<AtomicU64>);
+
+impl RootsVersion {
+    /// Looks at a message as it arrives. rmcp's handler would be too late, because rmcp handles messages concurrently
+    /// and a call could overtake the notification before it.
     pub(super) fn observe(&self, message: &ClientJsonRpcMessage) {
-        if let ClientJsonRpcMessage::Notification(notice) = message
-            && matches!(notice.notification, ClientNotification::RootsListChangedNotification(_))
+        if let ClientJsonRpcMessage::Notification(message) = message
+            && matches!(message.notification, ClientNotification::RootsListChangedNotification(_))
         {
             self.0.fetch_add(1, Ordering::AcqRel);
         }
     }
 }
 
+/// One client's roots.
 pub(super) struct Roots {
-    /// Any program on the machine can reach an open port, and must not choose what the server may touch.
+    /// Any program on the machine can reach an open port, so only a trusted client may widen what the tools can touch.
     is_trusted: bool,
-    changes: Changes,
-    /// With the number of changes that it has seen.
-    known: tokio::sync::Mutex<Option<(u64, Vec<String>)>>,
+    version: RootsVersion,
+    /// The version at which the client was last asked, and its answer.
+    cached: tokio::sync::Mutex<Option<(u64, Vec<String>)>>,
 }
 
-pub(super) enum Rooted {
+pub(super) enum RootedTools {
     /// The built-in tools to use in place of the kit's, if any.
     Ready(Option<Arc<Registry>>),
-    /// The client must send the call again, with its roots.
-    Unknown,
+    /// A stateless client must send the call again, with its roots.
+    NeedRoots,
 }
 
 impl Roots {
-    pub(super) fn new(is_trusted: bool, changes: Changes) -> Self {
-        Self { is_trusted, changes, known: Default::default() }
+    pub(super) fn new(is_trusted: bool, version: RootsVersion) -> Self {
+        Self { is_trusted, version, cached: Default::default() }
     }
 
+    /// Returns the built-in tools for a call from a client that [has roots](has_roots).
     pub(super) async fn tools(
         &self,
-        reroot: Option<&Reroot>,
-        call: &CallToolRequestParams,
+        reroot: &Reroot,
+        params: &CallToolRequestParams,
         request: &RequestContext<RoleServer>,
-    ) -> Result<Rooted> {
-        let has_roots = || request.client_capabilities().is_some_and(|client| client.roots.is_some());
-        let Some(reroot) = reroot.filter(|_| has_roots()) else { return Ok(Rooted::Ready(None)) };
+    ) -> Result<RootedTools> {
         let roots = if is_stateless(request) {
-            let given = call.input_responses.as_ref().and_then(|given| from_wire(json!(given.get(KEY)?)).ok());
-            let Some(given) = given else { return Ok(Rooted::Unknown) };
-            addresses(given)
+            let response = params.input_responses.as_ref().and_then(|responses| responses.get(KEY));
+            let Some(response) = response else { return Ok(RootedTools::NeedRoots) };
+            let Ok(list) = from_wire(json!(response)) else { return Ok(RootedTools::NeedRoots) };
+            urls(list)
         } else {
-            Box::pin(self.of_session(request)).await?
+            Box::pin(self.ask_client(request)).await?
         };
-        if roots.is_empty() { Ok(None) } else { reroot(&roots, self.is_trusted) }.map(Rooted::Ready)
+        if roots.is_empty() {
+            return Ok(RootedTools::Ready(None));
+        }
+        reroot(&roots, self.is_trusted).map(RootedTools::Ready)
     }
 
-    async fn of_session(&self, request: &RequestContext<RoleServer>) -> Result<Vec<String>> {
-        let mut known = self.known.lock().await;
-        let changes = self.changes.0.load(Ordering::Acquire);
-        if let Some((_, roots)) = known.as_ref().filter(|(seen, _)| *seen == changes) {
+    /// Asks a client that has a session for its roots, unless its last answer is still current.
+    async fn ask_client(&self, request: &RequestContext<RoleServer>) -> Result<Vec<String>> {
+        let mut cached = self.cached.lock().await;
+        let version = self.version.0.load(Ordering::Acquire);
+        if let Some((cached_version, roots)) = &*cached
+            && *cached_version == version
+        {
             return Ok(roots.clone());
         }
-        let roots = match tokio::time::timeout(PATIENCE, request.peer.list_roots()).await {
-            Ok(Ok(listed)) => addresses(listed),
-            // Some clients declare roots, and then do not know the request.
-            Ok(Err(rmcp::ServiceError::McpError(_))) => Vec::new(),
+        let roots = match tokio::time::timeout(LIST_TIMEOUT, request.peer.list_roots()).await {
+            Ok(Ok(list)) => urls(list),
+            // Some clients declare that they have roots, and then do not know the request.
+            Ok(Err(ServiceError::McpError(_))) => Vec::new(),
             _ => return Err(error!(Failed, "the client did not say which its roots are. Give the server `roots`.")),
         };
-        Ok(known.insert((changes, roots)).1.clone())
+        *cached = Some((version, roots.clone()));
+        Ok(roots)
     }
 }
 
-fn addresses(listed: ListRootsResult) -> Vec<String> {
-    listed.roots.into_iter().map(|root| root.uri).collect()
+fn urls(list: ListRootsResult) -> Vec<String> {
+    list.roots.into_iter().map(|root| root.uri).collect()
 }

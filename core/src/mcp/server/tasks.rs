@@ -1,11 +1,11 @@
-//! A call that is put aside. A client with the protocol's tasks gets one, whose id is the call's. Any other waits.
+//! Serves a call that has been suspended in the store, to wait for an approval or for a worker.
 //!
-//! All that a task is lies in the store, so any server of the same kit can answer for it.
+//! A client that supports MCP's tasks gets a task, whose id is the call's. Any other client's request stays open. A task's
+//! whole state is in the store, so any server of the same kit can answer for it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
-use futures_lite::future::or;
 use rmcp::model::{CallToolResponse, CreateTaskResult, GetTaskResult};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
@@ -17,21 +17,24 @@ use crate::mcp::outcomes::{to_protocol_error, to_result};
 use crate::outcome::{ErrorCode, Outcome, Result};
 use crate::pipeline::{Client, PendingStatus, Route, now};
 use crate::runtime;
-use crate::tool::ToolContext;
+use crate::tool::{Caller, ToolContext};
 
-/// Many clients give up on a call that says nothing for a minute.
-const REPORT_EVERY: Duration = Duration::from_secs(2);
-/// How long a poll waits for a call that it has just set going.
-const QUICK: Duration = Duration::from_millis(250);
+/// How often a waiting call reports progress. Many clients give up on a call that says nothing for a minute.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+/// How long a poll waits for the call that it has just resumed.
+const RESUME_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// For a client with no tasks. If it gives up, so does the call, since nobody could resume it.
-pub(super) async fn wait_out(route: Arc<Route>, context: ToolContext, mut outcome: Outcome) -> Outcome {
+/// Waits for a suspended call, for a client without tasks.
+///
+/// If the client gives up, the call is withdrawn, because nobody else could resume it.
+pub(super) async fn wait_until_done(route: Arc<Route>, context: ToolContext, mut outcome: Outcome) -> Outcome {
     let id = context.call_id();
-    for round in 0.. {
-        let Some(pending) = &outcome.pending else { break };
-        let about = route.pipeline.describe(context.caller(), pending).await;
-        context.progress(round.into(), None, Some(&about));
-        outcome = route.resume(&context, None, &id, REPORT_EVERY).await.unwrap_or_else(|error| Err(error).into());
+    let mut round = 0;
+    while let Some(pending) = &outcome.pending {
+        let description = route.pipeline.describe(context.caller(), pending).await;
+        context.progress(f64::from(round), None, Some(&description));
+        round += 1;
+        outcome = route.resume(&context, None, &id, PROGRESS_INTERVAL).await.unwrap_or_else(|error| Err(error).into());
     }
     if context.token().is_cancelled() {
         let _ = route.pipeline.withdraw(context.caller(), &id).await;
@@ -39,52 +42,60 @@ pub(super) async fn wait_out(route: Arc<Route>, context: ToolContext, mut outcom
     outcome
 }
 
+/// Builds the response that hands a suspended call to the client as a task.
 pub(super) fn created(call_id: &str, outcome: &Outcome) -> Result<CallToolResponse, ErrorData> {
-    let mut task = task(call_id, now(), "working");
-    (task["resultType"], task["statusMessage"]) = ("task".into(), json!(outcome.text));
-    from_wire::<CreateTaskResult>(task).map(Into::into).map_err(|error| to_protocol_error(&error))
-}
-
-fn task(id: &str, created_at: f64, status: &str) -> Value {
-    let time = |seconds: f64| {
-        humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_secs_f64(seconds)).to_string()
-    };
-    json!({"taskId": id, "status": status, "createdAt": time(created_at), "lastUpdatedAt": time(now()), "ttlMs": null, "pollIntervalMs": 500})
+    let mut task = working_task(call_id, now());
+    task["resultType"] = "task".into();
+    task["statusMessage"] = json!(outcome.text);
+    let task: CreateTaskResult = from_wire(task).map_err(|error| to_protocol_error(&error))?;
+    Ok(task.into())
 }
 
 impl Handler {
+    /// Answers `tasks/get`, and resumes the call unless it is running already.
     pub(super) async fn poll_task(&self, id: &str, request: &RequestContext<RoleServer>) -> Result<GetTaskResult> {
-        let (service, caller) = (&self.service, self.caller(request));
-        let PendingStatus { tool, created_at, is_running } = service.route.pipeline.standing(caller, id).await?;
-        let entry = service.route.pipeline.registry.get(&tool, caller)?;
-        let outcome = match is_running {
-            true => None,
-            false => {
-                let route = service.route.side_by_side(Client::default());
-                let (asking, id) =
-                    (route.context_under(None, caller.clone(), service.context.token().child_token()), id.to_owned());
-                // It goes on after this request has been answered.
-                let resumed =
-                    runtime::handle().spawn(async move { route.resume(&asking, None, &id, Duration::ZERO).await });
-                let slow = async {
-                    runtime::sleep_until(Some(Instant::now() + QUICK)).await;
-                    None
-                };
-                or(async { Some(runtime::joined(resumed.await).unwrap_or_else(|error| Err(error).into())) }, slow).await
-            }
-        };
-        let mut task = task(id, created_at, "working");
+        let pipeline = &self.service.route.pipeline;
+        let caller = self.caller(request);
+        let PendingStatus { tool, created_at, is_running } = pipeline.standing(caller, id).await?;
+        let entry = pipeline.registry.get(&tool, caller)?;
+        let outcome = if is_running { None } else { self.resume(id, caller).await };
+
+        let mut task = working_task(id, created_at);
         match outcome {
             None => {}
             Some(outcome) if outcome.pending.is_some() => task["statusMessage"] = outcome.text.into(),
             Some(Outcome { error: Some(error), .. }) if error.code() == ErrorCode::Cancelled => {
-                task["status"] = "cancelled".into()
+                task["status"] = "cancelled".into();
             }
             Some(outcome) => {
-                (task["status"], task["result"]) =
-                    ("completed".into(), json!(to_result(outcome, entry.tool.spec.output_schema.as_ref(), request)));
+                task["status"] = "completed".into();
+                task["result"] = json!(to_result(outcome, entry.tool.spec.output_schema.as_ref(), request));
             }
         }
         from_wire(task)
     }
+
+    /// Resumes a call, and returns its outcome if that comes soon. Otherwise the call goes on in the background.
+    async fn resume(&self, id: &str, caller: &Caller) -> Option<Outcome> {
+        let (route, context) = self.service.new_call(Client::default(), caller);
+        let id = id.to_owned();
+        let resumed = runtime::handle().spawn(async move { route.resume(&context, None, &id, Duration::ZERO).await });
+        let finished = tokio::time::timeout(RESUME_TIMEOUT, resumed).await.ok()?;
+        Some(runtime::joined(finished).unwrap_or_else(|error| Err(error).into()))
+    }
+}
+
+fn working_task(id: &str, created_at: f64) -> Value {
+    json!({
+        "taskId": id,
+        "status": "working",
+        "createdAt": timestamp(created_at),
+        "lastUpdatedAt": timestamp(now()),
+        "ttlMs": null,
+        "pollIntervalMs": 500,
+    })
+}
+
+fn timestamp(unix_seconds: f64) -> String {
+    humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_secs_f64(unix_seconds)).to_string()
 }

@@ -1,0 +1,197 @@
+//! Opens and closes one connection to a server, with a handshake or stateless, whichever the server speaks.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use futures_lite::future::or;
+use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, serve_client_with_lifecycle_and_ct};
+use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::errors::{describe_cause, refusal_status};
+use super::notifications::{Notifications, ObservedTransport};
+use super::stdio::ChildTransport;
+use super::target::{Address, Target};
+use super::{Remote, changes};
+use crate::outcome::{Result, ToolError, error};
+use crate::process::Child;
+use crate::runtime;
+use crate::text::clip;
+
+/// How long closing waits for an HTTP server to be told that the session is over.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(crate) struct Connection {
+    pub(super) peer: Peer<RoleClient>,
+    pub(super) target: Arc<Target>,
+    pub(super) notifications: Arc<Notifications>,
+    /// The server's process, unless it is reached over HTTP.
+    child: Option<Child>,
+    has_failed: Arc<AtomicBool>,
+    stop: CancellationToken,
+    stopped: CancellationToken,
+    _stop_on_drop: DropGuard,
+}
+
+/// Introduces the client, and declares no capability.
+struct Handler;
+
+impl ClientHandler for Handler {
+    fn get_info(&self) -> ClientConfig {
+        let implementation = Implementation::new("toolhaft", env!("CARGO_PKG_VERSION"));
+        let config = ClientConfig::new(ClientCapabilities::default(), implementation);
+        config.with_protocol_version(ProtocolVersion::V_2025_11_25)
+    }
+}
+
+struct OpenError {
+    error: ToolError,
+    /// Whether trying the other protocol versions could help.
+    may_retry: bool,
+}
+
+impl Connection {
+    pub(super) async fn open(target: &Arc<Target>, remote: Weak<Remote>) -> Result<Self> {
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        let is_command = matches!(target.address, Address::Command { .. });
+        // A program gets the handshake first. An older one may ignore a first request that it does not know, or die of
+        // it, whereas a stateless one refuses the handshake at once. Over a pipe, being stateless gains nothing.
+        let (first_mode, second_mode) = if is_command {
+            (ClientLifecycleMode::Initialize, ClientLifecycleMode::Discover { preferred_versions })
+        } else {
+            (ClientLifecycleMode::Auto { preferred_versions, legacy_version: None }, ClientLifecycleMode::Initialize)
+        };
+        let first = match Self::open_as(target, remote.clone(), first_mode).await {
+            Ok(connection) => return Ok(connection),
+            Err(first) if !first.may_retry => return Err(first.error),
+            Err(first) => first,
+        };
+        match Self::open_as(target, remote, second_mode).await {
+            Ok(connection) => Ok(connection),
+            // Of the two errors, the handshake's says more.
+            Err(_) if is_command => Err(first.error),
+            Err(second) => Err(second.error),
+        }
+    }
+
+    async fn open_as(target: &Arc<Target>, remote: Weak<Remote>, mode: ClientLifecycleMode) -> Result<Self, OpenError> {
+        let notifications = Arc::new(Notifications::new(target.passwords.clone()));
+        let stop = CancellationToken::new();
+        let _stop_on_drop = stop.clone().drop_guard();
+        let (service, child) = match &target.address {
+            Address::Command { words, variables, folder } => {
+                let cannot_start = |problem| OpenError {
+                    error: error!(Failed, "{target} could not be started in {}: {problem}.", folder.display()),
+                    may_retry: false,
+                };
+                let folder = std::fs::File::open(folder).map_err(cannot_start)?;
+                let (child, stdin, stdout) =
+                    Child::start(words, variables.clone(), Some(folder.into())).map_err(cannot_start)?;
+                let inner = ChildTransport::start(stdin, stdout).map_err(cannot_start)?;
+                let transport = ObservedTransport { inner, notifications: notifications.clone() };
+                (serve_client_with_lifecycle_and_ct(Handler, transport, mode, stop.child_token()).await, Some(child))
+            }
+            Address::Url { url, headers, client } => {
+                let inner = client.transport(url, headers);
+                let transport = ObservedTransport { inner, notifications: notifications.clone() };
+                (serve_client_with_lifecycle_and_ct(Handler, transport, mode, stop.child_token()).await, None)
+            }
+        };
+        let service = match service {
+            Ok(service) => service,
+            Err(error) => return Err(open_error(&error, target, child.as_ref()).await),
+        };
+
+        let connection = Self {
+            peer: service.peer().clone(),
+            target: target.clone(),
+            notifications,
+            child,
+            has_failed: Arc::default(),
+            stop,
+            stopped: CancellationToken::new(),
+            _stop_on_drop,
+        };
+        connection.follow_tool_changes(remote).await;
+        let signal_stopped = connection.stopped.clone().drop_guard();
+        tokio::spawn(async move {
+            let _ = service.waiting().await;
+            drop(signal_stopped);
+        });
+        Ok(connection)
+    }
+
+    /// Starts the tasks that keep the list of tools up to date. They end with the connection.
+    async fn follow_tool_changes(&self, remote: Weak<Remote>) {
+        if changes::needs_subscription(&self.peer) {
+            let first_attempt = changes::subscribe(&self.peer).await;
+            let (peer, notifications) = (self.peer.clone(), self.notifications.clone());
+            let has_failed = self.has_failed.clone();
+            let is_http = self.child.is_none();
+            tokio::spawn(self.stop.clone().run_until_cancelled_owned(async move {
+                changes::stay_subscribed(first_attempt, &peer, &notifications.tool_list).await;
+                // Over HTTP, the end of this stream is the only sign that a stateless server has restarted.
+                if is_http {
+                    has_failed.store(true, Ordering::Release);
+                }
+            }));
+        }
+        let refresh = changes::refresh_on_change(remote, self.notifications.clone());
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(refresh));
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        !self.has_failed.load(Ordering::Acquire)
+            && !self.peer.is_transport_closed()
+            && self.child.as_ref().is_none_or(Child::can_speak)
+    }
+
+    /// Describes why a request failed, and gives the connection up unless the server itself refused the request.
+    ///
+    /// Other calls on a connection that has been given up may still finish.
+    pub(super) async fn handle_failure(&self, error: &ServiceError) -> String {
+        let was_refused = matches!(error, ServiceError::McpError(_)) || refusal_status(error).is_some();
+        if !was_refused {
+            self.has_failed.store(true, Ordering::Release);
+            if let Some(child) = &self.child {
+                return stop_and_describe(child, &self.target).await;
+            }
+        }
+        describe(error, &self.target)
+    }
+
+    /// Ends the connection. The future waits until a child's processes are gone, or an HTTP server has been told.
+    pub(super) fn close(&self) -> impl Future<Output = ()> + use<> {
+        self.stop.cancel();
+        let child_gone = self.child.as_ref().map(Child::stop);
+        let stopped = self.stopped.clone();
+        async move {
+            match child_gone {
+                Some(child_gone) => child_gone.cancelled().await,
+                None => or(stopped.cancelled(), runtime::sleep_until(Some(Instant::now() + CLOSE_TIMEOUT))).await,
+            }
+        }
+    }
+}
+
+async fn open_error(error: &ClientInitializeError, target: &Target, child: Option<&Child>) -> OpenError {
+    let is_closed =
+        matches!(error, ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. });
+    let (reason, may_retry) = match child {
+        Some(child) if is_closed => (stop_and_describe(child, target).await, false),
+        _ => (describe(error, target), true),
+    };
+    OpenError { error: error!(Failed, "{target} was not reached: {reason}"), may_retry }
+}
+
+fn describe(error: &(dyn std::error::Error + 'static), target: &Target) -> String {
+    format!("{}.", clip(&target.redact(&describe_cause(error)), 500))
+}
+
+/// Ends a child that has stopped answering, and describes how it ended and what it last wrote to standard error.
+async fn stop_and_describe(child: &Child, target: &Target) -> String {
+    child.stop().cancelled().await;
+    format!("it stopped answering.{}", target.redact(&child.last_words()))
+}

@@ -1,0 +1,113 @@
+//! Handles a server's notifications: passes progress to the call that it is about, and records changes to the tools.
+//!
+//! This happens in a wrapper around the transport. rmcp gives each notification a task of its own, which could run after
+//! the call's result has been returned.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use rmcp::RoleClient;
+use rmcp::model::{
+    ClientJsonRpcMessage, GetExtensions, GetMeta, ProgressNotificationParam, ProgressToken, ServerJsonRpcMessage,
+    ServerNotification,
+};
+use rmcp::transport::Transport;
+
+use super::changes::ToolListChanges;
+use crate::os::lock;
+use crate::pipeline::next_number;
+use crate::policy::Mask;
+use crate::tool::ToolContext;
+
+/// Where one connection's notifications go.
+#[derive(Default)]
+pub(super) struct Notifications {
+    pub(super) tool_list: ToolListChanges,
+    listeners: Mutex<HashMap<ListenerId, Listener>>,
+    /// These are masked in progress messages.
+    passwords: Mask,
+}
+
+/// A call that wants to hear of its progress.
+struct Listener {
+    /// rmcp chooses the token only as it sends the request, so it is unknown at first.
+    token: Option<ProgressToken>,
+    context: ToolContext,
+}
+
+/// Goes in a request's extensions, so that the transport can give the request's progress token to its listener.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ListenerId(u64);
+
+/// Removes its listener when it is dropped.
+pub(super) struct ListenerGuard<'a> {
+    notifications: &'a Notifications,
+    pub(super) id: ListenerId,
+}
+
+impl Notifications {
+    pub(super) fn new(passwords: Mask) -> Self {
+        Self { passwords, ..Self::default() }
+    }
+
+    pub(super) fn listen_for_progress(&self, context: ToolContext) -> ListenerGuard<'_> {
+        let id = ListenerId(next_number());
+        lock(&self.listeners).insert(id, Listener { token: None, context });
+        ListenerGuard { notifications: self, id }
+    }
+
+    fn report_progress(&self, update: &ProgressNotificationParam) {
+        let context = lock(&self.listeners)
+            .values()
+            .find(|listener| listener.token.as_ref() == Some(&update.progress_token))
+            .map(|listener| listener.context.clone());
+        if let Some(context) = context {
+            let message = update.message.as_deref().map(|message| self.passwords.applied(message));
+            context.progress(update.progress, update.total, message.as_deref());
+        }
+    }
+}
+
+impl Drop for ListenerGuard<'_> {
+    fn drop(&mut self) {
+        // The context is dropped after the lock is released, since dropping it can run other code.
+        let listener = lock(&self.notifications.listeners).remove(&self.id);
+        drop(listener);
+    }
+}
+
+/// A transport that shows its messages to [`Notifications`] as they pass.
+pub(super) struct ObservedTransport<T> {
+    pub(super) inner: T,
+    pub(super) notifications: Arc<Notifications>,
+}
+
+impl<T: Transport<RoleClient>> Transport<RoleClient> for ObservedTransport<T> {
+    type Error = T::Error;
+
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        if let ClientJsonRpcMessage::Request(sent) = &message
+            && let Some(id) = sent.request.extensions().get::<ListenerId>()
+            && let Some(listener) = lock(&self.notifications.listeners).get_mut(id)
+        {
+            listener.token = sent.request.get_meta().get_progress_token();
+        }
+        self.inner.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        let message = self.inner.receive().await?;
+        if let ServerJsonRpcMessage::Notification(received) = &message {
+            match &received.notification {
+                ServerNotification::ProgressNotification(update) => self.notifications.report_progress(&update.params),
+                ServerNotification::ToolListChangedNotification(_) => self.notifications.tool_list.record_change(),
+                _ => {}
+            }
+        }
+        Some(message)
+    }
+
+    fn close(&mut self) -> impl Future<Output = Result<(), T::Error>> + Send {
+        self.inner.close()
+    }
+}
