@@ -1,97 +1,106 @@
-//! What each command does.
+//! Runs the commands that work on a kit's tools.
 
 use std::io::{self, Read};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use clap::CommandFactory;
+use futures_lite::future::or;
 use serde_json::{Value, json};
 
 use super::doctor;
 use super::grammar::{Command, CommandLine};
-use super::output::{Failure, MISUSED, TOOL_FAILED, note, print, tool_table};
-use super::source::{Host, Opened, Source};
+use super::host::{Host, OpenKit};
+use super::output::{Failure, TOOL_FAILED, note, print, tool_table};
+use super::source::Source;
 use super::stored::perform;
-use crate::outcome::{SetupError, error};
+use crate::outcome::{Outcome, SetupError, error};
 use crate::provider::Format;
 use crate::runtime;
+use crate::text::Document;
 use crate::toolkit::Endpoint;
 
 impl Command {
+    /// Runs the command, and returns its exit code.
     pub(super) async fn execute(self, host: &Host) -> Result<u8, Failure> {
         match self {
-            Self::Serve(serving) => {
-                let (is_cleared, (source, endpoint)) = (serving.behind_gate, serving.split());
-                let mut opened = source.open(host).await?;
-                if is_cleared && host.app.is_none() {
-                    return Err(Failure(MISUSED, "this `toolhaft` is not of the language that saved the kit.".into()));
+            Self::Serve(arguments) => {
+                let behind_gate = arguments.behind_gate;
+                let (source, endpoint) = arguments.split();
+                let mut open = source.open(host).await?;
+                if behind_gate && host.app.is_none() {
+                    return Err(Failure::usage("this `toolhaft` is not of the language that saved the kit."));
                 }
-                Arc::make_mut(&mut opened.route).client.is_cleared = is_cleared;
-                opened.start_saved_code().await?;
-                opened.closing(serve(&opened, endpoint).await).await
+                Arc::make_mut(&mut open.route).client.is_cleared = behind_gate;
+                open.start_saved_code().await?;
+                let result = serve(&open, endpoint).await;
+                open.close_with(result).await
             }
             Self::Tools { source, json, format } => {
-                let opened = source.open(host).await?;
-                opened.closing(list(&opened, format.or(json.then_some(Format::Mcp)))).await
+                let format = if json && format.is_none() { Some(Format::Mcp) } else { format };
+                let open = source.open(host).await?;
+                let result = list_tools(&open, format);
+                open.close_with(result).await
             }
             Self::Call { source, tool, arguments, args, json } => {
                 let arguments = read_arguments(arguments.or(args))?;
-                let opened = source.open(host).await?;
-                opened.start_saved_code().await?;
-                opened.closing(call(&opened, tool, arguments, json, source.url.is_some()).await).await
-            }
-            Self::McpJson(serving) => {
-                let (source, endpoint) = serving.split();
-                print(&format!("{:#}", mcp_json(&source, endpoint, host)?), 0)
-            }
-            Self::Doctor { source } => doctor::examine(&source, host).await,
-            Self::Kits(stored) => stored.execute(host).await,
-            Self::Approvals(stored) => stored.execute(host).await,
-            Self::Tasks(stored) => stored.execute(host).await,
-            Self::Worker { source, concurrency, until_idle } => {
-                if host.app.is_none() || !source.is_plain() {
-                    return Err(Failure(MISUSED, "a worker runs your code, so it needs `--app` or `--kit`, no other setting, and the `toolhaft` of that language.".into()));
+                let open = source.open(host).await?;
+                open.start_saved_code().await?;
+                let mut outcome = open.route.clone().run(open.context.clone(), tool, Ok(arguments)).await;
+                if source.url.is_none() {
+                    outcome = fail_if_still_running(outcome);
                 }
-                let (opened, work) = (
-                    source.open(host).await?,
-                    json!({"op": "work", "concurrency": concurrency, "until_idle": until_idle}),
-                );
-                note(&format!("running the tasks of {}", opened.kit.pipeline().keys.full_name().trim_end_matches('/')));
-                opened.closing(perform(&opened, work).await.map(|_| 0)).await
+                let result = print_outcome(&outcome, json);
+                open.close_with(result).await
             }
+            Self::McpJson(arguments) => {
+                let (source, endpoint) = arguments.split();
+                print(&format!("{:#}", mcp_json(&source, endpoint, host)?))
+            }
+            Self::Doctor { source } => doctor::run(&source, host).await,
+            Self::Kits(command) => command.execute(host).await,
+            Self::Approvals(command) => command.execute(host).await,
+            Self::Tasks(command) => command.execute(host).await,
+            Self::Worker { source, concurrency, until_idle } => work(&source, host, concurrency, until_idle).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut CommandLine::command(), "toolhaft", &mut script);
-                print(&String::from_utf8_lossy(&script), 0)
+                print(&String::from_utf8_lossy(&script))
             }
         }
     }
 }
 
-async fn serve(Opened { kit, route, context }: &Opened, endpoint: Endpoint) -> Result<u8, Failure> {
-    let Some(address) = kit.address(endpoint)? else {
-        let served = kit.serve_stdio_on(route.clone(), context.clone()).await;
-        return served.map(|()| 0).map_err(|error| Failure(TOOL_FAILED, error.to_string()));
-    };
-    let server = kit.listen(route.clone(), context.clone(), &address, false)?;
-    note(&format!("serving MCP at {}", server.url()));
-    futures_lite::future::or(server.stopped(), runtime::keep_returning_memory()).await;
+async fn serve(OpenKit { kit, route, context }: &OpenKit, endpoint: Endpoint) -> Result<u8, Failure> {
+    if let Some(address) = kit.address(endpoint)? {
+        let server = kit.listen(route.clone(), context.clone(), &address, false)?;
+        note(&format!("serving MCP at {}", server.url()));
+        or(server.stopped(), runtime::keep_returning_memory()).await;
+    } else {
+        let result = kit.serve_stdio_on(route.clone(), context.clone()).await;
+        result.map_err(|error| Failure::new(TOOL_FAILED, error))?;
+    }
     Ok(0)
 }
 
-fn list(opened: &Opened, format: Option<Format>) -> Result<u8, Failure> {
-    let definitions = opened.kit.definitions(format.unwrap_or_default())?;
-    print(&if format.is_some() { format!("{:#}", Value::from(definitions)) } else { tool_table(&definitions) }, 0)
+/// Prints the full definitions in `format`, or a table if there is none.
+fn list_tools(open: &OpenKit, format: Option<Format>) -> Result<u8, Failure> {
+    match format {
+        Some(format) => print(&format!("{:#}", Value::from(open.kit.definitions(format)?))),
+        None => print(&tool_table(&open.kit.definitions(Format::Mcp)?)),
+    }
 }
 
+/// Parses a call's arguments, which `-` reads from standard input.
 fn read_arguments(given: Option<String>) -> Result<Value, SetupError> {
     let mut text = given.unwrap_or_else(|| "{}".into());
     if text == "-" {
-        let mut bytes = Vec::new();
         let unreadable = |error: &dyn std::error::Error| {
             SetupError(format!("cannot read the arguments from standard input: {error}"))
         };
+        let mut bytes = Vec::new();
         io::stdin().read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
-        text = crate::text::Document::open(&bytes).map_err(|error| unreadable(&error))?.text.into_owned();
+        text = Document::open(&bytes).map_err(|error| unreadable(&error))?.text.into_owned();
     }
     match serde_json::from_str(&text) {
         Ok(arguments @ (Value::Object(_) | Value::Null)) => Ok(arguments),
@@ -100,37 +109,71 @@ fn read_arguments(given: Option<String>) -> Result<Value, SetupError> {
     }
 }
 
-async fn call(opened: &Opened, tool: String, arguments: Value, json: bool, is_remote: bool) -> Result<u8, Failure> {
-    let mut outcome = opened.route.clone().run(opened.context.clone(), tool, Ok(arguments)).await;
+/// A shell command that has moved to the background ends with this program, so its call must not count as a success.
+fn fail_if_still_running(outcome: Outcome) -> Outcome {
     let is_job = outcome.value["id"].as_str().is_some_and(|id| id.starts_with("cmd_"));
-    if outcome.is_ok() && is_job && outcome.value["status"] == "running" && !is_remote {
-        let error = error!(
-            Timeout,
-            "the command was still running at its `timeout`, and cannot go on once this program ends. Pass \"timeout\": 0 to wait."
-        );
-        outcome =
-            Err(error.with_output(outcome.value["stdout"].as_str().unwrap_or_default().into(), outcome.value)).into();
+    let is_running = outcome.is_ok() && is_job && outcome.value["status"] == "running";
+    if !is_running {
+        return outcome;
     }
-    let text = if json { serde_json::to_string_pretty(&outcome).unwrap_or_default() } else { outcome.text.clone() };
-    print(&text, if outcome.is_ok() { 0 } else { TOOL_FAILED })
+    let error = error!(
+        Timeout,
+        "the command was still running at its `timeout`, and cannot go on once this program ends. Pass \"timeout\": 0 to wait."
+    );
+    let stdout = outcome.value["stdout"].as_str().unwrap_or_default().into();
+    Err(error.with_output(stdout, outcome.value)).into()
 }
 
-/// It starts and reaches nothing, since the server may not be running yet.
+fn print_outcome(outcome: &Outcome, as_json: bool) -> Result<u8, Failure> {
+    if as_json {
+        print(&serde_json::to_string_pretty(outcome).unwrap_or_default())?;
+    } else {
+        print(&outcome.text)?;
+    }
+    Ok(if outcome.is_ok() { 0 } else { TOOL_FAILED })
+}
+
+/// Builds the entry for a client's settings. It starts and connects to nothing, since a server may not be running yet.
 fn mcp_json(source: &Source, endpoint: Endpoint, host: &Host) -> Result<Value, Failure> {
     let kit = source.kit(host)?;
-    // The names of a server's tools are not known until it is reached.
+    let route = host.route_to(&kit);
+    let environment = route.shared_environment();
+    // The tool names in the settings cannot be checked if there is a server, whose tools are unknown until it is reached.
     if source.url.is_none() && kit.pipeline().keys.mcp_servers.is_empty() {
-        kit.pipeline().registry.verify().map_err(|error| source.blame(error))?;
+        kit.pipeline().registry.verify().map_err(|error| source.locate_error(error))?;
     }
-    if let Some(entry) =
-        source.direct_entry(&kit, host)?.filter(|_| endpoint.transport.is_none() && endpoint.port.is_none())
+    if let Some(entry) = source.direct_entry(&kit, environment)?
+        && endpoint.transport.is_none()
+        && endpoint.port.is_none()
     {
         return Ok(json!({"mcpServers": {"toolhaft": entry}}));
     }
     if endpoint.port == Some(0) {
-        return Err(Failure(MISUSED, "a client needs a fixed port, and not 0.".into()));
+        return Err(Failure::usage("a client needs a fixed port, and not 0."));
     }
-    let serve = ["serve".to_owned()].into_iter().chain(endpoint.transport.map(|_| "--stdio".into()));
-    let command: Vec<_> = host.launcher.iter().cloned().chain(serve).chain(source.flags(&kit, host)?).collect();
-    Ok(kit.mcp_json(kit.address(endpoint)?, &command, &host.environment())?)
+    let mut command = host.launcher.clone();
+    command.push("serve".into());
+    if endpoint.transport.is_some() {
+        command.push("--stdio".into());
+    }
+    command.extend(source.to_flags(&kit, host)?);
+    Ok(kit.mcp_json(kit.address(endpoint)?, &command, environment)?)
+}
+
+async fn work(
+    source: &Source,
+    host: &Host,
+    concurrency: Option<NonZeroUsize>,
+    until_idle: bool,
+) -> Result<u8, Failure> {
+    if !source.uses_app_unchanged(host) {
+        return Err(Failure::usage(
+            "a worker runs your code, so it needs `--app` or `--kit`, no other setting, and the `toolhaft` of that language.",
+        ));
+    }
+    let open = source.open(host).await?;
+    note(&format!("running the tasks of {}", open.kit.pipeline().keys.full_name().trim_end_matches('/')));
+    let result = perform(&open, json!({"op": "work", "concurrency": concurrency, "until_idle": until_idle})).await;
+    open.close_with(result).await?;
+    Ok(0)
 }

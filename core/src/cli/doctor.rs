@@ -1,54 +1,54 @@
-//! `toolhaft doctor`: what is there, and what is enforced, on this machine.
+//! `toolhaft doctor`: reports which programs this machine has, and which of the sandbox's rules it enforces.
 
-use std::fmt::Write;
-
+use super::host::Host;
 use super::output::{Failure, print};
-use super::source::{Host, Source};
+use super::source::Source;
 use crate::policy::Variables;
 use crate::provider::Format;
 use crate::sandbox;
 use crate::text::count;
 use crate::toolkit::Toolkit;
 
-pub(super) async fn examine(source: &Source, host: &Host) -> Result<u8, Failure> {
+pub(super) async fn run(source: &Source, host: &Host) -> Result<u8, Failure> {
     if source.url.is_some() {
-        let opened = source.open(host).await?;
-        let tools = opened.closing(opened.kit.definitions(Format::Mcp)).await?;
-        return print(
-            &format!(
-                "The server answers, and lists {}. Run `doctor` with its settings to see its rules.",
-                count(tools.len(), "tool")
-            ),
-            0,
-        );
+        let open = source.open(host).await?;
+        let definitions = open.close_with(open.kit.definitions(Format::Mcp)).await?;
+        let tools = count(definitions.len(), "tool");
+        return print(&format!(
+            "The server answers, and lists {tools}. Run `doctor` with its settings to see its rules."
+        ));
     }
-    // Settings that this machine cannot meet are what the report is for, so they must not stop it.
     let kit = if source.app.is_some() {
         source.kit(host)?
     } else {
-        Toolkit::assemble(source.settings()?).map_err(|error| source.blame(error))?
+        // The report is for settings that this machine cannot meet, so the kit is made without checking them.
+        Toolkit::assemble(source.settings()?).map_err(|error| source.locate_error(error))?
     };
-    print(&report(&kit, &Variables::new(&host.environment(), &kit.pipeline().keys.env, false)), 0)
+    let variables = Variables::new(host.route_to(&kit).shared_environment(), &kit.pipeline().keys.env, false);
+    print(&report(&kit, &variables))
 }
 
 fn report(kit: &Toolkit, variables: &Variables) -> String {
     let mut report = format!("Toolhaft {}\n\nPrograms\n", env!("CARGO_PKG_VERSION"));
     for name in ["zsh", "bash", "sh", "npx", "uvx", "xdg-open", "bwrap"] {
-        let place = variables.find_program(name).map_or("not found".into(), |path| path.display().to_string());
-        let _ = writeln!(report, "  {name:9} {place}");
-    }
-    let _ = writeln!(report, "\nSandbox: {}", sandbox::name(kit.sandbox().backend()));
-    let _ = writeln!(report, "  enforced      file tools obey the roots, `deny_paths` and `default_deny`");
-    for finding in kit.sandbox().findings() {
-        let _ = match finding.gap {
-            None => writeln!(report, "  enforced      {}", finding.rule),
-            Some(gap) => writeln!(report, "  not enforced  {}\n                ({gap})", finding.rule),
+        report += &match variables.find_program(name) {
+            Some(path) => format!("  {name:9} {}\n", path.display()),
+            None => format!("  {name:9} not found\n"),
         };
     }
-    let refusal = kit
-        .sandbox()
-        .verify()
-        .map_err(|error| error.to_string())
-        .and_then(|()| kit.sandbox().require_demands().map_err(|error| error.to_string()));
-    report + &refusal.err().map(|refusal| format!("\nWith these settings: {refusal}\n")).unwrap_or_default()
+    let sandbox = kit.sandbox();
+    report += &format!("\nSandbox: {}\n", sandbox::name(sandbox.backend()));
+    report += "  enforced      file tools obey the roots, `deny_paths` and `default_deny`\n";
+    for finding in sandbox.findings() {
+        report += &match finding.gap {
+            None => format!("  enforced      {}\n", finding.rule),
+            Some(gap) => format!("  not enforced  {}\n                ({gap})\n", finding.rule),
+        };
+    }
+    if let Err(error) = sandbox.verify() {
+        report += &format!("\nWith these settings: {error}\n");
+    } else if let Err(error) = sandbox.require_demands() {
+        report += &format!("\nWith these settings: {error}\n");
+    }
+    report
 }

@@ -1,4 +1,4 @@
-//! The commands and their arguments. Help and completions come from here.
+//! Defines the commands and their arguments. The doc comments on them are the text of `--help` and of completions.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
 use super::source::Source;
-use super::stored::{Approvals, Kits, Stored, Tasks};
+use super::stored::{Approvals, Kits, StoreCommand, Tasks};
 use crate::provider::Format;
 use crate::settings::Transport;
 use crate::toolkit::Endpoint;
@@ -29,7 +29,7 @@ pub(super) struct CommandLine {
     pub(super) directory: Option<PathBuf>,
 }
 
-// Building every command's flags would be a tenth of a server's start.
+// `defer` builds only the chosen command's flags. Building them all would take a tenth of a server's start-up time.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(super) enum Command {
@@ -37,7 +37,7 @@ pub(super) enum Command {
     #[command(
         after_help = "Examples:\n  toolhaft serve ~/project\n  toolhaft serve --toolsets files,shell --ask cmd --http 8765"
     )]
-    Serve(Serving),
+    Serve(ServeArguments),
     /// List the tools
     #[command(after_help = "Example: toolhaft tools --toolsets files,shell --format anthropic")]
     Tools {
@@ -69,19 +69,19 @@ pub(super) enum Command {
     },
     /// Print the entry to paste into an MCP client's settings
     #[command(after_help = "Example: toolhaft mcp-json --toolsets files,shell ~/project")]
-    McpJson(Serving),
+    McpJson(ServeArguments),
     /// Show the shells, the sandbox, and which rules are enforced on this machine
     Doctor {
         #[command(flatten)]
         source: Source,
     },
     /// List, show or remove saved kits
-    Kits(Stored<Kits>),
+    Kits(StoreCommand<Kits>),
     /// List, approve or deny the calls that wait for a person
     #[command(after_help = "Example: toolhaft approvals approve ID --registry-db file:app.db")]
-    Approvals(Stored<Approvals>),
+    Approvals(StoreCommand<Approvals>),
     /// List, show or cancel tasks
-    Tasks(Stored<Tasks>),
+    Tasks(StoreCommand<Tasks>),
     /// Run a kit's tasks (pip and npm installs)
     #[command(after_help = "Example: toolhaft worker --app app:kit")]
     Worker {
@@ -100,16 +100,18 @@ pub(super) enum Command {
 }
 
 #[derive(Args)]
-pub(super) struct Serving {
+pub(super) struct ServeArguments {
     /// Folders that the tools may read and write, like --root
     #[arg(value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     folders: Vec<PathBuf>,
     /// Serve HTTP at /mcp, on a loopback address only. TOOLHAFT_HTTP_TOKEN sets a bearer token
-    #[arg(long, value_name = "[HOST:]PORT", value_parser = address)]
+    #[arg(long, value_name = "[HOST:]PORT", value_parser = parse_address)]
     http: Option<(Option<String>, u16)>,
     /// Serve on standard input and output, although the settings file asks for HTTP
     #[arg(long, conflicts_with = "http")]
     stdio: bool,
+    // A process that loads a kit which another language saved passes this flag to the child that runs the kit's code. That
+    // process has already approved and recorded each call, so the child does not do so again.
     /// For the child process of a kit that another language loaded, whose own gate each call has passed.
     #[arg(long, hide = true, requires_all = ["kit", "stdio"])]
     pub(super) behind_gate: bool,
@@ -117,33 +119,42 @@ pub(super) struct Serving {
     source: Source,
 }
 
-impl Serving {
+impl ServeArguments {
+    /// Splits the arguments into what to serve and where.
     pub(super) fn split(self) -> (Source, Endpoint) {
-        let (host, port) = self.http.unzip();
-        let endpoint = Endpoint { transport: self.stdio.then_some(Transport::Stdio), host: host.flatten(), port };
+        let mut endpoint = Endpoint::default();
+        if self.stdio {
+            endpoint.transport = Some(Transport::Stdio);
+        }
+        if let Some((host, port)) = self.http {
+            endpoint.host = host;
+            endpoint.port = Some(port);
+        }
         (self.source.with_roots(self.folders), endpoint)
     }
 }
 
 impl Command {
+    /// Returns the flags that name the command's kit, if it works on one.
     pub(super) fn source(&self) -> Option<Source> {
         match self {
-            Self::Serve(Serving { source, .. })
-            | Self::McpJson(Serving { source, .. })
+            Self::Serve(ServeArguments { source, .. })
+            | Self::McpJson(ServeArguments { source, .. })
             | Self::Tools { source, .. }
             | Self::Call { source, .. }
             | Self::Worker { source, .. }
             | Self::Doctor { source } => Some(source.clone()),
-            Self::Kits(stored) => Some(stored.source()),
-            Self::Approvals(stored) => Some(stored.source()),
-            Self::Tasks(stored) => Some(stored.source()),
+            Self::Kits(command) => Some(command.source()),
+            Self::Approvals(command) => Some(command.source()),
+            Self::Tasks(command) => Some(command.source()),
             Self::Completions { .. } => None,
         }
     }
 }
 
-fn address(given: &str) -> Result<(Option<String>, u16), &'static str> {
-    let (host, port) = given.rsplit_once(':').unwrap_or(("", given));
+fn parse_address(text: &str) -> Result<(Option<String>, u16), &'static str> {
+    let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
     let port = port.parse().map_err(|_| "give a port from 0 to 65535, such as 8765 or 127.0.0.1:8765")?;
-    Ok(((!host.is_empty()).then(|| host.into()), port))
+    let host = if host.is_empty() { None } else { Some(host.into()) };
+    Ok((host, port))
 }

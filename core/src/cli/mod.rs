@@ -1,33 +1,32 @@
 //! The `toolhaft` command, shared by the native binary and the Python and Node launchers.
 //!
-//! A launcher first calls [`prepare`]. If there is nothing to load, it then calls [`run`]. Otherwise it
-//! loads that kit, and drives the [`Call`] that [`start`] gives.
+//! The native binary calls [`main`]. A launcher may have to load a kit in its own language, so it first calls
+//! [`prepare`]. If there is nothing to load, it then calls [`run`]. Otherwise it loads that kit, and drives the [`Call`]
+//! that [`start`] returns.
 
 mod commands;
 mod doctor;
 mod grammar;
+mod host;
 mod output;
 mod source;
 mod stored;
 
 use std::ffi::OsString;
+use std::sync::OnceLock;
 
 use clap::Parser;
 
 use crate::outcome::Output;
 use crate::pipeline::Call;
 use crate::runtime;
-use crate::toolkit::{Toolkit, host};
+use crate::toolkit::{self, Toolkit};
 use grammar::CommandLine;
-use output::{Failure, MISUSED};
-use source::Host;
+use host::{App, Host};
+use output::{BAD_USAGE, Failure};
 
-/// Runs the command line, and returns its exit code.
-///
-/// `launcher` is the words that start this program, for `mcp-json`, and `arguments` those that follow them.
-pub fn run(launcher: Vec<String>, arguments: Vec<OsString>) -> u8 {
-    runtime::block_on(execute(Host { launcher, app: None, route: None }, arguments))
-}
+/// Why `--directory` failed. [`prepare`] finds that out, and a later call reports it.
+static DIRECTORY_ERROR: OnceLock<String> = OnceLock::new();
 
 /// What a launcher must load before the command can run.
 #[derive(Debug)]
@@ -39,40 +38,78 @@ pub struct Load {
     pub name: String,
 }
 
-/// Acts on `--directory`, and makes `--registry-db` the store of every kit that names none. What is wrong
-/// with the command line is left for [`run`] to report.
-pub fn prepare(language: &str, arguments: Vec<OsString>) -> Option<Load> {
-    let line = parse(arguments).ok()?;
-    if let Some(folder) = line.directory {
-        std::env::set_current_dir(&folder)
-            .map_err(|problem| UNREACHABLE.set(format!("--directory {}: {problem}.", folder.display())))
-            .ok()?;
+/// Runs this process's own command line, and returns the exit code.
+pub fn main() -> u8 {
+    let program = match std::env::current_exe() {
+        Ok(path) => path.to_string_lossy().into_owned(),
+        Err(_) => "toolhaft".into(),
+    };
+    let parsed = parse(std::env::args_os().skip(1));
+    if let Ok(line) = &parsed {
+        configure_process(line);
     }
-    line.command.source()?.prepare(language)
+    runtime::block_on(execute(Host { launcher: vec![program], app: None }, parsed))
 }
 
-/// Why `--directory` failed.
-static UNREACHABLE: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+/// Applies the flags that affect the whole process, and returns what a launcher for `language` must load, if anything.
+///
+/// Any mistake in the command line is left for [`run`] to report.
+pub fn prepare(language: &str, arguments: Vec<OsString>) -> Option<Load> {
+    let line = parse(arguments).ok()?;
+    configure_process(&line);
+    if DIRECTORY_ERROR.get().is_some() {
+        return None;
+    }
+    line.command.source()?.to_load(language)
+}
 
-/// Like [`run`], with the kit that `--app` names. `spelling` names it from any folder. The outcome's value is the exit code.
-pub fn start(kit: &Toolkit, spelling: String, launcher: Vec<String>, arguments: Vec<OsString>) -> Call {
-    let app = Some((kit.clone(), spelling));
-    host::drive(kit, host::Options::default(), async |_, route, _, _| {
-        Ok(Output::new(execute(Host { launcher, app, route: Some(route) }, arguments).await)).into()
+/// Runs a command line after [`prepare`], and returns the exit code.
+///
+/// `launcher` is the words that start this program, which `mcp-json` prints. `arguments` are the words that follow them.
+pub fn run(launcher: Vec<String>, arguments: Vec<OsString>) -> u8 {
+    runtime::block_on(execute(Host { launcher, app: None }, parse(arguments)))
+}
+
+/// Like [`run`], with the kit that the launcher has loaded. The outcome's value is the exit code.
+///
+/// `absolute_name` is a value for `--app` that names this kit from any folder.
+pub fn start(kit: &Toolkit, absolute_name: String, launcher: Vec<String>, arguments: Vec<OsString>) -> Call {
+    let loaded = kit.clone();
+    toolkit::host::drive(kit, toolkit::host::Options::default(), async |_, route, _, _| {
+        let app = App { kit: loaded, absolute_name, route };
+        let code = execute(Host { launcher, app: Some(app) }, parse(arguments)).await;
+        Ok(Output::new(code)).into()
     })
 }
 
-fn parse(arguments: Vec<OsString>) -> Result<CommandLine, clap::Error> {
+fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<CommandLine, clap::Error> {
     CommandLine::try_parse_from(std::iter::once("toolhaft".into()).chain(arguments))
 }
 
-async fn execute(host: Host, arguments: Vec<OsString>) -> u8 {
-    match parse(arguments) {
-        Ok(_) if let Some(problem) = UNREACHABLE.get() => Failure(MISUSED, problem.clone()).report(),
-        Ok(line) => line.command.execute(&host).await.unwrap_or_else(Failure::report),
+/// Changes to `--directory`, and makes `--registry-db` the store of every kit that names none.
+fn configure_process(line: &CommandLine) {
+    if let Some(folder) = &line.directory
+        && let Err(problem) = std::env::set_current_dir(folder)
+    {
+        DIRECTORY_ERROR.get_or_init(|| format!("--directory {}: {problem}.", folder.display()));
+        return;
+    }
+    if let Some(source) = line.command.source() {
+        source.set_default_store();
+    }
+}
+
+async fn execute(host: Host, parsed: Result<CommandLine, clap::Error>) -> u8 {
+    let line = match parsed {
+        Ok(line) => line,
+        // clap reports `--help` and `--version` as errors too, but prints them to standard output.
         Err(usage) => {
             let _ = usage.print();
-            if usage.use_stderr() { MISUSED } else { 0 }
+            return if usage.use_stderr() { BAD_USAGE } else { 0 };
         }
+    };
+    if let Some(problem) = DIRECTORY_ERROR.get() {
+        return Failure::usage(problem).report();
     }
+    line.command.execute(&host).await.unwrap_or_else(Failure::report)
 }

@@ -1,85 +1,123 @@
-//! What the command prints, and its exit codes.
+//! Prints the command's output, tables and failures, and defines its exit codes.
 
 use std::io::{self, IsTerminal, Write};
 
 use serde_json::Value;
 
+use crate::os::terminal_columns;
 use crate::outcome::{SetupError, ToolError};
 
 pub(super) const TOOL_FAILED: u8 = 1;
-pub(super) const MISUSED: u8 = 2;
+pub(super) const BAD_USAGE: u8 = 2;
 pub(super) const NOT_REACHED: u8 = 3;
 
-/// An exit code, and what to say on standard error.
-pub(super) struct Failure(pub(super) u8, pub(super) String);
+/// The width of a table when the terminal's is unknown.
+const DEFAULT_WIDTH: usize = 160;
+const MIN_LAST_COLUMN_WIDTH: usize = 10;
+/// No cell is padded beyond this, since `format!` panics on a very large width.
+const MAX_PADDING: usize = 1000;
+const COLUMN_GAP: &str = "  ";
+
+/// An exit code, and the message for standard error.
+pub(super) struct Failure {
+    pub(super) code: u8,
+    pub(super) message: String,
+}
 
 impl Failure {
+    pub(super) fn new(code: u8, message: impl ToString) -> Self {
+        Self { code, message: message.to_string() }
+    }
+
+    pub(super) fn usage(message: impl ToString) -> Self {
+        Self::new(BAD_USAGE, message)
+    }
+
+    /// Prints the message, and returns the exit code.
     pub(super) fn report(self) -> u8 {
-        note(&self.1);
-        self.0
+        note(&self.message);
+        self.code
     }
 }
 
 impl From<SetupError> for Failure {
     fn from(error: SetupError) -> Self {
-        Self(MISUSED, error.0)
+        Self::usage(error.0)
     }
 }
 
 impl From<ToolError> for Failure {
     fn from(error: ToolError) -> Self {
-        Self(MISUSED, error.to_string())
+        Self::usage(error)
     }
 }
 
+/// Prints a line to standard error.
 pub(super) fn note(text: &str) {
     let _ = writeln!(io::stderr(), "toolhaft: {text}");
 }
 
-/// Gives `code`, unless the text could not be written. A reader that has seen enough, like `head`, is no failure.
-pub(super) fn print(text: &str, code: u8) -> Result<u8, Failure> {
+/// Prints text to standard output, and returns the exit code 0.
+///
+/// A broken pipe is no failure, because it comes from a reader that has seen enough, such as `head`.
+pub(super) fn print(text: &str) -> Result<u8, Failure> {
+    let text = text.strip_suffix('\n').unwrap_or(text);
     let mut output = io::stdout().lock();
-    match writeln!(output, "{}", text.strip_suffix('\n').unwrap_or(text)).and_then(|()| output.flush()) {
+    match writeln!(output, "{text}").and_then(|()| output.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure(TOOL_FAILED, format!("cannot write the output: {error}")))
+            Err(Failure::new(TOOL_FAILED, format!("cannot write the output: {error}")))
         }
-        _ => Ok(code),
+        _ => Ok(0),
     }
 }
 
-/// A line for each of MCP's definitions.
+/// Formats a table of tools, from their definitions in MCP's format.
 pub(super) fn tool_table(definitions: &[Value]) -> String {
-    let row = |definition: &Value| {
-        let description = definition["description"].as_str().unwrap_or_default().trim_start();
-        let sentence = description.lines().next().unwrap_or_default().split_inclusive(". ").next().unwrap_or_default();
-        let effect = definition["annotations"]["readOnlyHint"]
-            .as_bool()
-            .map_or("-", |reads| if reads { "reads" } else { "writes" });
-        [definition["name"].as_str().unwrap_or_default(), effect, sentence.trim_end()].map(String::from)
-    };
-    table(["TOOL", "EFFECT", "DESCRIPTION"], definitions.iter().map(row).collect())
+    table(["TOOL", "EFFECT", "DESCRIPTION"], definitions.iter().map(tool_row).collect())
 }
 
-/// In a terminal there is a heading, and the last column is cut so that no line wraps.
-pub(super) fn table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> String {
-    let heading = io::stdout().is_terminal().then(|| heading.map(String::from));
-    // A server's words must not steer the terminal.
-    let rows: Vec<_> =
-        heading.into_iter().chain(rows).map(|row| row.map(|cell| cell.replace(char::is_control, " "))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let columns =
-        rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| size.ws_col.into()).filter(|columns| *columns > 0);
-    let longest = columns.unwrap_or(160).max(widths[..N - 1].iter().map(|width| width + 2).sum::<usize>() + 10);
-    let line = |row: &[String; N]| {
-        let cells: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ", width = width.min(1000))).collect();
-        let mut line = cells.trim_end().to_owned();
-        let mut starts = line.char_indices().skip(longest - 1).map(|(at, _)| at);
-        if let (Some(last), Some(_)) = (starts.next(), starts.next()) {
-            line.replace_range(last.., "…");
-        }
-        line + "\n"
+fn tool_row(definition: &Value) -> [String; 3] {
+    let name = definition["name"].as_str().unwrap_or_default();
+    let effect = match definition["annotations"]["readOnlyHint"].as_bool() {
+        Some(true) => "reads",
+        Some(false) => "writes",
+        None => "-",
     };
-    rows.iter().map(line).collect()
+    let description = definition["description"].as_str().unwrap_or_default();
+    let first_line = description.trim_start().lines().next().unwrap_or_default();
+    let first_sentence = first_line.split_inclusive(". ").next().unwrap_or_default();
+    [name, effect, first_sentence.trim_end()].map(String::from)
+}
+
+/// Formats a table. It has a heading only in a terminal, and its last column is cut so that no line wraps.
+pub(super) fn table<const N: usize>(heading: [&str; N], mut rows: Vec<[String; N]>) -> String {
+    if io::stdout().is_terminal() {
+        rows.insert(0, heading.map(String::from));
+    }
+    let mut widths = [0; N];
+    for row in &mut rows {
+        for (cell, width) in row.iter_mut().zip(&mut widths) {
+            // The text may come from a server, which must not be able to send escape sequences to the terminal.
+            *cell = cell.replace(char::is_control, " ");
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let last_column_start: usize = widths[..N - 1].iter().map(|width| width + COLUMN_GAP.len()).sum();
+    let max_width = terminal_columns().unwrap_or(DEFAULT_WIDTH).max(last_column_start + MIN_LAST_COLUMN_WIDTH);
+
+    let mut table = String::new();
+    for row in &rows {
+        let pad = |(cell, width): (&String, usize)| format!("{cell:width$}", width = width.min(MAX_PADDING));
+        let cells: Vec<_> = row.iter().zip(widths).map(pad).collect();
+        table += &shorten(cells.join(COLUMN_GAP).trim_end(), max_width);
+        table.push('\n');
+    }
+    table
+}
+
+fn shorten(line: &str, max_characters: usize) -> String {
+    if line.chars().count() <= max_characters {
+        return line.into();
+    }
+    line.chars().take(max_characters - 1).chain(['…']).collect()
 }

@@ -1,4 +1,4 @@
-//! `kits`, `approvals` and `tasks`: looking into the store. None of them runs stored code.
+//! `toolhaft kits`, `approvals` and `tasks`, which read and change the store. None of them runs stored code.
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -6,16 +6,18 @@ use std::time::{Duration, SystemTime};
 use clap::{Args, Subcommand, ValueHint};
 use serde_json::{Value, json};
 
-use super::output::{Failure, MISUSED, TOOL_FAILED, print, table};
-use super::source::{Host, Opened, Source};
+use super::host::{Host, OpenKit};
+use super::output::{Failure, TOOL_FAILED, print, table};
+use super::source::Source;
 use crate::builtin::shell::visible;
 use crate::outcome::{ErrorCode, text_of};
+use crate::settings;
 use crate::toolkit::Durable;
 
 #[derive(Args)]
-pub(super) struct Stored<Action: Subcommand> {
+pub(super) struct StoreCommand<A: Subcommand> {
     #[command(subcommand)]
-    action: Action,
+    action: A,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
@@ -51,13 +53,13 @@ pub(super) enum Approvals {
     /// List the calls that wait for a decision, each with all that it would do
     List,
     /// Let a call run, once, when its caller resumes it
-    Approve(Ruling),
+    Approve(Decision),
     /// Refuse a call
-    Deny(Ruling),
+    Deny(Decision),
 }
 
 #[derive(Args)]
-pub(super) struct Ruling {
+pub(super) struct Decision {
     id: String,
     /// Who decides, for the record [default: $USER]
     #[arg(long, value_name = "NAME")]
@@ -84,139 +86,162 @@ pub(super) enum Tasks {
     Cancel { id: String },
 }
 
-/// An operation, and how its value reads in a terminal.
+/// A subcommand that is one operation on the store.
 pub(super) trait Action: Subcommand {
-    fn plan(&self) -> (Value, fn(&Value) -> String);
+    /// Returns the operation as JSON, the form in which the bindings send it too.
+    fn operation(&self) -> Value;
+    /// Formats the operation's result for a person.
+    fn format(&self, result: &Value) -> String;
 }
 
-impl<A: Action> Stored<A> {
+impl<A: Action> StoreCommand<A> {
     pub(super) fn source(&self) -> Source {
-        Source::of_store(self.registry_db.clone(), self.config.clone(), self.app.clone())
+        Source::for_store(self.registry_db.clone(), self.config.clone(), self.app.clone())
     }
 
     pub(super) async fn execute(self, host: &Host) -> Result<u8, Failure> {
-        let (opened, (operation, describe)) = (Opened::new(self.source().kit(host)?, host), self.action.plan());
-        let value = opened.closing(perform(&opened, operation).await).await?;
-        print(&if self.json { format!("{value:#}") } else { visible(&describe(&value)) }, 0)
+        let open = OpenKit::new(self.source().kit(host)?, host);
+        let result = perform(&open, self.action.operation()).await;
+        let value = open.close_with(result).await?;
+        if self.json { print(&format!("{value:#}")) } else { print(&visible(&self.action.format(&value))) }
     }
 }
 
-pub(super) async fn perform(Opened { kit, route, context }: &Opened, operation: Value) -> Result<Value, Failure> {
+/// Performs an operation on the kit's store, and returns its value.
+pub(super) async fn perform(OpenKit { kit, route, context }: &OpenKit, operation: Value) -> Result<Value, Failure> {
     let operation: Durable =
-        serde_json::from_value(operation).map_err(|_| Failure(MISUSED, "this build has no store.".into()))?;
+        serde_json::from_value(operation).map_err(|_| Failure::usage("this build has no store."))?;
     let outcome = operation.perform(kit.clone(), route.clone(), context.clone(), None).await;
-    let code =
-        |code| if matches!(code, ErrorCode::InvalidArguments | ErrorCode::Unsupported) { MISUSED } else { TOOL_FAILED };
-    outcome.error.map_or(Ok(outcome.value), |error| Err(Failure(code(error.code()), error.to_string())))
+    let Some(error) = outcome.error else { return Ok(outcome.value) };
+    match error.code() {
+        ErrorCode::InvalidArguments | ErrorCode::Unsupported => Err(Failure::usage(error)),
+        _ => Err(Failure::new(TOOL_FAILED, error)),
+    }
 }
 
 impl Action for Kits {
-    fn plan(&self) -> (Value, fn(&Value) -> String) {
+    fn operation(&self) -> Value {
         match self {
-            Self::List => (json!({"op": "kits"}), |kits| {
-                let tools = |kit: &Value| items(&kit["tools"]).map(text_of).collect::<Vec<_>>().join(", ");
-                let row = |kit: &Value| {
-                    [text_of(&kit["reference"]), text_of(&kit["language"]), time(&kit["saved_at"]), tools(kit)]
-                };
-                listing(["KIT", "LANGUAGE", "SAVED", "TOOLS"], items(kits).map(row).collect(), "No kit is saved.")
-            }),
-            Self::Show { kit } => (json!({"op": "kit", "kit": {"name": kit}}), |kit| {
-                let tool = |tool: &Value| {
-                    let code = tool["code"]["source"].as_str().map_or_else(|| tool["code"].to_string(), Into::into);
-                    format!(
-                        "\n{}\n{}\n",
-                        text_of(&tool["signature"]),
-                        indented(&format!("{}\n\n{code}", text_of(&tool["spec"]["description"])))
-                    )
-                };
-                fields(kit, &["reference", "language", "saved_at", "hash", "settings"])
-                    + &items(&kit["tools"]).map(tool).collect::<String>()
-            }),
-            Self::Remove { kit } => {
-                (json!({"op": "remove_kit", "kit": {"name": kit}}), |kit| format!("Removed {}.", text_of(kit)))
-            }
+            Self::List => json!({"op": "kits"}),
+            Self::Show { kit } => json!({"op": "kit", "kit": {"name": kit}}),
+            Self::Remove { kit } => json!({"op": "remove_kit", "kit": {"name": kit}}),
         }
     }
+
+    fn format(&self, result: &Value) -> String {
+        match self {
+            Self::List if items(result).is_empty() => "No kit is saved.".into(),
+            Self::List => table(["KIT", "LANGUAGE", "SAVED", "TOOLS"], items(result).iter().map(kit_row).collect()),
+            Self::Show { .. } => {
+                let summary = format_fields(result, &["reference", "language", "saved_at", "hash", "settings"]);
+                let tools: String = items(&result["tools"]).iter().map(format_tool).collect();
+                summary + &tools
+            }
+            Self::Remove { .. } => format!("Removed {}.", text_of(result)),
+        }
+    }
+}
+
+fn kit_row(kit: &Value) -> [String; 4] {
+    let tools: Vec<_> = items(&kit["tools"]).iter().map(text_of).collect();
+    [text_of(&kit["reference"]), text_of(&kit["language"]), format_time(&kit["saved_at"]), tools.join(", ")]
+}
+
+fn format_tool(tool: &Value) -> String {
+    let code = match tool["code"]["source"].as_str() {
+        Some(source) => source.into(),
+        None => tool["code"].to_string(),
+    };
+    let body = format!("{}\n\n{code}", text_of(&tool["spec"]["description"]));
+    format!("\n{}\n{}\n", text_of(&tool["signature"]), indent(&body))
 }
 
 impl Action for Approvals {
-    fn plan(&self) -> (Value, fn(&Value) -> String) {
+    fn operation(&self) -> Value {
+        let (Decision { id, by, reason }, approve) = match self {
+            Self::List => return json!({"op": "approvals"}),
+            Self::Approve(decision) => (decision, true),
+            Self::Deny(decision) => (decision, false),
+        };
+        let by = by.clone().or_else(|| settings::variable("USER")?.into_string().ok());
+        json!({"op": "decide", "id": id, "approve": approve, "by": by, "reason": reason})
+    }
+
+    fn format(&self, result: &Value) -> String {
         match self {
-            // Not a table: a cut could hide the very part that matters.
-            Self::List => (json!({"op": "approvals"}), |all| {
-                let one = |approval: &Value| {
-                    let shown = [&approval["message"], &approval["diff"]]
-                        .into_iter()
-                        .filter_map(Value::as_str)
-                        .collect::<Vec<_>>();
-                    fields(approval, &["id", "kit", "tool", "user_id", "expires_at", "arguments"])
-                        + &indented(&shown.join("\n"))
-                        + "\n"
-                };
-                Some(items(all).map(one).collect::<Vec<_>>().join("\n"))
-                    .filter(|text| !text.is_empty())
-                    .unwrap_or("No call waits for approval.".into())
-            }),
-            Self::Approve(Ruling { id, by, reason }) | Self::Deny(Ruling { id, by, reason }) => {
-                let (approve, by) = (
-                    matches!(self, Self::Approve(_)),
-                    by.clone().or_else(|| crate::settings::variable("USER")?.into_string().ok()),
-                );
-                (json!({"op": "decide", "id": id, "approve": approve, "by": by, "reason": reason}), |approval| {
-                    format!("{} is {}.", text_of(&approval["id"]), text_of(&approval["status"]))
-                })
+            Self::List if items(result).is_empty() => "No call waits for approval.".into(),
+            // This is not a table, because cutting a line short could hide the very part that matters.
+            Self::List => items(result).iter().map(format_approval).collect::<Vec<_>>().join("\n"),
+            Self::Approve(_) | Self::Deny(_) => {
+                format!("{} is {}.", text_of(&result["id"]), text_of(&result["status"]))
             }
         }
     }
 }
 
+fn format_approval(approval: &Value) -> String {
+    let summary = format_fields(approval, &["id", "kit", "tool", "user_id", "expires_at", "arguments"]);
+    let details: Vec<_> = ["message", "diff"].iter().filter_map(|key| approval[key].as_str()).collect();
+    format!("{summary}{}\n", indent(&details.join("\n")))
+}
+
 impl Action for Tasks {
-    fn plan(&self) -> (Value, fn(&Value) -> String) {
+    fn operation(&self) -> Value {
         match self {
-            Self::List { status, limit } => (json!({"op": "tasks", "status": status, "limit": limit}), |tasks| {
-                let row = |task: &Value| {
-                    [text_of(&task["id"]), text_of(&task["status"]), time(&task["created_at"]), text_of(&task["name"])]
-                };
-                listing(
-                    ["TASK", "STATUS", "CREATED", "NAME"],
-                    items(tasks).map(row).collect(),
-                    "There is no such task.",
-                )
-            }),
-            Self::Show { id } => (json!({"op": "task", "id": id}), |task| {
+            Self::List { status, limit } => json!({"op": "tasks", "status": status, "limit": limit}),
+            Self::Show { id } => json!({"op": "task", "id": id}),
+            Self::Cancel { id } => json!({"op": "cancel_task", "id": id}),
+        }
+    }
+
+    fn format(&self, result: &Value) -> String {
+        match self {
+            Self::List { .. } if items(result).is_empty() => "There is no such task.".into(),
+            Self::List { .. } => {
+                table(["TASK", "STATUS", "CREATED", "NAME"], items(result).iter().map(task_row).collect())
+            }
+            Self::Show { .. } => {
                 let keys =
                     ["id", "kit", "name", "status", "attempts", "created_at", "finished_at", "arguments", "progress"];
-                fields(task, &keys) + &task["outcome"]["text"].as_str().map(indented).unwrap_or_default()
-            }),
-            Self::Cancel { id } => (json!({"op": "cancel_task", "id": id}), |task| match task["status"].as_str() {
-                Some("cancelled") => format!("{} is cancelled.", text_of(&task["id"])),
-                _ => format!("{} had already {}.", text_of(&task["id"]), text_of(&task["status"])),
-            }),
+                format_fields(result, &keys) + &indent(result["outcome"]["text"].as_str().unwrap_or_default())
+            }
+            Self::Cancel { .. } if result["status"] == "cancelled" => {
+                format!("{} is cancelled.", text_of(&result["id"]))
+            }
+            Self::Cancel { .. } => format!("{} had already {}.", text_of(&result["id"]), text_of(&result["status"])),
         }
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+fn task_row(task: &Value) -> [String; 4] {
+    [text_of(&task["id"]), text_of(&task["status"]), format_time(&task["created_at"]), text_of(&task["name"])]
 }
 
-fn listing<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>, if_empty: &str) -> String {
-    if rows.is_empty() { if_empty.into() } else { table(heading, rows) }
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map(Vec::as_slice).unwrap_or_default()
 }
 
-fn fields(object: &Value, keys: &[&str]) -> String {
-    let line = |key: &&str| {
-        let value = if key.ends_with("_at") { time(&object[key]) } else { text_of(&object[key]).replace('\n', " ") };
-        format!("{key:12} {value}\n")
-    };
-    keys.iter().filter(|key| !object[key].is_null()).map(line).collect()
+/// Formats a line for each of the `keys` that the object has.
+fn format_fields(object: &Value, keys: &[&str]) -> String {
+    let mut lines = String::new();
+    for key in keys {
+        let value = &object[key];
+        if value.is_null() {
+            continue;
+        }
+        let text = if key.ends_with("_at") { format_time(value) } else { text_of(value).replace('\n', " ") };
+        lines += &format!("{key:12} {text}\n");
+    }
+    lines
 }
 
-fn indented(text: &str) -> String {
-    text.trim().lines().map(|line| format!("    {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+fn indent(text: &str) -> String {
+    let lines: Vec<_> = text.trim().lines().map(|line| format!("    {line}").trim_end().to_owned()).collect();
+    lines.join("\n")
 }
 
-fn time(seconds: &Value) -> String {
-    let since = Duration::from_secs(seconds.as_f64().unwrap_or_default().clamp(0.0, 2e11) as u64);
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since).to_string()
+fn format_time(unix_seconds: &Value) -> String {
+    // humantime cannot format a time before 1970 or after the year 9999.
+    let seconds = unix_seconds.as_f64().unwrap_or_default().clamp(0.0, 2e11);
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds as u64)).to_string()
 }

@@ -1,79 +1,108 @@
-//! Spells the flags again, for an MCP client's settings.
+//! Turns the flags back into an entry for an MCP client's settings.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Host, Source};
+use super::Source;
+use crate::cli::host::Host;
 use crate::outcome::{SetupError, ToolError};
 use crate::settings::{Toolset, absolute};
+use crate::tool::Environment;
 use crate::toolkit::Toolkit;
 
 impl Source {
-    /// A client can reach the server itself, unless that would drop a flag's rule.
-    pub(in crate::cli) fn direct_entry(&self, kit: &Toolkit, host: &Host) -> Result<Option<Value>, ToolError> {
-        let Some(url) = self.url.as_ref().filter(|_| self.is_plain()) else { return Ok(None) };
-        let (mut entry, mut headers) = (json!({"type": "http", "url": url}), self.headers()?);
-        if self.token(kit, &host.environment())?.is_some() {
+    /// Returns an entry that points the client straight at `--url`, unless that would drop another flag's rule.
+    pub(in crate::cli) fn direct_entry(
+        &self,
+        kit: &Toolkit,
+        environment: &Environment,
+    ) -> Result<Option<Value>, ToolError> {
+        if self.url.is_none() || self.has_overrides() {
+            return Ok(None);
+        }
+        let mut headers = self.headers()?;
+        if self.token(kit, environment)?.is_some() {
             headers.entry("authorization".into()).or_insert("Bearer ${TOOLHAFT_HTTP_TOKEN}".into());
         }
+        let mut entry = json!({"type": "http", "url": self.url});
         if !headers.is_empty() {
             entry["headers"] = json!(headers);
         }
         Ok(Some(entry))
     }
 
-    /// The same source for a client, which starts a server in a folder of its own choosing.
-    pub(in crate::cli) fn flags(&self, kit: &Toolkit, host: &Host) -> Result<Vec<String>, SetupError> {
-        let keys = &kit.pipeline().keys;
-        let works_here =
-            keys.roots.is_none() && !self.is_app_alone(host) && (keys.has(Toolset::Files) || keys.has(Toolset::Shell));
-        let here = kit.first_root().filter(|_| works_here);
-        let paths = (self.config.iter().map(|path| ("config", path)))
-            .chain(self.root.iter().chain(&here).map(|path| ("root", path)))
-            .chain(self.read_only_root.iter().map(|path| ("read-only-root", path)));
-        let mut valued = Vec::new();
-        for (flag, path) in paths {
-            valued.push((flag, absolute(path, Path::new(".")).map_err(SetupError)?.to_string_lossy().into_owned()));
+    /// Returns flags that name the same kit for a client.
+    ///
+    /// A client starts the server in a folder of its own choosing and with its own variables. So paths are absolute, and
+    /// nothing is left to a default that depends on either.
+    pub(in crate::cli) fn to_flags(&self, kit: &Toolkit, host: &Host) -> Result<Vec<String>, SetupError> {
+        let config = &kit.pipeline().keys;
+        let mut flags = Flags::default();
+        flags.paths("config", &self.config)?;
+        flags.paths("root", &self.root)?;
+        let uses_roots = config.has(Toolset::Files) || config.has(Toolset::Shell);
+        if uses_roots && config.roots.is_none() && !self.uses_app_unchanged(host) {
+            flags.paths("root", &kit.first_root())?;
         }
-        let lists = [("toolsets", &self.toolsets), ("allow", &self.allow), ("ask", &self.ask)];
-        valued.extend(lists.into_iter().filter_map(|(flag, names)| Some((flag, names.as_ref()?.join(",")))));
-        let app = host.app.as_ref().map(|(_, spelling)| spelling.clone()).filter(|_| self.app.is_some());
-        // A client's variables are not ours, so nothing is left to a default that depends on them.
-        let saved = self
-            .kit
-            .as_ref()
-            .map(|given| if given.contains('/') { given.clone() } else { format!("{}/{given}", keys.namespace()) });
-        let store = keys
-            .store_path()
-            .filter(|_| self.kit.is_some() || self.registry_db.is_some())
-            .map(|path| format!("file:{}", path.display()));
-        let timeout = self.timeout.map(|timeout| timeout.as_f64().to_string());
-        let words = [
-            ("app", &app),
-            ("kit", &saved),
-            ("registry-db", &store),
-            ("url", &self.url),
-            ("timeout", &timeout),
-            ("sandbox", &self.sandbox),
-            ("sandbox-backend", &self.sandbox_backend),
-        ];
-        valued.extend(words.into_iter().filter_map(|(flag, word)| Some((flag, word.clone()?))));
-        valued.extend(
-            self.deny
-                .iter()
-                .map(|glob| ("deny", glob.clone()))
-                .chain(self.header.iter().map(|header| ("header", header.clone()))),
-        );
-        let spell = |(flag, value): (&str, String)| match value.starts_with('-') {
-            true => vec![format!("--{flag}={value}")],
-            false => vec![format!("--{flag}"), value],
-        };
-        let switches = [("--read-only", self.read_only), ("--no-network", self.no_network)];
-        Ok(valued
-            .into_iter()
-            .flat_map(spell)
-            .chain(switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.into()))
-            .collect())
+        flags.paths("read-only-root", &self.read_only_root)?;
+        for (flag, names) in [("toolsets", &self.toolsets), ("allow", &self.allow), ("ask", &self.ask)] {
+            flags.values(flag, names.as_ref().map(|names| names.join(",")));
+        }
+        if self.app.is_some() {
+            flags.values("app", host.app.as_ref().map(|app| &app.absolute_name));
+        }
+        match &self.kit {
+            Some(name) if name.contains('/') => flags.value("kit", name),
+            Some(name) => flags.value("kit", &format!("{}/{name}", config.namespace())),
+            None => {}
+        }
+        if self.kit.is_some() || self.registry_db.is_some() {
+            flags.values("registry-db", config.store_path().map(|path| format!("file:{}", path.display())));
+        }
+        flags.values("url", &self.url);
+        flags.values("timeout", self.timeout.map(|timeout| timeout.as_f64().to_string()));
+        flags.values("sandbox", &self.sandbox);
+        flags.values("sandbox-backend", &self.sandbox_backend);
+        flags.values("deny", &self.deny);
+        flags.values("header", &self.header);
+        if self.read_only {
+            flags.words.push("--read-only".into());
+        }
+        if self.no_network {
+            flags.words.push("--no-network".into());
+        }
+        Ok(flags.words)
+    }
+}
+
+#[derive(Default)]
+struct Flags {
+    words: Vec<String>,
+}
+
+impl Flags {
+    fn value(&mut self, flag: &str, value: &str) {
+        // As a word of its own, such a value would be taken for a flag.
+        if value.starts_with('-') {
+            self.words.push(format!("--{flag}={value}"));
+        } else {
+            self.words.extend([format!("--{flag}"), value.into()]);
+        }
+    }
+
+    /// Adds the flag once for each value in a list or an `Option`.
+    fn values(&mut self, flag: &str, values: impl IntoIterator<Item: AsRef<str>>) {
+        for value in values {
+            self.value(flag, value.as_ref());
+        }
+    }
+
+    fn paths<'a>(&mut self, flag: &str, paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), SetupError> {
+        for path in paths {
+            let path = absolute(path, Path::new(".")).map_err(SetupError)?;
+            self.value(flag, &path.to_string_lossy());
+        }
+        Ok(())
     }
 }

@@ -1,23 +1,19 @@
-//! The flags that say which kit a command works on.
+//! The flags that say which kit a command works on, and the settings that they stand for.
 
 mod entry;
 mod open;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::{Args, ValueHint};
 use serde_json::{Value, json};
 
-pub(super) use open::{Host, Opened};
-
 use super::Load;
+use super::host::{Host, OpenKit};
 use super::stored::perform;
-use crate::outcome::{ErrorCode, SetupError, ToolError};
+use crate::outcome::SetupError;
 use crate::runtime::block_on;
-use crate::settings::{Seconds, Settings, StorePath, Toolset, absolute, loopback, use_store_by_default};
-use crate::tool::Environment;
+use crate::settings::{Seconds, Settings, StorePath, Toolset, absolute, use_store_by_default};
 use crate::toolkit::Toolkit;
 
 #[derive(Args, Clone, Default)]
@@ -45,7 +41,7 @@ pub(super) struct Source {
     #[arg(long, value_name = "NAME: VALUE", requires = "url")]
     header: Vec<String>,
     /// With --url: how long to wait for the server, and for a call [default: 30]
-    #[arg(long, value_name = "SECONDS", requires = "url", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", requires = "url", value_parser = parse_seconds)]
     timeout: Option<Seconds>,
     /// Offer only these tools
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -77,39 +73,16 @@ pub(super) struct Source {
     no_network: bool,
 }
 
-fn seconds(given: &str) -> Result<Seconds, &'static str> {
-    given.parse().unwrap_or(f64::NAN).try_into()
+fn parse_seconds(text: &str) -> Result<Seconds, &'static str> {
+    // Text that is not a number gets the same message as a number that is out of range.
+    text.parse().unwrap_or(f64::NAN).try_into()
 }
 
 impl Source {
-    /// For a command that needs a store and no tools.
-    pub(super) fn of_store(registry_db: Option<String>, config: Option<PathBuf>, app: Option<String>) -> Self {
-        Self { toolsets: app.is_none().then(Vec::new), registry_db, config, app, ..Self::default() }
-    }
-
-    pub(super) fn prepare(&self, language: &str) -> Option<Load> {
-        self.store().ok()?.into_iter().for_each(use_store_by_default);
-        // With flags that change its settings, a kit is made here, as one of any other language is.
-        let saved = self.saved().ok()?.filter(|saved| self.is_plain() && saved["language"] == language);
-        let app = self.app.clone().map(|name| Load { flag: "app", name });
-        app.or_else(|| Some(Load { flag: "kit", name: saved?["reference"].as_str()?.into() }))
-    }
-
-    fn store(&self) -> Result<Option<PathBuf>, SetupError> {
-        let refused = |problem: &str| SetupError(format!("--registry-db: {}.", problem.trim_end_matches('.')));
-        let path = self.registry_db.clone().map(StorePath::try_from).transpose().map_err(refused)?;
-        path.map(|path| absolute(&path.0, Path::new("."))).transpose().map_err(|problem| refused(&problem))
-    }
-
-    /// All that is stored of the kit that `--kit` names.
-    fn saved(&self) -> Result<Option<Value>, SetupError> {
-        let Some(name) = &self.kit else { return Ok(None) };
-        let kit = Toolkit::assemble(Self::of_store(self.registry_db.clone(), self.config.clone(), None).settings()?)?;
-        let route = Arc::new(kit.route());
-        let opened = Opened { context: route.context(), kit, route };
-        block_on(perform(&opened, json!({"op": "kit", "kit": {"name": name}})))
-            .map(Some)
-            .map_err(|failure| SetupError(failure.1))
+    /// Makes the source for a command that needs a store and no built-in tools.
+    pub(super) fn for_store(registry_db: Option<String>, config: Option<PathBuf>, app: Option<String>) -> Self {
+        let toolsets = if app.is_some() { None } else { Some(Vec::new()) };
+        Self { toolsets, registry_db, config, app, ..Self::default() }
     }
 
     pub(super) fn with_roots(mut self, folders: Vec<PathBuf>) -> Self {
@@ -117,100 +90,143 @@ impl Source {
         self
     }
 
-    /// Says which flag or file holds the key that is wrong. The core, which gets them merged, cannot.
-    pub(super) fn blame(&self, error: SetupError) -> SetupError {
+    /// Makes `--registry-db` the store of every kit that names none. A bad value is reported when the kit is made.
+    pub(super) fn set_default_store(&self) {
+        if let Ok(Some(path)) = self.store() {
+            use_store_by_default(path);
+        }
+    }
+
+    /// Returns what a launcher for `language` must load. It loads nothing if the command is going to fail anyway.
+    pub(super) fn to_load(&self, language: &str) -> Option<Load> {
+        if self.store().is_err() {
+            return None;
+        }
+        if let Some(name) = &self.app {
+            return Some(Load { flag: "app", name: name.clone() });
+        }
+        // A saved kit whose settings the flags change is made by the core, like one that another language saved.
+        if self.has_overrides() {
+            return None;
+        }
+        let Ok(Some(saved)) = self.saved_kit() else { return None };
+        if saved["language"] != language {
+            return None;
+        }
+        Some(Load { flag: "kit", name: saved["reference"].as_str()?.into() })
+    }
+
+    /// Returns the absolute path that `--registry-db` names.
+    fn store(&self) -> Result<Option<PathBuf>, SetupError> {
+        let Some(given) = &self.registry_db else { return Ok(None) };
+        let invalid = |problem: &str| SetupError(format!("--registry-db: {}.", problem.trim_end_matches('.')));
+        let StorePath(path) = StorePath::try_from(given.clone()).map_err(invalid)?;
+        let path = absolute(&path, Path::new(".")).map_err(|problem| invalid(&problem))?;
+        Ok(Some(path))
+    }
+
+    /// Returns the stored record of the kit that `--kit` names.
+    fn saved_kit(&self) -> Result<Option<Value>, SetupError> {
+        let Some(name) = &self.kit else { return Ok(None) };
+        let settings = Self::for_store(self.registry_db.clone(), self.config.clone(), None).settings()?;
+        let open = OpenKit::new(Toolkit::assemble(settings)?, &Host::default());
+        let record = block_on(perform(&open, json!({"op": "kit", "kit": {"name": name}})));
+        record.map(Some).map_err(|failure| SetupError(failure.message))
+    }
+
+    /// Adds to an error which flag or file holds the wrong setting. The core cannot say, because it gets them merged.
+    pub(super) fn locate_error(&self, error: SetupError) -> SetupError {
         let Some(problem) = error.0.strip_prefix("settings: ") else { return error };
         let key = problem.split(['`', '[']).nth(1).unwrap_or_default();
-        let (flag, is_given, replaces) = match key {
-            "toolsets" => ("--toolsets", self.toolsets.is_some(), true),
-            "roots" => ("--root", !self.root.is_empty(), true),
-            "allowlist" => ("--allow", self.allow.is_some(), true),
-            "ask" => ("--ask", self.ask.is_some(), true),
-            "read_only_roots" => ("--read-only-root", !self.read_only_root.is_empty(), false),
-            "deny_paths" => ("--deny", !self.deny.is_empty(), false),
-            _ => ("", false, false),
+        let flag = match key {
+            "toolsets" if self.toolsets.is_some() => Some("--toolsets"),
+            "roots" if !self.root.is_empty() => Some("--root"),
+            "allowlist" if self.allow.is_some() => Some("--allow"),
+            "ask" if self.ask.is_some() => Some("--ask"),
+            "read_only_roots" if !self.read_only_root.is_empty() => Some("--read-only-root"),
+            "deny_paths" if !self.deny.is_empty() => Some("--deny"),
+            _ => None,
         };
-        let file = self.config.iter().filter(|_| !(is_given && replaces));
-        let places = file.map(|file| format!("settings file {}", file.display()));
-        let places: Vec<_> = places.chain(is_given.then(|| flag.into())).collect();
+        // These two flags add to the file's value, and the others replace it.
+        let adds_to_file = matches!(key, "read_only_roots" | "deny_paths");
+        let origin = match (&self.config, flag) {
+            (Some(file), Some(flag)) if adds_to_file => format!("settings file {} or {flag}", file.display()),
+            (_, Some(flag)) => flag.into(),
+            (Some(file), None) => format!("settings file {}", file.display()),
+            (None, None) => return error,
+        };
         let is_about_folder = key.ends_with("roots") || problem.contains("cannot use ");
         let advice = if is_about_folder { " Name a folder that exists." } else { "" };
-        if places.is_empty() { error } else { SetupError(format!("{}: {problem}{advice}", places.join(" or "))) }
+        SetupError(format!("{origin}: {problem}{advice}"))
     }
 
-    /// Whether the flags add nothing to the kit or server that they name.
-    pub(super) fn is_plain(&self) -> bool {
-        let chooses = self.config.is_some() || self.toolsets.is_some() || self.allow.is_some() || self.ask.is_some();
-        !chooses && !self.read_only && !self.confines()
+    /// Whether any flag changes the settings of the kit or server that the source names.
+    fn has_overrides(&self) -> bool {
+        let chooses_tools = self.toolsets.is_some() || self.allow.is_some() || self.read_only;
+        self.config.is_some() || chooses_tools || self.ask.is_some() || self.confines()
     }
 
+    /// Whether any flag is about folders or the sandbox.
     fn confines(&self) -> bool {
         let has_folders = !self.root.is_empty() || !self.read_only_root.is_empty() || !self.deny.is_empty();
         has_folders || self.sandbox.is_some() || self.sandbox_backend.is_some() || self.no_network
     }
 
-    fn is_app_alone(&self, host: &Host) -> bool {
-        host.app.is_some() && self.is_plain()
+    /// Whether the command works on the very kit that the launcher has loaded.
+    pub(super) fn uses_app_unchanged(&self, host: &Host) -> bool {
+        host.app.is_some() && !self.has_overrides()
     }
 
+    /// Returns the settings of the saved kit or of the file, with the flags applied on top.
     pub(super) fn settings(&self) -> Result<Settings, SetupError> {
-        let mut settings = match self.saved()? {
-            Some(mut saved) => {
-                saved["settings"]["config"] = json!(self.config);
-                Settings::from_json(saved["settings"].take())?
-            }
-            None => self.config.as_ref().map_or_else(|| Ok(Settings::default()), Settings::from_file)?,
+        let mut settings = if let Some(mut saved) = self.saved_kit()? {
+            saved["settings"]["config"] = json!(self.config);
+            Settings::from_json(saved["settings"].take())?
+        } else if let Some(file) = &self.config {
+            Settings::from_file(file)?
+        } else {
+            Settings::default()
         };
-        settings.keys.store = self.store()?.map(StorePath).or(settings.keys.store.take());
-        let named = |names: &Option<Vec<String>>| {
-            names.as_ref().map(|names| {
-                names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect::<Vec<_>>()
-            })
-        };
-        let flags = Settings::from_json(
-            json!({"toolsets": named(&self.toolsets), "sandbox": {"mode": self.sandbox, "backend": self.sandbox_backend}}),
-        );
-        let flags = flags.map_err(|error| self.blame(error))?.keys;
-        let keys = &mut settings.keys;
-        let default = (self.app.is_none() && self.url.is_none() && self.kit.is_none()).then(|| vec![Toolset::Files]);
-        keys.toolsets = flags.toolsets.or(keys.toolsets.take()).or(default);
-        if !self.root.is_empty() {
-            keys.roots = Some(self.root.clone());
+        let config = &mut settings.keys;
+        if let Some(path) = self.store()? {
+            config.store = Some(StorePath(path));
         }
-        keys.read_only_roots.extend_from_slice(&self.read_only_root);
-        keys.deny_paths.extend_from_slice(&self.deny);
-        keys.read_only |= self.read_only;
-        keys.allowlist = named(&self.allow).or(keys.allowlist.take());
-        keys.ask = named(&self.ask).or(keys.ask.take());
+
+        // These flags hold names that the settings' own parser checks.
+        let sandbox = json!({"mode": self.sandbox, "backend": self.sandbox_backend});
+        let named = json!({"toolsets": self.toolsets.as_deref().map(trimmed), "sandbox": sandbox});
+        let named = Settings::from_json(named).map_err(|error| self.locate_error(error))?.keys;
+        if named.toolsets.is_some() {
+            config.toolsets = named.toolsets;
+        }
+        if config.toolsets.is_none() && self.app.is_none() && self.url.is_none() && self.kit.is_none() {
+            config.toolsets = Some(vec![Toolset::Files]);
+        }
         if self.sandbox.is_some() {
-            keys.sandbox.mode = flags.sandbox.mode;
+            config.sandbox.mode = named.sandbox.mode;
         }
-        keys.sandbox.backend = flags.sandbox.backend.or(keys.sandbox.backend);
-        keys.sandbox.network &= !self.no_network;
+        if self.sandbox_backend.is_some() {
+            config.sandbox.backend = named.sandbox.backend;
+        }
+
+        if !self.root.is_empty() {
+            config.roots = Some(self.root.clone());
+        }
+        if let Some(names) = &self.allow {
+            config.allowlist = Some(trimmed(names));
+        }
+        if let Some(names) = &self.ask {
+            config.ask = Some(trimmed(names));
+        }
+        config.read_only_roots.extend_from_slice(&self.read_only_root);
+        config.deny_paths.extend_from_slice(&self.deny);
+        config.read_only |= self.read_only;
+        config.sandbox.network &= !self.no_network;
         Ok(settings)
     }
+}
 
-    /// The token is for our own servers, and must not go wherever a URL points.
-    fn token(&self, kit: &Toolkit, host: &Environment) -> Result<Option<String>, ToolError> {
-        let authority = self
-            .url
-            .as_deref()
-            .and_then(|url| url.split_once("://"))
-            .filter(|(scheme, _)| matches!(*scheme, "http" | "https"));
-        let authority = authority.and_then(|(_, rest)| rest.split('/').next());
-        let authority =
-            authority.filter(|authority| !authority.contains(['@', '\\', '?', '#', '$'])).unwrap_or_default();
-        let is_ours = loopback(authority).or_else(|| loopback(authority.rsplit_once(':')?.0)).is_some();
-        if is_ours { kit.pipeline().keys.bearer_token(host) } else { Ok(None) }
-    }
-
-    fn headers(&self) -> Result<BTreeMap<String, String>, ToolError> {
-        let header = |header: &String| {
-            let (name, value) = header
-                .split_once(':')
-                .ok_or_else(|| ToolError::new(ErrorCode::InvalidArguments, "`--header` takes NAME: VALUE."))?;
-            Ok((name.trim().to_ascii_lowercase(), value.trim().into()))
-        };
-        self.header.iter().map(header).collect()
-    }
+/// Removes the spaces around the names in a comma-separated list, and the names that are empty.
+fn trimmed(names: &[String]) -> Vec<String> {
+    names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
 }

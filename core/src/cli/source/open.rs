@@ -1,128 +1,125 @@
-//! Makes the kit that the flags name, and reaches its servers.
+//! Makes the kit that the flags name, and connects to its servers.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use super::Source;
-use crate::cli::output::{Failure, MISUSED, NOT_REACHED};
+use crate::cli::host::{Host, OpenKit};
+use crate::cli::output::{Failure, NOT_REACHED};
 use crate::outcome::{ErrorCode, SetupError, ToolError};
-use crate::pipeline::{Mount, Route};
+use crate::pipeline::Mount;
 use crate::runtime::block_on;
-use crate::settings::{Seconds, ServerEntry};
-use crate::tool::{Environment, ToolContext};
+use crate::settings::{Seconds, ServerEntry, loopback};
+use crate::tool::Environment;
 use crate::toolkit::Toolkit;
 
-/// The program that runs the command line.
-pub(in crate::cli) struct Host {
-    pub(in crate::cli) launcher: Vec<String>,
-    /// The kit that `--app` names, and how to name it from any folder.
-    pub(in crate::cli) app: Option<(Toolkit, String)>,
-    /// The way to that kit's functions.
-    pub(in crate::cli) route: Option<Arc<Route>>,
-}
-
-impl Host {
-    pub(in crate::cli) fn environment(&self) -> Arc<Environment> {
-        self.route.as_ref().map_or_else(crate::settings::environment, |route| route.shared_environment().clone())
-    }
-}
-
-pub(in crate::cli) struct Opened {
-    pub(in crate::cli) kit: Toolkit,
-    pub(in crate::cli) route: Arc<Route>,
-    pub(in crate::cli) context: ToolContext,
-}
-
-impl Opened {
-    pub(in crate::cli) fn new(kit: Toolkit, host: &Host) -> Self {
-        let route =
-            Arc::new(host.route.as_ref().map_or_else(|| kit.route(), |route| route.onto(kit.pipeline().clone())));
-        Self { context: route.context(), kit, route }
-    }
-
-    /// So that a saved kit which no longer loads is a start-up error.
-    pub(in crate::cli) async fn start_saved_code(&self) -> Result<(), Failure> {
-        match self.kit.start_saved_code().await {
-            Ok(()) => Ok(()),
-            Err(error) => self.closing(Err(error.into())).await,
-        }
-    }
-
-    /// No job or mounted server outlives the command.
-    pub(in crate::cli) async fn closing<T>(&self, result: T) -> T {
-        self.kit.closed().await;
-        result
-    }
-}
+const DEFAULT_TIMEOUT: Seconds = Seconds::whole(30);
 
 impl Source {
-    /// The kit, with its servers reached.
-    pub(in crate::cli) async fn open(&self, host: &Host) -> Result<Opened, Failure> {
-        let opened = Opened::new(self.kit(host)?, host);
-        let reached = async {
-            if !self.is_app_alone(host) {
-                opened.kit.connect(&opened.context).await?;
-            }
-            match self.server(&opened)? {
-                Some(server) => opened.kit.mount_server(&server, "", opened.route.shared_environment()).await,
-                None => Ok(()),
-            }
-        };
-        let unreached = |error: ToolError| {
-            Failure(
-                if matches!(error.code(), ErrorCode::Failed | ErrorCode::Timeout) { NOT_REACHED } else { MISUSED },
-                error.to_string(),
-            )
-        };
-        let verify = |()| Ok(opened.kit.pipeline().registry.verify().map_err(|error| self.blame(error))?);
-        match reached.await.map_err(unreached).and_then(verify) {
-            Ok(()) => Ok(opened),
-            Err(failure) => opened.closing(Err(failure)).await,
+    /// Makes the kit, connects to its servers, and checks the tool names in its settings.
+    pub(in crate::cli) async fn open(&self, host: &Host) -> Result<OpenKit, Failure> {
+        let open = OpenKit::new(self.kit(host)?, host);
+        if let Err(error) = self.connect(&open, host).await {
+            let failure = match error.code() {
+                ErrorCode::Failed | ErrorCode::Timeout => Failure::new(NOT_REACHED, error),
+                _ => Failure::usage(error),
+            };
+            return open.close_with(Err(failure)).await;
         }
+        if let Err(error) = open.kit.pipeline().registry.verify() {
+            return open.close_with(Err(self.locate_error(error).into())).await;
+        }
+        Ok(open)
     }
 
-    /// With other flags, an app is mounted in a kit of their making.
+    /// Makes the kit without connecting to its servers. If other flags apply to an app, it is mounted in a new kit.
     pub(in crate::cli) fn kit(&self, host: &Host) -> Result<Toolkit, SetupError> {
-        let app = host.app.as_ref().map(|(app, _)| app);
+        let app = host.app.as_ref().map(|app| &app.kit);
         if self.app.is_some() && app.is_none() {
             return Err(SetupError(
                 "`--app` loads Python or JavaScript, so it needs the `toolhaft` that pip or npm installs.".into(),
             ));
         }
-        if let Some((app, store)) = app.zip(self.store()?)
-            && app.pipeline().keys.store_path() != Some(&store)
-        {
-            return Err(SetupError(
-                "the app names another store than --registry-db does. Leave one of them out.".into(),
-            ));
+        let store = self.store()?;
+        if let Some(app) = app {
+            if store.is_some() && app.pipeline().keys.store_path() != store.as_deref() {
+                return Err(SetupError(
+                    "the app names another store than --registry-db does. Leave one of them out.".into(),
+                ));
+            }
+            if !self.has_overrides() {
+                return Ok(app.clone());
+            }
         }
-        if let Some(app) = app.filter(|_| self.is_app_alone(host)) {
-            return Ok(app.clone());
-        }
+
         let mut settings = self.settings()?;
-        let has_own_rules =
-            self.url.is_some() || app.is_some_and(|app| app.pipeline().keys.toolsets.iter().flatten().next().is_some());
+        let app_toolsets = app.and_then(|app| app.pipeline().keys.toolsets.as_ref());
+        let has_own_rules = self.url.is_some() || app_toolsets.is_some_and(|toolsets| !toolsets.is_empty());
         if has_own_rules && self.confines() {
             return Err(SetupError(
                 "flags for folders and the sandbox cannot bind the built-in tools of an app or a server. Give them to that kit.".into(),
             ));
         }
-        if let Some(app) = app.map(|app| &app.pipeline().keys) {
-            settings.keys.inherit_serving(app);
-            settings.keys.limits = if self.config.is_some() { settings.keys.limits } else { app.limits };
+        if let Some(app) = app {
+            settings.keys.inherit_serving(&app.pipeline().keys);
+            if self.config.is_none() {
+                settings.keys.limits = app.pipeline().keys.limits;
+            }
         }
-        let kit = Toolkit::unconnected(settings).map_err(|error| self.blame(error))?;
+        let kit = Toolkit::unconnected(settings).map_err(|error| self.locate_error(error))?;
         if self.kit.is_some() {
-            block_on(kit.add_saved_tools(&host.environment())).map_err(|error| SetupError(error.to_string()))?;
+            let added = block_on(kit.add_saved_tools(host.route_to(&kit).shared_environment()));
+            added.map_err(|error| SetupError(error.to_string()))?;
         }
-        app.map_or(Ok(()), |app| kit.mount(app, Mount::default())).map(|()| kit)
+        if let Some(app) = app {
+            kit.mount(app, Mount::default())?;
+        }
+        Ok(kit)
     }
 
-    fn server(&self, opened: &Opened) -> Result<Option<ServerEntry>, ToolError> {
-        let Some(url) = &self.url else { return Ok(None) };
-        let (mut headers, timeout) = (self.headers()?, self.timeout.or(Some(Seconds::whole(30))));
-        if let Some(token) = self.token(&opened.kit, opened.route.shared_environment())? {
+    /// Connects to the servers in the settings, and mounts the one at `--url`.
+    async fn connect(&self, open: &OpenKit, host: &Host) -> Result<(), ToolError> {
+        if !self.uses_app_unchanged(host) {
+            open.kit.connect(&open.context).await?;
+        }
+        if self.url.is_none() {
+            return Ok(());
+        }
+        let environment = open.route.shared_environment();
+        let mut headers = self.headers()?;
+        if let Some(token) = self.token(&open.kit, environment)? {
             headers.entry("authorization".into()).or_insert(format!("Bearer {token}"));
         }
-        Ok(Some(ServerEntry { url: Some(url.clone()), headers, timeout, ..ServerEntry::default() }))
+        let timeout = Some(self.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let server = ServerEntry { url: self.url.clone(), headers, timeout, ..ServerEntry::default() };
+        open.kit.mount_server(&server, "", environment).await
     }
+
+    /// Returns the bearer token for `--url`. The token is for our own servers, so only a loopback address gets it.
+    pub(super) fn token(&self, kit: &Toolkit, environment: &Environment) -> Result<Option<String>, ToolError> {
+        match &self.url {
+            Some(url) if is_loopback_url(url) => kit.pipeline().keys.bearer_token(environment),
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn headers(&self) -> Result<BTreeMap<String, String>, ToolError> {
+        let mut headers = BTreeMap::new();
+        for header in &self.header {
+            let Some((name, value)) = header.split_once(':') else {
+                return Err(ToolError::new(ErrorCode::InvalidArguments, "`--header` takes NAME: VALUE."));
+            };
+            headers.insert(name.trim().to_ascii_lowercase(), value.trim().into());
+        }
+        Ok(headers)
+    }
+}
+
+fn is_loopback_url(url: &str) -> bool {
+    let Some(("http" | "https", rest)) = url.split_once("://") else { return false };
+    let authority = rest.split('/').next().unwrap_or_default();
+    // With any of these, the real host may not be the one that it seems to be. `$` starts a variable.
+    if authority.contains(['@', '\\', '?', '#', '$']) {
+        return false;
+    }
+    loopback(authority).is_some() || authority.rsplit_once(':').is_some_and(|(host, _port)| loopback(host).is_some())
 }

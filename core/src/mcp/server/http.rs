@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::Service;
 use super::guard::Guard;
 use crate::os::fork::ParentOnly;
-use crate::os::is_shortage;
+use crate::os::{is_shortage, stop_listening};
 use crate::outcome::{Result, error};
 use crate::runtime;
 use crate::settings::Address;
@@ -69,7 +69,7 @@ async fn serve(listener: ParentOnly<TcpListener>, guard: Arc<Guard>, stop: Cance
     stop.run_until_cancelled(accept(&listener, &guard, &permits, &stop)).await;
     drop(guard);
     // A child that has only just been forked may still have the socket, so closing it is not enough to free the port.
-    let _ = rustix::net::shutdown(&*listener, rustix::net::Shutdown::Both);
+    stop_listening(&listener);
     drop(listener);
     // Each connection returns its permit as it closes.
     let _ = permits.acquire_many(MAX_CONNECTIONS).await;
