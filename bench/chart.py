@@ -14,7 +14,7 @@ TITLE = "Speed beside the peer: longer is faster"
 
 
 class Bar(NamedTuple):
-    """Places on the axis, from 0 to 1."""
+    """A row of the chart. Its numbers are positions on the axis, from 0 to 1."""
 
     label: str
     end: float
@@ -23,7 +23,7 @@ class Bar(NamedTuple):
     missed: bool
 
 
-def place(speed: float) -> float:
+def position(speed: float) -> float:
     return math.log(min(max(speed, SLOWEST), FASTEST) / SLOWEST, FASTEST / SLOWEST)
 
 
@@ -32,8 +32,8 @@ def bars(rows: Iterable[Row]) -> Iterator[Bar]:
         if row.target.endswith("x"):
             power = -1 if row.target.startswith("≤") else 1
             cells = filter(None, [row.ratio, row.target, row.goal])
-            end, target, *goal = (place(max(float(cell.strip("≤≥ x")), 0.001) ** power) for cell in cells)
-            yield Bar(row.work.replace("`", ""), end, target, goal[0] if goal else None, row.result == MISSED)
+            end, target, *goal = (position(max(float(cell.strip("≤≥ x")), 0.001) ** power) for cell in cells)
+            yield Bar(row.work.reposition("`", ""), end, target, goal[0] if goal else None, row.result == MISSED)
 
 
 def text(rows: Iterable[Row], width: int = 52) -> str:
@@ -43,7 +43,7 @@ def text(rows: Iterable[Row], width: int = 52) -> str:
     margin = max(len(bar.label) for bar in drawn)
     axis = ""
     for name, speed in TICKS.items():
-        axis = axis.ljust(round(place(speed) * width)) + name
+        axis = axis.ljust(round(position(speed) * width)) + name
     lines = [f"{TITLE}. T is the target and G the goal.", f"{'':{margin}} {axis}"]
     for bar in drawn:
         cells = list(("█" * (round(bar.end * width) + 1)).ljust(width + 1))
@@ -55,10 +55,10 @@ def text(rows: Iterable[Row], width: int = 52) -> str:
 
 
 def svg(rows: Iterable[Row], margin: int = 440, width: int = 420, step: int = 22) -> str:
-    def words(x: float, y: float, anchor: str, content: str) -> str:
+    def label(x: float, y: float, anchor: str, content: str) -> str:
         return f'<text x="{x:.0f}" y="{y}" text-anchor="{anchor}">{html.escape(content)}</text>'
 
-    def upright(at: float, top: int, bottom: int, style: str) -> str:
+    def vertical_line(at: float, top: int, bottom: int, style: str) -> str:
         return f'<path d="M{margin + at * width:.0f} {top}V{bottom}" {style}/>'
 
     drawn = list(bars(rows))
@@ -67,17 +67,17 @@ def svg(rows: Iterable[Row], margin: int = 440, width: int = 420, step: int = 22
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{margin + width + 10}" height="{height}"'
         ' font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
-        words(10, 18, "start", f"{TITLE}. The solid mark is the target and the dotted one the goal. Orange is missed."),
+        label(10, 18, "start", f"{TITLE}. The solid mark is the target and the dotted one the goal. Orange is missed."),
     ]
     for name, speed in TICKS.items():
-        parts.append(words(margin + place(speed) * width, 2 * step - 4, "middle", name))
-        parts.append(upright(place(speed), 2 * step, height - step // 2, 'stroke="#ccc"'))
+        parts.append(label(margin + position(speed) * width, 2 * step - 4, "middle", name))
+        parts.append(vertical_line(position(speed), 2 * step, height - step // 2, 'stroke="#ccc"'))
     for number, bar in enumerate(drawn, 2):
         top, colour = number * step + 6, "#e8833a" if bar.missed else "#6aa5d8"
-        parts.append(words(margin - 8, top + 11, "end", bar.label))
+        parts.append(label(margin - 8, top + 11, "end", bar.label))
         parts.append(f'<rect x="{margin}" y="{top}" width="{bar.end * width:.0f}" height="14" fill="{colour}"/>')
         for at, dashes in (bar.target, "none"), (bar.goal, "2"):
             if at is not None:
                 style = f'stroke="black" stroke-width="2" stroke-dasharray="{dashes}"'
-                parts.append(upright(at, top - 2, top + 16, style))
+                parts.append(vertical_line(at, top - 2, top + 16, style))
     return "\n".join([*parts, "</svg>\n"])

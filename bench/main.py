@@ -13,7 +13,7 @@ from pathlib import Path
 
 import chart
 import page
-from places import PROFILE
+from paths import PROFILE
 from table import HEADING, MISSED, Row, line
 
 GROUPS = ["python", "node", "c", "mcp-read", "mcp-python", "mcp-node", "native"]
@@ -26,7 +26,8 @@ def measure(group: str, calls: int) -> list[Row]:
         root, temporary = Path(folder, "root"), Path(folder, "tmp")
         root.mkdir()
         temporary.mkdir()
-        # Undo data goes when the group ends, and other programs' temporary files do not count as left behind.
+        # With its own folders, the group's undo data is deleted when it ends, and other programs' temporary files
+        # do not count as its leftovers.
         os.environ["XDG_STATE_HOME"] = f"{folder}/state"
         os.environ["TMPDIR"] = tempfile.tempdir = str(temporary)
         if group in SOAKS:
@@ -36,11 +37,11 @@ def measure(group: str, calls: int) -> list[Row]:
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("bench/run", description=__doc__, allow_abbrev=False)
-    names = f"{', '.join(GROUPS)} (all of these by default); soak, or one door's: {', '.join(SOAKS)}"
+    names = f"{', '.join(GROUPS)} (all of these by default); soak, or one interface's: {', '.join(SOAKS)}"
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=names)
     parser.add_argument("--no-build", action="store_true", help="use what is in target, .venv and node_modules")
     parser.add_argument("--write", action="store_true", help="put these groups' rows in docs/performance.md")
-    parser.add_argument("--calls", type=int, default=1_000_000, help="the soak's calls through each door")
+    parser.add_argument("--calls", type=int, default=1_000_000, help="the soak's calls through each interface")
     options = parser.parse_intermixed_args()
     options.groups = [each for name in options.groups or GROUPS for each in (SOAKS if name == "soak" else [name])]
     if unknown := set(options.groups) - {*GROUPS, *SOAKS}:
@@ -59,7 +60,7 @@ def main() -> int:
     print(HEADING, flush=True)
     for group in options.groups:
         started = time.monotonic()
-        # A new process, so that no group inherits another's heap, threads or imports.
+        # Each group gets a new process, so that none inherits another's heap, threads or imports.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             try:
                 results[group] = process.submit(measure, group, options.calls).result()

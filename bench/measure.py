@@ -1,4 +1,4 @@
-"""Timing side by side."""
+"""Times several implementations of the same work, in turns."""
 
 import contextlib
 import statistics
@@ -22,7 +22,7 @@ def expect(answer: object, right: object) -> None:
 
 
 def in_turns(*samplers: Sampler, rounds: int, warm_up: int = 1) -> list[float]:
-    """Each one's median seconds. They take turns, and turns at going first, so that noise falls on all alike."""
+    """Returns each sampler's median. They take turns, also at going first, so that noise affects them all alike."""
     samples: list[list[float]] = [[] for _ in samplers]
     for round_ in range(-warm_up, rounds):
         for turn in range(len(samplers)):
@@ -32,7 +32,7 @@ def in_turns(*samplers: Sampler, rounds: int, warm_up: int = 1) -> list[float]:
 
 
 def timed(work: Callable[[], object], right: object = ...) -> Sampler:
-    """`right` is what `work` must return, unless it checks its own answers."""
+    """Makes a sampler. `right` is what `work` must return, unless it checks its own answers."""
 
     def sample() -> float:
         started = time.perf_counter()
@@ -50,7 +50,7 @@ def interleaved(*works: Callable[[], object], rounds: int, warm_up: int = 1) -> 
 
 
 def per_call(run: Callable[[int], float], seconds: float, at_most: int = 1_000_000) -> Sampler:
-    """`run` times some number of calls. That number grows until a sample lasts `seconds`, for fast and slow alike."""
+    """Makes a sampler for one call from `run`, which times many. Their number grows until a sample lasts `seconds`."""
     calls = 100
 
     def sample() -> float:
@@ -84,7 +84,7 @@ def caller(command: Command) -> Iterator[Caller]:
 
 
 def callers_in_turns(*commands: Command) -> list[float]:
-    """Each `Caller`'s seconds for one call."""
+    """Returns each `Caller`'s seconds for one call."""
     with contextlib.ExitStack() as stack:
         samplers = [per_call(stack.enter_context(caller(command)).run, 0.03) for command in commands]
         return in_turns(*samplers, rounds=41, warm_up=15)

@@ -1,4 +1,4 @@
-"""The soak's mix of calls. Every door replays the same one, round and round."""
+"""The soak's mix of calls. Every interface replays the same one, in a loop."""
 
 import json
 import random
@@ -13,8 +13,8 @@ MARK = "END"
 class Step(NamedTuple):
     """One line of the mix's file, with tabs between the fields."""
 
-    # `call` blocks where the door can, and `async` goes through its event loop. `cancel` starts a call and leaves it
-    # running until the next such step.
+    # `call` blocks where the language can, and `async` goes through its event loop. `cancel` starts a call and leaves
+    # it running until the next such step.
     mode: str
     tool: str
     arguments: str

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import chart
-from places import REPOSITORY
+from paths import REPOSITORY
 from table import HEADING, Row, line, parse
 
 PAGE = REPOSITORY / "docs/performance.md"
@@ -22,7 +22,7 @@ def machine() -> str:
 
 
 def write(results: dict[str, list[Row]], order: list[str]) -> None:
-    """A group that was not run keeps the rows that the page has."""
+    """Rewrites the figures. A group that was not run keeps the rows that the page has."""
     before, rest = PAGE.read_text().split(START)
     figures, after = rest.split(END)
     kept: dict[str, list[Row]] = {}

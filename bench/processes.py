@@ -1,4 +1,4 @@
-"""What a process holds: memory, descriptors, threads and children."""
+"""Measures what a process holds: memory, descriptors, threads and children."""
 
 import contextlib
 import gc
@@ -15,7 +15,7 @@ Command = Sequence[str | os.PathLike[str]]
 
 
 def memory(process: int, field: str = "RssAnon") -> int:
-    """Bytes. The default leaves out the program's own pages, which the kernel may drop and so hide a leak."""
+    """Returns bytes. The default leaves out the program's own pages, which the kernel may drop and so hide a leak."""
     return int(Path(f"/proc/{process}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024
 
 
@@ -41,9 +41,9 @@ def peak_memory(command: Command) -> int:
 
 
 def leftovers(work: Callable[[], object]) -> dict[str, int]:
-    """How many more of each thing this process holds after `work`, once idle threads have had time to end."""
+    """Counts how many more of each resource this process holds after `work`, once idle threads have had time to end."""
 
-    def census() -> Counter[str]:
+    def count_resources() -> Counter[str]:
         gc.collect()
         children = 0
         for stat in Path("/proc").glob("[0-9]*/stat"):
@@ -51,9 +51,9 @@ def leftovers(work: Callable[[], object]) -> dict[str, int]:
                 children += int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid()
         return Counter(handles(os.getpid()) | {"children": children, "files": len(os.listdir(tempfile.gettempdir()))})
 
-    before = census()
+    before = count_resources()
     work()
     deadline = time.monotonic() + 15
-    while (left := census() - before) and time.monotonic() < deadline:
+    while (left := count_resources() - before) and time.monotonic() < deadline:
         time.sleep(0.05)
     return dict(left)

@@ -12,11 +12,11 @@ from typing import Any
 from measure import Sampler, WrongAnswer, expect, in_turns, per_call
 from processes import Command
 
-# The most calls in flight. So many requests fit in a pipe, so a write never waits for the server.
+# The most calls in flight. This many requests fit in a pipe, so a write never waits for the server.
 WINDOW = 128
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "0"}}
 Json = dict[str, Any]
-# From a call's number: its tool, its arguments, and a test of its result.
+# Maps a call's number to its tool, its arguments and a test of its result.
 Work = Callable[[int], tuple[str, Json, Callable[[Json], bool]]]
 
 
@@ -46,13 +46,14 @@ class Client:
         return dict(json.loads(text))
 
     def ask(self, method: str, params: Json) -> Json:
-        self.send(encode(method, params, number := next(self.numbers)))
+        number = next(self.numbers)
+        self.send(encode(method, params, number))
         reply = self.receive()
         expect((reply.get("id"), reply.get("error")), (number, None))
         return dict(reply["result"])
 
     def greet(self) -> list[str]:
-        """The handshake and the listing that come before a client's first call. Returns the tools' names."""
+        """Does the handshake and the listing that come before a client's first call. Returns the tools' names."""
         self.ask("initialize", HELLO)
         self.send(encode("notifications/initialized", {}))
         return [tool["name"] for tool in self.ask("tools/list", {})["tools"]]
@@ -60,18 +61,18 @@ class Client:
     def exchange(self, requests: list[bytes]) -> tuple[float, list[bytearray]]:
         """Keeps the window full until every request has a line in reply. Returns the seconds and the lines."""
         stream, offsets = memoryview(b"".join(requests)), [0, *itertools.accumulate(map(len, requests))]
-        received, into, out_of = self.received, self.input.fileno(), self.output.fileno()
+        received, to_server, from_server = self.received, self.input.fileno(), self.output.fileno()
         total, sent, answered, size = len(requests), 0, 0, 0
         started = time.perf_counter()
         while answered < total:
             if sent < total and sent - answered <= WINDOW * 3 // 4:
                 until = min(total, answered + WINDOW)
-                os.write(into, stream[offsets[sent] : offsets[until]])
+                os.write(to_server, stream[offsets[sent] : offsets[until]])
                 sent = until
             # The buffer is kept, so it grows while the server warms up and costs no page faults after that.
             if size == len(received):
                 received += bytes(1 << 20)
-            if not (count := os.readv(out_of, [memoryview(received)[size:]])):
+            if not (count := os.readv(from_server, [memoryview(received)[size:]])):
                 raise WrongAnswer(f"{self.process.args!r} ended with {self.process.wait()}")
             at, size = size, size + count
             while at := received.find(b"\n", at, size) + 1:
@@ -79,7 +80,7 @@ class Client:
         return time.perf_counter() - started, received[:size].splitlines()
 
     def pipeline(self, work: Work, calls: int) -> float:
-        """The seconds that so many calls take. Each must get one answer, and the right one."""
+        """Returns the seconds that the calls take. Each must get exactly one answer, which must be right."""
         requests, tests = [], {}
         for number in itertools.islice(self.numbers, calls):
             tool, arguments, tests[number] = work(number)
@@ -102,7 +103,7 @@ def connect(command: Command) -> Iterator[Client]:
 
 
 def pipelined(*servers: tuple[Command, Work], at_most: int = 30_000) -> list[float]:
-    """Each server's seconds for one call of many. `at_most` bounds a sample's calls, whose answers are all kept."""
+    """Returns each server's seconds per call. `at_most` limits a sample's calls, since all its answers are kept."""
     with contextlib.ExitStack() as stack:
 
         def sampler(command: Command, work: Work) -> Sampler:
@@ -114,7 +115,7 @@ def pipelined(*servers: tuple[Command, Work], at_most: int = 30_000) -> list[flo
 
 
 def start(command: Command, tool: str) -> Sampler:
-    """From starting the server until it has listed its tools, of which `tool` must be one."""
+    """Times a server from its start until it has listed its tools, of which `tool` must be one."""
 
     def sample() -> float:
         started = time.perf_counter()

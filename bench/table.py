@@ -28,8 +28,12 @@ def parse(text: str) -> tuple[str, Row]:
 
 
 def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 0.9995e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
+    # The bounds lie just under each unit, because three digits round 999.5 up to 1000.
+    if seconds >= 0.9995:
+        return f"{seconds:.3g} s"
+    if seconds >= 0.9995e-3:
+        return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds * 1e6:.3g} µs"
 
 
 def megabytes(size: float) -> str:
@@ -45,6 +49,7 @@ def verdict(met: bool) -> str:
 
 
 def judged(row: Row, holds: Callable[[float], bool], form: str, target: float | None, goal: float | None) -> Row:
+    """Fills in a row's target, goal and result. `holds` tests the figure against a bound, and `form` formats one."""
     if target is None:
         return row
     result = GOAL_MET if goal is not None and holds(goal) else verdict(holds(target))
@@ -54,17 +59,17 @@ def judged(row: Row, holds: Callable[[float], bool], form: str, target: float | 
 def time_row(
     work: str, ours: float, theirs: float, peer: str, target: float | None = None, goal: float | None = None
 ) -> Row:
-    """Two times in seconds. The target and the goal are the most that their ratio may be."""
+    """Makes a row for two times in seconds. The target and the goal are the most that their ratio may be."""
     row = Row(work, duration(ours), f"{duration(theirs)} ({peer})", times(ours / theirs))
     return judged(row, lambda bound: ours / theirs <= bound, "≤ {:g}x", target, goal)
 
 
 def rate_row(work: str, ours: float, theirs: float, peer: str, target: float, goal: float | None = None) -> Row:
-    """Two times in seconds, shown as rates. The target and the goal are the least that the rates' ratio may be."""
+    """Shows two times in seconds as rates. The target and the goal are the least that the rates' ratio may be."""
     row = Row(work, f"{1 / ours:,.0f} a second", f"{1 / theirs:,.0f} ({peer})", times(theirs / ours))
     return judged(row, lambda bound: theirs / ours >= bound, "≥ {:g}x", target, goal)
 
 
-def memory_row(work: str, size: float, target: float, goal: float | None = None) -> Row:
-    """A size in bytes. The target and the goal are in megabytes."""
-    return judged(Row(work, megabytes(size)), lambda bound: size <= bound * MB, "≤ {:g} MB", target, goal)
+def memory_row(work: str, size: float, target: float) -> Row:
+    """Makes a row for a size in bytes. The target is in megabytes."""
+    return judged(Row(work, megabytes(size)), lambda bound: size <= bound * MB, "≤ {:g} MB", target, None)

@@ -1,1 +1,1 @@
-"""One module for each group of the table. Its `rows(root)` measures, in an empty folder and a process of its own."""
+"""Each module is a group of the table. Its `rows(root)` runs in an empty folder and in a process of its own."""

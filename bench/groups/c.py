@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from measure import callers_in_turns
-from places import RUST_PEERS, c_program
+from paths import RUST_BUILD, c_program
 from table import Row, time_row
 
 
 def rows(_: Path) -> Iterator[Row]:
-    ours, theirs = callers_in_turns([c_program("caller.c")], [RUST_PEERS / "rust-caller"])
+    ours, theirs = callers_in_turns([c_program("caller.c")], [RUST_BUILD / "rust-caller"])
     yield time_row("C: `toolhaft_kit_call` of `add`", ours, theirs, "the same call from Rust", target=2, goal=1.2)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from measure import Sampler, expect, in_turns, timed
-from places import RIPGREP, ripgrep
+from paths import RIPGREP, ripgrep
 from processes import peak_memory
 from table import MB, Row, memory_row, time_row
 from toolhaft import Toolkit
@@ -72,7 +72,7 @@ def read_memory(root: Path) -> Row:
 
 
 def growth(kit: Toolkit, root: Path) -> Iterator[Row]:
-    """Dry runs, so that the disk's fixed cost of a sync cannot hide the growth."""
+    """Times edits at two sizes. They are dry runs, so that the disk's fixed cost of a sync cannot hide the growth."""
 
     def exact(path: str, lines: int) -> dict[str, object]:
         return {"path": path, "old_string": source_line(lines - 5), "new_string": "x\n"}

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from places import NATIVE
+from paths import NATIVE
 from processes import memory
 from table import MB, Row, megabytes, verdict
 

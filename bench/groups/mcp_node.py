@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from measure import in_turns, per_call
-from places import PROGRAMS, node_package
+from paths import PROGRAMS, node_package
 from stdio import addition, connect, encode, pipelined
 from table import Row, rate_row
 
 SDKS = ["@modelcontextprotocol/sdk", "@modelcontextprotocol/server"]
 
 
-def ceiling() -> Row:
-    """What the client reaches when the server only hands each line back."""
+def client_limit() -> Row:
+    """Measures the client's own limit, against a server that only echoes each line."""
     request = encode("tools/call", {"name": "add", "arguments": addition(1)[1]}, 1)
     with connect(["cat"]) as client:
         sampler = per_call(lambda calls: client.exchange([request] * calls)[0], 0.05)
@@ -27,4 +27,4 @@ def rows(_: Path) -> Iterator[Row]:
     fastest, sdk = min(zip(theirs, SDKS, strict=True))
     peer = f"TypeScript SDK, {node_package(sdk)}"
     yield rate_row("MCP stdio: a Node `add`", ours, fastest, peer, target=1, goal=1.5)
-    yield ceiling()
+    yield client_limit()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from measure import in_turns
-from places import PROGRAMS, python_package
+from paths import PROGRAMS, python_package
 from processes import Command
 from stdio import addition, pipelined, start
 from table import Row, rate_row, time_row

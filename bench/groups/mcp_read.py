@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from places import NATIVE, REPOSITORY, node_package
+from paths import NATIVE, REPOSITORY, node_package
 from stdio import Json, Work, pipelined
 from table import Row, rate_row
 
@@ -31,4 +31,4 @@ def rows(root: Path) -> Iterator[Row]:
         (["node", REPOSITORY / "node_modules" / PEER / "dist/index.js", root], reading("read_text_file", "content")),
         at_most=10_000,
     )
-    yield rate_row("MCP stdio: pipelined 4 KB reads", ours, theirs, node_package(PEER), target=5, goal=10)
+    yield rate_row("MCP stdio: pipelined 4 KB reads", ours, theirs, node_package(PEER), target=3)

@@ -1,10 +1,10 @@
-"""A call from Node, beside the least that validates one."""
+"""A call from Node, beside bare parsing and validation."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from measure import callers_in_turns
-from places import PROGRAMS, node_package
+from paths import PROGRAMS, node_package
 from table import Row, time_row
 
 CALLER = PROGRAMS / "caller.mjs"

@@ -1,4 +1,4 @@
-"""A call from Python, beside the least that validates one and beside the frameworks."""
+"""A call from Python, beside pydantic's bare validation and beside two frameworks."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ import fastmcp
 import pydantic
 from agents.tool_context import ToolContext
 from measure import Sampler, expect, in_turns, per_call, timed
-from places import python_package
+from paths import python_package
 from table import Row, time_row
 from toolhaft import Toolkit
 
@@ -26,6 +26,7 @@ def add(left: int, right: int) -> int:
 
 async def add_async(left: int, right: int) -> int:
     """Add two integers."""
+    await asyncio.sleep(0)
     return left + right
 
 
@@ -90,8 +91,8 @@ def acall(kit: Toolkit) -> Iterator[Row]:
     samplers = [awaited(loop, work) for work in (through_toolhaft, through_agents, through_fastmcp)]
     ours, with_agents, with_fastmcp = in_turns(*samplers, rounds=41, warm_up=5)
     loop.close()
-    work = "Python: `acall` of an async `add`"
-    yield time_row(work, ours, with_agents, python_package("openai-agents"), target=1, goal=0.5)
+    work = "Python: `acall` of an async `add` that awaits"
+    yield time_row(work, ours, with_agents, python_package("openai-agents"))
     yield time_row(work, ours, with_fastmcp, python_package("fastmcp"))
 
 

@@ -28,7 +28,7 @@ def compare(empty: str, full: str) -> Iterator[Row]:
     confined, free = interleaved(launcher(empty, "landlock"), launcher(empty, "none"), rounds=1000, warm_up=20)
     yield time_row("`true` under Landlock", confined, free, "no sandbox", target=1.3)
 
-    # The least that confines a command at all: no caches, temporary folder or hidden paths.
+    # These are the fewest mounts that confine a command: there are no caches, temporary folder or hidden paths.
     mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--bind", empty, empty]
     bare = ["bwrap", "--unshare-pid", *mounts, BASH, "-c", "true"]
     peer = functools.partial(subprocess.run, bare, capture_output=True, check=True)

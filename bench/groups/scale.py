@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from measure import Sampler, in_turns, timed
-from places import NATIVE
+from paths import NATIVE
 from stdio import connect
 from table import MB, Row, time_row
 from toolhaft import Toolkit
@@ -32,22 +32,22 @@ def kit_of(tools: int) -> Toolkit:
 
 
 def many_tools() -> Iterator[Row]:
-    def making(tools: int) -> Sampler:
+    def make(tools: int) -> Sampler:
         return timed(lambda: kit_of(tools).run(f"add_{tools - 1}", left=1, right=0), tools)
 
-    def listing(tools: int) -> Sampler:
+    def list_tools(tools: int) -> Sampler:
         kit = kit_of(tools)
         return timed(lambda: len(kit.definitions()), tools)
 
-    def calling(tools: int, calls: int = 2000) -> Sampler:
+    def call_each(tools: int, calls: int = 2000) -> Sampler:
         kit, names = kit_of(tools), [f"add_{number % tools}" for number in range(calls)]
         right = [number % tools + 1 for number in range(calls)]
         sample = timed(lambda: [kit.call(name, {"left": 1, "right": 0}).value for name in names], right)
         return lambda: sample() / calls
 
-    yield tenfold(f"{TOOLS:,} Python tools: making the kit, and its first call", making, TOOLS, rounds=5)
-    yield tenfold(f"{TOOLS:,} Python tools: listing them", listing, TOOLS)
-    yield tenfold(f"{TOOLS:,} Python tools: a call to each in turn", calling, TOOLS)
+    yield tenfold(f"{TOOLS:,} Python tools: making the kit, and its first call", make, TOOLS, rounds=5)
+    yield tenfold(f"{TOOLS:,} Python tools: listing them", list_tools, TOOLS)
+    yield tenfold(f"{TOOLS:,} Python tools: a call to each in turn", call_each, TOOLS)
 
 
 def length(text: str) -> int:
@@ -93,11 +93,11 @@ def many_files(root: Path) -> Iterator[Row]:
 
     with Toolkit(toolsets=["files"], roots=[root]) as kit:
 
-        def looking(tool: str, pattern: str, key: str) -> Callable[[int], Sampler]:
+        def look_for(tool: str, pattern: str, key: str) -> Callable[[int], Sampler]:
             return lambda size: timed(lambda: len(kit.run(tool, pattern=pattern, path=paths[size])[key]), size // 2000)
 
-        yield tenfold(f"{FILES:,} files: `search`", looking("search", "needle", "matches"), FILES, rounds=5)
-        yield tenfold(f"{FILES:,} files: `find`", looking("find", "needle_*", "paths"), FILES, rounds=5)
+        yield tenfold(f"{FILES:,} files: `search`", look_for("search", "needle", "matches"), FILES, rounds=5)
+        yield tenfold(f"{FILES:,} files: `find`", look_for("find", "needle_*", "paths"), FILES, rounds=5)
 
 
 def rows(root: Path) -> Iterator[Row]:

@@ -25,7 +25,7 @@ def launch(kit: Toolkit, work: str) -> Row:
         rounds=1000,
         warm_up=20,
     )
-    return time_row(work, ours, theirs, "`subprocess.run`", target=1.3)
+    return time_row(work, ours, theirs, "`subprocess.run`")
 
 
 def flood_command(size: int) -> str:

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from places import DIST, TOKENIZER, tokenizer
+from paths import DIST, TOKENIZER, tokenizer
 from table import Row, megabytes
 from toolhaft import Toolkit
 

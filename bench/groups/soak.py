@@ -1,4 +1,4 @@
-"""Many mixed calls through one door, while the host's memory, descriptors and threads are watched."""
+"""Many mixed calls through one interface, while the host's memory, descriptors and threads are watched."""
 
 import contextlib
 import itertools
@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import mix
-from measure import caller, expect
-from places import PROGRAMS, c_program
+from measure import WrongAnswer, caller, expect
+from paths import PROGRAMS, c_program
 from processes import Command, handles, memory
 from stdio import WINDOW, Client, Json, connect, encode
 from table import MB, Row, duration, megabytes, verdict
@@ -21,11 +21,11 @@ QUARTERS, SAMPLES = 4, 10
 REST = 3
 # The two quarters that are compared lie half the calls apart. So at a million, 4 bytes lost in each call would show.
 GROWTH = 2 * MB
-DOORS = {"python": "Python", "node": "Node", "c": "C", "mcp": "MCP stdio"}
+INTERFACES = {"python": "Python", "node": "Node", "c": "C", "mcp": "MCP stdio"}
 
 
 def outcome(reply: Json) -> tuple[str, str]:
-    """An MCP reply's code and text."""
+    """Returns an MCP reply's code and text."""
     if error := reply.get("error"):
         return "unknown_tool" if error["code"] == -32602 else str(error["code"]), error["message"]
     result = reply["result"]
@@ -33,7 +33,7 @@ def outcome(reply: Json) -> tuple[str, str]:
 
 
 def replay_over_mcp(client: Client, steps: Iterator[mix.Step], calls: int) -> None:
-    """One window at a time. A call that is to be cancelled runs until the rest of its window has been answered."""
+    """Sends one window of calls at a time. A call that is to be cancelled runs until the rest have been answered."""
     for done in range(0, calls, WINDOW):
         window = {next(client.numbers): step for step in itertools.islice(steps, min(WINDOW, calls - done))}
         requests = (
@@ -46,17 +46,22 @@ def replay_over_mcp(client: Client, steps: Iterator[mix.Step], calls: int) -> No
         while awaited:
             reply = client.receive()
             # A cancelled call must get no reply, so one that did is not among these.
-            expect(reply.get("id") in awaited or reply, True)
-            step, (code, text) = awaited.pop(reply["id"]), outcome(reply)
-            expect((code, step.text in text or text), (step.code, True))
+            if reply.get("id") not in awaited:
+                raise WrongAnswer(f"nothing waits for {reply!r:.300}")
+            step = awaited.pop(reply["id"])
+            code, text = outcome(reply)
+            if code != step.code or step.text not in text:
+                raise WrongAnswer(f"{step} gave {code}: {text!r:.300}")
         client.send(b"".join(encode("notifications/cancelled", {"requestId": number}) for number in cancelled))
 
 
 @contextlib.contextmanager
-def host(door: str, root: Path, file: Path, steps: list[mix.Step]) -> Iterator[tuple[int, Callable[[int], object]]]:
-    """The host's process id, and a function that makes the next so many calls."""
+def host(
+    interface: str, root: Path, file: Path, steps: list[mix.Step]
+) -> Iterator[tuple[int, Callable[[int], object]]]:
+    """Starts a host. Yields its process id, and a function that makes a given number of further calls."""
     settings = json.dumps({"toolsets": ["files", "shell"], "roots": [str(root)]})
-    if door == "mcp":
+    if interface == "mcp":
         with connect([sys.executable, PROGRAMS / "soak.py", settings]) as client:
             client.greet()
             endless = itertools.cycle(steps)
@@ -66,17 +71,18 @@ def host(door: str, root: Path, file: Path, steps: list[mix.Step]) -> Iterator[t
             "python": [sys.executable, PROGRAMS / "soak.py"],
             "node": ["node", "--expose-gc", PROGRAMS / "soak.mjs"],
         }
-        with caller([*(scripts.get(door) or [c_program("soak.c")]), settings, file]) as program:
+        with caller([*(scripts.get(interface) or [c_program("soak.c")]), settings, file]) as program:
             yield program.process.pid, program.run
 
 
-def rows(root: Path, door: str, calls: int) -> Iterator[Row]:
+def rows(root: Path, interface: str, calls: int) -> Iterator[Row]:
     batch = calls // (QUARTERS * SAMPLES)
-    file, calls = root.parent / "mix.tsv", batch * QUARTERS * SAMPLES
+    calls = batch * QUARTERS * SAMPLES
+    file = root.parent / "mix.tsv"
     steps = mix.prepare(root, file)
     sizes, busy, resting = [], [], []
     started = time.perf_counter()
-    with host(door, root, file, steps) as (process, run):
+    with host(interface, root, file, steps) as (process, run):
         for _ in range(QUARTERS):
             samples = []
             for _ in range(SAMPLES):
@@ -90,7 +96,7 @@ def rows(root: Path, door: str, calls: int) -> Iterator[Row]:
     edits = sum(step.tool == "edit" for step in itertools.islice(itertools.cycle(steps), calls))
     expect((root / "tally").read_text().count("+"), edits)
 
-    work = f"{DOORS[door]}, {calls:,} mixed calls"
+    work = f"{INTERFACES[interface]}, {calls:,} mixed calls"
     yield Row(f"{work}: time, with every answer right", duration(seconds))
     # The first quarter is for warming up: threads start, and allocators and collectors find their size.
     is_flat, bound = sizes[-1] - sizes[1] < GROWTH, f"under {GROWTH // MB} MB more"

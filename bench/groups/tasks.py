@@ -8,7 +8,7 @@ from typing import Any
 
 import huey  # type: ignore[import-untyped]
 from measure import expect, interleaved
-from places import python_package
+from paths import python_package
 from table import Row, rate_row
 from toolhaft import Toolkit
 
@@ -46,16 +46,17 @@ def theirs(folder: Path, finished: int) -> Callable[[], None]:
     task = queue.task()(add)
 
     def work() -> None:
-        # The consumer's own loop, without its start-up and its sleeps.
+        # This is the loop of huey's consumer, without its start-up and its sleeps.
         while (claimed := queue.dequeue()) is not None:
             queue.execute(claimed)
 
     def run() -> None:
         results = [task(number, 1) for number in range(TASKS)]
         workers = [threading.Thread(target=work) for _ in range(WORKERS)]
-        for step in threading.Thread.start, threading.Thread.join:
-            for worker in workers:
-                step(worker)
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join()
         # Like ours, it keeps the result, which also spares it a write.
         expect([result.get(preserve=True) for result in results], SUMS)
 

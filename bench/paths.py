@@ -1,4 +1,4 @@
-"""Where the programs are. Those that scripts/build does not provide go in target/bench when they are first needed."""
+"""The programs' paths. One that scripts/build does not provide is put in target/bench when it is first needed."""
 
 import json
 import os
@@ -12,7 +12,7 @@ PROGRAMS = REPOSITORY / "bench/programs"
 DIST = REPOSITORY / "target/packages"
 NATIVE = DIST / "toolhaft"
 PROFILE = os.environ.get("PROFILE", "dist")
-RUST_PEERS = REPOSITORY / "target" / PROFILE.replace("dev", "debug")
+RUST_BUILD = REPOSITORY / "target" / PROFILE.replace("dev", "debug")
 INSTALLED = REPOSITORY / "target/bench"
 RIPGREP = "15.1.0"
 TOKENIZER = "gpt-tokenizer@4.0.0"
@@ -30,7 +30,7 @@ def ripgrep() -> Path:
 
 
 def tokenizer() -> Path:
-    """A folder from which Node can require the tokenizer."""
+    """Returns a folder from which Node can require the tokenizer."""
     prefix = INSTALLED / TOKENIZER
     if not (prefix / "node_modules").exists():
         subprocess.run(["npm", "install", "--silent", "--ignore-scripts", "--prefix", prefix, TOKENIZER], check=True)
@@ -47,11 +47,11 @@ def c_program(name: str) -> Path:
 
 
 def python_package(name: str) -> str:
-    """Its name and installed version."""
+    """Returns the package's name and installed version."""
     return f"{name} {metadata.version(name)}"
 
 
 def node_package(name: str) -> str:
-    """Its name, without the scope, and installed version."""
+    """Returns the package's name, without the scope, and installed version."""
     manifest = json.loads((REPOSITORY / "node_modules" / name / "package.json").read_text())
     return f"{name.rpartition('/')[2]} {manifest['version']}"
