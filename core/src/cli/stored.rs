@@ -12,7 +12,7 @@ use super::source::Source;
 use crate::builtin::shell::visible;
 use crate::outcome::{ErrorCode, text_of};
 use crate::settings;
-use crate::toolkit::Durable;
+use crate::toolkit::Operation;
 
 #[derive(Args)]
 pub(super) struct StoreCommand<A: Subcommand> {
@@ -109,8 +109,7 @@ impl<A: Action> StoreCommand<A> {
 
 /// Performs an operation on the kit's store, and returns its value.
 pub(super) async fn perform(OpenKit { kit, route, context }: &OpenKit, operation: Value) -> Result<Value, Failure> {
-    let operation: Durable =
-        serde_json::from_value(operation).map_err(|_| Failure::usage("this build has no store."))?;
+    let operation = Operation::parse(operation).map_err(|_| Failure::usage("this build has no store."))?;
     let outcome = operation.perform(kit.clone(), route.clone(), context.clone(), None).await;
     let Some(error) = outcome.error else { return Ok(outcome.value) };
     match error.code() {
