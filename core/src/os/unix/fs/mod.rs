@@ -1,1 +1,38 @@
-//! Files on Unix: opening without following links, metadata, listing, renaming, linking, creating and locking.
+//! Files on Unix: opening, metadata, listing, renaming, linking, creating and locking.
+//!
+//! A path that is given here is absolute. No function passes through a symlink in any part of it, so a path that has
+//! been checked cannot be made to lead elsewhere before it is used.
+
+mod attributes;
+mod entries;
+mod lock;
+mod open;
+
+use std::io;
+/// Gives a `File` the methods `read_exact_at` and `write_all_at`.
+pub(crate) use std::os::unix::fs::FileExt;
+
+use rustix::io::Errno;
+
+#[cfg(feature = "store")]
+pub(crate) use attributes::{change_time, identity};
+pub(crate) use attributes::{copy_extended_attributes, metadata, metadata_of, set_attributes, set_folder_mode};
+pub(crate) use entries::{create_file, hard_link, make_dir, make_symlink, read_link, remove, rename, rename_no_replace};
+pub(crate) use lock::PathLock;
+pub(crate) use open::{Folder, WorkingFolder, list, open, open_read_write, open_working_folder};
+
+pub(crate) use crate::os::fs_types::{Attributes, Kind, Metadata};
+use crate::os::platform;
+
+/// Whether the platform also finds a file by another case or Unicode form of its name.
+pub(crate) const IGNORES_SPELLING: bool = platform::fs::IGNORES_SPELLING;
+
+/// Whether `error` means that nothing is at a path.
+pub(crate) fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// Whether `error` means that a part of a path is a symlink, which was not followed.
+pub(crate) fn is_symlink_error(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::LOOP)
+}
