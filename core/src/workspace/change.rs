@@ -1,159 +1,204 @@
-//! Plans a change under the workspace's lock. Planning touches nothing, so a dry run is a plan that
-//! is never committed.
+//! Plans a change to files, under the workspace's locks.
+//!
+//! Planning writes nothing, so a dry run is a plan that is never committed. Each operation is planned against the
+//! files as the operations before it will leave them.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::lock::Lock;
-use super::sys::{self, Kind, Metadata, failure};
-use super::{Filter, Loaded, Place, Workspace};
+use super::lock::Locks;
+use super::{Filter, LoadedFile, Place, Workspace, failure, hash};
+use crate::os::fs::{self, Kind, Metadata};
 use crate::outcome::{Result, error};
 use crate::policy::Access;
 use crate::tool::ToolContext;
 
+/// A list of operations that are applied all together or not at all.
 pub(crate) struct Change<'a> {
     pub(crate) workspace: &'a Workspace,
     pub(crate) context: &'a ToolContext,
     pub(super) operations: Vec<Operation>,
     /// How paths will be once the operations so far have run, where that differs from the disk.
-    planned: HashMap<PathBuf, Planned>,
-    lock: Lock,
-    locked_files: HashSet<u64>,
+    planned: HashMap<PathBuf, PlannedEntry>,
+    locks: Locks,
+    /// The hard-linked files that have a lock of their own.
+    locked_inodes: HashSet<u64>,
 }
 
 pub(super) enum Operation {
     MakeDir {
         path: PathBuf,
+        /// Whether the folder is made only to hold something else.
         implied: bool,
     },
     Create {
         path: PathBuf,
-        new: Loaded,
+        new: LoadedFile,
     },
     Replace {
         path: PathBuf,
-        old: Loaded,
-        new: Loaded,
+        old: LoadedFile,
+        new: LoadedFile,
     },
     Move {
         from: PathBuf,
         to: PathBuf,
+        /// The hash of the content, for a file that could be read.
         hash: Option<String>,
     },
-    /// `entries` lists the path and all below it, each folder before its entries.
+    /// Removes what is on disk. `entries` lists the path and all below it, each folder before its entries.
     Remove {
         path: PathBuf,
         entries: Vec<(PathBuf, Metadata)>,
     },
+    /// Removes a file that an earlier operation of this change writes or moves.
     RemovePlanned {
         path: PathBuf,
-        old: Loaded,
+        old: LoadedFile,
     },
 }
 
-enum Planned {
+impl Operation {
+    /// Returns the path that the operation acts on. For a move, that is the source.
+    pub(super) fn path(&self) -> &Path {
+        match self {
+            Self::MakeDir { path, .. }
+            | Self::Create { path, .. }
+            | Self::Replace { path, .. }
+            | Self::Move { from: path, .. }
+            | Self::Remove { path, .. }
+            | Self::RemovePlanned { path, .. } => path,
+        }
+    }
+}
+
+/// What the plan so far leaves at a path.
+enum PlannedEntry {
     Absent,
     Dir,
-    File(Loaded),
-    /// Moved here from that path, with its content as it is on disk.
-    Moved(Place),
+    File(LoadedFile),
+    /// What is on disk at that other path.
+    MovedFrom(Place),
+}
+
+impl PlannedEntry {
+    fn kind(&self) -> Option<Kind> {
+        match self {
+            Self::Absent => None,
+            Self::Dir => Some(Kind::Dir),
+            Self::File(_) => Some(Kind::File),
+            Self::MovedFrom(source) => source.kind,
+        }
+    }
 }
 
 impl<'a> Change<'a> {
+    /// Waits for the workspace's locks, and starts an empty plan.
     pub(crate) fn begin(workspace: &'a Workspace, context: &'a ToolContext) -> Result<Self> {
-        let lock = Lock::roots(workspace, context)?;
         Ok(Self {
             workspace,
             context,
             operations: Vec::new(),
             planned: HashMap::new(),
-            lock,
-            locked_files: HashSet::new(),
+            locks: Locks::on_roots(workspace, context)?,
+            locked_inodes: HashSet::new(),
         })
     }
 
-    /// What will be at `place`.
-    pub(crate) fn kind(&self, place: &Place) -> Option<Kind> {
-        self.planned.get(&place.path).map_or(place.kind, Planned::kind)
+    /// Returns what the plan so far leaves at `target`.
+    pub(crate) fn kind(&self, target: &Place) -> Option<Kind> {
+        match self.planned.get(&target.path) {
+            Some(planned) => planned.kind(),
+            None => target.kind,
+        }
     }
 
-    /// The file that will be at `place`.
-    pub(crate) fn load(&mut self, place: &Place) -> Result<Loaded> {
+    /// Returns the file that the plan so far leaves at `target`.
+    pub(crate) fn load(&mut self, target: &Place) -> Result<LoadedFile> {
         self.context.check()?;
-        let source = match self.planned.get(&place.path) {
-            Some(Planned::File(file)) => return Ok(file.clone()),
-            Some(Planned::Moved(source)) => source.clone(),
-            _ => Place { kind: self.kind(place), ..place.clone() },
+        let source = match self.planned.get(&target.path) {
+            Some(PlannedEntry::File(file)) => return Ok(file.clone()),
+            Some(PlannedEntry::MovedFrom(source)) => source.clone(),
+            _ => Place { kind: self.kind(target), ..target.clone() },
         };
-        // Its other names may lie under roots whose locks we do not hold.
-        let linked = self.metadata(&source.path)?.filter(|metadata| metadata.kind == Kind::File && metadata.links > 1);
-        if linked.is_some_and(|metadata| self.locked_files.insert(metadata.version.0)) {
-            self.lock.add(&source.path, true, self.context)?;
+        // A hard-linked file may have other names under roots whose locks we do not hold, so it gets its own lock.
+        if let Some(metadata) = self.metadata(&source.path)?
+            && metadata.kind == Kind::File
+            && metadata.links > 1
+            && self.locked_inodes.insert(metadata.inode)
+        {
+            self.locks.acquire(&source.path, true, self.context)?;
         }
         self.workspace.load(&source)
     }
 
-    pub(crate) fn create(&mut self, place: &Place, bytes: Vec<u8>, executable: bool) -> Result<()> {
-        let new = self.planned_file(place, bytes, executable)?;
-        self.make_room(place)?;
-        self.operations.push(Operation::Create { path: place.path.clone(), new: new.clone() });
-        self.planned.insert(place.path.clone(), Planned::File(new));
+    /// Plans a new file, and the folders that it needs.
+    pub(crate) fn create(&mut self, target: &Place, bytes: Vec<u8>, executable: bool) -> Result<()> {
+        let new = self.new_content(target, bytes, executable)?;
+        self.make_parents(target)?;
+        self.operations.push(Operation::Create { path: target.path.clone(), new: new.clone() });
+        self.planned.insert(target.path.clone(), PlannedEntry::File(new));
         Ok(())
     }
 
-    /// `old` is what [`Self::load`] gave. Equal content is not written again.
-    pub(crate) fn replace(&mut self, place: &Place, old: &Loaded, bytes: Vec<u8>, executable: bool) -> Result<()> {
-        let new = self.planned_file(place, bytes, executable)?;
-        if (&new.bytes, new.executable) != (&old.bytes, old.executable) {
-            old.metadata.map_or(Ok(()), |metadata| writable(metadata, &place.shown))?;
-            self.operations.push(Operation::Replace { path: place.path.clone(), old: old.clone(), new: new.clone() });
-            self.planned.insert(place.path.clone(), Planned::File(new));
+    /// Plans new content for a file, unless it has that already. `old` is what [`Self::load`] returned.
+    pub(crate) fn replace(&mut self, target: &Place, old: &LoadedFile, bytes: Vec<u8>, executable: bool) -> Result<()> {
+        let new = self.new_content(target, bytes, executable)?;
+        if new.bytes == old.bytes && new.executable == old.executable {
+            return Ok(());
         }
+        if let Some(metadata) = old.metadata {
+            check_not_read_only(metadata, &target.shown)?;
+        }
+        self.operations.push(Operation::Replace { path: target.path.clone(), old: old.clone(), new: new.clone() });
+        self.planned.insert(target.path.clone(), PlannedEntry::File(new));
         Ok(())
     }
 
-    pub(crate) fn make_dir(&mut self, place: &Place) -> Result<()> {
-        self.permit(&place.path, true, None)?;
-        self.make_room(place)?;
-        self.plan_dir(&place.path, false);
+    /// Plans a new folder, and the folders that it needs.
+    pub(crate) fn make_dir(&mut self, target: &Place) -> Result<()> {
+        self.check_allowed(&target.path, true)?;
+        self.make_parents(target)?;
+        self.push_make_dir(&target.path, false);
         Ok(())
     }
 
+    /// Plans a move to an unused name, and the folders that it needs.
     pub(crate) fn rename(&mut self, from: &Place, to: &Place) -> Result<()> {
         if to.path.starts_with(&from.path) {
             return Err(error!(InvalidArguments, "{} cannot be moved onto or into itself.", from.shown));
         }
-        let mut hash = None;
+        let mut content_hash = None;
         if self.kind(from) == Some(Kind::Dir) {
             // What a folder holds must be allowed under its new names as well as its old ones.
-            for (path, metadata) in self.entries(from)? {
+            for (path, metadata) in self.changeable_entries(from)? {
                 let rest = path.strip_prefix(&from.path).unwrap_or(&path);
-                self.permit(
-                    &to.path.components().chain(rest.components()).collect::<PathBuf>(),
-                    metadata.kind == Kind::Dir,
-                    None,
-                )?;
+                let new_path: PathBuf = to.path.components().chain(rest.components()).collect();
+                self.check_allowed(&new_path, metadata.kind == Kind::Dir)?;
             }
         } else if self.kind(from) == Some(Kind::File) {
-            // A file too large or too private to read can still be moved. Undo then takes it as it finds it.
-            hash = self.load(from).ok().map(|file| super::hash(&file.bytes));
+            // A file that is too large or too private to read can still be moved. Undo then moves it back unchecked.
+            content_hash = self.load(from).ok().map(|file| hash(&file.bytes));
         }
-        self.make_room(to)?;
-        self.operations.push(Operation::Move { from: from.path.clone(), to: to.path.clone(), hash });
-        let moved = self.planned.insert(from.path.clone(), Planned::Absent);
-        self.planned.insert(to.path.clone(), moved.unwrap_or_else(|| Planned::Moved(from.clone())));
+        self.make_parents(to)?;
+        self.operations.push(Operation::Move { from: from.path.clone(), to: to.path.clone(), hash: content_hash });
+        let at_source = self.planned.insert(from.path.clone(), PlannedEntry::Absent);
+        self.planned.insert(to.path.clone(), at_source.unwrap_or_else(|| PlannedEntry::MovedFrom(from.clone())));
         Ok(())
     }
 
-    /// Removes a file, a symlink, or a folder with all that it holds. Returns how many entries that is.
-    pub(crate) fn remove(&mut self, place: &Place) -> Result<usize> {
-        let path = place.path.clone();
-        let (operation, count) = if self.planned.contains_key(&path) {
-            (Operation::RemovePlanned { old: self.load(place)?, path }, 1)
+    /// Plans to remove a file, a symlink, or a folder with all that it holds. Returns how many entries that is.
+    pub(crate) fn remove(&mut self, target: &Place) -> Result<usize> {
+        let path = target.path.clone();
+        let mut count = 1;
+        if self.planned.contains_key(&path) {
+            let old = self.load(target)?;
+            self.operations.push(Operation::RemovePlanned { path, old });
         } else {
-            let entries = self.entries(place)?;
-            entries.iter().take(1).try_for_each(|(_, metadata)| writable(*metadata, &place.shown))?;
+            let entries = self.changeable_entries(target)?;
+            let (_, own_metadata) = entries[0];
+            check_not_read_only(own_metadata, &target.shown)?;
             if let Some((special, _)) = entries.iter().find(|(_, metadata)| metadata.kind == Kind::Special) {
                 let special = self.workspace.show(special);
                 return Err(error!(
@@ -161,123 +206,119 @@ impl<'a> Change<'a> {
                     "{special} is a FIFO, socket or device, which `undo` could not bring back."
                 ));
             }
-            let count = entries.len();
-            (Operation::Remove { path, entries }, count)
-        };
-        self.operations.push(operation);
-        self.planned.insert(place.path.clone(), Planned::Absent);
+            count = entries.len();
+            self.operations.push(Operation::Remove { path, entries });
+        }
+        self.planned.insert(target.path.clone(), PlannedEntry::Absent);
         Ok(count)
     }
 
-    /// Whether `place` is a folder that the plan leaves with no file in it.
-    pub(crate) fn is_emptied(&self, place: &Place) -> bool {
-        let was_touched = || self.planned.keys().any(|path| path.starts_with(&place.path));
-        let gains =
-            || self.planned.iter().any(|(path, planned)| path.starts_with(&place.path) && planned.kind().is_some());
-        let only_folders =
-            || self.entries(place).is_ok_and(|entries| entries.iter().all(|(_, metadata)| metadata.kind == Kind::Dir));
-        self.kind(place) == Some(Kind::Dir) && was_touched() && !gains() && only_folders()
+    /// Whether `target` is a folder from which the plan removes the last file.
+    pub(crate) fn is_emptied(&self, target: &Place) -> bool {
+        if self.kind(target) != Some(Kind::Dir) {
+            return false;
+        }
+        let planned_inside: Vec<_> = self.planned.iter().filter(|(path, _)| path.starts_with(&target.path)).collect();
+        if planned_inside.is_empty() || planned_inside.iter().any(|(_, planned)| planned.kind().is_some()) {
+            return false;
+        }
+        let Ok(entries) = self.changeable_entries(target) else { return false };
+        entries.iter().all(|(_, metadata)| metadata.kind == Kind::Dir)
     }
 
-    /// `place` and all below it that the plan has not removed, provided that all of it may be changed.
-    fn entries(&self, place: &Place) -> Result<Vec<(PathBuf, Metadata)>> {
+    /// Returns the folders to make before something can be put at `target`, outermost first. It fails with a conflict
+    /// if nothing can be put there.
+    pub(crate) fn missing_folders<'p>(&self, target: &'p Place) -> Result<Vec<&'p Path>> {
+        if self.kind(target).is_some() {
+            return Err(error!(Conflict, "{} already exists.", target.shown));
+        }
+        let mut missing = Vec::new();
+        for folder in target.path.ancestors().skip(1) {
+            let kind = match self.planned.get(folder) {
+                Some(planned) => planned.kind(),
+                None => self.metadata(folder)?.map(|metadata| metadata.kind),
+            };
+            match kind {
+                None => missing.insert(0, folder),
+                Some(Kind::Dir) => break,
+                Some(_) => {
+                    let shown = self.workspace.show(folder);
+                    return Err(error!(Conflict, "{shown} is not a folder, so it cannot hold {}.", target.shown));
+                }
+            }
+        }
+        Ok(missing)
+    }
+
+    /// Lists `target` and then all below it that the plan has not removed. It fails unless all of it may be changed.
+    fn changeable_entries(&self, target: &Place) -> Result<Vec<(PathBuf, Metadata)>> {
         let workspace = self.workspace;
-        if let Some(root) = workspace.rules.roots.iter().find(|root| root.path.starts_with(&place.path)) {
+        if let Some(root) = workspace.rules.roots.iter().find(|root| root.path.starts_with(&target.path)) {
             return Err(error!(
                 Denied,
                 "{} is one of the allowed folders, and must stay where it is.",
                 root.path.display()
             ));
         }
-        let metadata = |path: &Path| self.metadata(path)?.ok_or_else(|| workspace.missing(place));
-        let mut entries = vec![(place.path.clone(), metadata(&place.path)?)];
-        if place.kind == Some(Kind::Dir) {
-            let mut walk = workspace.walk(place, Filter::Everything, usize::MAX)?;
-            for entry in walk.by_ref().filter(|entry| !matches!(self.planned.get(&entry.path), Some(Planned::Absent))) {
-                self.context.check()?;
-                self.permit(&entry.path, entry.kind == Kind::Dir, Some(place))?;
-                entries.push((entry.path.clone(), metadata(&entry.path)?));
+        let metadata_of = |path: &Path| self.metadata(path)?.ok_or_else(|| workspace.missing(target));
+        let mut entries = vec![(target.path.clone(), metadata_of(&target.path)?)];
+        if target.kind != Some(Kind::Dir) {
+            return Ok(entries);
+        }
+        let mut walk = workspace.walk(target, Filter::Everything, usize::MAX)?;
+        for entry in &mut walk {
+            if matches!(self.planned.get(&entry.path), Some(PlannedEntry::Absent)) {
+                continue;
             }
-            walk.finish()?;
-            if walk.unreadable > 0 {
-                return Err(error!(Denied, "{} holds a folder that cannot be listed.", place.shown));
+            self.context.check()?;
+            // The message names only the folder, so that it does not give a denied name away.
+            if let Some(reason) = workspace.rules.refusal(&entry.path, entry.kind == Kind::Dir, Access::Write) {
+                return Err(error!(Denied, "{} holds a path that {reason}.", target.shown));
             }
+            let metadata = metadata_of(&entry.path)?;
+            entries.push((entry.path, metadata));
+        }
+        walk.finish()?;
+        if walk.unreadable > 0 {
+            return Err(error!(Denied, "{} holds a folder that cannot be listed.", target.shown));
         }
         Ok(entries)
     }
 
-    /// A denied name inside a `holder` is not given away.
-    fn permit(&self, path: &Path, is_dir: bool, holder: Option<&Place>) -> Result<()> {
-        match (self.workspace.rules.refusal(path, is_dir, Access::Write), holder) {
-            (None, _) => Ok(()),
-            (Some(reason), Some(holder)) => Err(error!(Denied, "{} holds a path that {reason}.", holder.shown)),
-            (Some(reason), None) => Err(error!(Denied, "{} {reason}.", self.workspace.show(path))),
+    /// Fails unless the path rules allow writing to `path`.
+    fn check_allowed(&self, path: &Path, is_dir: bool) -> Result<()> {
+        match self.workspace.rules.refusal(path, is_dir, Access::Write) {
+            Some(reason) => Err(error!(Denied, "{} {reason}.", self.workspace.show(path))),
+            None => Ok(()),
         }
     }
 
-    /// The folders to make before something can be put at `place`, outermost first. A conflict if nothing can.
-    pub(crate) fn missing_folders<'p>(&self, place: &'p Place) -> Result<Vec<&'p Path>> {
-        if self.kind(place).is_some() {
-            return Err(error!(Conflict, "{} already exists.", place.shown));
-        }
-        let mut missing = Vec::new();
-        for folder in place.path.ancestors().skip(1) {
-            let kind = match self.planned.get(folder) {
-                Some(planned) => planned.kind(),
-                None => self.metadata(folder)?.map(|metadata| metadata.kind),
-            };
-            match kind {
-                Some(Kind::Dir) => break,
-                Some(_) => {
-                    return Err(error!(
-                        Conflict,
-                        "{} is not a folder, so it cannot hold {}.",
-                        self.workspace.show(folder),
-                        place.shown
-                    ));
-                }
-                None => missing.insert(0, folder),
-            }
-        }
-        Ok(missing)
-    }
-
-    fn make_room(&mut self, place: &Place) -> Result<()> {
-        for folder in self.missing_folders(place)? {
-            self.permit(folder, true, None)?;
-            self.plan_dir(folder, true);
+    fn make_parents(&mut self, target: &Place) -> Result<()> {
+        for folder in self.missing_folders(target)? {
+            self.check_allowed(folder, true)?;
+            self.push_make_dir(folder, true);
         }
         Ok(())
     }
 
-    fn plan_dir(&mut self, path: &Path, implied: bool) {
+    fn push_make_dir(&mut self, path: &Path, implied: bool) {
         self.operations.push(Operation::MakeDir { path: path.into(), implied });
-        self.planned.insert(path.into(), Planned::Dir);
+        self.planned.insert(path.into(), PlannedEntry::Dir);
     }
 
-    fn planned_file(&self, place: &Place, bytes: Vec<u8>, executable: bool) -> Result<Loaded> {
-        self.workspace.check_size(bytes.len() as u64, &place.shown)?;
-        Ok(Loaded { bytes: Arc::new(bytes), executable, metadata: None })
+    fn new_content(&self, target: &Place, bytes: Vec<u8>, executable: bool) -> Result<LoadedFile> {
+        self.workspace.check_size(bytes.len() as u64, &target.shown)?;
+        Ok(LoadedFile { bytes: Arc::new(bytes), executable, metadata: None })
     }
 
     fn metadata(&self, path: &Path) -> Result<Option<Metadata>> {
-        sys::metadata(path).map_err(|error| failure(&error, &self.workspace.show(path)))
+        fs::metadata(path).map_err(|error| failure(&error, &self.workspace.show(path)))
     }
 }
 
-impl Planned {
-    fn kind(&self) -> Option<Kind> {
-        match self {
-            Self::Absent => None,
-            Self::Dir => Some(Kind::Dir),
-            Self::File(_) => Some(Kind::File),
-            Self::Moved(source) => source.kind,
-        }
-    }
-}
-
-/// A rename would replace a read-only file, and root may write to any, so the bit is checked here.
-pub(super) fn writable(metadata: Metadata, shown: &str) -> Result<()> {
+/// Fails for a file that has no write permission. The system would not stop us, since a rename replaces a read-only
+/// file and root may write to any.
+pub(super) fn check_not_read_only(metadata: Metadata, shown: &str) -> Result<()> {
     if metadata.kind == Kind::File && metadata.mode & 0o222 == 0 {
         return Err(error!(
             Denied,

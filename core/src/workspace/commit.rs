@@ -1,90 +1,104 @@
-//! Carries out a planned change: undo data first, then every operation or none.
+//! Carries out a planned change. It saves the undo data first, and then applies every operation or none.
 
-use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
-use rustix::fs::OFlags;
-
-use super::batch::{Batch, unchanged};
+use super::batch::{Batch, check_unchanged};
 use super::change::{Change, Operation};
 use super::journal::Stage;
 use super::record::{Record, Step};
-use super::staging::Attributes;
-use super::sys::{self, Kind, Metadata, failure};
-use super::writing::{Requester, Writing};
-use super::{Loaded, hash};
-use crate::outcome::{Result, error};
+use super::writing::{Requester, WriteGuard};
+use super::{LoadedFile, failure, hash};
+use crate::os::fs::{self, Attributes, Kind, Metadata};
+use crate::os::is_shortage;
+use crate::outcome::{Result, ToolError, error};
 use crate::tool::Event;
 
 impl Change<'_> {
-    /// The change's id, or `None` if there was nothing to do.
+    /// Applies the change. Returns its id, or `None` if there was nothing to do.
     pub(crate) fn commit(self, requester: Requester) -> Result<Option<String>> {
         if self.operations.is_empty() {
             return Ok(None);
         }
-        let writing = Writing::begin(self.context, requester)?;
+        let guard = WriteGuard::begin(self.context, requester)?;
         if !self.is_one_rename() {
-            writing.defer_signals()?;
+            guard.defer_signals()?;
         }
         let journal = &self.workspace.journal;
-        let (id, mut record) = journal.draft(self.context.caller()).map_err(unsaved)?;
-        let size = self.save_undo_data(&writing, &id, &mut record).inspect_err(|_| journal.forget(&id))?;
+        let (id, mut record) = journal.create_draft(self.context.caller()).map_err(save_error)?;
+        let record_bytes = match self.save_undo_data(&guard, &id, &mut record) {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                journal.remove(&id);
+                return Err(error);
+            }
+        };
 
         let mut batch = Batch::default();
-        let applied = self.operations.iter().try_for_each(|operation| {
-            writing.check()?;
-            // A file that is overwritten in place has only its undo data to fall back on.
-            let before_rewrite = |new: &[u8]| {
-                writing.defer_signals().map_err(io::Error::other)?;
-                record.sync()?;
-                journal.keep_written(&id, new)
-            };
-            operation
-                .apply(&mut batch, before_rewrite)
-                .map_err(|error| failure(&error, &self.workspace.show(operation.path())))
-        });
-        if let Err(unfinished) = batch.finish(applied) {
-            if unfinished.taken_back {
-                journal.forget(&id)
+        let applied = self.apply_all(&guard, &id, &record, &mut batch);
+        if let Err(failed) = batch.finish(applied) {
+            if failed.is_rolled_back {
+                journal.remove(&id);
             } else {
-                journal.adopt(&id, size)
+                journal.add_own(&id, record_bytes);
             }
-            return Err(unfinished.error);
+            return Err(failed.error);
         }
-        // The change stands whatever happens here, and can be undone from either stage.
-        journal.forget_written(&id);
-        let _ = journal.advance(&id, Stage::Begun, Stage::Done);
-        journal.adopt(&id, size);
+        // The change stands even if the journal cannot be updated, and it can be undone from either stage.
+        journal.remove_written(&id);
+        let _ = journal.set_stage(&id, Stage::Begun, Stage::Done);
+        journal.add_own(&id, record_bytes);
         self.context.clock().note_change();
-        self.context.emit(|call_id| Event::Changed { call_id, paths: self.paths() });
+        self.context.emit(|call_id| Event::Changed { call_id, paths: self.changed_paths() });
         Ok(Some(id))
     }
 
-    /// Whether the change lands in one step, unless a file has to be overwritten in place.
+    /// Whether the change takes effect in one step, unless a file has to be overwritten in place.
     fn is_one_rename(&self) -> bool {
         let mut operations =
             self.operations.iter().skip_while(|operation| matches!(operation, Operation::MakeDir { .. }));
-        match (operations.next(), operations.next()) {
-            (None, _) | (Some(Operation::Create { .. } | Operation::Replace { .. }), None) => true,
-            (Some(Operation::Remove { entries, .. }), None) => entries.len() == 1,
-            // A move is a copy, if it leads to another file system.
+        let Some(first) = operations.next() else { return true };
+        if operations.next().is_some() {
+            return false;
+        }
+        match first {
+            Operation::Create { .. } | Operation::Replace { .. } => true,
+            Operation::Remove { entries, .. } => entries.len() == 1,
+            // A move becomes a copy if it leads to another file system.
             _ => false,
         }
     }
 
-    fn paths(&self) -> Vec<String> {
-        let paths = self.operations.iter().flat_map(|operation| match operation {
-            Operation::MakeDir { implied: true, .. } => vec![],
-            Operation::Move { from, to, .. } => vec![from.as_path(), to],
-            other => vec![other.path()],
-        });
-        self.workspace.show_once(paths)
+    fn changed_paths(&self) -> Vec<String> {
+        let mut paths = Vec::new();
+        for operation in &self.operations {
+            match operation {
+                Operation::MakeDir { implied: true, .. } => {}
+                Operation::Move { from, to, .. } => paths.extend([from.as_path(), to]),
+                other => paths.push(other.path()),
+            }
+        }
+        self.workspace.show_distinct(paths)
     }
 
-    fn save_undo_data(&self, writing: &Writing<'_>, id: &str, record: &mut Record) -> Result<u64> {
+    fn apply_all(&self, guard: &WriteGuard<'_>, id: &str, record: &Record, batch: &mut Batch) -> Result<()> {
+        // A file that is overwritten in place has only its undo data to fall back on, so that must be on disk first.
+        let before_overwrite = |new: &[u8]| {
+            guard.defer_signals().map_err(io::Error::other)?;
+            record.sync()?;
+            self.workspace.journal.save_written(id, new)
+        };
+        for operation in &self.operations {
+            guard.check()?;
+            apply(operation, batch, before_overwrite).map_err(|error| self.failure_at(operation.path(), &error))?;
+        }
+        Ok(())
+    }
+
+    /// Fills in `record`, and marks the change as begun. Returns the record's size.
+    fn save_undo_data(&self, guard: &WriteGuard<'_>, id: &str, record: &mut Record) -> Result<u64> {
         let journal = &self.workspace.journal;
-        let size: u64 = self.operations.iter().map(Operation::bytes_lost).sum();
+        let size: u64 = self.operations.iter().map(bytes_lost).sum();
         if size > journal.max_bytes {
             let limit = journal.max_bytes;
             return Err(error!(
@@ -92,39 +106,41 @@ impl Change<'_> {
                 "`undo` would have to keep {size} bytes, past its limit of {limit} (limits.undo_bytes). Nothing was changed."
             ));
         }
-        // Undo makes such a file anew, and only the step that first wrote to it knows its mode.
+        // If the change writes a file and then removes it, undo has to create that file anew. Only the step that first
+        // wrote to it knows its mode, so that step must restore the mode.
         let removes_own_file =
             self.operations.iter().any(|operation| matches!(operation, Operation::RemovePlanned { .. }));
         for operation in &self.operations {
-            self.record(writing, operation, !removes_own_file, record)?;
+            self.record_operation(guard, operation, !removes_own_file, record)?;
         }
         self.check_removals()?;
-        let size = record.seal().map_err(unsaved)?;
-        journal.advance(id, Stage::Draft, Stage::Begun).map_err(unsaved)?;
-        Ok(size)
+        let record_bytes = record.finish().map_err(save_error)?;
+        journal.set_stage(id, Stage::Draft, Stage::Begun).map_err(save_error)?;
+        Ok(record_bytes)
     }
 
-    /// Saving a large folder takes a while. What another program puts in it meanwhile would be lost with no undo data.
+    /// Fails if anything that is to be removed has changed. Saving a large folder takes a while, and what another
+    /// program puts in it meanwhile would be lost with no undo data.
     fn check_removals(&self) -> Result<()> {
         for operation in &self.operations {
             let Operation::Remove { entries, .. } = operation else { continue };
             for (path, metadata) in entries {
-                unchanged(path, *metadata).map_err(|error| failure(&error, &self.workspace.show(path)))?;
+                check_unchanged(path, *metadata).map_err(|error| self.failure_at(path, &error))?;
             }
         }
         Ok(())
     }
 
-    fn record(
+    fn record_operation(
         &self,
-        writing: &Writing<'_>,
+        guard: &WriteGuard<'_>,
         operation: &Operation,
         may_keep_mode: bool,
         record: &mut Record,
     ) -> Result<()> {
-        writing.check()?;
+        guard.check()?;
         let path = operation.path().into();
-        let mut save = |old: &Loaded| record.save(&old.bytes[..], old.metadata).map_err(unsaved);
+        let mut save = |old: &LoadedFile| record.save(&old.bytes[..], old.metadata).map_err(save_error);
         let step = match operation {
             Operation::MakeDir { implied, .. } => Step::MadeDir { path, implied: *implied },
             Operation::Create { new, .. } => {
@@ -138,7 +154,7 @@ impl Change<'_> {
             Operation::RemovePlanned { old, .. } => Step::RemovedFile { path, before: save(old)? },
             Operation::Remove { entries, .. } => {
                 for (path, metadata) in entries.iter().rev() {
-                    writing.check()?;
+                    guard.check()?;
                     self.record_removal(path, *metadata, record)?;
                 }
                 return Ok(());
@@ -149,25 +165,29 @@ impl Change<'_> {
     }
 
     fn record_removal(&self, path: &Path, metadata: Metadata, record: &mut Record) -> Result<()> {
-        let failed = |error| failure(&error, &self.workspace.show(path));
         let step = match metadata.kind {
-            Kind::Dir => Step::RemovedDir { path: path.into(), rights: metadata.into() },
+            Kind::Dir => Step::RemovedDir { path: path.into(), attributes: metadata.into() },
             Kind::Symlink => {
-                Step::RemovedLink { path: path.into(), target: sys::read_link(path).map_err(failed)?.as_path().into() }
+                let target = fs::read_link(path).map_err(|error| self.failure_at(path, &error))?;
+                Step::RemovedLink { path: path.into(), target: target.as_path().into() }
             }
-            _ => {
-                let file = File::from(sys::open(path, OFlags::RDONLY).map_err(failed)?);
-                let before = record.save(io::Read::take(file, metadata.size), Some(metadata)).map_err(unsaved)?;
+            Kind::File | Kind::Special => {
+                let file = fs::open(path).map_err(|error| self.failure_at(path, &error))?;
+                let before = record.save(file.take(metadata.size), Some(metadata)).map_err(save_error)?;
                 Step::RemovedFile { path: path.into(), before }
             }
         };
         record.steps.push(step);
         Ok(())
     }
+
+    fn failure_at(&self, path: &Path, error: &io::Error) -> ToolError {
+        failure(error, &self.workspace.show(path))
+    }
 }
 
-fn unsaved(error: io::Error) -> crate::ToolError {
-    if sys::is_shortage(&error) {
+fn save_error(error: io::Error) -> ToolError {
+    if is_shortage(&error) {
         return failure(&error, "the undo data");
     }
     error!(
@@ -176,57 +196,52 @@ fn unsaved(error: io::Error) -> crate::ToolError {
     )
 }
 
-impl Operation {
-    pub(super) fn path(&self) -> &Path {
-        match self {
-            Self::MakeDir { path, .. }
-            | Self::Create { path, .. }
-            | Self::Replace { path, .. }
-            | Self::Move { from: path, .. } => path,
-            Self::Remove { path, .. } | Self::RemovePlanned { path, .. } => path,
+/// Returns how many bytes of content `operation` replaces or removes.
+fn bytes_lost(operation: &Operation) -> u64 {
+    match operation {
+        Operation::Replace { old, .. } | Operation::RemovePlanned { old, .. } => old.bytes.len() as u64,
+        Operation::Remove { entries, .. } => {
+            entries.iter().filter(|(_, metadata)| metadata.kind == Kind::File).map(|(_, metadata)| metadata.size).sum()
         }
-    }
-
-    fn bytes_lost(&self) -> u64 {
-        match self {
-            Self::Replace { old, .. } | Self::RemovePlanned { old, .. } => old.bytes.len() as u64,
-            Self::Remove { entries, .. } => entries
-                .iter()
-                .filter(|(_, metadata)| metadata.kind == Kind::File)
-                .map(|(_, metadata)| metadata.size)
-                .sum(),
-            _ => 0,
-        }
-    }
-
-    /// `before_rewrite` gets the new content of a file that is about to be overwritten in place.
-    fn apply(&self, batch: &mut Batch, before_rewrite: impl FnOnce(&[u8]) -> io::Result<()>) -> io::Result<()> {
-        let now = |path| sys::metadata(path)?.ok_or(io::Error::from(rustix::io::Errno::NOENT));
-        match self {
-            Self::MakeDir { path, .. } => batch.make_dir(path),
-            Self::Create { path, new } => {
-                batch.create(path, &mut &new.bytes[..], Attributes::default())?;
-                match new.executable {
-                    true => batch.set_attributes(
-                        path,
-                        Attributes { mode: Some(with_execute(now(path)?.mode, true)), owner: None },
-                    ),
-                    false => Ok(()),
-                }
-            }
-            Self::Replace { path, old, new } => {
-                let seen = old.metadata.map_or_else(|| now(path), Ok)?;
-                let mode =
-                    if new.executable == old.executable { seen.mode } else { with_execute(seen.mode, new.executable) };
-                batch.replace(path, &new.bytes, seen, mode, |_| before_rewrite(&new.bytes))
-            }
-            Self::Move { from, to, .. } => batch.rename(from, to),
-            Self::Remove { path, .. } | Self::RemovePlanned { path, .. } => batch.remove(path),
-        }
+        _ => 0,
     }
 }
 
-/// Whoever may read the file may run it, as git does it.
-fn with_execute(mode: u32, executable: bool) -> u32 {
+/// Applies one operation. `before_overwrite` gets the new content of a file that is about to be overwritten in place.
+fn apply(
+    operation: &Operation,
+    batch: &mut Batch,
+    before_overwrite: impl FnOnce(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    match operation {
+        Operation::MakeDir { path, .. } => batch.make_dir(path),
+        Operation::Create { path, new } => {
+            batch.create(path, &mut &new.bytes[..], Attributes::default())?;
+            if new.executable {
+                let mode = with_executable(existing_metadata(path)?.mode, true);
+                batch.set_attributes(path, Attributes { mode: Some(mode), owner: None })?;
+            }
+            Ok(())
+        }
+        Operation::Replace { path, old, new } => {
+            let seen = match old.metadata {
+                Some(metadata) => metadata,
+                None => existing_metadata(path)?,
+            };
+            let mode =
+                if new.executable == old.executable { seen.mode } else { with_executable(seen.mode, new.executable) };
+            batch.replace(path, &new.bytes, seen, mode, |_| before_overwrite(&new.bytes))
+        }
+        Operation::Move { from, to, .. } => batch.rename(from, to),
+        Operation::Remove { path, .. } | Operation::RemovePlanned { path, .. } => batch.remove(path),
+    }
+}
+
+fn existing_metadata(path: &Path) -> io::Result<Metadata> {
+    Ok(fs::metadata(path)?.ok_or(io::ErrorKind::NotFound)?)
+}
+
+/// Sets or clears the execute bits of `mode`. As with git, whoever may read an executable file may run it.
+fn with_executable(mode: u32, executable: bool) -> u32 {
     if executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 }
 }

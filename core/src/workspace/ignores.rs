@@ -1,57 +1,64 @@
-//! The ignore rules in force at one point of a walk.
+//! Decides what git would ignore, at each point of a walk.
 
 mod git;
 mod rules;
 mod tracked;
 
-use std::ffi::OsStr;
-use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::OFlags;
-
+use super::Workspace;
 use super::resolve::repository_top;
-use super::{Workspace, sys};
-use crate::os::is_shortage;
+use crate::os::user::path_bytes;
+use crate::os::{fs, is_shortage};
 use git::Repository;
 use rules::Rules;
 
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
-/// One layer for each folder, from the outermost in.
+/// The ignore rules that are in force in one folder.
 #[derive(Default)]
-pub(super) struct Ignores(Vec<Layer>);
+pub(super) struct Ignores {
+    /// One layer for each folder, from the outermost inwards.
+    layers: Vec<Layer>,
+}
 
 struct Layer {
     rules: Option<Rules>,
     /// The length of the folder's path, with its last slash.
-    prefix: usize,
-    /// Rules from further out stop at a repository's top.
+    prefix_length: usize,
+    /// This is set if the folder is a repository's top. Rules from further out do not apply inside it.
     repository: Option<Repository>,
     ignores_case: bool,
-    /// A rule names the folder itself, which was entered only for its tracked files.
+    /// Whether a rule matches the folder itself, which was then entered only for its tracked files.
     is_ignored: bool,
 }
 
+impl Layer {
+    /// Returns the part of `path` below this layer's folder.
+    fn relative<'a>(&self, path: &'a Path) -> &'a [u8] {
+        &path_bytes(path)[self.prefix_length..]
+    }
+}
+
 impl Ignores {
-    /// The rules that folders above `start` lay down: up to its repository's top, or else to `root`.
+    /// Loads the rules of the folders above `start`, up to its repository's top or, if it has none, up to `root`.
     pub(super) fn above(workspace: &Workspace, start: &Path, root: &Path) -> io::Result<Self> {
         let repository = repository_top(start);
         let top = repository.unwrap_or(root);
         let folders: Vec<_> = start.ancestors().take_while(|folder| folder.starts_with(top)).collect();
         let mut ignores = Self::default();
-        for pair in folders.windows(2).rev() {
-            ignores.enter(workspace, pair[1], true, repository == Some(pair[1]))?;
-            // Whoever names an ignored folder wants to see inside it.
-            if ignores.is_named(pair[0], true) {
-                ignores.0.clear();
+        for &[child, parent] in folders.array_windows().rev() {
+            ignores.enter(workspace, parent, true, repository == Some(parent))?;
+            // Whoever starts a walk in an ignored folder wants to see inside it.
+            if ignores.matches(child, true) {
+                ignores.layers.clear();
             }
         }
         Ok(ignores)
     }
 
+    /// Adds the rules of `folder`, which lies in the folder that was entered last.
     pub(super) fn enter(
         &mut self,
         workspace: &Workspace,
@@ -59,45 +66,54 @@ impl Ignores {
         has_gitignore: bool,
         is_repository: bool,
     ) -> io::Result<()> {
-        let mut repository = is_repository.then(|| Repository::of(folder, workspace)).transpose()?;
-        let (mut texts, ignores_case) = match &mut repository {
-            Some(repository) => (std::mem::take(&mut repository.excludes), repository.ignores_case),
-            None => (Vec::new(), self.0.last().is_some_and(|up| up.ignores_case)),
-        };
-        let is_ignored = !is_repository && self.is_named(folder, true);
-        if has_gitignore {
-            texts.extend(read(&folder.join(".gitignore"))?);
+        let mut texts = Vec::new();
+        let mut repository = None;
+        let mut ignores_case = self.layers.last().is_some_and(|outer| outer.ignores_case);
+        if is_repository {
+            let mut loaded = Repository::load(folder, workspace)?;
+            texts = std::mem::take(&mut loaded.excludes);
+            ignores_case = loaded.ignores_case;
+            repository = Some(loaded);
         }
-        let prefix = folder.as_os_str().len() + usize::from(folder.parent().is_some());
-        self.0.push(Layer { rules: Rules::new(&texts, ignores_case), prefix, repository, ignores_case, is_ignored });
+        if has_gitignore {
+            texts.extend(read_text(&folder.join(".gitignore"))?);
+        }
+        // Only the path of the file system's root ends with a slash already.
+        let prefix_length = path_bytes(folder).len() + usize::from(folder.parent().is_some());
+        let is_ignored = !is_repository && self.matches(folder, true);
+        let rules = Rules::new(&texts, ignores_case);
+        self.layers.push(Layer { rules, prefix_length, repository, ignores_case, is_ignored });
         Ok(())
     }
 
+    /// Drops the rules of the folder that was entered last.
     pub(super) fn leave(&mut self) {
-        self.0.pop();
+        self.layers.pop();
     }
 
+    /// Whether `path` is ignored, which means that the rules match it and git does not track it.
     pub(super) fn hides(&self, path: &Path, is_dir: bool) -> io::Result<bool> {
-        if !self.is_named(path, is_dir) {
+        if !self.matches(path, is_dir) {
             return Ok(false);
         }
-        for layer in self.0.iter().rev() {
+        for layer in self.layers.iter().rev() {
             if let Some(repository) = &layer.repository {
-                return Ok(!repository.tracks(&path.as_os_str().as_bytes()[layer.prefix..])?);
+                return Ok(!repository.tracks(layer.relative(path))?);
             }
         }
         Ok(true)
     }
 
     /// Whether the rules say to ignore `path`, or a folder that it lies in.
-    fn is_named(&self, path: &Path, is_dir: bool) -> bool {
-        if self.0.last().is_some_and(|layer| layer.is_ignored) {
+    fn matches(&self, path: &Path, is_dir: bool) -> bool {
+        if self.layers.last().is_some_and(|layer| layer.is_ignored) {
             return true;
         }
-        for layer in self.0.iter().rev() {
-            let rest = Path::new(OsStr::from_bytes(&path.as_os_str().as_bytes()[layer.prefix..]));
-            if let Some(hides) = layer.rules.as_ref().and_then(|rules| rules.verdict(rest, is_dir)) {
-                return hides;
+        for layer in self.layers.iter().rev() {
+            if let Some(rules) = &layer.rules
+                && let Some(is_ignored) = rules.ignores(layer.relative(path), is_dir)
+            {
+                return is_ignored;
             }
             if layer.repository.is_some() {
                 break;
@@ -107,17 +123,18 @@ impl Ignores {
     }
 }
 
-fn read(path: &Path) -> io::Result<Option<String>> {
-    let bytes = read_bytes(path, MAX_FILE_BYTES)?;
-    Ok(bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+/// Reads one of git's text files, as [`read_bytes`] does.
+fn read_text(path: &Path) -> io::Result<Option<String>> {
+    let Some(bytes) = read_bytes(path, MAX_FILE_BYTES)? else { return Ok(None) };
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(Some(text.into_owned()))
 }
 
-/// The start of a file, through no symlink. One that cannot be read counts as absent, as it does to git, unless the
-/// cause is a shortage that will pass.
-fn read_bytes(path: &Path, most: u64) -> io::Result<Option<Vec<u8>>> {
+/// Reads the start of a file, through no symlink. A file that cannot be read counts as absent, as it does to git,
+/// unless the cause is a shortage that will pass.
+fn read_bytes(path: &Path, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
-    let file = sys::open(path, OFlags::RDONLY).map(File::from);
-    match file.and_then(|file| file.take(most).read_to_end(&mut bytes)) {
+    match fs::open(path).and_then(|file| file.take(max_bytes).read_to_end(&mut bytes)) {
         Ok(_) => Ok(Some(bytes)),
         Err(error) if is_shortage(&error) => Err(error),
         Err(_) => Ok(None),

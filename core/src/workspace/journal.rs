@@ -1,171 +1,209 @@
-//! Where undo data is kept: a private folder for each first root, with one file for each change.
+//! Keeps the undo data, in a private folder for each first root, with one file for each change.
 //!
-//! A file is named `ID.STAGE`. An id is `chg_`, the time, and a digest of the caller if there is one.
-//! While a change overwrites files in place, the folder `ID.written` has their new contents, each under its hash.
-//! Every use is under the workspace's lock.
+//! A file is named `ID.STAGE`. An id is `chg_`, the time in hex, and a tag for the caller if there is one. While a
+//! change overwrites files in place, the folder `ID.written` has their new contents, each under its hash.
+//! The journal is used only under the workspace's locks.
 
 use std::collections::{HashSet, VecDeque};
-use std::fs::{self, DirBuilder, File};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::read::hash;
+use super::hash;
 use super::record::Record;
 use crate::os::fork::Inherited;
+use crate::os::user;
 use crate::outcome::{Result, error};
 use crate::policy::PathRules;
-use crate::settings::home;
+use crate::settings::{home, variable};
 use crate::tool::Caller;
 
 pub(super) const MAX_CHANGES: usize = 2000;
 /// The history of a root that nobody has changed for this long is deleted.
 const MAX_IDLE: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// The length of an id up to the end of its time.
-const STAMPED: usize = 18;
+const ID_PREFIX: &str = "chg_";
+/// Where in an id the time ends and the caller's tag starts.
+const TAG_START: usize = ID_PREFIX.len() + 14;
 
-/// The extension of the folder that [`Journal::keep_written`] fills.
+/// The extension of the folder that [`Journal::save_written`] fills.
 const WRITTEN: &str = "written";
 
-/// Where undo data may go, best first.
-pub(super) fn places() -> Vec<PathBuf> {
-    let state = crate::settings::variable("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let state = state.or_else(|| home().map(|home| home.join(".local/state"))).map(|state| state.join("toolhaft"));
-    let user = rustix::process::geteuid().as_raw();
-    state.into_iter().chain(["/var/tmp", "/tmp"].map(|shared| format!("{shared}/toolhaft-{user}").into())).collect()
+/// Returns the folders that undo data may go under, best first.
+pub(super) fn state_folders() -> Vec<PathBuf> {
+    let configured = variable("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let mut folders = Vec::new();
+    if let Some(state_home) = configured.or_else(|| Some(home()?.join(".local/state"))) {
+        folders.push(state_home.join("toolhaft"));
+    }
+    folders.extend(user::fallback_state_folders("toolhaft"));
+    folders
 }
 
+/// How far a change has got.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// There is nothing to undo: the undo data is still being written, or has been used.
+    /// There is nothing to undo, because the undo data is still being written or has been used.
     Draft,
-    /// The change is being applied or undone. Found later, this means that it was interrupted.
+    /// The change is being applied or undone. If it is found at this stage later, it was interrupted.
     Begun,
-    /// The same. Only earlier versions write it.
+    /// This means the same as `Begun`. Only earlier versions write it.
     Rewriting,
     Done,
 }
 
+impl Stage {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Draft => "draft",
+            Self::Begun => "begun",
+            Self::Rewriting => "rewriting",
+            Self::Done => "done",
+        }
+    }
+}
+
 pub(super) struct Journal {
-    pub(super) places: Vec<PathBuf>,
-    name: String,
-    /// Tells this kit's marks from another's.
-    kit: u32,
+    pub(super) state_folders: Vec<PathBuf>,
+    /// The name of this journal's folder, which is the hash of the first root.
+    folder_name: String,
+    /// A random number that tells this toolkit's marks from another's.
+    kit_id: u32,
     pub(super) max_bytes: u64,
     state: Inherited<State>,
 }
 
+/// What this toolkit remembers. Other toolkits and processes may share the folder.
 #[derive(Default)]
 struct State {
     folder: Option<PathBuf>,
-    /// This kit's changes that are not undone, each with its number.
+    /// The number and the id of each of this toolkit's changes that is not undone, oldest first.
     own: VecDeque<(u64, String)>,
-    made: u64,
-    /// The tags of the callers that have made changes through this kit.
+    /// The number of this toolkit's latest change. They count from 1.
+    last_number: u64,
+    /// The highest number that has been dropped from `own` for lack of room.
+    last_dropped: u64,
+    /// The tags of the callers that have made changes through this toolkit.
     writers: HashSet<String>,
-    /// The highest number that has been dropped from `own`.
-    forgotten: u64,
-    /// The folder's size at the last look, plus what this kit has added since.
+    /// The folder's size when it was last measured, plus what this toolkit has added since.
     bytes: u64,
 }
 
 impl State {
     fn add(&mut self, id: &str, bytes: u64) {
-        self.made += 1;
+        self.last_number += 1;
+        // A server may see any number of callers, so now and then those with no remembered change are dropped.
         if self.writers.len() > 50 * MAX_CHANGES {
-            self.writers = self.own.iter().map(|(_, id)| id[STAMPED..].to_owned()).collect();
+            self.writers = self.own.iter().map(|(_, id)| id[TAG_START..].to_owned()).collect();
         }
-        self.writers.insert(id[STAMPED..].to_owned());
+        self.writers.insert(id[TAG_START..].to_owned());
         self.bytes += bytes;
-        self.own.push_back((self.made, id.to_owned()));
-        if self.own.len() > MAX_CHANGES {
-            self.forgotten = self.own.pop_front().map_or(0, |(number, _)| number);
+        self.own.push_back((self.last_number, id.to_owned()));
+        if self.own.len() > MAX_CHANGES
+            && let Some((number, _)) = self.own.pop_front()
+        {
+            self.last_dropped = number;
         }
+    }
+
+    /// Returns the time in the id of this toolkit's latest change.
+    fn last_time(&self) -> Option<u64> {
+        let (_, id) = self.own.back()?;
+        u64::from_str_radix(&id[ID_PREFIX.len()..TAG_START], 16).ok()
     }
 }
 
 impl Journal {
-    pub(super) fn new(mut places: Vec<PathBuf>, rules: &PathRules, max_bytes: u64) -> Self {
-        let real = |place: &Path| place.ancestors().find_map(|known| known.canonicalize().ok());
-        places.sort_by_cached_key(|place| real(place).is_some_and(|real| rules.root_of(&real).is_some()));
-        let name = hash(rules.roots.first().map_or(&[], |root| root.path.as_os_str().as_encoded_bytes()));
-        Self { places, name, kit: fastrand::u32(..), max_bytes, state: Inherited::default() }
+    pub(super) fn new(mut state_folders: Vec<PathBuf>, rules: &PathRules, max_bytes: u64) -> Self {
+        // A folder that lies inside a root is the last resort.
+        state_folders.sort_by_cached_key(|folder| {
+            let real = folder.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
+            real.is_some_and(|real| rules.root_of(&real).is_some())
+        });
+        let folder_name = hash(rules.roots.first().map_or(&[], |root| user::path_bytes(&root.path)));
+        Self { state_folders, folder_name, kit_id: fastrand::u32(..), max_bytes, state: Inherited::default() }
     }
 
+    /// Returns this journal's folder, which is made in the first state folder that works if need be.
     fn folder(&self) -> io::Result<PathBuf> {
-        let known = self.state.with(|state| state.folder.clone());
-        if let Some(folder) = known.filter(|folder| folder.is_dir()) {
+        if let Some(folder) = self.state.with(|state| state.folder.clone())
+            && folder.is_dir()
+        {
             return Ok(folder);
         }
-        let mut failure = io::Error::other("there is no folder for it");
-        for place in &self.places {
-            match open_private(place, &self.name) {
-                Ok(folder) => return Ok(self.state.with(|state| state.folder.insert(folder).clone())),
-                Err(error) => failure = error,
+        let mut last_error = io::Error::other("there is no folder for it");
+        for state_folder in &self.state_folders {
+            match create_folder(state_folder, &self.folder_name) {
+                Ok(folder) => {
+                    self.state.with(|state| state.folder = Some(folder.clone()));
+                    return Ok(folder);
+                }
+                Err(error) => last_error = error,
             }
         }
-        Err(failure)
+        Err(last_error)
     }
 
-    pub(super) fn file(&self, id: &str, stage: Stage) -> io::Result<PathBuf> {
-        Ok(self.folder()?.join(id).with_extension(["draft", "begun", "rewriting", "done"][stage as usize]))
+    pub(super) fn record_path(&self, id: &str, stage: Stage) -> io::Result<PathBuf> {
+        Ok(self.folder()?.join(id).with_extension(stage.extension()))
     }
 
-    /// A new id, later than any of this kit's, and its empty record.
-    pub(super) fn draft(&self, caller: &Caller) -> io::Result<(String, Record)> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-        let last = self.state.with(|state| state.own.back().cloned());
-        let last = last.and_then(|(_, id)| u64::from_str_radix(&id[4..STAMPED], 16).ok());
-        let id = format!("chg_{:014x}{}", now.max(last.map_or(0, |last| last + 1)), tag(caller));
-        let file = File::options().write(true).create_new(true).mode(0o600).open(self.file(&id, Stage::Draft)?)?;
+    /// Returns a new id, which sorts after all of this toolkit's, and an empty record for it.
+    pub(super) fn create_draft(&self, caller: &Caller) -> io::Result<(String, Record)> {
+        let mut time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        if let Some(last_time) = self.state.with(|state| state.last_time()) {
+            time = time.max(last_time + 1);
+        }
+        let id = format!("{ID_PREFIX}{time:014x}{}", caller_tag(caller));
+        let path = self.record_path(&id, Stage::Draft)?;
+        let file = user::private_file_options().write(true).create_new(true).open(path)?;
         Ok((id, Record::new(file)))
     }
 
-    pub(super) fn advance(&self, id: &str, from: Stage, to: Stage) -> io::Result<()> {
-        fs::rename(self.file(id, from)?, self.file(id, to)?)
+    pub(super) fn set_stage(&self, id: &str, from: Stage, to: Stage) -> io::Result<()> {
+        fs::rename(self.record_path(id, from)?, self.record_path(id, to)?)
     }
 
-    /// Counts a change as this kit's, and keeps the folder within its limits.
-    pub(super) fn adopt(&self, id: &str, bytes: u64) {
-        let (number, total, folder) = self.state.with(|state| {
+    /// Counts a change whose record has that many `bytes` as this toolkit's, and keeps the folder within its limits.
+    pub(super) fn add_own(&self, id: &str, bytes: u64) {
+        let (number, total_bytes, folder) = self.state.with(|state| {
             state.add(id, bytes);
-            (state.made, state.bytes, state.folder.clone())
+            (state.last_number, state.bytes, state.folder.clone())
         });
         let Some(folder) = folder else { return };
         if number == 1 {
-            expire_others(&folder);
+            remove_idle_journals(&folder);
         }
-        // Other processes add to the folder too, so it is looked at now and then in any case.
-        if number % 64 == 1 || total > self.max_bytes {
-            let left = prune(&folder, self.max_bytes).unwrap_or(0);
-            self.state.with(|state| state.bytes = left);
+        // Other processes add to the folder too, so it is measured now and then even if our count is within the limit.
+        if number % 64 == 1 || total_bytes > self.max_bytes {
+            let bytes_left = prune(&folder, self.max_bytes).unwrap_or(0);
+            self.state.with(|state| state.bytes = bytes_left);
         }
     }
 
     /// Saves what the change writes to a file that is overwritten in place. With that and the old content, undo can
     /// tell a file that a crash left half written from one that someone has edited since.
-    pub(super) fn keep_written(&self, id: &str, content: &[u8]) -> io::Result<()> {
+    pub(super) fn save_written(&self, id: &str, content: &[u8]) -> io::Result<()> {
         let folder = self.written_folder(id)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let mut options = File::options();
-        options.write(true).create(true).truncate(false).mode(0o600);
-        let mut file = options.open(folder.join(hash(content)))?;
+        user::create_private_folder(&folder)?;
+        let path = folder.join(hash(content));
+        let mut file = user::private_file_options().write(true).create(true).truncate(false).open(path)?;
         file.write_all(content)?;
         file.sync_all()
     }
 
-    /// What [`Self::keep_written`] saved with that hash, if it got to the end.
-    pub(super) fn written(&self, id: &str, wanted: &str) -> io::Result<Option<Vec<u8>>> {
-        match fs::read(self.written_folder(id)?.join(wanted)) {
-            Ok(content) => Ok((hash(&content) == wanted).then_some(content)),
+    /// Returns what [`Self::save_written`] saved with that hash, if it saved all of it.
+    pub(super) fn load_written(&self, id: &str, content_hash: &str) -> io::Result<Option<Vec<u8>>> {
+        match fs::read(self.written_folder(id)?.join(content_hash)) {
+            Ok(content) if hash(&content) == content_hash => Ok(Some(content)),
+            Ok(_) => Ok(None),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    pub(super) fn forget_written(&self, id: &str) {
+    pub(super) fn remove_written(&self, id: &str) {
         let _ = self.written_folder(id).and_then(fs::remove_dir_all);
     }
 
@@ -173,125 +211,146 @@ impl Journal {
         Ok(self.folder()?.join(id).with_extension(WRITTEN))
     }
 
-    pub(super) fn forget(&self, id: &str) {
-        self.forget_written(id);
+    /// Deletes all that is kept about a change.
+    pub(super) fn remove(&self, id: &str) {
+        self.remove_written(id);
         for stage in [Stage::Draft, Stage::Begun, Stage::Rewriting, Stage::Done] {
-            let _ = self.file(id, stage).and_then(fs::remove_file);
+            let _ = self.record_path(id, stage).and_then(fs::remove_file);
         }
         self.state.with(|state| state.own.retain(|(_, own)| own != id));
     }
 
-    /// `None` for an id that is not this caller's, was undone, or has been pruned.
+    /// Opens a change's record. Returns `None` for an id that is not this caller's, was undone, or has been pruned.
     pub(super) fn open(&self, id: &str, caller: &Caller) -> io::Result<Option<(Record, Stage)>> {
-        let is_id = owned_by(caller)(id);
-        for stage in [Stage::Done, Stage::Begun, Stage::Rewriting].into_iter().filter(|_| is_id) {
-            match Record::open(&self.file(id, stage)?) {
+        if !is_id_with_tag(id, &caller_tag(caller)) {
+            return Ok(None);
+        }
+        for stage in [Stage::Done, Stage::Begun, Stage::Rewriting] {
+            match Record::open(&self.record_path(id, stage)?) {
+                Ok(record) => return Ok(Some((record, stage))),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                record => return Ok(Some((record?, stage))),
+                Err(error) => return Err(error),
             }
         }
         Ok(None)
     }
 
-    /// A kit that has made changes takes back only its own. One that has made none, like each run of
-    /// the command line or a server after a crash, reaches the root's whole history.
+    /// Returns the id of the caller's latest change.
+    ///
+    /// Once a caller has made changes through this toolkit, only those count. Until then the root's whole history
+    /// does, which is what each run of the command line needs, and a server after a crash.
     pub(super) fn latest(&self, caller: &Caller) -> io::Result<Option<String>> {
-        let kept = changes(&self.folder()?)?;
-        let mut ids = kept
-            .iter()
-            .rev()
-            .filter(|file| file.extension().is_some_and(|stage| stage != "draft"))
-            .filter_map(|file| file.file_stem()?.to_str());
-        let (is_owned, tag) = (owned_by(caller), tag(caller));
-        let is_new = self.state.with(|state| !state.writers.contains(&tag));
-        let is_own = |id: &str| self.state.with(|state| state.own.iter().rev().any(|(_, own)| own == id));
-        Ok(ids.find(|id| is_owned(id) && (is_new || is_own(id))).map(Into::into))
+        let records = list_records(&self.folder()?)?;
+        let tag = caller_tag(caller);
+        let has_written = self.state.with(|state| state.writers.contains(&tag));
+        for record in records.iter().rev() {
+            if record.extension().is_none_or(|stage| stage == Stage::Draft.extension()) {
+                continue;
+            }
+            let Some(id) = record.file_stem().and_then(|stem| stem.to_str()) else { continue };
+            if is_id_with_tag(id, &tag) && (!has_written || self.is_own(id)) {
+                return Ok(Some(id.into()));
+            }
+        }
+        Ok(None)
     }
 
+    fn is_own(&self, id: &str) -> bool {
+        self.state.with(|state| state.own.iter().rev().any(|(_, own)| own == id))
+    }
+
+    /// Returns a mark for the present point in this toolkit's history.
     pub(super) fn mark(&self) -> String {
-        format!("mark_{:x}_{}", self.kit, self.state.with(|state| state.made))
+        format!("{}{}", self.mark_prefix(), self.state.with(|state| state.last_number))
     }
 
-    /// The caller's changes through this kit after `mark`, newest first.
+    fn mark_prefix(&self) -> String {
+        format!("mark_{:x}_", self.kit_id)
+    }
+
+    /// Returns the ids of the caller's changes through this toolkit after `mark`, newest first.
     pub(super) fn since(&self, mark: &str, caller: &Caller) -> Result<Vec<String>> {
-        let number = mark.strip_prefix(&format!("mark_{:x}_", self.kit)).and_then(|number| number.parse::<u64>().ok());
-        let mark =
-            number.ok_or_else(|| error!(InvalidArguments, "that is not a mark from this kit's `checkpoint`."))?;
-        let (forgotten, own) = self.state.with(|state| (state.forgotten, state.own.clone()));
-        let is_owned = owned_by(caller);
-        if mark < forgotten {
+        let Some(Ok(marked)) = mark.strip_prefix(&self.mark_prefix()).map(str::parse::<u64>) else {
+            return Err(error!(InvalidArguments, "that is not a mark from this kit's `checkpoint`."));
+        };
+        let (last_dropped, own) = self.state.with(|state| (state.last_dropped, state.own.clone()));
+        if marked < last_dropped {
             return Err(error!(
                 NotFound,
                 "more than {MAX_CHANGES} changes followed that mark, and only so many are kept."
             ));
         }
-        Ok(own
-            .into_iter()
-            .rev()
-            .take_while(|(number, _)| *number > mark)
-            .map(|(_, id)| id)
-            .filter(|id| is_owned(id))
-            .collect())
+        let tag = caller_tag(caller);
+        let later = own.into_iter().rev().take_while(|(number, _)| *number > marked);
+        Ok(later.map(|(_, id)| id).filter(|id| is_id_with_tag(id, &tag)).collect())
     }
 }
 
-fn tag(caller: &Caller) -> String {
+/// Returns the end of the ids of this caller's changes.
+fn caller_tag(caller: &Caller) -> String {
     caller.owner().chars().take(20).collect()
 }
 
-fn owned_by(caller: &Caller) -> impl Fn(&str) -> bool {
-    let tag = tag(caller);
-    move |id| {
-        id.split_at_checked(STAMPED).is_some_and(|(stamp, rest)| {
-            rest == tag
-                && stamp.strip_prefix("chg_").is_some_and(|time| time.bytes().all(|digit| digit.is_ascii_hexdigit()))
-        })
-    }
+/// Whether `id` is well formed and ends with `tag`. An id comes from a model and becomes a file name, so both matter.
+fn is_id_with_tag(id: &str, tag: &str) -> bool {
+    let Some((start, own_tag)) = id.split_at_checked(TAG_START) else { return false };
+    let Some(time) = start.strip_prefix(ID_PREFIX) else { return false };
+    own_tag == tag && time.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
-fn open_private(place: &Path, name: &str) -> io::Result<PathBuf> {
-    let make = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
-    make(place)?;
+/// Makes sure of the journal's folder `name` under `state_folder`, and returns its path.
+fn create_folder(state_folder: &Path, name: &str) -> io::Result<PathBuf> {
+    user::create_private_folder(state_folder)?;
     // In a shared temporary folder, someone else may have got there first.
-    let metadata = place.symlink_metadata()?;
-    if metadata.uid() != rustix::process::geteuid().as_raw() {
-        return Err(io::Error::other(format!("{} belongs to another user", place.display())));
+    if !user::is_owner(&state_folder.symlink_metadata()?) {
+        return Err(io::Error::other(format!("{} belongs to another user", state_folder.display())));
     }
-    let folder = place.join("undo").join(name);
-    make(&folder)?;
-    rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK)?;
+    let folder = state_folder.join("undo").join(name);
+    user::create_private_folder(&folder)?;
+    user::check_writable(&folder)?;
     Ok(folder)
 }
 
-/// Oldest first.
-fn changes(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    files.retain(|file| file.extension().is_none_or(|stage| stage != WRITTEN));
-    files.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    Ok(files)
-}
-
-/// Deletes the oldest changes past the limits, but never the newest. Returns the bytes that are left.
-fn prune(folder: &Path, max_bytes: u64) -> io::Result<u64> {
-    let (mut kept, mut full) = (0, false);
-    for (newer, file) in changes(folder)?.iter().rev().enumerate() {
-        let size = file.metadata()?.len();
-        full |= newer >= MAX_CHANGES || (newer > 0 && kept + size > max_bytes);
-        if full {
-            let _ = fs::remove_dir_all(file.with_extension(WRITTEN));
-            fs::remove_file(file)?;
-        } else {
-            kept += size;
+/// Returns the paths of the records in `folder`, oldest first.
+fn list_records(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut records = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.extension().is_none_or(|extension| extension != WRITTEN) {
+            records.push(path);
         }
     }
-    Ok(kept)
+    records.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(records)
 }
 
-fn expire_others(folder: &Path) {
-    for other in folder.parent().and_then(|all| fs::read_dir(all).ok()).into_iter().flatten().flatten() {
-        let idle = other.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-        if idle.is_some_and(|idle| idle > MAX_IDLE) {
-            let _ = fs::remove_dir_all(other.path());
+/// Deletes the oldest changes that are past the limits, but never the newest. Returns the bytes that are left.
+fn prune(folder: &Path, max_bytes: u64) -> io::Result<u64> {
+    let mut kept_bytes = 0;
+    let mut is_full = false;
+    for (index, record) in list_records(folder)?.iter().rev().enumerate() {
+        let size = record.metadata()?.len();
+        if index >= MAX_CHANGES || (index > 0 && kept_bytes + size > max_bytes) {
+            is_full = true;
+        }
+        if is_full {
+            let _ = fs::remove_dir_all(record.with_extension(WRITTEN));
+            fs::remove_file(record)?;
+        } else {
+            kept_bytes += size;
+        }
+    }
+    Ok(kept_bytes)
+}
+
+/// Deletes the journals beside `folder` that have not changed for [`MAX_IDLE`].
+fn remove_idle_journals(folder: &Path) {
+    let Some(Ok(journals)) = folder.parent().map(fs::read_dir) else { return };
+    for journal in journals.flatten() {
+        if let Ok(modified) = journal.metadata().and_then(|metadata| metadata.modified())
+            && modified.elapsed().is_ok_and(|idle| idle > MAX_IDLE)
+        {
+            let _ = fs::remove_dir_all(journal.path());
         }
     }
 }

@@ -1,74 +1,67 @@
-//! Serialises changes across threads and processes, with no lock file.
+//! Lets one change run at a time, across threads and processes, with no lock file.
 //!
-//! A change locks its writable roots exclusively, and every folder above them shared. Two kits
-//! therefore exclude each other whenever they could reach the same path, even if one's root lies
-//! inside the other's. The kernel releases a dead process's locks.
+//! A change takes an exclusive lock on each writable root, and a shared lock on every folder above them. Two toolkits
+//! therefore exclude each other whenever they could reach the same path, even if one's root lies inside the other's.
+//! The kernel releases a dead process's locks.
 
 use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
+use std::fs::TryLockError;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{FlockOperation as Operation, OFlags, flock};
-use rustix::io::Errno;
-
-use super::{Workspace, failure, sys};
-use crate::os::fork::ParentOnly;
+use super::{Workspace, failure};
+use crate::os::fs::PathLock;
+use crate::os::is_shortage;
 use crate::outcome::{Result, error};
 use crate::tool::ToolContext;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The locks that one change holds. Dropping this releases them.
 #[derive(Default)]
-pub(super) struct Lock(Vec<ParentOnly<OwnedFd>>);
+pub(super) struct Locks(Vec<PathLock>);
 
-impl Lock {
-    pub(super) fn roots(workspace: &Workspace, context: &ToolContext) -> Result<Self> {
-        // Everyone locks in path order, so nobody waits in a circle.
-        let mut folders = BTreeMap::<&Path, bool>::new();
+impl Locks {
+    /// Locks the workspace's writable roots and the folders above them.
+    pub(super) fn on_roots(workspace: &Workspace, context: &ToolContext) -> Result<Self> {
+        // Everyone locks in path order, which rules out a deadlock.
+        let mut is_exclusive = BTreeMap::<&Path, bool>::new();
         for root in workspace.rules.roots.iter().filter(|root| root.writable) {
-            for (up, folder) in root.path.ancestors().enumerate() {
-                *folders.entry(folder).or_default() |= up == 0;
+            is_exclusive.insert(&root.path, true);
+            for folder in root.path.ancestors().skip(1) {
+                is_exclusive.entry(folder).or_insert(false);
             }
         }
-        let mut lock = Self::default();
-        for (folder, exclusive) in folders {
-            lock.add(folder, exclusive, context)?;
+        let mut locks = Self::default();
+        for (folder, exclusive) in is_exclusive {
+            locks.acquire(folder, exclusive, context)?;
         }
-        Ok(lock)
+        Ok(locks)
     }
 
-    pub(super) fn add(&mut self, path: &Path, exclusive: bool, context: &ToolContext) -> Result<()> {
-        let handle = match ParentOnly::open(|| sys::open(path, OFlags::RDONLY)) {
-            Ok(handle) => handle,
-            Err(error) if sys::is_shortage(&error) => return Err(failure(&error, "the lock for this change")),
-            // Nobody with our rights can make a root of a folder that we cannot open.
+    /// Waits for a lock on `path`, until the call is cancelled or [`TIMEOUT`] has passed.
+    pub(super) fn acquire(&mut self, path: &Path, exclusive: bool, context: &ToolContext) -> Result<()> {
+        let lock = match PathLock::open(path) {
+            Ok(lock) => lock,
+            Err(error) if is_shortage(&error) => return Err(failure(&error, "the lock for this change")),
+            // Nobody with our permissions can use a folder that we cannot open as a root, so it needs no lock.
             Err(_) => return Ok(()),
         };
-        let operation = if exclusive { Operation::NonBlockingLockExclusive } else { Operation::NonBlockingLockShared };
         let started = Instant::now();
-        // Polling, because a blocked `flock` cannot be cancelled. Any other error is a file system without locks.
-        while flock(&*handle, operation) == Err(Errno::WOULDBLOCK) {
+        // This polls, because a blocking lock cannot be cancelled. Any other error means that the file system has no
+        // locks, and the change then goes ahead without one.
+        while let Err(TryLockError::WouldBlock) = lock.try_lock(exclusive) {
             context.check()?;
-            if started.elapsed() > PATIENCE {
+            if started.elapsed() > TIMEOUT {
                 return Err(error!(
                     Timeout,
-                    "another process has held a lock on {} for {PATIENCE:?}. Nothing was changed.",
+                    "another process has held a lock on {} for {TIMEOUT:?}. Nothing was changed.",
                     path.display()
                 ));
             }
             std::thread::sleep(Duration::from_micros(fastrand::u64(200..2000)));
         }
-        self.0.push(handle);
+        self.0.push(lock);
         Ok(())
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough: a child that is being spawned shares these descriptors until its program starts.
-        for handle in self.0.iter().rev() {
-            let _ = flock(&**handle, Operation::Unlock);
-        }
     }
 }

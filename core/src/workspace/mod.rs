@@ -1,12 +1,17 @@
-//! The only code that opens a user's path: resolve, check, read, commit.
+//! The only code that opens a user's path. It resolves, checks, reads, walks, changes and undoes.
 //!
-//! [`Workspace::resolve`] follows symlinks by hand and judges the result. Every open then uses that
-//! result with symlinks forbidden, so a folder swapped for a link in between fails the call instead
-//! of leading elsewhere. Writing goes through [`Change`] alone.
+//! [`Workspace::resolve`] follows symlinks by hand and checks the result against the path rules. Every open then uses
+//! that result with symlinks forbidden, so a folder that is swapped for a link in between fails the call and cannot
+//! lead elsewhere.
+//!
+//! All writing goes through a [`Change`]. It is planned under a lock (`change`, `lock`), and then committed (`commit`):
+//! the undo data is saved first (`journal`, `record`), and then every operation is applied or none is (`batch`).
 
 mod batch;
 mod change;
 mod commit;
+mod errors;
+mod hash;
 mod ignores;
 mod journal;
 mod location;
@@ -17,77 +22,84 @@ mod record;
 mod resolve;
 mod reverse;
 mod staging;
-mod sys;
 mod undo;
 mod walk;
 mod writing;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub(crate) use change::Change;
+pub(crate) use errors::failure;
+pub(crate) use hash::{HashingReader, hash};
 pub(crate) use location::make_location;
-pub(crate) use read::{Hashing, Loaded, hash};
+pub(crate) use read::LoadedFile;
 pub(crate) use resolve::{Follow, Place};
-pub(crate) use sys::{Kind, failure};
 pub(crate) use undo::Undo;
 pub(crate) use walk::{Entry, Filter, Walk};
 pub use writing::stop_changes;
 pub(crate) use writing::{Requester, cancelled_changes_ended, changes_ended, wait_for_cancelled_changes};
 
+pub(crate) use crate::os::fs::Kind;
 use crate::outcome::SetupError;
 use crate::policy::PathRules;
 use crate::settings::{Limits, Settings, home};
 use journal::Journal;
 
+/// A set of roots, with the rules, limits and undo history that apply to them.
 pub(crate) struct Workspace {
     pub(crate) rules: PathRules,
     pub(crate) limits: Limits,
+    /// What `~` stands for.
     home: Option<PathBuf>,
     journal: Journal,
     /// What to try when a path is missing. It may name only tools that reach this workspace.
-    advice: &'static str,
+    missing_path_advice: &'static str,
 }
 
 impl Workspace {
     pub(crate) fn new(settings: &Settings) -> Result<Self, SetupError> {
-        let places = journal::places();
-        let rules = PathRules::new(settings, &places)?;
+        let state_folders = journal::state_folders();
+        let rules = PathRules::new(settings, &state_folders)?;
         let limits = settings.keys.limits;
-        let journal = Journal::new(places, &rules, limits.undo_bytes as u64);
-        Ok(Self { rules, limits, home: home(), journal, advice: "Use `find` to look for it." })
+        let journal = Journal::new(state_folders, &rules, limits.undo_bytes as u64);
+        Ok(Self { rules, limits, home: home(), journal, missing_path_advice: "Use `find` to look for it." })
     }
 
-    /// A workspace whose only root is `folder`, which is real, under this one's other rules.
+    /// Makes a workspace with this one's other rules, whose only root is the real path `folder`.
     pub(crate) fn within(&self, folder: &Path, writable: bool) -> Self {
         let rules = self.rules.within(folder, writable);
-        let journal = Journal::new(self.journal.places.clone(), &rules, self.journal.max_bytes);
-        Self { rules, limits: self.limits, home: None, journal, advice: "Check the path and the `location`." }
+        let journal = Journal::new(self.journal.state_folders.clone(), &rules, self.journal.max_bytes);
+        let missing_path_advice = "Check the path and the `location`.";
+        Self { rules, limits: self.limits, home: None, journal, missing_path_advice }
     }
 
-    /// Where relative paths start.
-    fn base(&self) -> &Path {
+    /// Returns the folder that relative paths start at.
+    fn first_root(&self) -> &Path {
         self.rules.roots.first().map_or(Path::new("/"), |root| &root.path)
     }
 
-    /// How results spell a path: from the first root, if it lies there.
+    /// Spells a path as results show it, which is relative to the first root if it lies there.
     pub(crate) fn show(&self, path: &Path) -> String {
-        let shown = path.strip_prefix(self.base()).unwrap_or(path).to_string_lossy();
-        match &*shown {
-            "" => ".".into(),
-            // So that it can be given back, and not be taken for the home folder.
-            _ if shown == "~" || shown.starts_with("~/") => format!("./{shown}"),
-            _ => shown.into_owned(),
+        let shown = path.strip_prefix(self.first_root()).unwrap_or(path).to_string_lossy();
+        if shown.is_empty() {
+            return ".".into();
         }
+        // A model passes this text back to us, and a leading `~` would then be taken for the home folder.
+        if shown == "~" || shown.starts_with("~/") {
+            return format!("./{shown}");
+        }
+        shown.into_owned()
     }
 
-    /// Each path once, in the order given.
-    fn show_once<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> Vec<String> {
-        let mut seen = std::collections::HashSet::new();
-        paths.filter(|path| seen.insert(*path)).map(|path| self.show(path)).collect()
+    /// Spells each distinct path, in the order given.
+    fn show_distinct<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> Vec<String> {
+        let mut seen = HashSet::new();
+        paths.into_iter().filter(|path| seen.insert(*path)).map(|path| self.show(path)).collect()
     }
 }
 
 /// Deletes a folder that Toolhaft made, even if a command left read-only folders in it.
 pub(crate) fn remove_own_folder(path: &Path) {
-    let _ = staging::purge(path);
+    let _ = staging::remove_tree(path);
 }

@@ -1,9 +1,10 @@
-//! Describes a planned change to an approver.
+//! Describes a planned change to an approver, and identifies it so that no other change can use the approval.
 
-use std::fmt::Write;
+use std::path::PathBuf;
 
 use super::change::{Change, Operation};
-use super::{Loaded, hash};
+use super::{LoadedFile, hash};
+use crate::os::fs::Metadata;
 use crate::text::{Document, count, cut_middle, unified_diff};
 use crate::tool::Preview;
 
@@ -11,67 +12,117 @@ const MAX_DIFF_BYTES: usize = 1024 * 1024;
 const MAX_MESSAGE_BYTES: usize = 16 * 1024;
 
 impl Change<'_> {
+    /// Returns a question for each operation, and the diff of them all.
     pub(crate) fn preview(&self) -> Preview {
-        let (mut message, mut diff) = (Vec::new(), String::new());
+        let mut questions = Vec::new();
+        let mut diff = String::new();
         for operation in &self.operations {
             let shown = self.workspace.show(operation.path());
             let name = shown.escape_debug();
-            let mut compare = |old: Option<&Loaded>, new: Option<&Loaded>| {
-                let text = |file: Option<&Loaded>| {
-                    file.map(|file| Document::open(&file.bytes).map(|document| document.text.into_owned())).transpose()
-                };
-                diff += &match (text(old), text(new)) {
-                    (Ok(before), Ok(after)) => unified_diff(
-                        old.and(Some(&shown)),
-                        new.and(Some(&shown)),
-                        &before.unwrap_or_default(),
-                        &after.unwrap_or_default(),
-                    ),
-                    _ => format!("Binary file {name} differs\n"),
-                };
-                if new.is_some_and(|new| new.executable && !old.is_some_and(|old| old.executable)) {
-                    ", and make it executable"
-                } else {
-                    ""
-                }
-            };
-            message.push(match operation {
+            let question = match operation {
                 Operation::MakeDir { implied: true, .. } => continue,
                 Operation::MakeDir { .. } => format!("Create the folder {name}?"),
-                Operation::Create { new, .. } => format!("Create {name}{}?", compare(None, Some(new))),
-                Operation::Replace { old, new, .. } => format!("Change {name}{}?", compare(Some(old), Some(new))),
+                Operation::Create { new, .. } => {
+                    diff += &file_diff(&shown, None, Some(new));
+                    format!("Create {name}{}?", executable_clause(new.executable))
+                }
+                Operation::Replace { old, new, .. } => {
+                    diff += &file_diff(&shown, Some(old), Some(new));
+                    format!("Change {name}{}?", executable_clause(new.executable && !old.executable))
+                }
                 Operation::Move { to, .. } => format!("Move {name} to {}?", self.workspace.show(to).escape_debug()),
-                Operation::RemovePlanned { old, .. } => format!("Delete {name}{}?", compare(Some(old), None)),
+                Operation::RemovePlanned { old, .. } => {
+                    diff += &file_diff(&shown, Some(old), None);
+                    format!("Delete {name}?")
+                }
                 Operation::Remove { entries, .. } if entries.len() > 1 => {
                     format!("Delete {name} and {} in it?", count(entries.len() - 1, "path"))
                 }
                 Operation::Remove { .. } => format!("Delete {name}?"),
-            });
+            };
+            questions.push(question);
         }
         Preview {
-            message: (!message.is_empty()).then(|| cut_middle(&message.join("\n"), MAX_MESSAGE_BYTES).0.into_owned()),
-            diff: (!diff.is_empty()).then(|| cut_middle(&diff, MAX_DIFF_BYTES).0.into_owned()),
+            message: shorten(&questions.join("\n"), MAX_MESSAGE_BYTES),
+            diff: shorten(&diff, MAX_DIFF_BYTES),
             fingerprint: Some(self.fingerprint()),
             asks_later: false,
         }
     }
 
-    /// Covers what each operation starts from, as well as what it makes.
+    /// Returns a hash of what each operation starts from and of what it makes.
+    ///
+    /// A call that waits for approval in the store depends on this hash, so the text that is hashed must never change.
     pub(crate) fn fingerprint(&self) -> String {
-        let mut metadata = String::new();
-        let file = |file: &Loaded| (hash(&file.bytes), file.executable);
+        let content = |file: &LoadedFile| (hash(&file.bytes), file.executable);
+        let mut text = String::new();
         for operation in &self.operations {
-            let _ = match operation {
-                // Another call may make a parent folder first, and that alters nothing.
-                Operation::MakeDir { implied: true, .. } => Ok(()),
-                Operation::MakeDir { path, .. } => write!(metadata, "mkdir {path:?}"),
-                Operation::Create { path, new } => write!(metadata, "create {:?}", (path, file(new))),
-                Operation::Replace { path, old, new } => write!(metadata, "replace {:?}", (path, file(old), file(new))),
-                Operation::Move { from, to, hash } => write!(metadata, "move {:?}", (from, to, hash)),
-                Operation::Remove { entries, .. } => write!(metadata, "remove {entries:?}"),
-                Operation::RemovePlanned { path, old } => write!(metadata, "remove {:?}", (path, file(old))),
+            text += &match operation {
+                // Another call may make a parent folder first, and the approval still holds then.
+                Operation::MakeDir { implied: true, .. } => continue,
+                Operation::MakeDir { path, .. } => format!("mkdir {path:?}"),
+                Operation::Create { path, new } => format!("create {:?}", (path, content(new))),
+                Operation::Replace { path, old, new } => format!("replace {:?}", (path, content(old), content(new))),
+                Operation::Move { from, to, hash } => format!("move {:?}", (from, to, hash)),
+                Operation::Remove { entries, .. } => {
+                    let entries: Vec<_> = entries.iter().map(entry_fingerprint).collect();
+                    format!("remove [{}]", entries.join(", "))
+                }
+                Operation::RemovePlanned { path, old } => format!("remove {:?}", (path, content(old))),
             };
         }
-        hash(metadata.as_bytes())
+        hash(text.as_bytes())
+    }
+}
+
+/// Spells out an entry's part of a fingerprint. The derived `Debug` form would change with the names in [`Metadata`].
+fn entry_fingerprint((path, metadata): &(PathBuf, Metadata)) -> String {
+    let Metadata { kind, size, links, mode, owner, inode, modified: (seconds, nanoseconds) } = metadata;
+    format!(
+        "({path:?}, Facts {{ kind: {kind:?}, size: {size}, links: {links}, mode: {mode}, owner: {owner:?}, \
+         version: ({inode}, {seconds}, {nanoseconds}) }})"
+    )
+}
+
+/// Returns the diff of one file. `old` is `None` if the file is created, and `new` is `None` if it is deleted.
+fn file_diff(shown: &str, old: Option<&LoadedFile>, new: Option<&LoadedFile>) -> String {
+    let (Some(old_text), Some(new_text)) = (text_of(old), text_of(new)) else {
+        return format!("Binary file {} differs\n", shown.escape_debug());
+    };
+    unified_diff(old.and(Some(shown)), new.and(Some(shown)), &old_text, &new_text)
+}
+
+/// Returns a file's text, which is empty if there is no file, or `None` if the file is binary.
+fn text_of(file: Option<&LoadedFile>) -> Option<String> {
+    let Some(file) = file else { return Some(String::new()) };
+    Some(Document::open(&file.bytes).ok()?.text.into_owned())
+}
+
+fn executable_clause(becomes_executable: bool) -> &'static str {
+    if becomes_executable { ", and make it executable" } else { "" }
+}
+
+/// Cuts the middle out of a long text. Returns `None` for an empty one.
+fn shorten(text: &str, max_bytes: usize) -> Option<String> {
+    if text.is_empty() {
+        return None;
+    }
+    let (shortened, _) = cut_middle(text, max_bytes);
+    Some(shortened.into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::fs::Kind;
+
+    #[test]
+    fn a_removed_entry_is_spelt_as_stored_approvals_have_it() {
+        let metadata =
+            Metadata { kind: Kind::File, size: 3, links: 1, mode: 0o644, owner: (4, 5), inode: 6, modified: (7, 8) };
+        assert_eq!(
+            entry_fingerprint(&("/a".into(), metadata)),
+            r#"("/a", Facts { kind: File, size: 3, links: 1, mode: 420, owner: (4, 5), version: (6, 7, 8) })"#
+        );
     }
 }

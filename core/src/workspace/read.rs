@@ -1,50 +1,50 @@
-//! Opens and reads files that have been resolved.
+//! Opens and reads paths that have been resolved.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::io::Read;
 use std::sync::Arc;
 
-use rustix::fs::OFlags;
-
-use super::sys::{self, Kind, Metadata, failure};
-use super::{Place, Workspace};
+use super::{Place, Workspace, failure};
+use crate::os::fs::{self, Kind, Metadata, WorkingFolder};
 use crate::outcome::{Result, error};
 
-/// A whole file, as it was at one moment.
+/// A whole file in memory, as it was at one moment or as a change will leave it.
 #[derive(Clone)]
-pub(crate) struct Loaded {
+pub(crate) struct LoadedFile {
     pub(crate) bytes: Arc<Vec<u8>>,
     pub(crate) executable: bool,
-    /// `None` for content that is only planned.
+    /// This is `None` for content that is only planned.
     pub(super) metadata: Option<Metadata>,
 }
 
 impl Workspace {
-    /// A regular file and its size.
-    pub(crate) fn open_file(&self, place: &Place) -> Result<(File, u64)> {
-        self.open_regular(place).map(|(file, metadata)| (file, metadata.size))
+    /// Opens a regular file, and returns it with its size.
+    pub(crate) fn open_file(&self, target: &Place) -> Result<(File, u64)> {
+        let (file, metadata) = self.open_regular(target)?;
+        Ok((file, metadata.size))
     }
 
-    pub(crate) fn open_folder(&self, place: &Place) -> Result<OwnedFd> {
-        if place.kind != Some(Kind::Dir) {
-            return Err(error!(InvalidArguments, "{} is not a folder.", place.shown));
+    /// Opens a folder for a command to start in.
+    pub(crate) fn open_folder(&self, target: &Place) -> Result<WorkingFolder> {
+        if target.kind != Some(Kind::Dir) {
+            return Err(error!(InvalidArguments, "{} is not a folder.", target.shown));
         }
-        sys::open_folder(&place.path).map_err(|error| failure(&error, &place.shown))
+        fs::open_working_folder(&target.path).map_err(|error| failure(&error, &target.shown))
     }
 
-    /// Reads a file that is about to be changed.
-    pub(crate) fn load(&self, place: &Place) -> Result<Loaded> {
-        let (file, metadata) = self.open_regular(place)?;
-        self.check_size(metadata.size, &place.shown)?;
+    /// Reads the whole of a file that is about to be changed.
+    pub(crate) fn load(&self, target: &Place) -> Result<LoadedFile> {
+        let (file, metadata) = self.open_regular(target)?;
+        self.check_size(metadata.size, &target.shown)?;
+        // The file may be growing, so the limit is checked again on what was really read.
         let mut bytes = Vec::with_capacity(metadata.size as usize + 1);
-        file.take(self.limits.file_bytes as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map_err(|error| failure(&error, &place.shown))?;
-        self.check_size(bytes.len() as u64, &place.shown)?;
-        Ok(Loaded { bytes: bytes.into(), executable: metadata.mode & 0o100 != 0, metadata: Some(metadata) })
+        let mut limited = file.take(self.limits.file_bytes as u64 + 1);
+        limited.read_to_end(&mut bytes).map_err(|error| failure(&error, &target.shown))?;
+        self.check_size(bytes.len() as u64, &target.shown)?;
+        Ok(LoadedFile { bytes: bytes.into(), executable: metadata.mode & 0o100 != 0, metadata: Some(metadata) })
     }
 
+    /// Fails if a file of `size` bytes is too large to change.
     pub(crate) fn check_size(&self, size: u64, shown: &str) -> Result<()> {
         let limit = self.limits.file_bytes as u64;
         if size > limit {
@@ -56,60 +56,22 @@ impl Workspace {
         Ok(())
     }
 
-    fn open_regular(&self, place: &Place) -> Result<(File, Metadata)> {
-        let require_file = |kind: Kind| match kind {
-            Kind::File => Ok(()),
-            Kind::Dir => Err(error!(InvalidArguments, "{} is a folder, not a file. `tree` lists it.", place.shown)),
-            _ => Err(error!(Unsupported, "{} is not a regular file.", place.shown)),
-        };
-        // Merely opening a device can have effects, so the kind is checked before as well as after.
-        require_file(place.kind.ok_or_else(|| self.missing(place))?)?;
-        let open = || {
-            let file = File::from(sys::open(&place.path, OFlags::RDONLY)?);
-            let metadata = Metadata::from(rustix::fs::fstat(&file)?);
-            Ok((file, metadata))
-        };
-        let (file, metadata) = open().map_err(|error: io::Error| failure(&error, &place.shown))?;
-        require_file(metadata.kind)?;
+    fn open_regular(&self, target: &Place) -> Result<(File, Metadata)> {
+        let Some(kind) = target.kind else { return Err(self.missing(target)) };
+        // Merely opening a device can have effects, so the kind is checked before the open as well as after it.
+        check_regular(kind, &target.shown)?;
+        let failed = |error| failure(&error, &target.shown);
+        let file = fs::open(&target.path).map_err(failed)?;
+        let metadata = fs::metadata_of(&file).map_err(failed)?;
+        check_regular(metadata.kind, &target.shown)?;
         Ok((file, metadata))
     }
 }
 
-/// The first 128 bits of BLAKE3, in hex.
-pub(crate) fn hash(bytes: &[u8]) -> String {
-    short(blake3::hash(bytes))
-}
-
-fn short(hash: blake3::Hash) -> String {
-    hash.to_hex()[..32].to_owned()
-}
-
-/// Works out the [`hash`] of what is read through it.
-pub(crate) struct Hashing<R> {
-    source: R,
-    hasher: blake3::Hasher,
-    is_at_end: bool,
-}
-
-impl<R: Read> Hashing<R> {
-    pub(crate) fn new(source: R) -> Self {
-        Self { source, hasher: blake3::Hasher::new(), is_at_end: false }
-    }
-
-    /// Reads whatever is left.
-    pub(crate) fn finish(mut self) -> io::Result<String> {
-        if !self.is_at_end {
-            self.hasher.update_reader(self.source)?;
-        }
-        Ok(short(self.hasher.finalize()))
-    }
-}
-
-impl<R: Read> Read for Hashing<R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let read = self.source.read(into)?;
-        self.hasher.update(&into[..read]);
-        self.is_at_end = read == 0 && !into.is_empty();
-        Ok(read)
+fn check_regular(kind: Kind, shown: &str) -> Result<()> {
+    match kind {
+        Kind::File => Ok(()),
+        Kind::Dir => Err(error!(InvalidArguments, "{shown} is a folder, not a file. `tree` lists it.")),
+        Kind::Symlink | Kind::Special => Err(error!(Unsupported, "{shown} is not a regular file.")),
     }
 }

@@ -1,47 +1,49 @@
-//! The undo data of one change, as one file: the old contents, then the steps as JSON, then the
-//! JSON's length as 8 bytes, little-endian.
+//! The undo data of one change, as one file.
+//!
+//! The file holds the old contents, then the steps as JSON, and then the JSON's length as 8 bytes, little-endian.
+//! Later versions must be able to read it, so the serialised names of these types must not change.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::staging::Attributes;
-use super::sys::Metadata;
+use super::HashingReader;
+use crate::os::fs::{Attributes, FileExt, Metadata};
+use crate::os::user::{path_bytes, path_from_bytes};
 
 const VERSION: u32 = 1;
 
-/// What a change did, with what it takes to check and reverse it.
+/// One thing that a change did, with what it takes to check and reverse it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
 pub(super) enum Step {
     MadeDir {
         path: StoredPath,
-        /// Made only to hold something else, so undo leaves it if it has come to hold more.
+        /// Whether it was made only to hold something else. Undo leaves such a folder if it has come to hold more.
         implied: bool,
     },
     Wrote {
         path: StoredPath,
-        before: Option<Saved>,
+        /// This is `None` if the file was created.
+        before: Option<SavedFile>,
+        /// The hash of what was written.
         hash: String,
-        /// The mode was left as it was, so undo leaves it too: it may have been changed since.
+        /// Whether the change left the mode alone. Undo then does too, since someone may have set it since.
         #[serde(default)]
         keeps_mode: bool,
     },
     Moved {
         from: StoredPath,
         to: StoredPath,
-        /// Of a file's content.
+        /// The hash of the content, for a file that could be read.
         hash: Option<String>,
     },
     RemovedFile {
         path: StoredPath,
-        before: Saved,
+        before: SavedFile,
     },
     RemovedLink {
         path: StoredPath,
@@ -49,20 +51,25 @@ pub(super) enum Step {
     },
     RemovedDir {
         path: StoredPath,
-        rights: Rights,
+        #[serde(rename = "rights")]
+        attributes: SavedAttributes,
     },
 }
 
 impl Step {
-    /// For a move, the source.
+    /// Returns the path that the step acted on. For a move, that is the source.
     pub(super) fn path(&self) -> &Path {
         match self {
-            Self::MadeDir { path, .. } | Self::Wrote { path, .. } | Self::Moved { from: path, .. } => &path.0,
-            Self::RemovedFile { path, .. } | Self::RemovedLink { path, .. } | Self::RemovedDir { path, .. } => &path.0,
+            Self::MadeDir { path, .. }
+            | Self::Wrote { path, .. }
+            | Self::Moved { from: path, .. }
+            | Self::RemovedFile { path, .. }
+            | Self::RemovedLink { path, .. }
+            | Self::RemovedDir { path, .. } => &path.0,
         }
     }
 
-    /// For a move, the source and the destination.
+    /// Returns [`Self::path`] and, for a move, the destination.
     pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
         let destination = match self {
             Self::Moved { to, .. } => Some(to.0.as_path()),
@@ -72,35 +79,36 @@ impl Step {
     }
 }
 
-/// A file as it was. Its content lies in the record.
+/// A file as it was. Its content lies in the record, at `offset`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Saved {
+pub(super) struct SavedFile {
     offset: u64,
     length: u64,
     pub(super) hash: String,
-    /// Absent for a state in the middle of a change, which an earlier step goes on to replace.
-    pub(super) rights: Option<Rights>,
+    /// This is `None` for content that an earlier step of the same change wrote. Undoing that step sets them.
+    #[serde(rename = "rights")]
+    pub(super) attributes: Option<SavedAttributes>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Rights {
+pub(super) struct SavedAttributes {
     pub(super) mode: u32,
     owner: (u32, u32),
 }
 
-impl From<Metadata> for Rights {
+impl From<Metadata> for SavedAttributes {
     fn from(metadata: Metadata) -> Self {
         Self { mode: metadata.mode, owner: metadata.owner }
     }
 }
 
-impl From<Rights> for Attributes {
-    fn from(rights: Rights) -> Self {
-        Self { mode: Some(rights.mode), owner: Some(rights.owner) }
+impl From<SavedAttributes> for Attributes {
+    fn from(saved: SavedAttributes) -> Self {
+        Self { mode: Some(saved.mode), owner: Some(saved.owner) }
     }
 }
 
-/// A path in JSON, percent-encoded because a name need not be Unicode.
+/// A path in JSON. It is percent-encoded, because a name need not be Unicode.
 #[derive(Clone, Debug)]
 pub(super) struct StoredPath(pub(super) PathBuf);
 
@@ -113,13 +121,14 @@ impl From<&Path> for StoredPath {
 impl Serialize for StoredPath {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-        output.collect_str(&percent_encode(self.0.as_os_str().as_encoded_bytes(), ESCAPED))
+        output.collect_str(&percent_encode(path_bytes(&self.0), ESCAPED))
     }
 }
 
 impl<'de> Deserialize<'de> for StoredPath {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Ok(Self(OsString::from_vec(percent_decode_str(&String::deserialize(input)?).collect()).into()))
+        let encoded = String::deserialize(input)?;
+        Ok(Self(path_from_bytes(percent_decode_str(&encoded).collect())))
     }
 }
 
@@ -129,25 +138,28 @@ struct Manifest {
     steps: Vec<Step>,
 }
 
+/// An open file of undo data, which is either being written or being read.
 pub(super) struct Record {
     file: File,
     pub(super) steps: Vec<Step>,
 }
 
 impl Record {
+    /// Starts a record in the empty `file`.
     pub(super) fn new(file: File) -> Self {
         Self { file, steps: Vec::new() }
     }
 
-    pub(super) fn save(&mut self, content: impl Read, metadata: Option<Metadata>) -> io::Result<Saved> {
-        let mut content = super::Hashing::new(content);
+    /// Appends a file's old content.
+    pub(super) fn save(&mut self, content: impl Read, metadata: Option<Metadata>) -> io::Result<SavedFile> {
+        let mut content = HashingReader::new(content);
         let offset = self.file.stream_position()?;
-        let length = io::copy(&mut io::BufReader::with_capacity(256 * 1024, &mut content), &mut self.file)?;
-        Ok(Saved { offset, length, hash: content.finish()?, rights: metadata.map(Into::into) })
+        let length = io::copy(&mut BufReader::with_capacity(256 * 1024, &mut content), &mut self.file)?;
+        Ok(SavedFile { offset, length, hash: content.finish()?, attributes: metadata.map(Into::into) })
     }
 
-    /// Completes the file, and returns its size.
-    pub(super) fn seal(&mut self) -> io::Result<u64> {
+    /// Appends the steps, which completes the file. Returns its size.
+    pub(super) fn finish(&mut self) -> io::Result<u64> {
         let mut tail = serde_json::to_vec(&Manifest { version: VERSION, steps: std::mem::take(&mut self.steps) })?;
         tail.extend((tail.len() as u64).to_le_bytes());
         self.file.write_all(&tail)?;
@@ -158,26 +170,34 @@ impl Record {
         self.file.sync_all()
     }
 
+    /// Opens a complete record, and reads its steps.
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let damaged =
             || io::Error::new(io::ErrorKind::InvalidData, "the undo data is damaged, or from a newer Toolhaft");
         let file = File::open(path)?;
-        let mut length = [0; 8];
-        let end = file.metadata()?.len().checked_sub(8).ok_or_else(damaged)?;
-        file.read_exact_at(&mut length, end)?;
-        let start = end.checked_sub(u64::from_le_bytes(length)).ok_or_else(damaged)?;
-        let mut json = vec![0; (end - start) as usize];
-        file.read_exact_at(&mut json, start)?;
-        let manifest = serde_json::from_slice::<Manifest>(&json).ok().filter(|manifest| manifest.version == VERSION);
-        Ok(Self { file, steps: manifest.ok_or_else(damaged)?.steps })
+        let json_end = file.metadata()?.len().checked_sub(8).ok_or_else(damaged)?;
+        let mut json_length = [0; 8];
+        file.read_exact_at(&mut json_length, json_end)?;
+        let json_start = json_end.checked_sub(u64::from_le_bytes(json_length)).ok_or_else(damaged)?;
+        let mut json = vec![0; (json_end - json_start) as usize];
+        file.read_exact_at(&mut json, json_start)?;
+        match serde_json::from_slice(&json) {
+            Ok(Manifest { version: VERSION, steps }) => Ok(Self { file, steps }),
+            _ => Err(damaged()),
+        }
     }
 
-    /// Checked against its hash first, so that damaged data never replaces a file.
-    pub(super) fn content(&self, saved: &Saved) -> io::Result<impl Read> {
-        let reader = || (&self.file).seek(SeekFrom::Start(saved.offset)).map(|_| (&self.file).take(saved.length));
-        if super::Hashing::new(reader()?).finish()? != saved.hash {
+    /// Returns a reader of a file's old content. Its hash is checked first, so damaged data never replaces a file.
+    pub(super) fn content(&self, saved: &SavedFile) -> io::Result<impl Read> {
+        if HashingReader::new(self.unchecked_content(saved)?).finish()? != saved.hash {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "the undo data is damaged"));
         }
-        reader()
+        self.unchecked_content(saved)
+    }
+
+    fn unchecked_content(&self, saved: &SavedFile) -> io::Result<io::Take<&File>> {
+        let mut file = &self.file;
+        file.seek(SeekFrom::Start(saved.offset))?;
+        Ok(file.take(saved.length))
     }
 }

@@ -1,172 +1,121 @@
-//! Writes whole files and trees under names that nobody else uses yet.
+//! Writes, copies, moves and deletes whole files and trees, by way of temporary names so that no half is ever seen.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, Gid, OFlags, Uid};
+use crate::os::fs::{self, Attributes, Kind, Metadata};
 
-use super::sys::{self, Kind};
+/// The mode bits that let a folder's owner list it, enter it and change its entries.
+pub(super) const OWNER_ACCESS: u32 = 0o700;
 
-/// What a new file takes over from the one that it stands in for.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Attributes {
-    /// `None` is the usual 666, less the umask.
-    pub(super) mode: Option<u32>,
-    pub(super) owner: Option<(u32, u32)>,
-}
-
-impl From<sys::Metadata> for Attributes {
-    fn from(metadata: sys::Metadata) -> Self {
-        Self { mode: Some(metadata.mode), owner: Some(metadata.owner) }
-    }
-}
-
-impl Attributes {
-    /// The owner is set only if that is permitted. It goes first, since changing it clears set-id bits.
-    pub(super) fn apply(self, file: &File) -> io::Result<()> {
-        let now = sys::Metadata::from(fs::fstat(file)?);
-        if let Some((user, group)) = self.owner.filter(|owner| *owner != now.owner) {
-            let _ = fs::fchown(file, Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
-        }
-        if let Some(mode) = self.mode.filter(|mode| *mode != now.mode) {
-            fs::fchmod(file, sys::mode(mode))?;
-        }
-        Ok(())
-    }
-}
-
-/// An unused name beside `path`.
-pub(super) fn sibling(path: &Path) -> PathBuf {
+/// Returns an unused name beside `path`.
+pub(super) fn temporary_sibling(path: &Path) -> PathBuf {
     path.with_file_name(format!(".toolhaft-{:x}-{:016x}.tmp", std::process::id(), fastrand::u64(..)))
 }
 
-/// Whether [`sibling`] could have given this name.
+/// Whether [`temporary_sibling`] could have given this name.
 pub(super) fn is_temporary(name: &OsStr) -> bool {
     let middle = name.to_str().and_then(|name| name.strip_prefix(".toolhaft-")?.strip_suffix(".tmp"));
     let Some((process, random)) = middle.and_then(|middle| middle.split_once('-')) else { return false };
     random.len() == 16 && process.chars().chain(random.chars()).all(|digit| digit.is_ascii_hexdigit())
 }
 
-/// Makes the file `path`, synced to disk, or nothing. `model` lends its extended attributes.
-/// Returns the metadata about the new file, whose owner may not be the one asked for.
+/// Creates the file `path` and syncs it to disk, or else leaves nothing. With no mode in `attributes`, it gets the usual
+/// 666 less the umask. If it stands in for an `original`, it gets that file's extended attributes.
+///
+/// Returns the new file's metadata, whose owner may not be the one that was asked for.
 pub(super) fn write_new(
     path: &Path,
     content: &mut dyn Read,
     attributes: Attributes,
-    model: Option<&Path>,
-) -> io::Result<sys::Metadata> {
-    let (folder, name) = sys::parent(path)?;
-    // Private until it has its real mode.
-    let mode = sys::mode(if attributes.mode.is_some() { 0o600 } else { 0o666 });
-    let mut fill = |mut file: &File| {
+    original: Option<&Path>,
+) -> io::Result<Metadata> {
+    // The content may be a secret, so the file is private until it has its real mode.
+    let first_mode = if attributes.mode.is_some() { 0o600 } else { 0o666 };
+    fs::create_file(path, first_mode, |mut file| {
         io::copy(content, &mut file)?;
-        attributes.apply(file)?;
-        if let Some(model) = model {
-            copy_extended_attributes(model, file)?;
+        fs::set_attributes(file, attributes)?;
+        if let Some(original) = original {
+            fs::copy_extended_attributes(original, file)?;
         }
         file.sync_all()?;
-        io::Result::Ok(sys::Metadata::from(fs::fstat(file)?))
-    };
-    // A file that gets its name only when complete leaves nothing behind if the process is killed.
-    #[cfg(target_os = "linux")]
-    if let Ok(handle) = fs::openat(&folder, ".", OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, mode) {
-        let link = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
-        if Path::new(&link).is_symlink() {
-            let file = File::from(handle);
-            let metadata = fill(&file)?;
-            fs::linkat(fs::CWD, link, &folder, name, AtFlags::SYMLINK_FOLLOW)?;
-            return Ok(metadata);
-        }
-    }
-    let file =
-        File::from(fs::openat(&folder, name, OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC, mode)?);
-    fill(&file).inspect_err(|_| {
-        let _ = fs::unlinkat(&folder, name, AtFlags::empty());
+        fs::metadata_of(file)
     })
 }
 
-/// ACLs and labels live here. Some cannot be set by an ordinary user, and are then left out.
-fn copy_extended_attributes(model: &Path, file: &File) -> io::Result<()> {
-    let model = match sys::open(model, OFlags::RDONLY) {
-        Ok(model) => model,
-        Err(error) if sys::is_shortage(&error) => return Err(error),
-        Err(_) => return Ok(()),
-    };
-    let mut names = [0; 4096];
-    let length = fs::flistxattr(&model, &mut names[..]).unwrap_or(0);
-    for name in
-        names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty() && *name != b"security.capability")
-    {
-        let mut value = vec![0; 64 * 1024];
-        if let Ok(length) = fs::fgetxattr(&model, name, &mut value[..]) {
-            let _ = fs::fsetxattr(file, name, &value[..length], fs::XattrFlags::empty());
-        }
+/// Keeps a file's present content under the sibling name `backup`, as a hard link or, failing that, as a copy.
+pub(super) fn back_up(path: &Path, backup: &Path) -> io::Result<()> {
+    if fs::hard_link(path, backup.file_name().unwrap_or_default()).is_ok() {
+        return Ok(());
     }
-    Ok(())
+    copy_tree(path, backup)
 }
 
-/// A second name for a file's present content: a hard link, or a copy where there are none.
-pub(super) fn keep(path: &Path, backup: &Path) -> io::Result<()> {
-    let (folder, name) = sys::parent(path)?;
-    fs::linkat(&folder, name, &folder, backup.file_name().unwrap_or_default(), AtFlags::empty())
-        .or_else(|_| copy_tree(path, backup))
-}
-
-/// Renames, or copies and deletes where a rename cannot cross a mount or an overlay's layers.
-pub(super) fn relocate(from: &Path, to: &Path) -> io::Result<()> {
-    match sys::rename(from, to, false) {
-        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {}
+/// Moves a file, a symlink or a folder to an unused name. A rename cannot cross a mount or an overlay's layers, and
+/// there it is copied and then deleted.
+pub(super) fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
+    match fs::rename_no_replace(from, to) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
         result => return result,
     }
-    let copy = sibling(to);
-    copy_tree(from, &copy).and_then(|()| sys::rename(&copy, to, false)).inspect_err(|_| drop(purge(&copy)))?;
-    // One rename tells whether the source may go, while the copy can still be given up without loss.
-    let aside = sibling(from);
-    let source = match sys::rename(from, &aside, false) {
-        Ok(()) => &aside,
-        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => from,
-        Err(error) => return purge(to).and(Err(error)),
+    let copy = temporary_sibling(to);
+    if let Err(error) = copy_tree(from, &copy).and_then(|()| fs::rename_no_replace(&copy, to)) {
+        let _ = remove_tree(&copy);
+        return Err(error);
+    }
+    // Deleting the source could fail half way. Renaming it first shows whether it may go, while the copy can still be
+    // given up without loss.
+    let renamed = temporary_sibling(from);
+    let source = match fs::rename_no_replace(from, &renamed) {
+        Ok(()) => &renamed,
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => from,
+        Err(error) => {
+            remove_tree(to)?;
+            return Err(error);
+        }
     };
-    purge(source).map_err(|error| {
+    remove_tree(source).map_err(|error| {
         let (to, source) = (to.display(), source.display());
         io::Error::other(format!("it was copied whole to {to}, but not all of {source} could be removed: {error}"))
     })
 }
 
 fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    let metadata = sys::metadata(from)?.ok_or(io::ErrorKind::NotFound)?;
+    let metadata = fs::metadata(from)?.ok_or(ErrorKind::NotFound)?;
     match metadata.kind {
         Kind::File => {
-            let source = File::from(sys::open(from, OFlags::RDONLY)?);
+            let source = fs::open(from)?;
             write_new(to, &mut &source, metadata.into(), Some(from))?;
-            // A move changes no content, so build tools must not see a new file. Some file systems refuse.
-            let _ = sys::open(to, OFlags::RDONLY)
-                .and_then(|copy| File::from(copy).set_modified(source.metadata()?.modified()?));
+            // A move changes no content, so build tools must not see a newer file. Some file systems refuse this.
+            let _ = fs::open(to).and_then(|copy| copy.set_modified(source.metadata()?.modified()?));
             Ok(())
         }
-        Kind::Symlink => sys::make_link(&sys::read_link(from)?, to),
+        Kind::Symlink => fs::make_symlink(&fs::read_link(from)?, to),
         Kind::Special => Err(io::Error::other("a FIFO, socket or device cannot be copied to another file system")),
         Kind::Dir => {
-            sys::make_dir(to)?;
-            let folder = File::from(sys::open(to, OFlags::DIRECTORY)?);
-            // As private as its model from the start, and writable until it is full.
-            Attributes { mode: Some(metadata.mode | 0o700), owner: None }.apply(&folder)?;
-            sys::list_path(from)?.iter().try_for_each(|(name, _)| copy_tree(&from.join(name), &to.join(name)))?;
-            Attributes::from(metadata).apply(&folder)
+            fs::make_dir(to)?;
+            let folder = fs::open(to)?;
+            // The copy is as private as the original from the start, but it must be writable until it is full.
+            fs::set_attributes(&folder, Attributes { mode: Some(metadata.mode | OWNER_ACCESS), owner: None })?;
+            for (name, _) in fs::list(from)? {
+                copy_tree(&from.join(&name), &to.join(&name))?;
+            }
+            fs::set_attributes(&folder, metadata.into())
         }
     }
 }
 
-/// Deletes for good.
-pub(super) fn purge(path: &Path) -> io::Result<()> {
-    let Some(metadata) = sys::metadata(path)? else { return Ok(()) };
+/// Deletes a file, a symlink or a whole folder for good, even if it holds read-only folders. It need not exist.
+pub(super) fn remove_tree(path: &Path) -> io::Result<()> {
+    let Some(metadata) = fs::metadata(path)? else { return Ok(()) };
     if metadata.kind == Kind::Dir {
-        if metadata.mode & 0o700 != 0o700 {
-            fs::fchmod(sys::open(path, OFlags::DIRECTORY)?, sys::mode(metadata.mode | 0o700))?;
+        if metadata.mode & OWNER_ACCESS != OWNER_ACCESS {
+            fs::set_folder_mode(path, metadata.mode | OWNER_ACCESS)?;
         }
-        sys::list_path(path)?.iter().try_for_each(|(name, _)| purge(&path.join(name)))?;
+        for (name, _) in fs::list(path)? {
+            remove_tree(&path.join(name))?;
+        }
     }
-    sys::unlink(path, metadata.kind)
+    fs::remove(path, metadata.kind)
 }

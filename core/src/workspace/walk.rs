@@ -1,106 +1,113 @@
 //! Lists a tree in path order, through folder handles, and never through a symlink.
+//!
+//! The `ignore` crate's walker cannot do this job: it opens folders and ignore files by path, so a folder that is
+//! swapped for a symlink leads it out of the roots, it hides ignored files that git tracks, and it does not count what
+//! it skips.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustix::fs::OFlags;
-
 use super::ignores::Ignores;
-use super::sys::{self, Kind, failure};
-use super::{Place, Workspace};
+use super::{Place, Workspace, failure};
+use crate::os::fs::{Folder, Kind};
 use crate::os::is_shortage;
 use crate::outcome::{Result, error};
 
+/// Which entries a walk yields.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Filter {
-    /// Leaves out `.git`, denied paths and what `.gitignore` names.
+    /// Leaves out `.git`, denied paths and what git ignores.
     Unignored,
     /// Leaves out `.git` and denied paths.
     Allowed,
     Everything,
 }
 
+/// One entry of a walk. It keeps its folder open, so it is opened there and not by its path.
 pub(crate) struct Entry {
-    folder: Arc<OwnedFd>,
+    folder: Arc<Folder>,
     pub(crate) path: PathBuf,
     pub(crate) kind: Kind,
-    /// 1 for the start's own entries.
+    /// The entries of the folder that the walk starts at have depth 1.
     pub(crate) depth: usize,
 }
 
 impl Entry {
-    fn name(&self) -> &OsStr {
+    pub(crate) fn name(&self) -> &OsStr {
         self.path.file_name().unwrap_or_default()
     }
 
-    /// Never waits, even if a FIFO has taken the file's place.
+    /// Opens the file for reading. This never waits, even if a FIFO has taken the file's place.
     pub(crate) fn open(&self) -> io::Result<File> {
-        sys::open_in(&*self.folder, self.name(), OFlags::RDONLY).map(File::from)
+        self.folder.open_file(self.name())
     }
 
     pub(crate) fn size(&self) -> Option<u64> {
-        sys::facts_in(&*self.folder, self.name()).ok().map(|metadata| metadata.size)
+        Some(self.folder.metadata(self.name()).ok()?.size)
     }
 }
 
+/// An iterator over a tree, which counts what it leaves out. Call [`Self::finish`] at its end.
 pub(crate) struct Walk<'a> {
     workspace: &'a Workspace,
-    /// The start, as results spell it.
-    shown: String,
+    /// The folder that the walk starts at, as results show it.
+    shown_start: String,
     filter: Filter,
     max_depth: usize,
-    open: Vec<Folder>,
+    /// The folders that are being listed, from the start inwards.
+    stack: Vec<Level>,
     ignores: Ignores,
-    /// How many entries ignore rules have hidden so far.
+    /// How many entries the ignore rules have hidden so far.
     pub(crate) ignored: usize,
     /// How many folders could not be listed.
     pub(crate) unreadable: usize,
     /// How many entries the path rules have hidden.
     pub(crate) denied: usize,
     /// Whether a `.git` was left out.
-    pub(crate) passed_git: bool,
-    /// The shortage of descriptors or memory that ended the walk early.
+    pub(crate) skipped_git: bool,
+    /// The shortage of descriptors that ended the walk early.
     shortage: Option<io::Error>,
 }
 
-struct Folder {
-    handle: Arc<OwnedFd>,
+/// A folder that is being listed.
+struct Level {
+    folder: Arc<Folder>,
     path: PathBuf,
-    entries: std::vec::IntoIter<(OsString, Kind)>,
+    remaining: std::vec::IntoIter<(OsString, Kind)>,
 }
 
 impl Workspace {
-    /// Everything below the folder `start`, each folder before its entries.
+    /// Walks everything below the folder `start`. Each folder comes before its entries.
     pub(crate) fn walk(&self, start: &Place, filter: Filter, max_depth: usize) -> Result<Walk<'_>> {
         if start.kind != Some(Kind::Dir) {
             return Err(error!(InvalidArguments, "{} is not a folder. `read` shows a file.", start.shown));
         }
-        let outermost =
-            self.rules.roots.iter().map(|root| &root.path).filter(|root| start.path.starts_with(root)).min();
-        let ignores = match outermost.filter(|_| filter == Filter::Unignored) {
-            Some(root) => Ignores::above(self, &start.path, root).map_err(|error| failure(&error, &start.shown))?,
-            None => Ignores::default(),
-        };
+        let failed = |error| failure(&error, &start.shown);
+        let mut ignores = Ignores::default();
+        let roots = self.rules.roots.iter().map(|root| &root.path);
+        if filter == Filter::Unignored
+            && let Some(outermost_root) = roots.filter(|root| start.path.starts_with(root)).min()
+        {
+            ignores = Ignores::above(self, &start.path, outermost_root).map_err(failed)?;
+        }
         let mut walk = Walk {
             workspace: self,
-            shown: start.shown.clone(),
+            shown_start: start.shown.clone(),
             filter,
             max_depth,
-            open: Vec::new(),
+            stack: Vec::new(),
             ignores,
             ignored: 0,
             unreadable: 0,
             denied: 0,
-            passed_git: false,
+            skipped_git: false,
             shortage: None,
         };
-        let entered =
-            sys::open(&start.path, OFlags::DIRECTORY).and_then(|handle| walk.enter(handle, start.path.clone()));
-        entered.map_err(|error| failure(&error, &start.shown))?;
+        let folder = Folder::open(&start.path).map_err(failed)?;
+        walk.enter(folder, start.path.clone()).map_err(failed)?;
         Ok(walk)
     }
 }
@@ -108,23 +115,38 @@ impl Workspace {
 impl Walk<'_> {
     /// Fails if the walk was cut short, so that a part of a tree is not taken for all of it.
     pub(crate) fn finish(&self) -> Result<()> {
-        self.shortage.as_ref().map_or(Ok(()), |error| Err(failure(error, &self.shown)))
+        match &self.shortage {
+            Some(error) => Err(failure(error, &self.shown_start)),
+            None => Ok(()),
+        }
     }
 
     /// Ends the walk. [`Self::finish`] then reports `shortage`.
     pub(crate) fn abort(&mut self, shortage: io::Error) {
         self.shortage.get_or_insert(shortage);
-        self.open.clear();
+        self.stack.clear();
     }
 
-    fn enter(&mut self, handle: OwnedFd, path: PathBuf) -> io::Result<()> {
-        let entries = sys::list(&handle)?;
+    /// Lists `folder`, so that its entries come next.
+    fn enter(&mut self, folder: Folder, path: PathBuf) -> io::Result<()> {
+        let entries = folder.list()?;
         if self.filter == Filter::Unignored {
             let has = |name: &str| entries.binary_search_by(|entry| entry.0.as_os_str().cmp(name.as_ref())).is_ok();
             self.ignores.enter(self.workspace, &path, has(".gitignore"), has(".git"))?;
         }
-        self.open.push(Folder { handle: Arc::new(handle), path, entries: entries.into_iter() });
+        self.stack.push(Level { folder: Arc::new(folder), path, remaining: entries.into_iter() });
         Ok(())
+    }
+
+    /// Enters the folder `entry`, or counts it as unreadable.
+    fn descend(&mut self, entry: &Entry) {
+        let entered = entry.folder.open_folder(entry.name()).and_then(|folder| self.enter(folder, entry.path.clone()));
+        if let Err(error) = entered {
+            self.unreadable += 1;
+            if is_shortage(&error) {
+                self.abort(error);
+            }
+        }
     }
 }
 
@@ -133,18 +155,20 @@ impl Iterator for Walk<'_> {
 
     fn next(&mut self) -> Option<Entry> {
         loop {
-            let depth = self.open.len();
-            let folder = self.open.last_mut()?;
-            let Some((name, kind)) = folder.entries.next() else {
-                self.open.pop();
+            let depth = self.stack.len();
+            let level = self.stack.last_mut()?;
+            let Some((name, kind)) = level.remaining.next() else {
+                self.stack.pop();
                 self.ignores.leave();
                 continue;
             };
-            let mut path = PathBuf::with_capacity(folder.path.as_os_str().len() + name.len() + 1);
-            path.extend([folder.path.as_os_str(), &name]);
+            // `join` would allocate twice for each entry.
+            let mut path = PathBuf::with_capacity(level.path.as_os_str().len() + name.len() + 1);
+            path.extend([level.path.as_os_str(), &name]);
             let is_dir = kind == Kind::Dir;
+
             if self.filter != Filter::Everything && name == ".git" {
-                self.passed_git = true;
+                self.skipped_git = true;
                 continue;
             }
             if self.filter != Filter::Everything && self.workspace.rules.denial(&path, is_dir).is_some() {
@@ -162,18 +186,10 @@ impl Iterator for Walk<'_> {
                     return None;
                 }
             }
-            let entry = Entry { folder: folder.handle.clone(), path, kind, depth };
+
+            let entry = Entry { folder: level.folder.clone(), path, kind, depth };
             if is_dir && depth < self.max_depth {
-                let handle = sys::open_in(&*entry.folder, &name, OFlags::DIRECTORY);
-                match handle.and_then(|handle| self.enter(handle, entry.path.clone())) {
-                    Ok(()) => {}
-                    Err(error) => {
-                        self.unreadable += 1;
-                        if is_shortage(&error) {
-                            self.abort(error);
-                        }
-                    }
-                }
+                self.descend(&entry);
             }
             return Some(entry);
         }

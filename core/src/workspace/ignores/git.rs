@@ -1,10 +1,10 @@
-//! What a repository ignores apart from its `.gitignore` files.
+//! Reads what a repository ignores apart from its `.gitignore` files, from its own and the user's configuration.
 
 use std::cell::OnceCell;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::read;
+use super::read_text;
 use super::tracked::Tracked;
 use crate::policy::Access;
 use crate::settings::{home, variable};
@@ -14,40 +14,47 @@ use crate::workspace::Workspace;
 const MAX_INCLUDES: usize = 10;
 
 pub(super) struct Repository {
-    /// The user's own ignore file, then the repository's `info/exclude`.
+    /// The text of the user's own ignore file, and then that of the repository's `info/exclude`.
     pub(super) excludes: Vec<String>,
     pub(super) ignores_case: bool,
     index: PathBuf,
+    /// The length of an object name in the index.
     hash_bytes: usize,
-    /// Read once, and only if a rule names something.
+    /// The index can be large, so it is read only once a rule has matched something.
     tracked: OnceCell<Tracked>,
 }
 
 impl Repository {
-    pub(super) fn of(top: &Path, workspace: &Workspace) -> io::Result<Self> {
-        let user_folder = variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(home()?.join(".config")));
-        let user_file = |name: &str| Some(user_folder.as_ref()?.join("git").join(name));
-        let user_configs = match variable("GIT_CONFIG_GLOBAL") {
-            Some(file) => [Some(file.into()), None],
-            None => [user_file("config"), home().map(|home| home.join(".gitconfig"))],
-        };
-        let (own_folder, git_folder) = git_folders(top)?;
+    /// Loads the configuration of the repository at `top`.
+    pub(super) fn load(top: &Path, workspace: &Workspace) -> io::Result<Self> {
+        let config_home = variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(home()?.join(".config")));
+        let user_file = |name: &str| Some(config_home.as_ref()?.join("git").join(name));
+        let (own_folder, common_folder) = git_folders(top)?;
+
+        let mut config_files = Vec::new();
+        if let Some(file) = variable("GIT_CONFIG_GLOBAL") {
+            config_files.push(PathBuf::from(file));
+        } else {
+            config_files.extend(user_file("config"));
+            config_files.extend(home().map(|home| home.join(".gitconfig")));
+        }
+        config_files.push(common_folder.join("config"));
         let mut config =
             Config { workspace, excludes_file: user_file("ignore"), ignores_case: false, hash_bytes: 20, includes: 0 };
-        for file in user_configs.into_iter().flatten().chain([git_folder.join("config")]) {
-            config.load(&file)?;
+        for file in &config_files {
+            config.load(file)?;
         }
 
         let mut excludes = Vec::new();
         if let Some(file) = &config.excludes_file {
-            excludes.extend(read_linked(&top.join(file), workspace)?);
+            excludes.extend(read_config_file(&top.join(file), workspace)?);
         }
-        excludes.extend(read_linked(&git_folder.join("info/exclude"), workspace)?);
+        excludes.extend(read_config_file(&common_folder.join("info/exclude"), workspace)?);
         let Config { ignores_case, hash_bytes, .. } = config;
         Ok(Self { excludes, ignores_case, index: own_folder.join("index"), hash_bytes, tracked: OnceCell::new() })
     }
 
-    /// Whether git tracks `path`, which starts at the repository's top, or a file below it.
+    /// Whether git tracks `path` or a file below it. The path is relative to the repository's top.
     pub(super) fn tracks(&self, path: &[u8]) -> io::Result<bool> {
         if let Some(tracked) = self.tracked.get() {
             return Ok(tracked.has(path));
@@ -57,24 +64,25 @@ impl Repository {
     }
 }
 
-/// The folder that holds `index`, and the one that holds `info` and `config`. In a submodule or a linked worktree,
-/// `.git` is a file that leads to them.
+/// Returns the folder that holds `index`, and the one that holds `info` and `config`. In a submodule or a linked
+/// worktree, `.git` is a file that leads to them.
 fn git_folders(top: &Path) -> io::Result<(PathBuf, PathBuf)> {
     let dot_git = top.join(".git");
-    let link = read(&dot_git)?;
+    let link = read_text(&dot_git)?;
     let Some(own) = link.as_ref().and_then(|text| text.strip_prefix("gitdir:")) else {
         return Ok((dot_git.clone(), dot_git));
     };
     let own = top.join(own.trim()).canonicalize().unwrap_or(dot_git);
-    let common = read(&own.join("commondir"))?;
+    let common = read_text(&own.join("commondir"))?;
     let common = own.join(common.as_deref().unwrap_or_default().trim());
     Ok((own, common))
 }
 
-/// These files are often symlinks into a folder of dot-files. A denied file is still never read.
-fn read_linked(path: &Path, workspace: &Workspace) -> io::Result<Option<String>> {
+/// Reads a configuration file through symlinks, since these files are often links into a folder of dot-files. A file
+/// that the path rules deny is still never read.
+fn read_config_file(path: &Path, workspace: &Workspace) -> io::Result<Option<String>> {
     match path.canonicalize() {
-        Ok(real) if workspace.rules.refusal_by_name(&real, false, Access::Read).is_none() => read(&real),
+        Ok(real) if workspace.rules.refusal_by_name(&real, false, Access::Read).is_none() => read_text(&real),
         _ => Ok(None),
     }
 }
@@ -86,28 +94,32 @@ struct Config<'a> {
     ignores_case: bool,
     /// The length of an object name in the index.
     hash_bytes: usize,
+    /// How many included files have been loaded.
     includes: usize,
 }
 
 impl Config<'_> {
+    /// Reads one configuration file, whose keys override the earlier ones.
     fn load(&mut self, file: &Path) -> io::Result<()> {
-        let Some(text) = read_linked(file, self.workspace)? else { return Ok(()) };
+        let Some(text) = read_config_file(file, self.workspace)? else { return Ok(()) };
         let mut section = String::new();
         for mut line in text.lines().map(str::trim) {
             if let Some((name, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
-                (section, line) = (name.trim().to_ascii_lowercase(), rest);
+                section = name.trim().to_ascii_lowercase();
+                line = rest;
             }
+            // A key that stands alone is true.
             let (key, value) = line.split_once('=').unwrap_or((line, "true"));
             let value = unquoted(value);
             match (section.as_str(), key.trim().to_ascii_lowercase().as_str()) {
-                ("core", "excludesfile") => self.excludes_file = Some(with_home(value)),
+                ("core", "excludesfile") => self.excludes_file = Some(expand_home(value)),
                 ("core", "ignorecase") => {
                     self.ignores_case = ["true", "yes", "on", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes));
                 }
                 ("extensions", "objectformat") if value == "sha256" => self.hash_bytes = 32,
                 ("include", "path") if self.includes < MAX_INCLUDES => {
                     self.includes += 1;
-                    self.load(&file.with_file_name("").join(with_home(value)))?;
+                    self.load(&file.with_file_name("").join(expand_home(value)))?;
                 }
                 _ => {}
             }
@@ -116,7 +128,7 @@ impl Config<'_> {
     }
 }
 
-/// A value without its quotes, or without the comment after it.
+/// Returns a value without its quotes, or without the comment after it.
 fn unquoted(value: &str) -> &str {
     let value = value.trim();
     match value.strip_prefix('"') {
@@ -125,6 +137,9 @@ fn unquoted(value: &str) -> &str {
     }
 }
 
-fn with_home(path: &str) -> PathBuf {
-    path.strip_prefix("~/").zip(home()).map_or(path.into(), |(rest, home)| home.join(rest))
+fn expand_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), home()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
 }

@@ -1,31 +1,34 @@
-//! The patterns of git's ignore files.
+//! Matches paths against the patterns of git's ignore files.
 //!
 //! Glob libraries differ from git over braces, classes, escapes and trailing space, so each pattern is rewritten as
 //! a glob that means the same.
 
 use std::iter::Peekable;
-use std::path::Path;
 use std::str::Chars;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{Candidate, GlobBuilder, GlobSet, GlobSetBuilder};
 
+/// The patterns that apply from one folder down.
 pub(super) struct Rules {
     globs: GlobSet,
-    /// One for each glob.
+    /// The rule of each glob, in the same order.
     rules: Vec<Rule>,
 }
 
 struct Rule {
-    hides: bool,
+    /// Whether the pattern starts with `!`, and so brings a path back.
+    is_negated: bool,
     folders_only: bool,
 }
 
 impl Rules {
-    /// `texts` are whole files. A later pattern overrides an earlier one.
+    /// Compiles the patterns of whole files, in which a later one overrides an earlier one. Returns `None` if there
+    /// is no pattern.
     pub(super) fn new(texts: &[String], ignores_case: bool) -> Option<Self> {
-        let (mut globs, mut rules) = (GlobSetBuilder::new(), Vec::new());
+        let mut globs = GlobSetBuilder::new();
+        let mut rules = Vec::new();
         for line in texts.iter().flat_map(|text| text.split('\n')) {
-            // To git too, a pattern that it cannot read matches nothing.
+            // A pattern that cannot be read matches nothing, as with git.
             let Some((rule, glob)) = parse(line) else { continue };
             let mut builder = GlobBuilder::new(&glob);
             builder.literal_separator(true).backslash_escape(true).case_insensitive(ignores_case);
@@ -39,49 +42,56 @@ impl Rules {
         Some(Self { globs: globs.build().ok()?, rules })
     }
 
-    /// Whether the last pattern that matches `path` hides it. The path starts at the rules' folder.
-    pub(super) fn verdict(&self, path: &Path, is_dir: bool) -> Option<bool> {
-        let mut matching = self.globs.matches(path).into_iter().rev().map(|index| &self.rules[index]);
-        matching.find(|rule| is_dir || !rule.folders_only).map(|rule| rule.hides)
+    /// Whether the last pattern that matches `path` ignores it, or `None` if no pattern matches. The path is relative
+    /// to the rules' folder.
+    pub(super) fn ignores(&self, path: &[u8], is_dir: bool) -> Option<bool> {
+        let matches = self.globs.matches_candidate(&Candidate::from_bytes(path));
+        let mut last_first = matches.into_iter().rev().map(|index| &self.rules[index]);
+        let rule = last_first.find(|rule| is_dir || !rule.folders_only)?;
+        Some(!rule.is_negated)
     }
 }
 
+/// Turns a line into a rule and its glob. Returns `None` for a comment, an empty line or a malformed pattern.
 fn parse(line: &str) -> Option<(Rule, String)> {
     // Only one CR belongs to the line's end. That is how macOS's `Icon\r` is ignored.
     let line = without_trailing_spaces(line.strip_suffix('\r').unwrap_or(line));
-    let negated = line.strip_prefix('!');
-    let pattern = negated.unwrap_or(line);
-    let folder = pattern.strip_suffix('/');
-    let pattern = folder.unwrap_or(pattern);
+    let rule = Rule { is_negated: line.starts_with('!'), folders_only: line.ends_with('/') };
+    let pattern = line.strip_prefix('!').unwrap_or(line);
+    let pattern = pattern.strip_suffix('/').unwrap_or(pattern);
     if line.starts_with('#') || pattern.is_empty() {
         return None;
     }
-    let names = as_glob(pattern.strip_prefix('/').unwrap_or(pattern))?;
-    let glob = match (pattern.contains('/'), names.as_str()) {
-        (_, "**") => "**/*".into(),
-        (true, _) if names.ends_with("/**") => format!("{names}/*"),
-        (true, _) => names,
-        (false, _) => format!("**/{names}"),
-    };
-    Some((Rule { hides: negated.is_none(), folders_only: folder.is_some() }, glob))
+    let is_anchored = pattern.contains('/');
+    let mut glob = as_glob(pattern.strip_prefix('/').unwrap_or(pattern))?;
+    if glob == "**" || (is_anchored && glob.ends_with("/**")) {
+        // To git, a final `**` matches what is inside a folder, and not the folder itself.
+        glob.push_str("/*");
+    } else if !is_anchored {
+        glob.insert_str(0, "**/");
+    }
+    Some((rule, glob))
 }
 
-/// A space after a backslash stays, and so does a tab.
+/// Trims the spaces at a line's end. A space after a backslash stays, and so does a tab.
 fn without_trailing_spaces(line: &str) -> &str {
     let trimmed = line.trim_end_matches(' ');
     let backslashes = trimmed.len() - trimmed.trim_end_matches('\\').len();
     &line[..line.len().min(trimmed.len() + backslashes % 2)]
 }
 
+/// Rewrites the wildcards and escapes of a pattern for `globset`. Returns `None` if the pattern is malformed.
 fn as_glob(pattern: &str) -> Option<String> {
-    let (mut glob, mut rest) = (String::with_capacity(pattern.len()), pattern.chars().peekable());
+    let mut glob = String::with_capacity(pattern.len());
+    let mut rest = pattern.chars().peekable();
     while let Some(c) = rest.next() {
         match c {
             '\\' => glob.extend(['\\', rest.next()?]),
             '{' | '}' => glob.extend(['\\', c]),
-            '[' => glob.push_str(&class(&mut rest)?),
+            '[' => glob.push_str(&rewrite_class(&mut rest)?),
             '*' => {
-                let is_repeated = std::iter::from_fn(|| rest.next_if_eq(&'*')).count() > 0;
+                let is_repeated = rest.peek() == Some(&'*');
+                while rest.next_if_eq(&'*').is_some() {}
                 let is_whole_name = (glob.is_empty() || glob.ends_with('/')) && matches!(rest.peek(), None | Some('/'));
                 glob.push_str(if is_repeated && is_whole_name { "**" } else { "*" });
             }
@@ -92,40 +102,56 @@ fn as_glob(pattern: &str) -> Option<String> {
 }
 
 /// Reads a class after its `[`, and writes it with every member spelt out.
-fn class(rest: &mut Peekable<Chars<'_>>) -> Option<String> {
+fn rewrite_class(rest: &mut Peekable<Chars<'_>>) -> Option<String> {
     let is_negated = rest.next_if(|c| matches!(c, '!' | '^')).is_some();
+    let members = class_members(rest)?;
+    // `globset` has no escapes in a class, so `]` must come first and `-` last. No class may match a slash. A NUL,
+    // which no name holds, keeps `!` and `^` from coming first.
+    let mut class = String::from(if is_negated { "[!" } else { "[" });
+    if members.contains(&']') {
+        class.push(']');
+    }
+    class.push(if is_negated { '/' } else { '\0' });
+    class.extend(members.iter().filter(|c| !matches!(c, ']' | '-' | '/')));
+    if members.contains(&'-') {
+        class.push('-');
+    }
+    class.push(']');
+    Some(class)
+}
+
+/// Reads the members of a class, up to and including its `]`.
+fn class_members(rest: &mut Peekable<Chars<'_>>) -> Option<Vec<char>> {
     let mut members = Vec::new();
-    let (mut range_start, mut is_first) = (None, true);
+    let mut range_start = None;
+    let mut is_first = true;
     loop {
         let c = rest.next()?;
-        let is_range = c == '-' && rest.peek() != Some(&']');
-        match (c, range_start.take()) {
-            (']', _) if !is_first => break,
-            (_, Some(start)) if is_range => {
-                let end = rest.next().and_then(|end| if end == '\\' { rest.next() } else { Some(end) })?;
-                members.extend((start..=end).take_while(char::is_ascii));
-            }
-            ('[', _) if is_named_class(rest) => {
-                let name: String = rest.by_ref().take_while(|c| *c != ']').collect();
-                members.extend(named_class(name.trim_matches(':'))?);
-            }
-            _ => {
-                let member = if c == '\\' { rest.next()? } else { c };
-                members.push(member);
-                range_start = Some(member);
-            }
+        let previous = range_start.take();
+        if c == ']' && !is_first {
+            return Some(members);
+        }
+        if let Some(start) = previous
+            && c == '-'
+            && rest.peek() != Some(&']')
+        {
+            let end = unescape(rest.next()?, rest)?;
+            members.extend((start..=end).take_while(char::is_ascii));
+        } else if c == '[' && is_named_class(rest) {
+            let name: String = rest.by_ref().take_while(|c| *c != ']').collect();
+            members.extend(named_class(name.trim_matches(':'))?);
+        } else {
+            let member = unescape(c, rest)?;
+            members.push(member);
+            range_start = Some(member);
         }
         is_first = false;
     }
-    // No class matches a slash. The library has no escapes here: `]` must come first and `-` last, and a NUL, which
-    // no name holds, keeps `!` and `^` from coming first.
-    let has = |c: char| members.contains(&c).then_some(c);
-    let mut class = String::from(if is_negated { "[!" } else { "[" });
-    class.extend(has(']'));
-    class.push(if is_negated { '/' } else { '\0' });
-    class.extend(members.iter().filter(|c| !matches!(c, ']' | '-' | '/')));
-    class.extend(has('-'));
-    Some(class + "]")
+}
+
+/// Returns `c` or, if it is a backslash, the character after it.
+fn unescape(c: char, rest: &mut Peekable<Chars<'_>>) -> Option<char> {
+    if c == '\\' { rest.next() } else { Some(c) }
 }
 
 /// Whether `rest` goes on like `:digit:]`.
@@ -134,6 +160,7 @@ fn is_named_class(rest: &Peekable<Chars<'_>>) -> bool {
     name.len() > 1 && name.starts_with(':') && name.ends_with(':')
 }
 
+/// Returns the members of a class such as `[:digit:]`.
 fn named_class(name: &str) -> Option<impl Iterator<Item = char> + use<>> {
     let is_member: fn(&char) -> bool = match name {
         "alnum" => char::is_ascii_alphanumeric,

@@ -1,4 +1,4 @@
-//! The paths in a repository's index. No ignore rule applies to a file that git tracks.
+//! Reads the paths in a repository's index, because no ignore rule applies to a file that git tracks.
 
 use std::io;
 use std::ops::Range;
@@ -6,18 +6,19 @@ use std::path::Path;
 
 use super::read_bytes;
 
-/// Enough for about a million files. The paths beyond it count as untracked.
+/// This is enough for about a million files. The paths beyond it count as untracked.
 const MAX_INDEX_BYTES: usize = 128 * 1024 * 1024;
 
 #[derive(Default)]
 pub(super) struct Tracked {
+    /// All the paths, one after another.
     names: Vec<u8>,
     /// Where each path lies in `names`. Git sorts them by their bytes.
     paths: Vec<Range<usize>>,
 }
 
 impl Tracked {
-    /// `hash_bytes` is the length of the repository's object names.
+    /// Reads the file `index`. `hash_bytes` is the length of the repository's object names.
     pub(super) fn load(index: &Path, hash_bytes: usize) -> io::Result<Self> {
         let mut tracked = Self::default();
         if let Some(bytes) = read_bytes(index, MAX_INDEX_BYTES as u64)? {
@@ -27,17 +28,19 @@ impl Tracked {
         Ok(tracked)
     }
 
-    /// Whether `path`, which starts at the repository's top, is tracked or is a folder that holds a tracked file.
+    /// Whether `path` is tracked, or is a folder that holds a tracked file. It is relative to the repository's top.
     pub(super) fn has(&self, path: &[u8]) -> bool {
-        let first_from = |wanted: &[u8]| {
-            let at = self.paths.partition_point(|range| &self.names[range.clone()] < wanted);
-            self.paths.get(at).map(|range| &self.names[range.clone()])
-        };
         let folder = [path, b"/"].concat();
-        first_from(path) == Some(path) || first_from(&folder).is_some_and(|name| name.starts_with(&folder))
+        self.first_from(path) == Some(path) || self.first_from(&folder).is_some_and(|name| name.starts_with(&folder))
     }
 
-    /// Reads versions 2 to 4 of the format that `man gitformat-index` describes.
+    /// Returns the first tracked path that does not sort before `wanted`.
+    fn first_from(&self, wanted: &[u8]) -> Option<&[u8]> {
+        let index = self.paths.partition_point(|range| &self.names[range.clone()] < wanted);
+        Some(&self.names[self.paths.get(index)?.clone()])
+    }
+
+    /// Reads versions 2 to 4 of the format that `man gitformat-index` describes. Returns `None` if it stops early.
     fn read_entries(&mut self, index: &[u8], hash_bytes: usize) -> Option<()> {
         const STAT_BYTES: usize = 40;
         const HAS_MORE_FLAGS: u8 = 0x40;
@@ -46,11 +49,12 @@ impl Tracked {
         let is_compressed = u32::from_be_bytes(*version) == 4;
         for _ in 0..u32::from_be_bytes(*count) {
             let flags = rest.get(STAT_BYTES + hash_bytes)?;
-            let fixed = STAT_BYTES + hash_bytes + if flags & HAS_MORE_FLAGS == 0 { 2 } else { 4 };
-            rest = rest.get(fixed..)?;
+            let flag_bytes = if flags & HAS_MORE_FLAGS == 0 { 2 } else { 4 };
+            let header_bytes = STAT_BYTES + hash_bytes + flag_bytes;
+            rest = rest.get(header_bytes..)?;
             let start = self.names.len();
             if is_compressed {
-                // Such a path is the one before it, with another end.
+                // The entry says how many bytes to drop from the end of the previous path, and then what to append.
                 let previous = self.paths.last().cloned().unwrap_or_default();
                 let shared = previous.len().checked_sub(read_varint(&mut rest)?)?;
                 self.names.extend_from_within(previous.start..previous.start + shared);
@@ -61,7 +65,8 @@ impl Tracked {
             if self.names.len() > MAX_INDEX_BYTES {
                 return None;
             }
-            let nuls = if is_compressed { 1 } else { 8 - (fixed + length) % 8 };
+            // An uncompressed entry is padded with NULs to a multiple of 8 bytes.
+            let nuls = if is_compressed { 1 } else { 8 - (header_bytes + length) % 8 };
             rest = rest.get(length + nuls..)?;
         }
         Some(())

@@ -1,29 +1,37 @@
-//! Where a folder lies in a git repository, for ignore rules and the paths of a git diff.
+//! Finds where a folder lies in a git repository, for ignore rules and for the paths of a git diff.
 
 use std::path::Path;
 
-use crate::workspace::{Workspace, sys};
+use crate::os::fs;
+use crate::workspace::Workspace;
 
-/// The nearest folder at or above `folder` that holds `.git`.
+/// Returns the nearest folder at or above `folder` that holds `.git`.
 pub(in crate::workspace) fn repository_top(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())
 }
 
 impl Workspace {
-    /// The top of the repository that the first root lies below, and the root's path from there.
+    /// If the first root is a subfolder of a repository, returns the repository's top and the root's path from there.
     pub(crate) fn repository_above(&self) -> Option<(&Path, &Path)> {
-        let root = self.base();
-        let top = repository_top(root).filter(|top| *top != root)?;
+        let root = self.first_root();
+        let top = repository_top(root)?;
+        if top == root {
+            return None;
+        }
         Some((top, root.strip_prefix(top).ok()?))
     }
 
-    /// How many of the leading names of `path` exist below `folder`. Nothing is opened, and no symlink is followed.
-    pub(crate) fn existing_names(&self, folder: &Path, path: &Path) -> usize {
+    /// Counts the leading names of `path` that exist below `folder`. No file is opened, and no symlink is followed.
+    pub(crate) fn count_existing_names(folder: &Path, path: &Path) -> usize {
         let mut reached = folder.to_owned();
-        let exists = |name: &&std::ffi::OsStr| {
+        let mut count = 0;
+        for name in path {
             reached.push(name);
-            matches!(sys::metadata(&reached), Ok(Some(_)))
-        };
-        path.iter().take_while(exists).count()
+            if !matches!(fs::metadata(&reached), Ok(Some(_))) {
+                break;
+            }
+            count += 1;
+        }
+        count
     }
 }
