@@ -51,27 +51,27 @@ impl Change<'_> {
     }
 
     /// Returns a hash of what each operation starts from and of what it makes.
-    ///
-    /// A call that waits for approval in the store depends on this hash, so the text that is hashed must never change.
     pub(crate) fn fingerprint(&self) -> String {
-        let content = |file: &LoadedFile| (hash(&file.bytes), file.executable);
-        let mut text = String::new();
-        for operation in &self.operations {
-            text += &match operation {
-                // Another call may make a parent folder first, and the approval still holds then.
-                Operation::MakeDir { implied: true, .. } => continue,
-                Operation::MakeDir { path, .. } => format!("mkdir {path:?}"),
-                Operation::Create { path, new } => format!("create {:?}", (path, content(new))),
-                Operation::Replace { path, old, new } => format!("replace {:?}", (path, content(old), content(new))),
-                Operation::Move { from, to, hash } => format!("move {:?}", (from, to, hash)),
-                Operation::Remove { entries, .. } => {
-                    let entries: Vec<_> = entries.iter().map(entry_fingerprint).collect();
-                    format!("remove [{}]", entries.join(", "))
-                }
-                Operation::RemovePlanned { path, old } => format!("remove {:?}", (path, content(old))),
-            };
-        }
+        let text: String = self.operations.iter().map(operation_fingerprint).collect();
         hash(text.as_bytes())
+    }
+}
+
+/// Spells out an operation's part of a fingerprint. Approvals in the store depend on this text, so it must not change.
+fn operation_fingerprint(operation: &Operation) -> String {
+    let content = |file: &LoadedFile| (hash(&file.bytes), file.executable);
+    match operation {
+        // Another call may make a parent folder first, and the approval still holds then.
+        Operation::MakeDir { implied: true, .. } => String::new(),
+        Operation::MakeDir { path, .. } => format!("mkdir {path:?}"),
+        Operation::Create { path, new } => format!("create {:?}", (path, content(new))),
+        Operation::Replace { path, old, new } => format!("replace {:?}", (path, content(old), content(new))),
+        Operation::Move { from, to, hash } => format!("move {:?}", (from, to, hash)),
+        Operation::Remove { entries, .. } => {
+            let entries: Vec<_> = entries.iter().map(entry_fingerprint).collect();
+            format!("remove [{}]", entries.join(", "))
+        }
+        Operation::RemovePlanned { path, old } => format!("remove {:?}", (path, content(old))),
     }
 }
 
@@ -117,12 +117,37 @@ mod tests {
     use crate::os::fs::Kind;
 
     #[test]
-    fn a_removed_entry_is_spelt_as_stored_approvals_have_it() {
-        let metadata =
-            Metadata { kind: Kind::File, size: 3, links: 1, mode: 0o644, owner: (4, 5), inode: 6, modified: (7, 8) };
-        assert_eq!(
-            entry_fingerprint(&("/a".into(), metadata)),
-            r#"("/a", Facts { kind: File, size: 3, links: 1, mode: 420, owner: (4, 5), version: (6, 7, 8) })"#
-        );
+    fn each_operation_is_spelt_as_stored_approvals_have_it() {
+        let path = || PathBuf::from("/a");
+        let file = |executable| LoadedFile { bytes: Vec::new().into(), executable, metadata: None };
+        let cases = [
+            (Operation::MakeDir { path: path(), implied: true }, ""),
+            (Operation::MakeDir { path: path(), implied: false }, r#"mkdir "/a""#),
+            (Operation::Create { path: path(), new: file(true) }, r#"create ("/a", ("HASH", true))"#),
+            (
+                Operation::Replace { path: path(), old: file(false), new: file(true) },
+                r#"replace ("/a", ("HASH", false), ("HASH", true))"#,
+            ),
+            (Operation::Move { from: path(), to: "/b".into(), hash: None }, r#"move ("/a", "/b", None)"#),
+            (Operation::Move { from: path(), to: "/b".into(), hash: Some("h".into()) }, r#"move ("/a", "/b", Some("h"))"#),
+            (Operation::RemovePlanned { path: path(), old: file(false) }, r#"remove ("/a", ("HASH", false))"#),
+        ];
+        for (operation, expected) in cases {
+            assert_eq!(operation_fingerprint(&operation), expected.replace("HASH", "af1349b9f5f9a1a6a0404dea36dcc949"));
+        }
+    }
+
+    #[test]
+    fn removed_entries_are_spelt_as_stored_approvals_have_them() {
+        for (kind, name) in [(Kind::File, "File"), (Kind::Dir, "Dir"), (Kind::Symlink, "Symlink")] {
+            let metadata = Metadata { kind, size: 3, links: 1, mode: 0o644, owner: (4, 5), inode: 6, modified: (7, 8) };
+            let entries = vec![("/a".into(), metadata), ("/b".into(), metadata)];
+            let fields = "size: 3, links: 1, mode: 420, owner: (4, 5), version: (6, 7, 8)";
+            let facts = format!("Facts {{ kind: {name}, {fields} }}");
+            assert_eq!(
+                operation_fingerprint(&Operation::Remove { path: "/a".into(), entries }),
+                format!(r#"remove [("/a", {facts}), ("/b", {facts})]"#)
+            );
+        }
     }
 }

@@ -110,6 +110,11 @@ impl Workspace {
         walk.enter(folder, start.path.clone()).map_err(failed)?;
         Ok(walk)
     }
+
+    /// Whether `folder` holds nothing at all, not even entries that the rules hide.
+    pub(crate) fn is_empty_folder(&self, folder: &Place) -> Result<bool> {
+        Ok(self.walk(folder, Filter::Everything, 1)?.next().is_none())
+    }
 }
 
 impl Walk<'_> {

@@ -1,7 +1,8 @@
-//! Keeps track of the changes that are being written, so that nothing orderly ends in the middle of one.
+//! Keeps track of the changes that are being written, so that a cancellation, a `close`, an exit or a signal never
+//! leaves half of one.
 //!
-//! A change looks at [`Writing::check`] between its operations, and takes itself back if it has to stop. Whoever
-//! stops it waits here until it is whole or absent.
+//! A change calls [`WriteGuard::check`] between its operations, and rolls itself back if it has to stop. Whoever stops
+//! it waits here until it is complete or rolled back.
 
 use std::cell::OnceCell;
 use std::sync::Mutex;
@@ -21,13 +22,16 @@ static CHANGES: PerProcess<Changes> = PerProcess::new();
 #[derive(Default)]
 struct Changes {
     in_progress: Mutex<Vec<InProgress>>,
-    /// The thread that is ending the process, or 0.
+    /// The id of the thread that is ending the process, or 0.
     exiting_thread: AtomicUsize,
 }
 
+/// A change that is being written.
 #[derive(Clone)]
 struct InProgress {
+    /// The token of the call that makes the change.
     call: CancellationToken,
+    /// This is cancelled to announce that the change has ended, in whatever way.
     ended: CancellationToken,
 }
 
@@ -45,34 +49,36 @@ impl Requester {
     }
 }
 
-/// Lives from before a change's first write until after its last.
-pub(super) struct Writing<'a> {
+/// Lists a change as in progress. It must live from before the change's first write until after its last.
+pub(super) struct WriteGuard<'a> {
     pub(super) context: &'a ToolContext,
     requester: Requester,
     ended: CancellationToken,
     signals: OnceCell<Deferral>,
 }
 
-impl<'a> Writing<'a> {
+impl<'a> WriteGuard<'a> {
     pub(super) fn begin(context: &'a ToolContext, requester: Requester) -> Result<Self> {
         watch_exit();
         let ended = CancellationToken::new();
         lock(&CHANGES.get().in_progress).push(InProgress { call: context.token().clone(), ended: ended.clone() });
-        let writing = Self { context, requester, ended, signals: OnceCell::new() };
-        // It is listed before it checks, so whoever stops it either finds it in the list or is noticed here.
-        writing.check()?;
-        Ok(writing)
+        let guard = Self { context, requester, ended, signals: OnceCell::new() };
+        // The change is listed before this check, so whoever stops it either finds it in the list or is noticed here.
+        guard.check()?;
+        Ok(guard)
     }
 
-    /// For a change that takes more than one rename. A signal that would end the process then stops the change first.
+    /// Holds back any signal that would end the process, until the change has stopped. A change that takes more than
+    /// one rename needs this.
     pub(super) fn defer_signals(&self) -> Result<()> {
         if self.signals.get().is_none() {
-            let _ = self.signals.set(Deferral::begin().ok_or_else(process_is_ending)?);
+            let deferral = Deferral::begin().ok_or_else(process_is_ending)?;
+            let _ = self.signals.set(deferral);
         }
         Ok(())
     }
 
-    /// A place at which the change may stop, and take back what it has done.
+    /// Fails if the change must stop here and roll back what it has done.
     pub(super) fn check(&self) -> Result<()> {
         let is_exiting = self.requester == Requester::Other && CHANGES.get().exiting_thread.load(SeqCst) != 0;
         if is_exiting || self.signals.get().is_some_and(Deferral::has_signal) {
@@ -82,7 +88,7 @@ impl<'a> Writing<'a> {
     }
 }
 
-impl Drop for Writing<'_> {
+impl Drop for WriteGuard<'_> {
     fn drop(&mut self) {
         self.ended.cancel();
         lock(&CHANGES.get().in_progress).retain(|change| !change.ended.is_cancelled());
@@ -94,46 +100,51 @@ fn process_is_ending() -> ToolError {
 }
 
 fn in_progress() -> Vec<InProgress> {
-    CHANGES.existing().map(|changes| lock(&changes.in_progress).clone()).unwrap_or_default()
+    match CHANGES.existing() {
+        Some(changes) => lock(&changes.in_progress).clone(),
+        None => Vec::new(),
+    }
 }
 
 fn cancelled() -> Vec<InProgress> {
     in_progress().into_iter().filter(|change| change.call.is_cancelled()).collect()
 }
 
-/// Ends once each change that is being written now, by any kit, is whole or absent.
+/// Waits until each change that is being written, by any toolkit, is complete or rolled back.
 pub(crate) async fn changes_ended() {
     for change in in_progress() {
         change.ended.cancelled().await;
     }
 }
 
-/// Like [`changes_ended`], for those whose calls have been cancelled.
+/// Waits like [`changes_ended`], but only for the changes whose calls have been cancelled.
 pub(crate) async fn cancelled_changes_ended() {
     for change in cancelled() {
         change.ended.cancelled().await;
     }
 }
 
-/// Like [`cancelled_changes_ended`], for code that is not async.
+/// The blocking form of [`cancelled_changes_ended`].
 pub(crate) fn wait_for_cancelled_changes() {
     wait_for(&cancelled());
 }
 
-/// For a host that is about to exit. Returns once every change to files is whole or absent, and refuses later ones
-/// unless this thread asks for them. C's `exit` does this by itself.
+/// Prepares for the host's exit. It waits until every change to files is complete or rolled back, and refuses later
+/// ones unless this thread asks for them. C's `exit` does this by itself.
 pub fn stop_changes() {
     CHANGES.get().exiting_thread.store(this_thread(), SeqCst);
     wait_for(&in_progress());
 }
 
-/// It polls, because parking needs thread-local storage, which is gone by the time that exit handlers run.
+/// Blocks until `changes` have ended. It polls, because parking a thread needs thread-local storage, which is gone by
+/// the time that exit handlers run.
 fn wait_for(changes: &[InProgress]) {
     while changes.iter().any(|change| !change.ended.is_cancelled()) {
         std::thread::sleep(Duration::from_millis(1));
     }
 }
 
+/// Has the process call [`stop_changes`] when it exits.
 fn watch_exit() {
     static WATCHING: AtomicBool = AtomicBool::new(false);
     extern "C" fn at_exit() {
