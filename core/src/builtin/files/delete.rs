@@ -11,13 +11,13 @@ use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
 use crate::text::count;
 use crate::tool::{Tool, ToolSpec};
-use crate::workspace::{Change, Filter, Follow, Kind};
+use crate::workspace::{Change, Follow, Kind};
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
     let properties = json!({"path": {"type": "string"}, "recursive": {"type": "boolean", "description": "Needed for a folder that is not empty."}});
     let spec =
         ToolSpec::new("delete", "Delete a file or folder. `undo` brings it back.", object(&["path"], properties));
-    files.changing(spec.destructive(true).idempotent(true), plan)
+    files.changing_tool(spec.destructive(true).idempotent(true), plan)
 }
 
 #[derive(Deserialize)]
@@ -28,19 +28,20 @@ struct Arguments {
 }
 
 fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
-    let place = change.workspace.existing(&arguments.path, Access::Write, Follow::Link)?;
-    if place.kind == Some(Kind::Dir)
+    let target = change.workspace.existing(&arguments.path, Access::Write, Follow::Link)?;
+    if target.kind == Some(Kind::Dir)
         && !arguments.recursive
-        && change.workspace.walk(&place, Filter::Everything, 1)?.next().is_some()
+        && !change.workspace.is_empty_folder(&target)?
     {
         return Err(error!(
             InvalidArguments,
-            "{} is a folder that is not empty. Set `recursive` to delete it with all that it holds.", place.shown
+            "{} is a folder that is not empty. Set `recursive` to delete it with all that it holds.", target.shown
         ));
     }
-    let text = match change.remove(&place)? - 1 {
-        0 => format!("Deleted {}.", place.shown),
-        inside => format!("Deleted {} and {} in it.", place.shown, count(inside, "path")),
+    let removed = change.remove(&target)?;
+    let text = match removed - 1 {
+        0 => format!("Deleted {}.", target.shown),
+        inside => format!("Deleted {} and {} in it.", target.shown, count(inside, "path")),
     };
-    Ok(Output::new(json!({"path": place.shown})).with_text(text).into())
+    Ok(Output::new(json!({"path": target.shown})).with_text(text).into())
 }

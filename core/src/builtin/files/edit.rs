@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::read::with_hash_shown;
-use super::{Files, Planned, base_hash_schema, check_base_hash, with_diff};
+use super::{Files, Planned, base_hash_schema, check_base_hash, diff_output, with_hash_shown};
 use crate::builtin::object;
 use crate::outcome::{Result, ToolError, error};
 use crate::policy::Access;
@@ -15,28 +14,30 @@ use crate::text::{Document, count, replace, unified_diff};
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, hash};
 
-/// Each edit is a pass over the file.
+/// The number of edits is limited because each is a pass over the file.
 const MAX_EDITS: usize = 10_000;
+
+const LOOSE_MATCH_NOTE: &str = "This was a loose match: it differed in indentation, spacing, punctuation or accents. The file's own were kept.";
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
     let description = "Replace text in a file. `old_string` must occur once, so include enough lines to make it unique. Give `old_string` and `new_string`, or `edits`.";
-    let one = json!({
+    let one_edit = json!({
         "old_string": {"type": "string", "minLength": 1},
         "new_string": {"type": "string"},
         "replace_all": {"type": "boolean"},
     });
-    let edits = object(&["old_string", "new_string"], one.clone());
+    let edits = object(&["old_string", "new_string"], one_edit.clone());
     let properties = json!({
         "path": {"type": "string"},
-        "old_string": one["old_string"],
-        "new_string": one["new_string"],
+        "old_string": one_edit["old_string"],
+        "new_string": one_edit["new_string"],
         "replace_all": {"type": "boolean", "description": "Replace every exact match."},
         "edits": {"type": "array", "items": edits, "description": "Several replacements, made in order: all or none."},
         "base_hash": base_hash_schema(),
         "dry_run": {"type": "boolean", "description": "Only show the diff."},
     });
     let spec = ToolSpec::new("edit", description, object(&["path"], properties)).destructive(true).idempotent(false);
-    Tool { may_be_empty: &["new_string"], ..files.changing(spec, plan) }
+    Tool { may_be_empty: &["new_string"], ..files.changing_tool(spec, plan) }
 }
 
 #[derive(Deserialize)]
@@ -62,10 +63,11 @@ struct Edit {
 }
 
 impl Arguments {
+    /// Returns the edits, from whichever of the two forms the caller used.
     fn take_edits(&mut self) -> Result<Vec<Edit>> {
         // Models that fill in every field send an empty `new_string` beside `edits`.
-        if self.old_string.is_none() {
-            self.new_string.take_if(|new_string| new_string.is_empty());
+        if self.old_string.is_none() && self.new_string.as_deref() == Some("") {
+            self.new_string = None;
         }
         match (self.old_string.take(), self.new_string.take(), self.edits.len()) {
             (Some(old_string), Some(new_string), 0) => {
@@ -93,37 +95,42 @@ impl Arguments {
 fn plan(change: &mut Change<'_>, mut arguments: Arguments) -> Result<Planned> {
     let limits = change.workspace.limits;
     let edits = arguments.take_edits()?;
-    let place = change.workspace.existing(&arguments.path, Access::Write, Follow::Target)?;
-    let in_file = |error: ToolError| error.within(&place.shown);
-    let old = change.load(&place)?;
-    check_base_hash(arguments.base_hash.as_deref(), Some(&old), &place)?;
+    let target = change.workspace.existing(&arguments.path, Access::Write, Follow::Target)?;
+    let in_file = |error: ToolError| error.within(&target.shown);
+    let old = change.load(&target)?;
+    check_base_hash(arguments.base_hash.as_deref(), Some(&old), &target)?;
 
     let document = Document::open(&old.bytes).map_err(in_file)?;
-    let (mut text, mut replacements, mut loose) = (Cow::from(&*document.text), 0, false);
+    let mut text = Cow::from(&*document.text);
+    let mut replacements = 0;
+    let mut is_loose = false;
     for (index, edit) in edits.iter().enumerate() {
         change.context.check()?;
-        let replaced =
-            replace(&text, document.format, (&edit.old_string, &edit.new_string), edit.replace_all, limits.file_bytes);
         let in_list = |error: ToolError| {
             if edits.len() > 1 { error.within(format_args!("edits[{index}] failed, so none was made")) } else { error }
         };
+        let replaced =
+            replace(&text, document.format, (&edit.old_string, &edit.new_string), edit.replace_all, limits.file_bytes);
         let replaced = replaced.map_err(in_list).map_err(in_file)?;
-        (text, replacements, loose) = (replaced.text.into(), replacements + replaced.count, loose || replaced.loose);
+        text = replaced.text.into();
+        replacements += replaced.count;
+        is_loose |= replaced.loose;
     }
     let bytes = document.save(&text).map_err(in_file)?;
+    let value = json!({"path": target.shown, "replacements": replacements, "loose": is_loose, "hash": hash(&bytes)});
+    change.replace(&target, &old, bytes, old.executable)?;
 
-    let value: Value = json!({"path": place.shown, "replacements": replacements, "loose": loose, "hash": hash(&bytes)});
-    change.replace(&place, &old, bytes, old.executable)?;
-    let heading = format!(
-        "{} {}: {}.",
-        if arguments.dry_run { "Would edit" } else { "Edited" },
-        place.shown,
-        count(replacements, "replacement")
-    );
-    let diff = unified_diff(Some(&place.shown), Some(&place.shown), &document.text, &text);
-    let note = loose.then(|| "This was a loose match: it differed in indentation, spacing, punctuation or accents. The file's own were kept.".into());
-    let output = with_diff(value, &heading, &diff, limits.content_bytes(), note.into_iter().collect());
+    let verb = if arguments.dry_run { "Would edit" } else { "Edited" };
+    let heading = format!("{verb} {}: {}.", target.shown, count(replacements, "replacement"));
+    let diff = unified_diff(Some(&target.shown), Some(&target.shown), &document.text, &text);
+    let mut notes = Vec::new();
+    if is_loose {
+        notes.push(LOOSE_MATCH_NOTE.into());
+    }
+    let mut output = diff_output(value, &heading, &diff, limits.content_bytes(), notes);
     // After a dry run the file does not have the new hash, so the model must not be led to use it.
-    let output = if arguments.dry_run { output } else { with_hash_shown(output) };
+    if !arguments.dry_run {
+        output = with_hash_shown(output);
+    }
     Ok(Planned { output, dry_run: arguments.dry_run })
 }

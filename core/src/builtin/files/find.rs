@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Files;
 use super::glob::Glob;
 use super::listing::{
-    Page, Skipped, filter, git_note, include_ignored_schema, may_lead_to_folder, nothing, offset_schema, start,
+    PATH_OVERHEAD, ResultPage, Skipped, filter, git_note, include_ignored_schema, may_lead_to_folder, empty_text, offset_schema, resolve_start,
     walk_notes,
 };
 use crate::builtin::{default, object};
@@ -26,10 +26,8 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "offset": offset_schema(),
         "limit": {"type": "integer", "minimum": 1, "description": "Default 200."},
     });
-    files.reading(
-        ToolSpec::new("find", "Find files and folders by name, in path order.", object(&["pattern"], properties)),
-        run,
-    )
+    let spec = ToolSpec::new("find", "Find files and folders by name, in path order.", object(&["pattern"], properties));
+    files.reading_tool(spec, run)
 }
 
 #[derive(Deserialize)]
@@ -46,12 +44,15 @@ struct Arguments {
 }
 
 fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Result<Output> {
-    let start = start(workspace, arguments.path.as_deref())?;
+    let start = resolve_start(workspace, arguments.path.as_deref())?;
     let glob = Glob::new(&arguments.pattern, &start.path)?;
     let mut walk = workspace.walk(&start, filter(arguments.include_ignored), usize::MAX)?;
-    let (mut page, mut found) = (Page::new(arguments.limit, workspace.limits.content_bytes()), 0);
-    let (mut links, mut of_other_type) = (Vec::new(), 0);
-    for entry in walk.by_ref() {
+    let mut page = ResultPage::new(arguments.limit, workspace.limits.content_bytes());
+    let mut found = 0;
+    // These two explain an empty result.
+    let mut links = Vec::new();
+    let mut of_other_type = 0;
+    for entry in &mut walk {
         context.check()?;
         let is_dir = entry.kind == Kind::Dir;
         if found == 0 && entry.kind == Kind::Symlink {
@@ -65,30 +66,35 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
             continue;
         }
         found += 1;
+        if found <= arguments.offset {
+            continue;
+        }
         let shown = workspace.show(&entry.path);
-        if found > arguments.offset && !page.push(shown.as_str().into(), &(shown + if is_dir { "/" } else { "" }), 3) {
+        let line = if is_dir { format!("{shown}/") } else { shown.clone() };
+        if !page.push(shown.into(), &line, PATH_OVERHEAD) {
             break;
         }
     }
     walk.finish()?;
 
-    let mut notes: Vec<_> = page.next_page_note(arguments.offset).into_iter().collect();
+    let mut notes = Vec::from_iter(page.next_page_note(arguments.offset));
     if found == 0 {
-        notes.extend(match of_other_type {
-            0 => glob.advice(&start.shown),
-            others => Some(format!("`type` ruled out {}.", count(others, "path"))),
-        });
+        if of_other_type > 0 {
+            notes.push(format!("`type` ruled out {}.", count(of_other_type, "path")));
+        } else {
+            notes.extend(glob.advice(&start.shown));
+        }
         notes.extend(git_note(&walk, &arguments.pattern));
-        let mut folders = Skipped::default();
+        let mut folder_links = Skipped::default();
         for link in links {
             context.check()?;
             if may_lead_to_folder(workspace, &link) {
-                folders.add(link);
+                folder_links.add(link);
             }
         }
-        notes.extend(folders.link_note(workspace));
+        notes.extend(folder_links.link_note(workspace));
     }
     notes.extend(walk_notes(&walk, found == 0));
-    let text = if page.items.is_empty() { nothing("paths match", arguments.offset) } else { page.text };
+    let text = if page.items.is_empty() { empty_text("paths match", arguments.offset) } else { page.text };
     Ok(Output::new(json!({"paths": page.items, "has_more": page.has_more})).with_text(text).with_notes(notes))
 }

@@ -1,4 +1,4 @@
-//! The globs that `find` and `search` take.
+//! Matches the globs that `find` and `search` take, and explains why one matched nothing.
 
 use std::path::Path;
 
@@ -8,7 +8,8 @@ use crate::outcome::{Result, error};
 
 const MAX_GLOB_BYTES: usize = 4096;
 
-/// As in `.gitignore`: with no slash it matches a name at any depth, with one it starts at the top.
+/// A glob that works as in `.gitignore`. With no slash it matches a name at any depth, and with one it matches a path
+/// from the folder `start`.
 pub(super) struct Glob<'a> {
     text: &'a str,
     start: &'a Path,
@@ -18,10 +19,11 @@ pub(super) struct Glob<'a> {
 }
 
 struct Pattern {
-    spellings: GlobSet,
+    /// The ways to read the pattern, any of which may match.
+    readings: GlobSet,
     folders_only: bool,
-    /// Its last part has no wildcard.
-    is_plain: bool,
+    /// Whether its last name has no wildcard.
+    has_plain_name: bool,
 }
 
 impl<'a> Glob<'a> {
@@ -29,29 +31,33 @@ impl<'a> Glob<'a> {
         if text.len() > MAX_GLOB_BYTES {
             return Err(error!(TooLarge, "a glob may have at most {MAX_GLOB_BYTES} bytes."));
         }
-        let (negated, whole) = text.strip_prefix('!').map_or((false, text), |rest| (true, rest));
-        let patterns = std::iter::once(whole).chain(listed(whole, negated)).map(|pattern| Pattern::new(pattern, start));
-        Ok(Self { text, start, negated, patterns: patterns.collect::<Result<_>>()? })
+        let negated = text.starts_with('!');
+        let whole = text.strip_prefix('!').unwrap_or(text);
+        let mut patterns = vec![Pattern::new(whole, start)?];
+        for part in split_list(whole, negated) {
+            patterns.push(Pattern::new(part, start)?);
+        }
+        Ok(Self { text, start, negated, patterns })
     }
 
     pub(super) fn matches(&self, path: &Path, is_dir: bool) -> bool {
         let relative = path.strip_prefix(self.start).unwrap_or(path);
-        self.patterns.iter().any(|pattern| pattern.names(relative, is_dir)) != self.negated
+        self.patterns.iter().any(|pattern| pattern.matches(relative, is_dir)) != self.negated
     }
 
-    /// Whether it matches the file, or a folder that holds it.
+    /// Whether the glob matches the file, or a folder that holds it.
     pub(super) fn covers(&self, file: &Path) -> bool {
         let relative = file.strip_prefix(self.start).unwrap_or(file);
         let is_covered_by = |pattern: &Pattern| {
             // `*.js` is about files, and a folder named `chart.js` must not bring in all that it holds.
-            let reach = if pattern.folders_only || self.negated || pattern.is_plain { usize::MAX } else { 1 };
-            let below = relative.ancestors().take_while(|path| !path.as_os_str().is_empty());
-            below.take(reach).enumerate().any(|(up, path)| pattern.names(path, up > 0))
+            let may_match_folder = pattern.folders_only || self.negated || pattern.has_plain_name;
+            let mut folders = relative.ancestors().skip(1).take_while(|folder| !folder.as_os_str().is_empty());
+            pattern.matches(relative, false) || (may_match_folder && folders.any(|folder| pattern.matches(folder, true)))
         };
         self.patterns.iter().any(is_covered_by) != self.negated
     }
 
-    /// The likely reason why it matched nothing. `shown` is the folder that it starts at.
+    /// Returns the likely reason why the glob matched nothing. `shown` is the folder that it starts at.
     pub(super) fn advice(&self, shown: &str) -> Option<String> {
         let text = self.text.trim_start_matches('!');
         let has = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
@@ -86,8 +92,9 @@ impl<'a> Glob<'a> {
     }
 }
 
-/// The globs of a list joined by commas outside braces. A name may hold a comma, so each must have a wildcard.
-fn listed(text: &str, negated: bool) -> Vec<&str> {
+/// Splits a list of globs at the commas outside braces. A name may hold a comma too, so the text counts as a list only
+/// if each part has a wildcard. Otherwise the result is empty.
+fn split_list(text: &str, negated: bool) -> Vec<&str> {
     let mut depth = 0;
     let is_separator = |c: char| {
         depth += i32::from(c == '{') - i32::from(c == '}');
@@ -100,42 +107,50 @@ fn listed(text: &str, negated: bool) -> Vec<&str> {
 }
 
 impl Pattern {
-    fn new(pattern: &str, start: &Path) -> Result<Self> {
-        let pattern = start
-            .to_str()
-            .and_then(|start| pattern.strip_prefix(start))
-            .filter(|rest| rest.starts_with('/'))
-            .unwrap_or(pattern);
-        let (folders_only, pattern) = (pattern.ends_with('/'), pattern.trim_end_matches('/'));
-        let depth = if pattern.contains('/') { "" } else { "**/" };
+    fn new(mut pattern: &str, start: &Path) -> Result<Self> {
+        // A model may repeat the absolute path of `start` in the glob.
+        if let Some(rest) = start.to_str().and_then(|start| pattern.strip_prefix(start))
+            && rest.starts_with('/')
+        {
+            pattern = rest;
+        }
+        let folders_only = pattern.ends_with('/');
+        let pattern = pattern.trim_end_matches('/');
+        let any_depth = if pattern.contains('/') { "" } else { "**/" };
         let pattern = pattern.trim_start_matches("./").trim_start_matches('/');
-        if pattern.split('/').any(|part| part == "..") {
+        if pattern.split('/').any(|name| name == "..") {
             return Err(error!(InvalidArguments, "a glob cannot hold `..`. Use `path` to start somewhere else."));
         }
+
         // Names such as `app/[id]/page.tsx` are common, so brackets and braces also stand for themselves.
-        let plain_brackets: String =
-            pattern.chars().flat_map(|c| ["[]{}".contains(c).then_some('\\'), Some(c)]).flatten().collect();
-        let literal: String = pattern
-            .chars()
-            .flat_map(|c| [(c != '/' && c.is_ascii_punctuation()).then_some('\\'), Some(c)])
-            .flatten()
-            .collect();
-        let mut spellings = GlobSetBuilder::new();
-        for spelling in [pattern, &plain_brackets, &literal] {
-            if let Ok(glob) =
-                GlobBuilder::new(&format!("{depth}{spelling}")).literal_separator(true).empty_alternates(true).build()
-            {
-                spellings.add(glob);
+        let with_plain_brackets = escape(pattern, |c| "[]{}".contains(c));
+        let literal = escape(pattern, |c| c != '/' && c.is_ascii_punctuation());
+        let mut readings = GlobSetBuilder::new();
+        for reading in [pattern, &with_plain_brackets, &literal] {
+            let text = format!("{any_depth}{reading}");
+            if let Ok(glob) = GlobBuilder::new(&text).literal_separator(true).empty_alternates(true).build() {
+                readings.add(glob);
             }
         }
-        let spellings = spellings
-            .build()
-            .map_err(|error| error!(InvalidArguments, "the glob cannot be used: {}.", error.kind()))?;
-        let is_plain = !pattern.rsplit('/').next().unwrap_or_default().contains(['*', '?']);
-        Ok(Self { spellings, folders_only, is_plain })
+        let readings =
+            readings.build().map_err(|error| error!(InvalidArguments, "the glob cannot be used: {}.", error.kind()))?;
+        let last_name = pattern.rsplit('/').next().unwrap_or_default();
+        Ok(Self { readings, folders_only, has_plain_name: !last_name.contains(['*', '?']) })
     }
 
-    fn names(&self, relative: &Path, is_dir: bool) -> bool {
-        (is_dir || !self.folders_only) && self.spellings.is_match(relative)
+    fn matches(&self, relative: &Path, is_dir: bool) -> bool {
+        (is_dir || !self.folders_only) && self.readings.is_match(relative)
     }
+}
+
+/// Puts a backslash before each character for which `is_special` holds.
+fn escape(pattern: &str, is_special: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::new();
+    for c in pattern.chars() {
+        if is_special(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }

@@ -5,10 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::path_or_root;
 use crate::outcome::{ErrorCode, Result};
 use crate::policy::Access;
 use crate::text::{clip, count};
 use crate::workspace::{Filter, Follow, Kind, Place, Walk, Workspace};
+
+/// How much longer a path is in a JSON list than as text: two quotes and a comma.
+pub(super) const PATH_OVERHEAD: usize = 3;
 
 pub(super) fn include_ignored_schema() -> Value {
     json!({"type": "boolean", "description": "Include what .gitignore names."})
@@ -18,20 +22,21 @@ pub(super) fn offset_schema() -> Value {
     json!({"type": "integer", "minimum": 0, "description": "How many results to skip."})
 }
 
-pub(super) fn start(workspace: &Workspace, path: Option<&str>) -> Result<Place> {
-    workspace.existing(path.filter(|path| !path.is_empty()).unwrap_or("."), Access::Read, Follow::Target)
+/// Resolves the optional `path` that a tool starts at.
+pub(super) fn resolve_start(workspace: &Workspace, path: Option<&str>) -> Result<Place> {
+    workspace.existing(path_or_root(path), Access::Read, Follow::Target)
 }
 
 pub(super) fn filter(include_ignored: bool) -> Filter {
     if include_ignored { Filter::Allowed } else { Filter::Unignored }
 }
 
-/// The text of an empty page. Past the last page, it must not read as if there had been no result.
-pub(super) fn nothing(what: &str, offset: usize) -> String {
+/// Returns the text of an empty page. Past the last page, it must not read as if there had been no result.
+pub(super) fn empty_text(what: &str, offset: usize) -> String {
     if offset == 0 { format!("No {what}.") } else { format!("No {what} past offset {offset}.") }
 }
 
-/// What a walk passed over. What it leaves out by design is worth a word only when nothing was found.
+/// Says what a walk skipped. What it leaves out by design is mentioned only when nothing was found.
 pub(super) fn walk_notes(walk: &Walk<'_>, found_nothing: bool) -> Vec<String> {
     let mut notes = Vec::new();
     if found_nothing && walk.ignored > 0 {
@@ -48,11 +53,13 @@ pub(super) fn walk_notes(walk: &Walk<'_>, found_nothing: bool) -> Vec<String> {
 
 /// Says that `.git` was left out, if `glob` asks for it.
 pub(super) fn git_note(walk: &Walk<'_>, glob: &str) -> Option<String> {
-    let is_wanted = walk.passed_git && glob.split('/').any(|name| name == ".git");
-    is_wanted.then(|| "`.git` is left out. Give it as `path` to look inside.".into())
+    if walk.skipped_git && glob.split('/').any(|name| name == ".git") {
+        return Some("`.git` is left out. Give it as `path` to look inside.".into());
+    }
+    None
 }
 
-/// Paths of one kind that were not looked into: how many, and the first few.
+/// Counts the paths of one kind that were not looked into, and keeps the first few for a note.
 #[derive(Default)]
 pub(super) struct Skipped {
     total: usize,
@@ -60,12 +67,12 @@ pub(super) struct Skipped {
 }
 
 impl Skipped {
-    const NAMED: usize = 3;
+    const MAX_NAMED: usize = 3;
 
     pub(super) fn add(&mut self, path: PathBuf) {
         self.total += 1;
         self.first.insert(path);
-        if self.first.len() > Self::NAMED {
+        if self.first.len() > Self::MAX_NAMED {
             self.first.pop_last();
         }
     }
@@ -78,53 +85,64 @@ impl Skipped {
         Some(format!("Symlinks were not followed: {}. Give one as `path` to look there.", self.names(workspace)?))
     }
 
+    /// Lists the first few paths, or returns `None` if nothing was skipped.
     fn names(&self, workspace: &Workspace) -> Option<String> {
+        if self.total == 0 {
+            return None;
+        }
         let names: Vec<_> = self.first.iter().map(|path| clip(&workspace.show(path), 80).into_owned()).collect();
         match self.total - names.len() {
-            _ if names.is_empty() => None,
             0 => Some(names.join(", ")),
             more => Some(format!("{} and {more} more", names.join(", "))),
         }
     }
 }
 
-/// Whether a symlink may stand for a folder. One that leads to a forbidden path may, whatever is there.
+/// Whether a symlink may stand for a folder. One that leads to a forbidden path always may, so that the answer does not
+/// reveal what is there.
 pub(super) fn may_lead_to_folder(workspace: &Workspace, link: &Path) -> bool {
-    let target = workspace.resolve(&link.to_string_lossy(), Access::Read, Follow::Target);
-    target.map_or_else(|error| error.code() == ErrorCode::Denied, |place| place.kind == Some(Kind::Dir))
+    match workspace.resolve(&link.to_string_lossy(), Access::Read, Follow::Target) {
+        Ok(target) => target.kind == Some(Kind::Dir),
+        Err(error) => error.code() == ErrorCode::Denied,
+    }
 }
 
-/// Results up to a count and a size. The first one always gets in.
-pub(super) struct Page {
+/// Collects results, as JSON and as text, up to a count and a size. The first result always gets in.
+pub(super) struct ResultPage {
     pub(super) items: Vec<Value>,
     pub(super) text: String,
     pub(super) has_more: bool,
-    limit: usize,
-    room: usize,
+    max_items: usize,
+    bytes_left: usize,
 }
 
-impl Page {
-    pub(super) fn new(limit: usize, room: usize) -> Self {
-        Self { items: Vec::new(), text: String::new(), has_more: false, limit, room }
+impl ResultPage {
+    pub(super) fn new(max_items: usize, budget: usize) -> Self {
+        Self { items: Vec::new(), text: String::new(), has_more: false, max_items, bytes_left: budget }
     }
 
     pub(super) fn fits(&self, size: usize) -> bool {
-        size <= self.room
+        size <= self.bytes_left
     }
 
-    /// Whether it fitted. `overhead` is how much longer the item is as JSON than as `text`.
+    /// Adds a result, and returns whether it fitted. `overhead` is how much longer it is as JSON than as `text`.
     pub(super) fn push(&mut self, item: Value, text: &str, overhead: usize) -> bool {
         let size = text.len() + overhead;
-        self.has_more = self.items.len() == self.limit || (!self.fits(size) && !self.items.is_empty());
-        if !self.has_more {
-            self.room = self.room.saturating_sub(size);
-            self.items.push(item);
-            self.text.extend([text, "\n"]);
+        self.has_more = self.items.len() == self.max_items || (!self.fits(size) && !self.items.is_empty());
+        if self.has_more {
+            return false;
         }
-        !self.has_more
+        self.bytes_left = self.bytes_left.saturating_sub(size);
+        self.items.push(item);
+        self.text.extend([text, "\n"]);
+        true
     }
 
+    /// Says how to get the next page, if there is one. `offset` is where this one starts.
     pub(super) fn next_page_note(&self, offset: usize) -> Option<String> {
-        self.has_more.then(|| format!("There is more. Continue with offset {}.", offset + self.items.len()))
+        if !self.has_more {
+            return None;
+        }
+        Some(format!("There is more. Continue with offset {}.", offset + self.items.len()))
     }
 }

@@ -14,12 +14,8 @@ use crate::workspace::{Change, Follow, Kind};
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
     let schema = object(&["path"], json!({"path": {"type": "string"}}));
-    files.changing(
-        ToolSpec::new("mkdir", "Make a folder and its parents. It may exist already.", schema)
-            .destructive(false)
-            .idempotent(true),
-        plan,
-    )
+    let spec = ToolSpec::new("mkdir", "Make a folder and its parents. It may exist already.", schema);
+    files.changing_tool(spec.destructive(false).idempotent(true), plan)
 }
 
 #[derive(Deserialize)]
@@ -28,12 +24,12 @@ struct Arguments {
 }
 
 fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
-    let place = change.workspace.resolve(&arguments.path, Access::Write, Follow::Target)?;
-    let created = place.kind != Some(Kind::Dir);
+    let target = change.workspace.resolve(&arguments.path, Access::Write, Follow::Target)?;
+    let created = target.kind != Some(Kind::Dir);
     if created {
-        change.workspace.check_new_name(&place, |_| true)?;
-        change.make_dir(&place)?;
+        change.workspace.check_new_name(&target, |_| true)?;
+        change.make_dir(&target)?;
     }
-    let text = if created { format!("Created {}.", place.shown) } else { format!("{} exists already.", place.shown) };
-    Ok(Output::new(json!({"path": place.shown, "created": created})).with_text(text).into())
+    let text = if created { format!("Created {}.", target.shown) } else { format!("{} exists already.", target.shown) };
+    Ok(Output::new(json!({"path": target.shown, "created": created})).with_text(text).into())
 }

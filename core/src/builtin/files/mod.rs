@@ -1,4 +1,7 @@
-//! The toolset `files`.
+//! The toolset `files`, with a file for each tool.
+//!
+//! A tool that only reads is a plain function that runs on a blocking thread. A tool that changes files only plans a
+//! [`Change`]. Previewing it, committing it, `dry_run` and `change_id` are the same for all of those, and are here.
 
 mod delete;
 mod edit;
@@ -9,7 +12,6 @@ mod mkdir;
 mod r#move;
 pub(super) mod patch;
 pub(super) mod read;
-mod scan;
 mod search;
 mod tree;
 mod undo;
@@ -28,10 +30,11 @@ use crate::policy::Access;
 use crate::runtime;
 use crate::text::{cut_middle, with_endings};
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
-use crate::workspace::{Change, Follow, Loaded, Place, Requester, Workspace, hash};
+use crate::workspace::{Change, Follow, LoadedFile, Place, Requester, Workspace, hash};
 
 pub(crate) use undo::undo;
 
+/// The permissions that a caller needs for these tools.
 pub(super) const READ: &str = "files.read";
 pub(super) const WRITE: &str = "files.write";
 
@@ -55,10 +58,11 @@ pub(crate) fn tools(files: &Arc<Files>) -> Vec<Tool> {
     tools.map(|tool| tool(files)).into()
 }
 
+/// What the file tools of one workspace share.
 pub(crate) struct Files {
     pub(crate) workspace: Arc<Workspace>,
-    /// This kit's changes queue here in order of arrival, and not on threads that poll the workspace's lock.
-    turn: PerProcess<Arc<tokio::sync::Mutex<()>>>,
+    /// Changes wait here in order of arrival, so that they do not each take up a thread to poll the workspace's locks.
+    queue: PerProcess<Arc<tokio::sync::Mutex<()>>>,
 }
 
 /// What a tool that changes files reports, if its plan is then carried out.
@@ -75,57 +79,64 @@ impl From<Output> for Planned {
 
 impl Files {
     pub(crate) fn new(workspace: Arc<Workspace>) -> Arc<Self> {
-        Arc::new(Self { workspace, turn: PerProcess::new() })
+        Arc::new(Self { workspace, queue: PerProcess::new() })
     }
 
-    fn reading<A: DeserializeOwned + 'static>(
+    /// Makes a tool that only reads.
+    fn reading_tool<A: DeserializeOwned + 'static>(
         &self,
         spec: ToolSpec,
         run: fn(&Workspace, &ToolContext, A) -> Result<Output>,
     ) -> Tool {
-        let [workspace, previewed] = [(); 2].map(|()| self.workspace.clone());
+        let workspace = self.workspace.clone();
         let tool = Tool::built_in(spec.read_only(true).permission(READ), move |context, arguments| {
             let workspace = workspace.clone();
             let own_context = context.clone();
             let work = move || run(&workspace, &own_context, typed(arguments)?);
             runtime::blocking(context.with_environment(work))
         });
+        // There is nothing to preview, but an approver is not asked about a path that would be refused anyway.
+        let workspace = self.workspace.clone();
         with_path_alias(tool).with_preview(move |_, arguments| {
-            let workspace = previewed.clone();
-            let path = arguments["path"].as_str().filter(|path| !path.is_empty()).unwrap_or(".").to_owned();
+            let workspace = workspace.clone();
+            let path = path_or_root(arguments["path"].as_str()).to_owned();
             runtime::blocking(move || {
-                workspace.resolve(&path, Access::Read, Follow::Target).map(|_| Preview::default())
+                workspace.resolve(&path, Access::Read, Follow::Target)?;
+                Ok(Preview::default())
             })
         })
     }
 
-    /// `plan` only plans. Previewing, committing, `dry_run` and `change_id` are the same for all such tools.
-    fn changing<A: DeserializeOwned + 'static>(
+    /// Makes a tool that changes files as `plan` plans it.
+    fn changing_tool<A: DeserializeOwned + 'static>(
         self: &Arc<Self>,
         spec: ToolSpec,
         plan: fn(&mut Change<'_>, A) -> Result<Planned>,
     ) -> Tool {
-        let (files, previewed) = (self.clone(), self.clone());
+        let files = self.clone();
         let tool = Tool::built_in(spec.read_only(false).permission(WRITE), move |context, arguments| {
             files.clone().change(context, move |change| plan(change, typed(arguments)?))
         });
+        let files = self.clone();
         with_path_alias(tool).with_preview(move |context, arguments| {
-            previewed.clone().preview(context, move |change| plan(change, typed(arguments)?))
+            files.clone().preview(context, move |change| plan(change, typed(arguments)?))
         })
     }
 
-    /// Carries out what `plan` plans, unless that is no longer what was approved.
+    /// Carries out what `plan` plans, unless that differs from what was approved.
     pub(super) async fn change(
         self: Arc<Self>,
         context: ToolContext,
         plan: impl FnOnce(&mut Change<'_>) -> Result<Planned> + Send + 'static,
     ) -> Result<Output> {
         let requester = Requester::on_this_thread();
-        self.in_turn(context, move |workspace, context| {
+        self.run_in_turn(context, move |workspace, context| {
             let mut change = Change::begin(workspace, context)?;
             let planned = plan(&mut change);
             context.check()?;
-            if context.approved().get().is_some_and(|approved| planned.is_err() || *approved != change.fingerprint()) {
+            if let Some(approved) = context.approved().get()
+                && (planned.is_err() || *approved != change.fingerprint())
+            {
                 return Err(Preview::outdated());
             }
             planned?.carry_out(change, requester)
@@ -133,26 +144,31 @@ impl Files {
         .await
     }
 
+    /// Describes what `plan` plans to an approver, and changes nothing.
     pub(super) async fn preview(
         self: Arc<Self>,
         context: ToolContext,
         plan: impl FnOnce(&mut Change<'_>) -> Result<Planned> + Send + 'static,
     ) -> Result<Preview> {
-        self.in_turn(context, move |workspace, context| {
+        self.run_in_turn(context, move |workspace, context| {
             let mut change = Change::begin(workspace, context)?;
-            plan(&mut change).map(|_| change.preview())
+            plan(&mut change)?;
+            Ok(change.preview())
         })
         .await
     }
 
-    async fn in_turn<T: Send + 'static>(
+    /// Waits in the queue, unless the call is cancelled first, and then runs `work` on a blocking thread.
+    async fn run_in_turn<T: Send + 'static>(
         self: Arc<Self>,
         context: ToolContext,
         work: impl FnOnce(&Workspace, &ToolContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = async { Ok(self.turn.get().clone().lock_owned().await) };
-        let turn = or(turn, async { Err(context.cancelled().await) }).await?;
+        let acquired = async { Ok(self.queue.get().clone().lock_owned().await) };
+        let cancelled = async { Err(context.cancelled().await) };
+        let turn = or(acquired, cancelled).await?;
         runtime::blocking(move || {
+            // The thread holds the turn, so that it lasts as long as the work even if this future is dropped.
             let _turn = turn;
             work(&self.workspace, &context)
         })
@@ -161,6 +177,7 @@ impl Files {
 }
 
 impl Planned {
+    /// Commits `change`, unless this is a dry run, and adds to the output what became of it.
     fn carry_out(self, change: Change<'_>, requester: Requester) -> Result<Output> {
         let Self { mut output, dry_run } = self;
         let id = if dry_run { None } else { change.commit(requester)? };
@@ -171,14 +188,18 @@ impl Planned {
         };
         output.text = output.text.map(|text| format!("{}\n[{remark}]", text.trim_end_matches('\n')));
         if id.is_none() {
-            let earlier = output.value.get("note").and_then(Value::as_str).map(|note| format!("{note} "));
-            output.value["note"] = (earlier.unwrap_or_default() + &remark).into();
+            let note = match output.value["note"].as_str() {
+                Some(earlier) => format!("{earlier} {remark}"),
+                None => remark,
+            };
+            output.value["note"] = note.into();
         }
         output.value["change_id"] = id.into();
         Ok(output)
     }
 }
 
+/// Lets a tool that takes `path` also take `file_path`, which some models are used to.
 fn with_path_alias(mut tool: Tool) -> Tool {
     if tool.spec.input_schema["properties"].get("path").is_some() {
         tool.aliases = &[("file_path", "path")];
@@ -186,29 +207,50 @@ fn with_path_alias(mut tool: Tool) -> Tool {
     tool
 }
 
+/// Returns an optional `path` argument. If it is absent or empty, it means the first root.
+fn path_or_root(path: Option<&str>) -> &str {
+    match path {
+        None | Some("") => ".",
+        Some(path) => path,
+    }
+}
+
 fn base_hash_schema() -> Value {
     json!({"type": "string", "description": "The file's `hash` from an earlier result. The call is refused if the file has changed since."})
 }
 
-fn check_base_hash(base_hash: Option<&str>, file: Option<&Loaded>, place: &Place) -> Result<()> {
-    match (base_hash, file) {
-        (Some(_), None) => {
-            Err(error!(Conflict, "{} no longer exists, so it cannot have that `base_hash`.", place.shown))
-        }
-        (Some(base), Some(file)) if base != hash(&file.bytes) => Err(error!(
+/// Fails if the caller gave a `base_hash` and the file does not have it.
+fn check_base_hash(base_hash: Option<&str>, file: Option<&LoadedFile>, target: &Place) -> Result<()> {
+    let Some(base_hash) = base_hash else { return Ok(()) };
+    let Some(file) = file else {
+        return Err(error!(Conflict, "{} no longer exists, so it cannot have that `base_hash`.", target.shown));
+    };
+    if base_hash != hash(&file.bytes) {
+        return Err(error!(
             Conflict,
-            "{} has changed since that `base_hash`. Read it again, and redo the change.", place.shown
-        )),
-        _ => Ok(()),
+            "{} has changed since that `base_hash`. Read it again, and redo the change.", target.shown
+        ));
     }
+    Ok(())
 }
 
-/// A result that shows `diff` within `limit` bytes, under `heading`.
-fn with_diff(mut value: Value, heading: &str, diff: &str, limit: usize, notes: Vec<String>) -> Output {
-    let (diff, omitted) = cut_middle(diff, limit.saturating_sub(heading.len()).max(limit / 4));
-    let cut = (omitted > 0).then(|| format!("The diff is shown without {omitted} bytes of its middle."));
+/// Ends the text with the value's `hash`. Most models see only the text, and need the hash for `base_hash`.
+fn with_hash_shown(mut output: Output) -> Output {
+    let text = output.text.get_or_insert_default();
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.extend(["[hash: ", output.value["hash"].as_str().unwrap_or_default(), "]"]);
+    output
+}
+
+/// Makes an output that shows `diff` under `heading`, in about `budget` bytes.
+fn diff_output(mut value: Value, heading: &str, diff: &str, budget: usize, mut notes: Vec<String>) -> Output {
+    let room = budget.saturating_sub(heading.len()).max(budget / 4);
+    let (diff, omitted) = cut_middle(diff, room);
+    if omitted > 0 {
+        notes.push(format!("The diff is shown without {omitted} bytes of its middle."));
+    }
     value["diff"] = (*diff).into();
-    Output::new(value)
-        .with_text(format!("{heading}\n{}", with_endings(&diff, "\n")))
-        .with_notes(notes.into_iter().chain(cut))
+    Output::new(value).with_text(format!("{heading}\n{}", with_endings(&diff, "\n"))).with_notes(notes)
 }

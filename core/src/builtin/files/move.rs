@@ -10,7 +10,7 @@ use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
 use crate::tool::{Tool, ToolSpec};
-use crate::workspace::{Change, Filter, Follow, Kind};
+use crate::workspace::{Change, Follow, Kind};
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
     let properties = json!({
@@ -23,7 +23,7 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "Move or rename a file or folder, making the new parent folders.",
         object(&["source", "destination"], properties),
     );
-    files.changing(spec.destructive(true).idempotent(false), plan)
+    files.changing_tool(spec.destructive(true).idempotent(false), plan)
 }
 
 #[derive(Deserialize)]
@@ -39,30 +39,29 @@ fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
     let from = workspace.existing(&arguments.source, Access::Write, Follow::Link)?;
     let to = workspace.resolve(&arguments.destination, Access::Write, Follow::Link)?;
     let is_dir = from.kind == Some(Kind::Dir);
-    let example = || format!("{}/{}", to.shown, from.path.file_name().unwrap_or_default().display());
+    let example = format!("{}/{}", to.shown, from.path.file_name().unwrap_or_default().display());
     match to.kind {
-        // `rename` refuses this, with the reason.
+        // `rename` refuses a move into itself, with a better reason than any below.
         _ if to.path.starts_with(&from.path) => {}
         None if arguments.destination.trim_end_matches('.').ends_with('/') && !is_dir => {
-            return Err(error!(InvalidArguments, "`destination` must include the new name, as in {}.", example()));
+            return Err(error!(InvalidArguments, "`destination` must include the new name, as in {example}."));
         }
-        // Renaming a file to its own look-alike is how its name is repaired.
-        None => workspace.check_new_name(&to, |twin| twin.path != from.path)?,
-        // Whoever is used to `mv` means "into", and must not lose the folder's content for it.
-        Some(Kind::Dir)
-            if !(is_dir && arguments.overwrite) || workspace.walk(&to, Filter::Everything, 1)?.next().is_some() =>
-        {
+        // A file may be renamed to a look-alike of its own name, since that is how the name is repaired.
+        None => workspace.check_new_name(&to, |look_alike| look_alike.path != from.path)?,
+        // Whoever is used to `mv` means "into this folder", and must not lose the folder's content for it. So only an
+        // empty folder is ever replaced, and only by another folder.
+        Some(Kind::Dir) if !(is_dir && arguments.overwrite && workspace.is_empty_folder(&to)?) => {
             return Err(error!(
                 Conflict,
-                "{} is an existing folder. To move into it, give the whole new path, as in {}.",
-                to.shown,
-                example()
+                "{} is an existing folder. To move into it, give the whole new path, as in {example}.", to.shown
             ));
         }
         Some(_) if !arguments.overwrite => {
             return Err(error!(Conflict, "{} already exists. Set `overwrite` to replace it.", to.shown));
         }
-        Some(_) => drop(change.remove(&to)?),
+        Some(_) => {
+            change.remove(&to)?;
+        }
     }
     change.rename(&from, &to)?;
     let text = format!("Moved {} to {}.", from.shown, to.shown);

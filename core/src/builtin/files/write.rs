@@ -5,8 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::read::with_hash_shown;
-use super::{Files, Planned, base_hash_schema, check_base_hash};
+use super::{Files, Planned, base_hash_schema, check_base_hash, with_hash_shown};
 use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
 use crate::text::{Document, Format, keep_endings, with_endings};
@@ -23,12 +22,8 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "encoding": {"type": "string", "description": "To convert: utf-8, utf-8-bom, utf-16le, windows-1252..."},
         "line_ending": {"type": "string", "enum": ["lf", "crlf", "cr"], "description": "To convert."},
     });
-    files.changing(
-        ToolSpec::new("write", description, object(&["path", "content"], properties))
-            .destructive(true)
-            .idempotent(true),
-        plan,
-    )
+    let spec = ToolSpec::new("write", description, object(&["path", "content"], properties));
+    files.changing_tool(spec.destructive(true).idempotent(true), plan)
 }
 
 #[derive(Deserialize)]
@@ -49,43 +44,56 @@ enum LineEnding {
     Cr,
 }
 
+impl LineEnding {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Lf => "\n",
+            Self::Crlf => "\r\n",
+            Self::Cr => "\r",
+        }
+    }
+}
+
 pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
     let workspace = change.workspace;
-    let place = workspace.resolve_file(&arguments.path, Follow::Target)?;
-    workspace.check_size(arguments.content.len() as u64, &place.shown)?;
-    match place.kind {
-        Some(Kind::Dir) => return Err(error!(Conflict, "{} is a folder. Give the path of a file.", place.shown)),
+    let target = workspace.resolve_file(&arguments.path, Follow::Target)?;
+    workspace.check_size(arguments.content.len() as u64, &target.shown)?;
+    let old = match target.kind {
+        Some(Kind::Dir) => return Err(error!(Conflict, "{} is a folder. Give the path of a file.", target.shown)),
         Some(_) if arguments.overwrite == Some(false) => {
-            return Err(error!(Conflict, "{} already exists, and `overwrite` is false.", place.shown));
+            return Err(error!(Conflict, "{} already exists, and `overwrite` is false.", target.shown));
         }
-        None => workspace.check_new_name(&place, |_| true)?,
-        _ => {}
-    }
-    let old = place.kind.map(|_| change.load(&place)).transpose()?;
-    check_base_hash(arguments.base_hash.as_deref(), old.as_ref(), &place)?;
+        Some(_) => Some(change.load(&target)?),
+        None => {
+            workspace.check_new_name(&target, |_| true)?;
+            None
+        }
+    };
+    check_base_hash(arguments.base_hash.as_deref(), old.as_ref(), &target)?;
 
-    let document = old.as_ref().and_then(|old| Document::open(&old.bytes).ok());
-    let text = match (arguments.line_ending, &document) {
-        (Some(ending), _) => with_endings(&arguments.content, ["\n", "\r\n", "\r"][ending as usize]),
+    let old_document = old.as_ref().and_then(|old| Document::open(&old.bytes).ok());
+    let text = match (arguments.line_ending, &old_document) {
+        (Some(ending), _) => with_endings(&arguments.content, ending.as_str()),
         (None, Some(document)) => keep_endings(document, &arguments.content),
         (None, None) => arguments.content,
     };
     let format = arguments.encoding.as_deref().map(Format::named).transpose()?;
-    let bytes = match (format, &document) {
-        // The name that `read` gave must not add a BOM, or give up bytes that spell nothing.
-        (format, Some(document)) if format.is_none_or(|format| format.name() == document.format.name()) => {
+    let encoded = match &old_document {
+        // A model may pass back the encoding that `read` named. That is no conversion, so it must not add a BOM or
+        // lose the bytes that the encoding cannot decode.
+        Some(document) if format.is_none_or(|format| format.name() == document.format.name()) => {
             document.save(document.format.without_bom(&text))
         }
-        (format, _) => format.unwrap_or(Format::UTF_8).encode_file(&text),
+        _ => format.unwrap_or(Format::UTF_8).encode_file(&text),
     };
-    let bytes = bytes.map_err(|error| error.within(&place.shown))?;
+    let bytes = encoded.map_err(|error| error.within(&target.shown))?;
 
-    let (verb, hash) = (if old.is_some() { "Wrote" } else { "Created" }, hash(&bytes));
-    let summary = format!("{verb} {} ({} bytes).", place.shown, bytes.len());
-    let value = json!({"path": place.shown, "created": old.is_none(), "hash": hash});
+    let verb = if old.is_some() { "Wrote" } else { "Created" };
+    let summary = format!("{verb} {} ({} bytes).", target.shown, bytes.len());
+    let value = json!({"path": target.shown, "created": old.is_none(), "hash": hash(&bytes)});
     match &old {
-        Some(old) => change.replace(&place, old, bytes, old.executable)?,
-        None => change.create(&place, bytes, false)?,
+        Some(old) => change.replace(&target, old, bytes, old.executable)?,
+        None => change.create(&target, bytes, false)?,
     }
     Ok(with_hash_shown(Output::new(value).with_text(summary)).into())
 }

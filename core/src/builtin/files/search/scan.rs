@@ -7,7 +7,7 @@ use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
-use crate::outcome::{Result, error};
+use crate::outcome::{Result, ToolError, error};
 use crate::text::{TextStream, clip};
 use crate::tool::ToolContext;
 
@@ -15,130 +15,166 @@ const MAX_PATTERN_BYTES: usize = 64 * 1024;
 const MAX_COMPILED_BYTES: usize = 32 * 1024 * 1024;
 /// A file with a longer line is reported as not searched.
 const MAX_LINE_BYTES: usize = 256 * 1024 * 1024;
-/// How much of a line is shown, where the output limit allows.
+/// How many bytes of a line are shown, where the output limit allows.
 const SHOWN_BYTES: usize = 400;
 
-pub(super) fn matcher(pattern: &str, literal: bool, ignore_case: bool) -> Result<RegexMatcher> {
+pub(super) fn build_matcher(pattern: &str, literal: bool, ignore_case: bool) -> Result<RegexMatcher> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(error!(TooLarge, "`pattern` may have at most {MAX_PATTERN_BYTES} bytes."));
     }
     let mut builder = RegexMatcherBuilder::new();
     builder.fixed_strings(literal).case_insensitive(ignore_case).multi_line(true).line_terminator(Some(b'\n'));
-    builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES).build(pattern).map_err(|error| {
-        // The lines before the last quote the pattern.
-        let whole = error.to_string();
-        let cause = whole.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        match error.kind() {
-            grep_regex::ErrorKind::NotAllowed(_) => {
-                error!(InvalidArguments, "`pattern` is matched within one line, so it cannot hold a newline.")
-            }
-            _ if cause.contains("size limit") => error!(
-                TooLarge,
-                "`pattern` needs more than {MAX_COMPILED_BYTES} bytes once compiled. Use smaller repeats."
-            ),
-            _ => error!(
-                InvalidArguments,
-                "`pattern` is not a valid regular expression: {}. Escape it, or set `literal`.",
-                clip(cause, 200)
-            ),
-        }
-    })
+    builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES);
+    builder.build(pattern).map_err(pattern_error)
 }
 
+fn pattern_error(error: grep_regex::Error) -> ToolError {
+    if let grep_regex::ErrorKind::NotAllowed(_) = error.kind() {
+        return error!(InvalidArguments, "`pattern` is matched within one line, so it cannot hold a newline.");
+    }
+    // Only the message's last line gives the cause. The lines before it quote the pattern.
+    let message = error.to_string();
+    let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    if cause.contains("size limit") {
+        return error!(
+            TooLarge,
+            "`pattern` needs more than {MAX_COMPILED_BYTES} bytes once compiled. Use smaller repeats."
+        );
+    }
+    error!(
+        InvalidArguments,
+        "`pattern` is not a valid regular expression: {}. Escape it, or set `literal`.",
+        clip(cause, 200)
+    )
+}
+
+/// What was found in one file.
 #[derive(Default)]
-pub(super) struct Found {
-    /// The file is not text, so it was not searched.
+pub(super) struct FileMatches {
+    /// Whether the file is not text, and so was not searched.
     pub(super) is_binary: bool,
-    /// How many lines matched, up to the `most` that was asked for.
+    /// How many lines matched, up to [`MatchLimits::max_count`].
     pub(super) count: usize,
-    /// The numbers of the matching lines that were kept.
+    /// The numbers of the matching lines whose text was kept.
     pub(super) kept: Vec<u64>,
-    /// Those lines and their context.
+    /// The text of those lines and of their context, by line number.
     pub(super) lines: BTreeMap<u64, String>,
 }
 
 /// Which of a file's matches are wanted.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted {
+pub(super) struct MatchLimits {
+    /// The first so many matches are only counted.
     pub(super) skip: usize,
-    pub(super) most: usize,
-    /// Matches are kept until their text passes this, and only counted after that.
-    pub(super) bytes: usize,
+    /// The search stops at this many matches, with those that were skipped.
+    pub(super) max_count: usize,
+    /// Matches are kept until their text passes this size, and are only counted after that.
+    pub(super) text_bytes: usize,
 }
 
+/// Searches files one after another, and reuses its buffers.
 pub(super) struct Scanner<'a> {
     matcher: RegexMatcher,
     searcher: Searcher,
-    around: usize,
+    context_lines: usize,
     context: &'a ToolContext,
 }
 
 impl<'a> Scanner<'a> {
-    pub(super) fn new(matcher: RegexMatcher, around: usize, context: &'a ToolContext) -> Self {
+    pub(super) fn new(matcher: RegexMatcher, context_lines: usize, context: &'a ToolContext) -> Self {
         let mut builder = SearcherBuilder::new();
-        builder.before_context(around).after_context(around).bom_sniffing(false).heap_limit(Some(MAX_LINE_BYTES));
-        Self { matcher, searcher: builder.build(), around, context }
+        builder.before_context(context_lines).after_context(context_lines);
+        builder.bom_sniffing(false).heap_limit(Some(MAX_LINE_BYTES));
+        Self { matcher, searcher: builder.build(), context_lines, context }
     }
 
-    pub(super) fn scan(&mut self, file: impl Read, wanted: Wanted) -> io::Result<Found> {
-        let mut sink = Collector {
-            matcher: &self.matcher,
-            around: self.around,
-            width: SHOWN_BYTES.min(wanted.bytes / 2),
-            wanted,
-            recent: VecDeque::new(),
-            found: Found::default(),
+    pub(super) fn scan(&mut self, file: impl Read, limits: MatchLimits) -> io::Result<FileMatches> {
+        let Some(text) = TextStream::open(file)? else {
+            return Ok(FileMatches { is_binary: true, ..FileMatches::default() });
         };
-        let Some(text) = TextStream::open(file)? else { return Ok(Found { is_binary: true, ..sink.found }) };
-        match text.whole() {
-            Some(text) => self.searcher.search_slice(&self.matcher, text, &mut sink)?,
-            None => self.searcher.search_reader(&self.matcher, Interruptible(text, self.context), &mut sink)?,
+        let mut collector = Collector {
+            matcher: &self.matcher,
+            context_lines: self.context_lines,
+            line_width: SHOWN_BYTES.min(limits.text_bytes / 2),
+            limits,
+            recent: VecDeque::new(),
+            matches: FileMatches::default(),
+        };
+        if let Some(whole) = text.whole() {
+            self.searcher.search_slice(&self.matcher, whole, &mut collector)?;
+        } else {
+            let reader = CancellableReader { source: text, context: self.context };
+            self.searcher.search_reader(&self.matcher, reader, &mut collector)?;
         }
-        Ok(sink.found)
+        Ok(collector.matches)
     }
 }
 
-struct Interruptible<'a, R>(R, &'a ToolContext);
+/// A reader that fails once the call is cancelled, so that the search of a huge file can be stopped.
+struct CancellableReader<'a, R> {
+    source: R,
+    context: &'a ToolContext,
+}
 
-impl<R: Read> Read for Interruptible<'_, R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.1.check().map_err(io::Error::other)?;
-        self.0.read(into)
+impl<R: Read> Read for CancellableReader<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.context.check().map_err(io::Error::other)?;
+        self.source.read(buffer)
     }
 }
 
+/// Receives the matching lines of one file and their context, and keeps those that are wanted.
 struct Collector<'a> {
     matcher: &'a RegexMatcher,
-    around: usize,
-    width: usize,
-    wanted: Wanted,
+    context_lines: usize,
+    line_width: usize,
+    /// Its `text_bytes` counts down as lines are kept.
+    limits: MatchLimits,
     /// Lines that become context if a match that is kept follows them.
     recent: VecDeque<(u64, String)>,
-    found: Found,
+    matches: FileMatches,
 }
 
 impl Collector<'_> {
-    /// Whether the search must go on.
-    fn line(&mut self, number: u64, bytes: &[u8], is_match: bool) -> bool {
-        let (found, wanted) = (&mut self.found, &mut self.wanted);
-        let is_counted = is_match && found.count < wanted.most;
-        found.count += usize::from(is_counted);
-        let is_kept = is_counted && found.count > wanted.skip && wanted.bytes > 0;
-        let context_end = found.kept.last().map_or(0, |last| last + self.around as u64);
-        if is_kept || number <= context_end || (self.around > 0 && wanted.bytes > 0) {
-            let focus = is_match.then(|| self.matcher.find(bytes).ok().flatten()).flatten();
-            let line = bytes.strip_suffix(b"\n").unwrap_or(bytes);
-            self.recent.push_back((number, excerpt(line, focus.map_or(0, |focus| focus.start()), self.width)));
+    /// Takes the next line, and returns whether the search must go on.
+    fn add_line(&mut self, number: u64, bytes: &[u8], is_match: bool) -> bool {
+        let has_room = self.limits.text_bytes > 0;
+        let mut is_kept_match = false;
+        if is_match && self.matches.count < self.limits.max_count {
+            self.matches.count += 1;
+            is_kept_match = has_room && self.matches.count > self.limits.skip;
         }
-        if is_kept || number <= context_end {
-            let size: usize = self.recent.iter().map(|(_, text)| text.len() + 1).sum();
-            wanted.bytes = wanted.bytes.saturating_sub(size);
-            found.lines.extend(self.recent.drain(..));
-            found.kept.extend(is_kept.then_some(number));
-        } else if self.recent.len() > self.around {
-            self.recent.pop_front();
+
+        if is_kept_match || number <= self.context_end() {
+            self.push_recent(number, bytes, is_match);
+            for (number, text) in self.recent.drain(..) {
+                self.limits.text_bytes = self.limits.text_bytes.saturating_sub(text.len() + 1);
+                self.matches.lines.insert(number, text);
+            }
+            if is_kept_match {
+                self.matches.kept.push(number);
+            }
+        } else if self.context_lines > 0 && has_room {
+            self.push_recent(number, bytes, is_match);
+            if self.recent.len() > self.context_lines {
+                self.recent.pop_front();
+            }
         }
-        found.count < wanted.most || found.kept.last().is_some_and(|last| number < last + self.around as u64)
+        self.matches.count < self.limits.max_count || number < self.context_end()
+    }
+
+    /// Returns the number of the last line of the context after the latest kept match, or 0 if none was kept.
+    fn context_end(&self) -> u64 {
+        self.matches.kept.last().map_or(0, |last| last + self.context_lines as u64)
+    }
+
+    fn push_recent(&mut self, number: u64, bytes: &[u8], is_match: bool) {
+        let mut focus = 0;
+        if is_match && let Ok(Some(found)) = self.matcher.find(bytes) {
+            focus = found.start();
+        }
+        let line = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+        self.recent.push_back((number, excerpt(line, focus, self.line_width)));
     }
 }
 
@@ -146,15 +182,15 @@ impl Sink for Collector<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
-        Ok(self.line(line.line_number().unwrap_or(0), line.bytes(), true))
+        Ok(self.add_line(line.line_number().unwrap_or(0), line.bytes(), true))
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
-        Ok(self.line(line.line_number().unwrap_or(0), line.bytes(), false))
+        Ok(self.add_line(line.line_number().unwrap_or(0), line.bytes(), false))
     }
 }
 
-/// A long line is cut around `focus`.
+/// Returns a line's text. A long one is cut to `width` bytes around the offset `focus`.
 fn excerpt(line: &[u8], focus: usize, width: usize) -> String {
     let start = focus.saturating_sub(width / 4).min(line.len().saturating_sub(width));
     let end = line.len().min(start + width);
