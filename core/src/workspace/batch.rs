@@ -139,11 +139,22 @@ impl Batch {
         }
         let result = overwrite(&file, start, bytes.len(), attributes);
         let written = if result.is_ok() { Some(hash(bytes)) } else { None };
-        self.rollbacks.push(Rollback::RestoreContent { path: path.into(), bytes: old, attributes: seen.into(), written });
+        self.rollbacks.push(Rollback::RestoreContent {
+            path: path.into(),
+            bytes: old,
+            attributes: seen.into(),
+            written,
+        });
         result
     }
 
-    fn replace_by_rename(&mut self, path: &Path, bytes: &[u8], seen: Metadata, attributes: Attributes) -> io::Result<()> {
+    fn replace_by_rename(
+        &mut self,
+        path: &Path,
+        bytes: &[u8],
+        seen: Metadata,
+        attributes: Attributes,
+    ) -> io::Result<()> {
         let staged = temporary_sibling(path);
         let backup = temporary_sibling(path);
         let swap = || {

@@ -129,7 +129,10 @@ mod tests {
                 r#"replace ("/a", ("HASH", false), ("HASH", true))"#,
             ),
             (Operation::Move { from: path(), to: "/b".into(), hash: None }, r#"move ("/a", "/b", None)"#),
-            (Operation::Move { from: path(), to: "/b".into(), hash: Some("h".into()) }, r#"move ("/a", "/b", Some("h"))"#),
+            (
+                Operation::Move { from: path(), to: "/b".into(), hash: Some("h".into()) },
+                r#"move ("/a", "/b", Some("h"))"#,
+            ),
             (Operation::RemovePlanned { path: path(), old: file(false) }, r#"remove ("/a", ("HASH", false))"#),
         ];
         for (operation, expected) in cases {

@@ -255,7 +255,8 @@ impl Reverser<'_> {
     /// path. Undo data gets no more trust than a call's arguments.
     fn checked_metadata(&self, path: &Path) -> io::Result<Option<Metadata>> {
         let shown = self.workspace.show(path);
-        let resolved = self.workspace.resolve_path(path, &shown, Access::Write, Follow::Link).map_err(io::Error::other)?;
+        let resolved =
+            self.workspace.resolve_path(path, &shown, Access::Write, Follow::Link).map_err(io::Error::other)?;
         if resolved.path != path {
             return Err(self.conflict(path));
         }

@@ -11,9 +11,8 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::os::PerProcess;
-use crate::os::lock;
 use crate::os::signals::Deferral;
+use crate::os::{PerProcess, at_exit, lock, thread_id};
 use crate::outcome::{Result, ToolError, error};
 use crate::tool::ToolContext;
 
@@ -45,7 +44,7 @@ pub(crate) enum Requester {
 
 impl Requester {
     pub(crate) fn on_this_thread() -> Self {
-        if CHANGES.get().exiting_thread.load(SeqCst) == this_thread() { Self::ExitHandler } else { Self::Other }
+        if CHANGES.get().exiting_thread.load(SeqCst) == thread_id() { Self::ExitHandler } else { Self::Other }
     }
 }
 
@@ -132,7 +131,7 @@ pub(crate) fn wait_for_cancelled_changes() {
 /// Prepares for the host's exit. It waits until every change to files is complete or rolled back, and refuses later
 /// ones unless this thread asks for them. C's `exit` does this by itself.
 pub fn stop_changes() {
-    CHANGES.get().exiting_thread.store(this_thread(), SeqCst);
+    CHANGES.get().exiting_thread.store(thread_id(), SeqCst);
     wait_for(&in_progress());
 }
 
@@ -147,16 +146,10 @@ fn wait_for(changes: &[InProgress]) {
 /// Has the process call [`stop_changes`] when it exits.
 fn watch_exit() {
     static WATCHING: AtomicBool = AtomicBool::new(false);
-    extern "C" fn at_exit() {
+    extern "C" fn on_exit() {
         stop_changes();
     }
     if !WATCHING.swap(true, SeqCst) {
-        // SAFETY: the handler uses only statics that are never dropped.
-        unsafe { libc::atexit(at_exit) };
+        at_exit(on_exit);
     }
-}
-
-fn this_thread() -> usize {
-    // SAFETY: it takes no argument, and cannot fail.
-    unsafe { libc::pthread_self() as usize }
 }

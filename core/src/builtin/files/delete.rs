@@ -29,10 +29,7 @@ struct Arguments {
 
 fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
     let target = change.workspace.existing(&arguments.path, Access::Write, Follow::Link)?;
-    if target.kind == Some(Kind::Dir)
-        && !arguments.recursive
-        && !change.workspace.is_empty_folder(&target)?
-    {
+    if target.kind == Some(Kind::Dir) && !arguments.recursive && !change.workspace.is_empty_folder(&target)? {
         return Err(error!(
             InvalidArguments,
             "{} is a folder that is not empty. Set `recursive` to delete it with all that it holds.", target.shown

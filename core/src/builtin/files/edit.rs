@@ -17,7 +17,8 @@ use crate::workspace::{Change, Follow, hash};
 /// The number of edits is limited because each is a pass over the file.
 const MAX_EDITS: usize = 10_000;
 
-const LOOSE_MATCH_NOTE: &str = "This was a loose match: it differed in indentation, spacing, punctuation or accents. The file's own were kept.";
+const LOOSE_MATCH_NOTE: &str =
+    "This was a loose match: it differed in indentation, spacing, punctuation or accents. The file's own were kept.";
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
     let description = "Replace text in a file. `old_string` must occur once, so include enough lines to make it unique. Give `old_string` and `new_string`, or `edits`.";

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::Files;
 use super::glob::Glob;
 use super::listing::{
-    PATH_OVERHEAD, ResultPage, Skipped, filter, git_note, include_ignored_schema, may_lead_to_folder, empty_text, offset_schema, resolve_start,
-    walk_notes,
+    PATH_OVERHEAD, ResultPage, Skipped, empty_text, filter, git_note, include_ignored_schema, may_lead_to_folder,
+    offset_schema, resolve_start, walk_notes,
 };
 use crate::builtin::{default, object};
 use crate::outcome::{Output, Result};
@@ -26,7 +26,8 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "offset": offset_schema(),
         "limit": {"type": "integer", "minimum": 1, "description": "Default 200."},
     });
-    let spec = ToolSpec::new("find", "Find files and folders by name, in path order.", object(&["pattern"], properties));
+    let spec =
+        ToolSpec::new("find", "Find files and folders by name, in path order.", object(&["pattern"], properties));
     files.reading_tool(spec, run)
 }
 

@@ -52,7 +52,8 @@ impl<'a> Glob<'a> {
             // `*.js` is about files, and a folder named `chart.js` must not bring in all that it holds.
             let may_match_folder = pattern.folders_only || self.negated || pattern.has_plain_name;
             let mut folders = relative.ancestors().skip(1).take_while(|folder| !folder.as_os_str().is_empty());
-            pattern.matches(relative, false) || (may_match_folder && folders.any(|folder| pattern.matches(folder, true)))
+            pattern.matches(relative, false)
+                || (may_match_folder && folders.any(|folder| pattern.matches(folder, true)))
         };
         self.patterns.iter().any(is_covered_by) != self.negated
     }

@@ -92,8 +92,7 @@ impl Files {
         let tool = Tool::built_in(spec.read_only(true).permission(READ), move |context, arguments| {
             let workspace = workspace.clone();
             let own_context = context.clone();
-            let work = move || run(&workspace, &own_context, typed(arguments)?);
-            runtime::blocking(context.with_environment(work))
+            context.run_blocking(move || run(&workspace, &own_context, typed(arguments)?))
         });
         // There is nothing to preview, but an approver is not asked about a path that would be refused anyway.
         let workspace = self.workspace.clone();

@@ -50,7 +50,8 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
     }
 
     let start = arguments.offset;
-    let wanted = Wanted { first: start, count: arguments.limit, budget: workspace.limits.content_bytes(), separator: "\t" };
+    let wanted =
+        Wanted { first: start, count: arguments.limit, budget: workspace.limits.content_bytes(), separator: "\t" };
     let Some(page) = Page::read(content, &wanted, context).map_err(failed)? else {
         return Err(error!(
             Unsupported,

@@ -12,7 +12,7 @@ const FROM_ROOT: &str = "For paths that start at the root, use the `*** Begin Pa
 
 /// Rewrites the names in `files` so that they start at the first root.
 pub(super) fn start_at_root(workspace: &Workspace, files: &mut [FilePatch<'_>]) -> Result<()> {
-    // What looks like git's prefix may be a real folder, and then the name is meant as it is written.
+    // The parser strips what looks like decoration from a name, but a file may really have that name.
     for file in files.iter_mut() {
         if let Some(literal) = file.literal_path.take()
             && workspace.existing(&literal, Access::Read, Follow::Link).is_ok()

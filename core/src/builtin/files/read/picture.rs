@@ -30,12 +30,15 @@ pub(super) fn read(target: &Place, content: impl Read, size: u64, mime_type: &st
     if size > MAX_PICTURE_BYTES {
         return Err(error!(
             TooLarge,
-            "{} is a picture of {size} bytes, past the limit of {MAX_PICTURE_BYTES}. Scale it down first.", target.shown
+            "{} is a picture of {size} bytes, past the limit of {MAX_PICTURE_BYTES}. Scale it down first.",
+            target.shown
         ));
     }
     let mut bytes = Vec::new();
     content.take(size).read_to_end(&mut bytes).map_err(|error| failure(&error, &target.shown))?;
-    if let Some(picture) = Picture::inspect(&bytes) && picture.longest_side() > Picture::MAX_SIDE {
+    if let Some(picture) = Picture::inspect(&bytes)
+        && picture.longest_side() > Picture::MAX_SIDE
+    {
         return Err(error!(
             TooLarge,
             "{} is a picture of {} by {} pixels, past the limit of {} a side. Scale it down or crop it first.",
