@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { getEventListeners, once } from "node:events";
 import { test } from "node:test";
-import { setTimeout } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import { eventually, newKit } from "./support.mjs";
 
 const jobsAre = (kit, status) => eventually(async () => (await kit.run("ps")).jobs[0]?.status === status);
@@ -85,7 +85,7 @@ test("nested calls stop at the depth limit", async (t) => {
 test("calls that overlap each keep their caller's AsyncLocalStorage, in a plan's step too", async (t) => {
   const kit = newKit(t);
   const user = new AsyncLocalStorage();
-  kit.tool({ name: "who", execute: () => setTimeout(5).then(() => user.getStore()) });
+  kit.tool({ name: "who", execute: () => setImmediate().then(() => user.getStore()) });
   const ask = async () => [await kit.run("who"), (await kit.run("cmd", { command: ["true", { tool: "who" }] })).stdout];
   assert.deepEqual(await Promise.all([user.run("alice", ask), user.run("bob", ask)]), [
     ["alice", "alice\n"],

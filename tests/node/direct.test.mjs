@@ -1,4 +1,4 @@
-// A plain call takes a short way through the pipeline, and must end as it would on the long one.
+// A plain call takes the direct path, and must end as it would through a driver.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -68,7 +68,7 @@ async function outcomes(caller, listener) {
 
 for (const caller of [{}, { userId: "u1" }, { principal: ["sums"] }, { principal: [] }]) {
   test(`both ways give the same outcomes for the caller ${JSON.stringify(caller)}`, async () => {
-    // A listener needs the long way.
+    // A listener turns the direct path off.
     assert.equal(await outcomes(caller), await outcomes(caller, { onEvent() {} }));
   });
 }

@@ -10,7 +10,7 @@ import { test } from "node:test";
 import { Worker } from "node:worker_threads";
 import { ToolError, Toolkit } from "toolhaft";
 import { z } from "zod";
-import { eventually, newKit, output, project, repository } from "./support.mjs";
+import { eventually, gate, newKit, output, project, repository } from "./support.mjs";
 
 const OWN_VARIABLES = `
   import assert from "node:assert/strict";
@@ -108,12 +108,9 @@ const count = {
 
 /** A kit whose listener is stuck at the event 1 until `release` is called. */
 function withStuckListener(note) {
-  let release;
-  const released = new Promise((resolve) => {
-    release = resolve;
-  });
+  const { opened, open: release } = gate();
   const onEvent = async ({ progress }) => {
-    if (progress === 1) await released;
+    if (progress === 1) await opened;
     note(progress);
   };
   return [new Toolkit({ tools: { count }, onEvent }), release];

@@ -39,12 +39,22 @@ test("a broken file is named, and its folder adds nothing", async () => {
   await assert.rejects(new Toolkit().loadDirectory(join(newFolder(), "gone")), { name: "SetupError", message: /gone/ });
 });
 
-/** A project in which npm has installed these packages, each given as its manifest's fields and its `tools.js`. */
-function projectWith(packages, { project = newFolder(), tarballs = [] } = {}) {
-  const folders = Object.entries(packages).map(([name, [fields, source]]) => {
-    const manifest = { name, version: "1.0.0", exports: {}, toolhaft: { tools: "./tools.js" }, ...fields };
-    return put(newFolder(), { "package.json": manifest, "tools.js": source });
-  });
+/** Writes a package, which is given as its manifest's fields and its `tools.js`. */
+function putPackage(folder, name, [fields, source]) {
+  const manifest = { name, version: "1.0.0", exports: {}, toolhaft: { tools: "./tools.js" }, ...fields };
+  return put(folder, { "package.json": manifest, "tools.js": source });
+}
+
+/** Makes a project that has these packages, without the time that npm takes. */
+function projectWith(packages) {
+  const project = newFolder();
+  for (const [name, files] of Object.entries(packages)) putPackage(join(project, "node_modules", name), name, files);
+  return project;
+}
+
+/** Makes a project in which npm has installed these packages and the tarballs. */
+function installedByNpm(packages, { project, tarballs }) {
+  const folders = Object.entries(packages).map(([name, files]) => putPackage(newFolder(), name, files));
   put(project, { "package.json": {} });
   output("npm", ["install", "--offline", "--no-audit", "--install-links", ...folders, ...tarballs], project);
   return project;
@@ -53,13 +63,14 @@ function projectWith(packages, { project = newFolder(), tarballs = [] } = {}) {
 const esm = { type: "module" };
 const trap = [{}, "throw new Error('this was not to be loaded');"];
 
-test("a program loads its own plugins in name order, and none from above it or from where it works", () => {
+test("a program loads its own plugins in name order, and none from above it or from where it works", (t) => {
   const dist = join(repository, "target/packages");
   const tarballs = readdirSync(dist)
     .filter((name) => name.endsWith(".tgz"))
     .map((name) => join(dist, name));
+  if (tarballs.length === 0) return t.skip("it needs the tarball from `scripts/build packages`");
   const above = projectWith({ planted: trap });
-  const project = projectWith(
+  const project = installedByNpm(
     {
       zebra: [{}, `module.exports = (kit) => kit.tool({ name: "cjs", execute: () => 1 });`],
       apple: [

@@ -34,12 +34,22 @@ export function newKit(t, options = {}) {
   return kit;
 }
 
+/** Waits for a state that sends no event, such as a file that another process makes. */
 export async function eventually(condition) {
   const deadline = Date.now() + 30_000;
   while (!(await condition())) {
     assert.ok(Date.now() < deadline, `still not so: ${condition}`);
     await setTimeout(20);
   }
+}
+
+/** Gives a promise, and the function that resolves it. */
+export function gate() {
+  let open;
+  const opened = new Promise((resolve) => {
+    open = resolve;
+  });
+  return { opened, open };
 }
 
 /** Writes files, given by their paths in `folder`. An object is written as JSON. */

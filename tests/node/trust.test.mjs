@@ -2,9 +2,8 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { setTimeout } from "node:timers/promises";
 import { SetupError, ToolError } from "toolhaft";
-import { newFolder, newKit } from "./support.mjs";
+import { gate, newFolder, newKit } from "./support.mjs";
 
 test("callers running at once never see each other's identity, credentials or jobs", async (t) => {
   const kit = newKit(t, { credentials: async (context, name) => `${name}-of-${context.userId}` });
@@ -15,15 +14,19 @@ test("callers running at once never see each other's identity, credentials or jo
       return [context.userId, context.resource("own"), key === `key-of-${context.userId}`, key];
     },
   });
+  const numbers = [...Array(12).keys()];
+  const gates = numbers.map(gate);
   kit.tool({
     name: "outer",
     execute: async (_, context) => {
-      await setTimeout(20 - context.resource("own"));
+      // Each call waits for the one that started after it, so all of them overlap, and go on in reverse order.
+      const own = context.resource("own");
+      await gates[own + 1]?.opened;
+      gates[own].open();
       await kit.run("bash", { command: "true" });
       return [...(await kit.run("inner")), (await kit.run("ps")).jobs.length];
     },
   });
-  const numbers = [...Array(12).keys()];
   const results = await Promise.all(
     numbers.map((n) => kit.bind({ userId: `u${n}`, resources: { own: n } }).run("outer")),
   );
@@ -35,12 +38,13 @@ test("callers running at once never see each other's identity, credentials or jo
 
 test("a principal only narrows, and binds what a tool leaves behind", async (t) => {
   const kit = newKit(t);
+  const callEnded = gate();
   let later;
   kit.tool({
     name: "leave",
     permission: "try",
     execute: () => {
-      later = setTimeout(20).then(() => kit.call("tree"));
+      later = callEnded.opened.then(() => kit.call("tree"));
     },
   });
   const me = kit.bind({ userId: "u1", principal: ["try"] });
@@ -54,6 +58,7 @@ test("a principal only narrows, and binds what a tool leaves behind", async (t) 
   assert.throws(() => me.bind({ userId: "u2" }), SetupError);
   assert.throws(() => me.bind({ principle: [] }), SetupError);
   await me.run("leave");
+  callEnded.open();
   assert.equal((await later).error.code, "denied");
   assert.deepEqual([await me.check("tree"), await kit.check("tree")], ["deny", "allow"]);
 });
