@@ -1,4 +1,4 @@
-//! Gives the shared library its SONAME, and cargo's folder a file of that name.
+//! Gives the shared library its SONAME, and puts a link of that name beside the library.
 
 use std::env;
 use std::io::{self, ErrorKind};

@@ -4,8 +4,8 @@
  * - Strings are UTF-8 and end in a NUL. Inputs are copied. Settings, specs, operations, requests and
  *   outcomes are JSON: ignore fields that you do not know, and answer a request that you do not know
  *   with the error code "unsupported".
- * - A function returns NULL, or an error that you free. A tool that fails or is denied is no such
- *   error: it is an outcome whose "status" is "error".
+ * - A function returns NULL on success, or an error that you free. A tool that fails or is denied does
+ *   not cause such an error: it gives an outcome whose "status" is "error".
  * - What a function puts in an output parameter is yours to free. After an error it is NULL.
  * - Handles may be used from any thread, and freed in any order once no other thread is using them.
  *   Every _free accepts NULL, and any other function reports a NULL that it cannot use.
@@ -22,7 +22,7 @@
 typedef struct toolhaft_call toolhaft_call;
 
 /**
- * Why a function did nothing.
+ * An error, which says why a function failed.
  */
 typedef struct toolhaft_error toolhaft_error;
 
@@ -32,7 +32,7 @@ typedef struct toolhaft_error toolhaft_error;
 typedef struct toolhaft_kit toolhaft_kit;
 
 /**
- * Takes a callback's answer. Valid only until the callback returns.
+ * Receives a callback's answer. It is valid only until the callback returns.
  */
 typedef struct toolhaft_reply toolhaft_reply;
 
@@ -48,7 +48,7 @@ typedef void (*toolhaft_callback)(void *userdata, const char *input, toolhaft_re
 
 /**
  * Releases a callback's userdata. It runs exactly once, on any thread, when the callback can no
- * longer be called: also if adding the callback fails.
+ * longer be called. That includes the case that adding the callback fails.
  */
 typedef void (*toolhaft_finalizer)(void *userdata);
 
@@ -57,12 +57,12 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * The library's version, such as "0.1.0". Never freed.
+ * Returns the library's version, such as "0.1.0". Do not free it.
  */
 const char *toolhaft_version(void);
 
 /**
- * What went wrong. The text lives as long as `error`, and is empty for NULL.
+ * Returns an error's message. The text lives as long as `error`, and is empty for NULL.
  */
 const char *toolhaft_error_message(const toolhaft_error *error);
 
@@ -81,7 +81,7 @@ void toolhaft_string_free(char *string);
  * never blocks, and a negative one waits for ever.
  *
  * Answer a request that has an `id`, unless its `op` is `cancel`. `done` holds the outcome; if it has
- * `more`, a background job has further requests, up to `end`.
+ * `more`, a background job or a server sends further requests, up to `end`.
  */
 toolhaft_error *toolhaft_call_next(toolhaft_call *call, int timeout_ms, char **request);
 
@@ -92,13 +92,13 @@ toolhaft_error *toolhaft_call_next(toolhaft_call *call, int timeout_ms, char **r
 toolhaft_error *toolhaft_call_answer(toolhaft_call *call, uint64_t id, const char *answer);
 
 /**
- * Asks the call to stop. Its `done` still comes, and says whether it did.
+ * Asks the call to stop. Its `done` request still comes, and says whether it stopped.
  */
 toolhaft_error *toolhaft_call_cancel(toolhaft_call *call);
 
 /**
- * A descriptor that is readable whenever `toolhaft_call_next` may have something. Only poll it: it
- * belongs to the call, and closes with it.
+ * Gives a descriptor that is readable whenever `toolhaft_call_next` may have a request. Only poll it:
+ * it belongs to the call, and closes with it.
  */
 toolhaft_error *toolhaft_call_fd(toolhaft_call *call, int *fd);
 
@@ -125,12 +125,13 @@ toolhaft_error *toolhaft_reply_error(toolhaft_reply *reply, const char *code, co
 toolhaft_error *toolhaft_reply_answer(toolhaft_reply *reply, const char *answer);
 
 /**
- * Makes a kit from a JSON object of settings. NULL settings are the defaults.
+ * Makes a kit from a JSON object of settings. With NULL, it has the default settings.
  */
 toolhaft_error *toolhaft_kit_new(const char *settings, toolhaft_kit **kit);
 
 /**
- * Frees a kit. Its jobs are ended once its last running call is over; the op `close` also waits for that.
+ * Frees a kit. Its jobs are ended once its last running call is over. To wait for that, first run the
+ * operation `close`.
  */
 void toolhaft_kit_free(toolhaft_kit *kit);
 
@@ -159,7 +160,7 @@ toolhaft_error *toolhaft_kit_add_handler(toolhaft_kit *kit,
 
 /**
  * Calls a tool and waits for its outcome, as JSON. `arguments` is JSON, or NULL for none. Since they
- * usually come from a model, arguments that are not valid JSON are an outcome too.
+ * usually come from a model, arguments that are not valid JSON give an outcome, and no error.
  */
 toolhaft_error *toolhaft_kit_call(toolhaft_kit *kit, const char *tool, const char *arguments, char **outcome);
 

@@ -1,7 +1,7 @@
-// Toolhaft for C++17: owners for the handles of toolhaft.h, and lambdas for its callbacks.
+// Toolhaft for C++17. Its classes own the handles of toolhaft.h, and take any callable as a callback.
 //
 // JSON goes in and out as strings, so any JSON library fits. What toolhaft.h returns as an error is thrown as
-// toolhaft::Error. A tool that fails or is denied is an outcome, and throws nothing.
+// toolhaft::Error. A tool that fails or is denied gives an outcome, and throws nothing.
 
 #ifndef TOOLHAFT_HPP
 #define TOOLHAFT_HPP
@@ -25,14 +25,14 @@
 
 namespace toolhaft {
 
-/// Why the library did nothing, such as a misspelt setting or text that is not UTF-8.
+/// Thrown when a function of the library fails, such as for a misspelt setting or text that is not UTF-8.
 class Error : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
 };
 
-/// Thrown by a callback, it fails the call with a message that the model reads. Any other exception gives the model
-/// only its type, unless the setting `show_exceptions` is on.
+/// Throw this in a callback to fail the call with a message that the model reads. Of any other exception the model
+/// sees only the type, unless the setting `show_exceptions` is on.
 class ToolError : public std::runtime_error {
 public:
     /// `code` is an error code, such as "not_found", or one of your own.
@@ -45,12 +45,12 @@ private:
     std::string code_;
 };
 
-/// Returned by a callback in place of a value: a whole answer, such as {"output": {...}} with pictures.
+/// A whole answer, such as {"output": {...}} with pictures, which a callback may return in place of a value.
 struct Answer {
     std::string json;
 };
 
-/// `text` as a JSON string.
+/// Returns `text` as a JSON string.
 inline std::string quote(std::string_view text) {
     std::string json = "\"";
     for (char letter : text) {
@@ -81,9 +81,10 @@ inline void check(toolhaft_error *error) {
     if (Owned<toolhaft_error> owned{error}) throw Error(toolhaft_error_message(error));
 }
 
+/// Copies a string that the library gave, and frees it.
 inline std::string take(char *string) { return Owned<char>(string).get(); }
 
-/// An argument for toolhaft.h, from any kind of string.
+/// Makes an argument for toolhaft.h from any kind of string.
 class Text {
 public:
     Text(const char *text) : text_(text ? text : throw Error("a string is NULL")) {}
@@ -99,7 +100,8 @@ private:
     std::string text_;
 };
 
-/// The result may be a view of `input`, so the caller keeps that alive.
+/// Calls `function` with `input` in the form that it takes. The result may be a view of `input`, so the caller must
+/// keep that alive.
 template <class Function> auto invoke(Function &function, std::string &input) {
     if constexpr (std::is_invocable_v<Function &, std::string>) {
         return function(std::move(input));
@@ -111,7 +113,8 @@ template <class Function> auto invoke(Function &function, std::string &input) {
     }
 }
 
-/// A refused reply already fails the call with the reason, so its error is of no further use.
+/// Calls `function`, and replies with its result. A reply that is refused already fails the call with the reason, so
+/// its error is only freed.
 template <class Function> void reply_with_result(Function &function, std::string input, toolhaft_reply *reply) {
     using Result = decltype(detail::invoke(function, input));
     if constexpr (std::is_void_v<Result>) {
@@ -126,14 +129,14 @@ template <class Function> void reply_with_result(Function &function, std::string
     }
 }
 
-/// Reports the exception that is being handled.
+/// Replies with the exception that is being handled.
 inline void reply_with_exception(const char *message, toolhaft_reply *reply) {
     const std::type_info *type = abi::__cxa_current_exception_type();
     std::unique_ptr<char, void (*)(void *)> name(
         type ? abi::__cxa_demangle(type->name(), nullptr, nullptr, nullptr) : nullptr, std::free);
     const std::string start = R"({"exception": {"name": )" + quote(name ? name.get() : "an exception");
     const std::string whole = start + R"(, "message": )" + quote(message) + "}}";
-    // `what` need not be UTF-8.
+    // The message need not be UTF-8. If it is refused, reply again without it.
     if (Owned<toolhaft_error>(toolhaft_reply_answer(reply, whole.c_str()))) {
         toolhaft_error_free(toolhaft_reply_answer(reply, (start + "}}").c_str()));
     }
@@ -151,7 +154,7 @@ template <class Function> void callback(void *function, const char *input, toolh
             reply_with_exception("", reply);
         }
     } catch (...) {
-        // Even the report ran out of memory. Silence would count as success.
+        // Even the report ran out of memory. Some reply is still needed, since none would count as success.
         toolhaft_error_free(toolhaft_reply_answer(reply, R"({"exception": {"name": "std::bad_alloc"}})"));
     }
 }
@@ -160,7 +163,7 @@ template <class Function> void finalizer(void *function) noexcept {
     try {
         delete static_cast<Function *>(function);
     } catch (...) {
-        // No call is left that could fail with it.
+        // A destructor threw, but no call is left to report that to.
     }
 }
 
@@ -172,7 +175,7 @@ public:
     /// Waits for the next request, as JSON.
     std::string next() const { return *next_within(-1); }
 
-    /// The next request, unless none comes within `timeout`. Zero or less never blocks.
+    /// Returns the next request, unless none comes within `timeout`. A timeout of zero or less never blocks.
     std::optional<std::string> next(std::chrono::milliseconds timeout) const {
         const auto count = timeout.count();
         return next_within(count < 0 ? 0 : count > INT_MAX ? INT_MAX : static_cast<int>(count));
@@ -183,17 +186,17 @@ public:
         detail::check(toolhaft_call_answer(get(), id, json.get()));
     }
 
-    /// Asks the call to stop. Its `done` still comes, and says whether it did.
+    /// Asks the call to stop. Its `done` request still comes, and says whether it stopped.
     void cancel() const { detail::check(toolhaft_call_cancel(get())); }
 
-    /// A descriptor that is readable whenever `next` may have something. Only poll it: it closes with the call.
+    /// Returns a descriptor that is readable whenever `next` may have a request. Only poll it: it closes with the call.
     int fd() const {
         int descriptor;
         detail::check(toolhaft_call_fd(get(), &descriptor));
         return descriptor;
     }
 
-    /// For toolhaft.h. The handle stays this object's.
+    /// Returns the handle, for use with toolhaft.h. This object still owns it.
     toolhaft_call *get() const noexcept { return call_.get(); }
 
 private:
@@ -215,7 +218,7 @@ class Kit {
 public:
     Kit() : Kit("{}") {}
 
-    /// `settings` is a JSON object.
+    /// Makes a kit from a JSON object of settings.
     explicit Kit(const detail::Text &settings) {
         toolhaft_kit *kit;
         detail::check(toolhaft_kit_new(settings.get(), &kit));
@@ -268,11 +271,11 @@ public:
         return Call(started);
     }
 
-    /// For toolhaft.h. The handle stays this object's.
+    /// Returns the handle, for use with toolhaft.h. This object still owns it.
     toolhaft_kit *get() const noexcept { return kit_.get(); }
 
 private:
-    /// The library runs the finalizer even if adding fails.
+    /// Hands a heap copy of `function` to the library, whose finalizer deletes it even if adding fails.
     template <class Add, class Function> void add(Add adder, const char *what, Function function) {
         if constexpr (std::is_pointer_v<Function>) {
             if (!function) throw Error("the function is NULL");

@@ -1,5 +1,7 @@
-//! Every pointer cast and the panic guard. Each `unsafe` function here trusts only what the header
-//! asks of callers: a pointer is NULL, or valid for its type.
+//! Holds every pointer cast, and the guard that keeps panics from reaching C.
+//!
+//! Each `unsafe` function here trusts only what the header asks of callers: a pointer is NULL, or valid for its
+//! type. `name` is the parameter's name in the header, for error messages.
 
 use std::ffi::{CStr, CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,21 +14,22 @@ use crate::toolhaft_error;
 
 pub(crate) type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// Runs an exported function's body. No panic gets past it.
+/// Runs an exported function's body, and turns its failure or its panic into an error for C.
 pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> *mut toolhaft_error {
     let message = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return std::ptr::null_mut(),
         Ok(Err(error)) => error.to_string(),
         Err(_) => "internal error, which is a bug in Toolhaft".into(),
     };
-    give(toolhaft_error(c_string(message.replace('\0', "\\0"))))
+    into_raw(toolhaft_error(c_string(message.replace('\0', "\\0"))))
 }
 
-pub(crate) fn give<T>(value: T) -> *mut T {
+/// Moves a value to the heap, for C to own until it calls [`free`].
+pub(crate) fn into_raw<T>(value: T) -> *mut T {
     Box::into_raw(Box::new(value))
 }
 
-/// JSON escapes NUL, so it always makes a whole C string.
+/// Writes a value as JSON. JSON escapes NUL, so the text always fits a C string.
 pub(crate) fn to_json(value: &impl Serialize) -> Result<CString> {
     Ok(c_string(serde_json::to_string(value)?))
 }
@@ -35,11 +38,12 @@ fn c_string(text: String) -> CString {
     CString::new(text).unwrap_or_default()
 }
 
-pub(crate) unsafe fn handle<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
+/// Borrows the value behind a handle.
+pub(crate) unsafe fn borrow<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
     pointer.as_ref().ok_or_else(|| format!("`{name}` is NULL").into())
 }
 
-/// An output parameter, set to `empty` so that it is defined even if the function fails.
+/// Borrows an output parameter, after setting it to `empty` so that it is defined even if the function fails.
 pub(crate) unsafe fn output<'a, T>(pointer: *mut T, name: &str, empty: T) -> Result<&'a mut T> {
     if pointer.is_null() {
         return Err(format!("`{name}` is NULL").into());
@@ -49,8 +53,11 @@ pub(crate) unsafe fn output<'a, T>(pointer: *mut T, name: &str, empty: T) -> Res
 }
 
 pub(crate) unsafe fn optional_text<'a>(pointer: *const c_char, name: &str) -> Result<Option<&'a str>> {
-    let text = (!pointer.is_null()).then(|| CStr::from_ptr(pointer).to_str()).transpose();
-    text.map_err(|error| format!("`{name}` is not UTF-8: {error}").into())
+    if pointer.is_null() {
+        return Ok(None);
+    }
+    let text = CStr::from_ptr(pointer).to_str().map_err(|error| format!("`{name}` is not UTF-8: {error}"))?;
+    Ok(Some(text))
 }
 
 pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
@@ -64,13 +71,14 @@ pub(crate) unsafe fn json<T: DeserializeOwned>(pointer: *const c_char, name: &st
     })
 }
 
-/// Like [`json`], for settings and specs, in which a key that is given twice is an error.
-pub(crate) unsafe fn options(pointer: *const c_char, name: &str) -> Result<Value> {
+/// Reads settings or a spec, in which a key that is given twice is an error.
+pub(crate) unsafe fn strict_json(pointer: *const c_char, name: &str) -> Result<Value> {
     let value = json(pointer, name)?;
     toolhaft::host::check_unique_keys(text(pointer, name)?).map_err(|problem| format!("`{name}`: {problem}"))?;
     Ok(value)
 }
 
+/// Drops a value that [`into_raw`] made. A `_free` function cannot report an error, so a panic is swallowed.
 pub(crate) unsafe fn free<T>(pointer: *mut T) {
     if !pointer.is_null() {
         let _ = catch_unwind(AssertUnwindSafe(|| drop(Box::from_raw(pointer))));

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use toolhaft::host::{self, Options};
 use toolhaft::{Outcome, Settings, Tool, Toolkit};
 
-use crate::boundary::{Result, free, give, guard, handle, optional_text, options, output, text, to_json};
+use crate::boundary::{Result, borrow, free, guard, into_raw, optional_text, output, strict_json, text, to_json};
 use crate::call::{NO_OUTCOME, toolhaft_call};
-use crate::callback::{Callback, Callbacks, RUNNING, Role, toolhaft_callback, toolhaft_finalizer};
+use crate::callback::{Callback, Callbacks, Role, running_request, toolhaft_callback, toolhaft_finalizer};
 use crate::toolhaft_error;
 
 /// A set of tools.
@@ -20,19 +20,23 @@ pub struct toolhaft_kit {
     callbacks: Arc<Callbacks>,
 }
 
-/// Makes a kit from a JSON object of settings. NULL settings are the defaults.
+/// Makes a kit from a JSON object of settings. With NULL, it has the default settings.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn toolhaft_kit_new(settings: *const c_char, kit: *mut *mut toolhaft_kit) -> *mut toolhaft_error {
     guard(|| {
         let kit = output(kit, "kit", null_mut())?;
-        let settings =
-            if settings.is_null() { Settings::default() } else { Settings::from_json(options(settings, "settings")?)? };
-        *kit = give(toolhaft_kit { kit: Toolkit::new(settings)?, callbacks: Arc::default() });
+        let settings = if settings.is_null() {
+            Settings::default()
+        } else {
+            Settings::from_json(strict_json(settings, "settings")?)?
+        };
+        *kit = into_raw(toolhaft_kit { kit: Toolkit::new(settings)?, callbacks: Arc::default() });
         Ok(())
     })
 }
 
-/// Frees a kit. Its jobs are ended once its last running call is over; the op `close` also waits for that.
+/// Frees a kit. Its jobs are ended once its last running call is over. To wait for that, first run the
+/// operation `close`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn toolhaft_kit_free(kit: *mut toolhaft_kit) {
     free(kit);
@@ -50,10 +54,15 @@ pub unsafe extern "C" fn toolhaft_kit_add_tool(
     finalizer: toolhaft_finalizer,
 ) -> *mut toolhaft_error {
     guard(|| {
+        // This is made first, so that the finalizer runs whichever step fails.
         let callback = Callback { function: callback, userdata, finalizer };
-        let (kit, spec) = (handle(kit, "kit")?, host::tool_spec(options(spec, "spec")?)?);
+        let kit = borrow(kit, "kit")?;
+        let spec = host::tool_spec(strict_json(spec, "spec")?)?;
         let role = Role::Tool(spec.name().into());
-        kit.callbacks.add(callback, || Ok(kit.kit.register(Tool::hosted(spec)).map(|()| role)?))
+        kit.callbacks.add(callback, || {
+            kit.kit.register(Tool::hosted(spec))?;
+            Ok(role)
+        })
     })
 }
 
@@ -71,13 +80,14 @@ pub unsafe extern "C" fn toolhaft_kit_add_handler(
 ) -> *mut toolhaft_error {
     guard(|| {
         let callback = Callback { function: callback, userdata, finalizer };
-        let (kit, handler) = (handle(kit, "kit")?, serde_json::from_value(text(kind, "kind")?.into())?);
+        let kit = borrow(kit, "kit")?;
+        let handler = serde_json::from_value(text(kind, "kind")?.into())?;
         kit.callbacks.add(callback, || Ok(Role::Handler(handler, host::add_handler(&kit.kit, handler))))
     })
 }
 
 /// Calls a tool and waits for its outcome, as JSON. `arguments` is JSON, or NULL for none. Since they
-/// usually come from a model, arguments that are not valid JSON are an outcome too.
+/// usually come from a model, arguments that are not valid JSON give an outcome, and no error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn toolhaft_kit_call(
     kit: *mut toolhaft_kit,
@@ -86,9 +96,12 @@ pub unsafe extern "C" fn toolhaft_kit_call(
     outcome: *mut *mut c_char,
 ) -> *mut toolhaft_error {
     guard(|| {
-        // A copy, since a callback may free the handle.
-        let (outcome, kit) = (output(outcome, "outcome", null_mut())?, handle(kit, "kit")?.clone());
-        *outcome = to_json(&kit.call(text(tool, "tool")?, optional_text(arguments, "arguments")?.into())?)?.into_raw();
+        let outcome = output(outcome, "outcome", null_mut())?;
+        // The kit is cloned, because a callback may free the handle.
+        let kit = borrow(kit, "kit")?.clone();
+        let tool = text(tool, "tool")?;
+        let arguments = optional_text(arguments, "arguments")?;
+        *outcome = to_json(&kit.call(tool, arguments.into())?)?.into_raw();
         Ok(())
     })
 }
@@ -101,8 +114,10 @@ pub unsafe extern "C" fn toolhaft_kit_run(
     outcome: *mut *mut c_char,
 ) -> *mut toolhaft_error {
     guard(|| {
-        let (outcome, kit) = (output(outcome, "outcome", null_mut())?, handle(kit, "kit")?);
-        *outcome = to_json(&kit.run(read_operation(operation)?)?)?.into_raw();
+        let outcome = output(outcome, "outcome", null_mut())?;
+        let kit = borrow(kit, "kit")?;
+        let operation = read_operation(operation)?;
+        *outcome = to_json(&kit.run(operation)?)?.into_raw();
         Ok(())
     })
 }
@@ -116,8 +131,9 @@ pub unsafe extern "C" fn toolhaft_kit_start(
     call: *mut *mut toolhaft_call,
 ) -> *mut toolhaft_error {
     guard(|| {
-        let (call, kit) = (output(call, "call", null_mut())?, handle(kit, "kit")?);
-        *call = give(kit.start(read_operation(operation)?)?);
+        let call = output(call, "call", null_mut())?;
+        let kit = borrow(kit, "kit")?;
+        *call = into_raw(kit.start(read_operation(operation)?)?);
         Ok(())
     })
 }
@@ -125,25 +141,26 @@ pub unsafe extern "C" fn toolhaft_kit_start(
 impl toolhaft_kit {
     fn call(&self, tool: &str, arguments: Value) -> Result<Outcome> {
         let mut options = Options::default();
-        options.parent = RUNNING.get();
-        let Some((callback, invocation)) =
-            self.callbacks.of_tool(tool).and_then(|callback| Some((callback, host::begin(&self.kit, tool, &options)?)))
-        else {
-            let call = host::call(&self.kit, tool.into(), Ok(arguments), options);
-            return toolhaft_call::new(call, self.callbacks.clone()).finish();
-        };
-        let answer = match invocation.admit(Ok(arguments)) {
-            Ok(arguments) => callback.run(invocation.id(), &to_json(&arguments)?),
-            Err(refusal) => return Ok(*refusal),
-        };
-        Ok(invocation.finish(answer).ok_or(NO_OUTCOME)?)
+        options.parent = running_request();
+        // The direct path runs the callback between two plain functions, with no call to drive.
+        if let Some(callback) = self.callbacks.of_tool(tool)
+            && let Some(invocation) = host::begin(&self.kit, tool, &options)
+        {
+            let answer = match invocation.admit(Ok(arguments)) {
+                Ok(arguments) => callback.run(invocation.id(), &to_json(&arguments)?),
+                Err(refusal) => return Ok(*refusal),
+            };
+            return Ok(invocation.finish(answer).ok_or(NO_OUTCOME)?);
+        }
+        let call = host::call(&self.kit, tool.into(), Ok(arguments), options);
+        toolhaft_call::new(call, self.callbacks.clone()).finish()
     }
 
     fn run(&self, operation: Value) -> Result<Outcome> {
         let is_serving = operation["op"] == "serve";
         let call = self.start(operation)?;
-        let (outcome, more) = call.until_done()?;
-        if let Err(error) = call.follow(more) {
+        let (outcome, more) = call.wait_for_outcome()?;
+        if let Err(error) = call.serve_in_background(more) {
             // The host gets an error in place of the URL, so it could never stop this server itself.
             if is_serving {
                 self.start(json!({"op": "stop", "url": outcome.value["url"]}))?.finish()?;
@@ -154,11 +171,8 @@ impl toolhaft_kit {
     }
 
     fn start(&self, mut operation: Value) -> Result<toolhaft_call> {
-        operation
-            .as_object_mut()
-            .ok_or("`operation` must be a JSON object")?
-            .entry("parent")
-            .or_insert(RUNNING.get().into());
+        let fields = operation.as_object_mut().ok_or("`operation` must be a JSON object")?;
+        fields.entry("parent").or_insert(running_request().into());
         Ok(toolhaft_call::new(host::start(&self.kit, operation), self.callbacks.clone()))
     }
 }

@@ -1,4 +1,6 @@
-//! The C interface. `cbindgen.toml` states its conventions, once, at the top of the header.
+//! The C interface. `include/toolhaft.h` is generated from this crate, and its doc comments are that header's.
+//!
+//! The conventions that hold for every function are in `cbindgen.toml`, which puts them at the top of the header.
 
 #![allow(non_camel_case_types, reason = "these are the names that C sees")]
 #![allow(clippy::missing_safety_doc, reason = "the header's conventions hold for every function")]
@@ -11,19 +13,22 @@ mod kit;
 
 use std::ffi::{CString, c_char};
 
-/// Why a function did nothing.
+/// An error, which says why a function failed.
 pub struct toolhaft_error(CString);
 
-/// The library's version, such as "0.1.0". Never freed.
+/// Returns the library's version, such as "0.1.0". Do not free it.
 #[unsafe(no_mangle)]
 pub extern "C" fn toolhaft_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
-/// What went wrong. The text lives as long as `error`, and is empty for NULL.
+/// Returns an error's message. The text lives as long as `error`, and is empty for NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn toolhaft_error_message(error: *const toolhaft_error) -> *const c_char {
-    boundary::handle(error, "error").map_or(c"".as_ptr(), |error| error.0.as_ptr())
+    match boundary::borrow(error, "error") {
+        Ok(error) => error.0.as_ptr(),
+        Err(_) => c"".as_ptr(),
+    }
 }
 
 /// Frees an error.
