@@ -24,5 +24,5 @@ const library = messages
 rmSync("dist", { recursive: true, force: true });
 mkdirSync("dist");
 copyFileSync(library.filenames[0], "dist/toolhaft.node");
-// npm packs no symlinks.
+// These files are copied, since npm packs no symlinks.
 for (const name of ["README.md", "LICENSE-MIT", "LICENSE-APACHE"]) copyFileSync(`../${name}`, name);

@@ -46,7 +46,7 @@ export function toAiSdk(kit: KitHandle): Record<string, AiSdkTool> {
   return Object.fromEntries(offers.map((offer) => [offer.name, toTool(offer)]));
 }
 
-/** The SDK starts all of a step's calls at once. This runs them in order, as `handle` does: only read-only ones overlap. */
+/** The SDK starts a step's calls at once. This runs them in order, as `handle` does: only read-only ones overlap. */
 function runInOrder(step: unknown, readOnly: boolean, call: () => Promise<Outcome>): Promise<Outcome> {
   if (!Array.isArray(step)) return call();
   const earlier = steps.get(step) ?? [];

@@ -3,6 +3,7 @@
 import { Output, splitContent } from "./content.js";
 import { classNameOf, printable } from "./errors.js";
 import { stringify } from "./json.js";
+import { native } from "./native.js";
 import { isOutcome, ToolError, valueOrThrow } from "./outcome.js";
 
 /** The answer for a tool's result. A tool that returns a nested call's failure has failed too. */
@@ -19,7 +20,7 @@ export function valueAnswer(value: unknown): string {
     if (value instanceof Output) return stringify({ output: { value: value.value ?? null, content: value.content } });
     return `{"value":${stringify(value)}}`;
   } catch (error) {
-    const message = `the function ran, but its result cannot be used: ${printable(error)}.`;
+    const message = native.unusableResult(`${printable(error)}.`);
     throw new ToolError(message, { code: "invalid_output", cause: error });
   }
 }

@@ -117,7 +117,9 @@ export class BoundToolkit {
     return new Map(this.items()).get(name);
   }
 
-  /** Lists the tools that can be called, by name. The host's own are as it gave them. Any other's `execute` is `run`. */
+  /**
+   * Lists the tools that can be called, by name. The host's own are as it gave them. Any other's `execute` is `run`.
+   */
   items(): [string, Tool][] {
     const options = performSync<Record<string, object>>(this.kitHandle, { op: "tool_options" });
     return this.definitions().map(({ name, description, inputSchema }) => {

@@ -30,8 +30,8 @@ async function runWithApp(flag: "app" | "kit", name: string): Promise<number> {
   };
   process.once("beforeExit", onStuck);
   try {
-    const redirect = new native.Diversion();
-    const run = await loadApp(flag, name).finally(() => redirect.end());
+    const redirect = new native.StdoutRedirect();
+    const run = await loadApp(flag, name).finally(() => redirect.restore());
     process.off("beforeExit", onStuck);
     return await run(launcherHere, args);
   } catch (error) {

@@ -2,6 +2,7 @@
 
 import type { ActiveRequest } from "./handle.js";
 import { camelKeys } from "./json.js";
+import { native } from "./native.js";
 import { callTool, performForValue, resolvePath } from "./operations.js";
 import { type CallOptions, plainOptions } from "./options.js";
 import { type Outcome, ToolError } from "./outcome.js";
@@ -78,7 +79,7 @@ export class ToolContext {
   resource<Resource = unknown>(name: string): Resource {
     const { resources } = this.request.kit;
     if (Object.hasOwn(resources, name)) return resources[name] as Resource;
-    throw new ToolError(`the host gave this caller no resource \`${name}\`.`, { code: "not_found" });
+    throw new ToolError(native.missingResource(`${name}`), { code: "not_found" });
   }
 
   /**

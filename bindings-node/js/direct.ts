@@ -49,7 +49,7 @@ export function callDirectly(
   }
 }
 
-/** An async function that awaits nothing has its result by the next microtask, so wait that long before handing over. */
+/** An async function that awaits nothing has its result by the next microtask, so this waits that long. */
 async function finishIfSettled(
   request: ActiveRequest,
   scope: Scope,
@@ -84,7 +84,7 @@ function finish(request: ActiveRequest, scope: Scope, result: unknown, signal?: 
   return readOutcome(JSON.parse(outcome));
 }
 
-/** The driver gets a function that throws, since a rejected promise would reach the core after it checks the timeout. */
+/** Wraps an error for the driver. A rejected promise would reach the core only after it has checked the timeout. */
 function throwing(error: unknown): () => never {
   return () => {
     throw error;

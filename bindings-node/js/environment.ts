@@ -8,7 +8,7 @@ import { native } from "./native.js";
 
 let isCopy = !isMainThread || "bun" in process.versions;
 
-/** Sends the variables, and finds out whether they are a copy. Use it for rare work, such as making a kit or a server. */
+/** Sends the variables, and finds out whether they are a copy. Use it for rare work, such as making a kit. */
 export function shareEnvironment(): void {
   const variables = Object.entries(process.env).filter(([, value]) => value !== undefined);
   const differs = native.setEnvironment(variables.map(([name, value]) => [name, String(value)]));

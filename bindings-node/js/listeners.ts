@@ -3,11 +3,9 @@
 import { AsyncResource } from "node:async_hooks";
 import { printable } from "./errors.js";
 import type { KitHandle } from "./handle.js";
+import { native } from "./native.js";
 import type { Listener, ToolEvent } from "./outcome.js";
 import { isThenable, waitAtMost } from "./promises.js";
-
-/** The most that a backlog holds, as for the events that wait in the core. Beyond it the oldest are dropped. */
-const MAX_BYTES = 2 * 1024 * 1024;
 
 /** How long `close` waits for a kit's listeners. It waits at all because the program may end right after it. */
 const CLOSE_TIMEOUT_MS = 1000;
@@ -15,7 +13,7 @@ const CLOSE_TIMEOUT_MS = 1000;
 /** An event, with the async context of its call, in which the listener is to run. */
 type QueuedEvent = { event: ToolEvent; context: AsyncResource };
 
-/** The events that wait while an async listener is busy with an earlier one. */
+/** The events that wait while an async listener is busy with an earlier one. If it is full, the oldest go. */
 class Backlog {
   readonly #queue: QueuedEvent[] = [];
   #bytes = 0;
@@ -23,7 +21,7 @@ class Backlog {
   #omittedBytes = 0;
 
   add(event: ToolEvent): void {
-    while (this.#bytes > MAX_BYTES) {
+    while (this.#bytes > native.MAX_EVENT_BYTES) {
       const dropped = this.#shift()?.event;
       if (dropped?.type === "output") this.#omittedBytes += dropped.omittedBytes + Buffer.byteLength(dropped.text);
     }
@@ -93,7 +91,7 @@ async function drainAfter(busy: Promise<unknown>, listener: Listener, source: st
   bySource.delete(source);
 }
 
-/** Gives a promise if the listener is async. A listener's failure becomes a warning, so this never throws or rejects. */
+/** Gives a promise if the listener is async. A failure becomes a warning, so this never throws or rejects. */
 function callListener(listener: Listener, event: ToolEvent): Promise<unknown> | undefined {
   try {
     const result = listener(event);

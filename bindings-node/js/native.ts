@@ -29,7 +29,10 @@ export interface NativeWakeup {
 interface Native {
   Kit: new (settings: string) => NativeKit;
   Wakeup: new () => NativeWakeup;
-  Diversion: new () => { end(): void };
+  StdoutRedirect: new () => { restore(): void };
+  MAX_EVENT_BYTES: number;
+  unusableResult(problem: string): string;
+  missingResource(name: string): string;
   setEnvironment(variables: [string, string][]): boolean;
   prepare(args: string[]): ["app" | "kit", string] | null;
   main(launcher: string[], args: string[]): number;

@@ -132,7 +132,7 @@ export function prototypesOf(object: object): object[] {
   return isRootPrototype(prototype) ? [] : [prototype, ...prototypesOf(prototype)];
 }
 
-/** Whether this is `Object.prototype` or null. It goes by shape, since a test runner may have several such prototypes. */
+/** Whether this is `Object.prototype` or null. It goes by shape, since a test runner may have several of them. */
 function isRootPrototype(prototype: object | null): boolean {
   return prototype === null || (Object.getPrototypeOf(prototype) === null && Object.hasOwn(prototype, "isPrototypeOf"));
 }

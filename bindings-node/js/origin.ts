@@ -19,7 +19,7 @@ export function originOf(definition: object): string[] {
   return origins.get(definition) ?? [];
 }
 
-/** Gives the modules on the stack. It stops at Node's loader, since an importer has no part in what a module defines. */
+/** Gives the modules on the stack up to Node's loader, since an importer has no part in what a module defines. */
 export function runningModules(): string[] {
   const files = stackFiles(16);
   const loader = files.findIndex((file) => file.startsWith("node:internal/modules/"));

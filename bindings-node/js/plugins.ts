@@ -66,7 +66,7 @@ function installedPlugins(from: string | undefined): { name: string; folder: str
   return packages.filter(({ entry }) => entry !== undefined).sort(byName);
 }
 
-/** The search stops where Toolhaft is installed, since a `node_modules` further up, such as in /tmp, may be anyone's. */
+/** The search stops where Toolhaft is installed. A `node_modules` further up, such as in /tmp, may be anyone's. */
 function foldersToSearch(from: string | undefined): string[] {
   if (from !== undefined && !existsSync(from)) throw new SetupError(`cannot look for plugins: there is no ${from}.`);
   const folders = packageFolders(from ?? programFolder());

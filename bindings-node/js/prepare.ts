@@ -53,7 +53,7 @@ export function prepare(name: string, tool: Tool<unknown>): Pick<RegisteredTool,
   return { spec, run: runner(name, tool, input.standard, output.standard) };
 }
 
-/** Gives all of a plain object's fields, so that the core refuses unknown ones. An instance may have fields of its own. */
+/** Gives all of a plain object's fields, so that the core refuses unknown ones. An instance may have its own. */
 function optionsOf(tool: Fields): Fields {
   const isPlain = prototypesOf(tool).length === 0;
   const ownKeys = isPlain ? Object.keys(tool).filter((key) => !isHelperMethod(tool, key)) : [];
@@ -122,7 +122,7 @@ function runner(
   return (given, request) => andThen(execute(given, request), parseResult);
 }
 
-/** Makes a function that parses a value with `schema`, or throws a `ToolError` that lists the issues after `heading`. */
+/** Makes a function that parses a value with `schema`, or throws a `ToolError` with `heading` and the issues. */
 function parser(schema: StandardSchema, code: "invalid_arguments" | "invalid_output", heading: string) {
   const standard = schema["~standard"];
   const unwrap = (result: Verdict) => {

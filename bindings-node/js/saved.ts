@@ -50,9 +50,9 @@ export async function save(kit: KitHandle, options: SaveOptions): Promise<string
   }
   if (notFound.length > 0) {
     throw new ToolError(
-      `${notFound.join(", ")} cannot be saved, because Node keeps only references to modules' exports, and never runs the ` +
-        "saving script again. Export each tool, with its schemas, from a module that does not import that script. " +
-        'If one does already, name it: save({ modules: ["tools.js"] }). Nothing was saved.',
+      `${notFound.join(", ")} cannot be saved, because Node keeps only references to modules' exports, and never ` +
+        "runs the saving script again. Export each tool, with its schemas, from a module that does not import that " +
+        'script. If one does already, name it: save({ modules: ["tools.js"] }). Nothing was saved.',
       { code: "unsupported" },
     );
   }

@@ -41,7 +41,7 @@ export class Suspension {
     }
   }
 
-  /** Lets the tool's concurrent branches each get as far as they can first, so that a later run meets the same steps. */
+  /** Lets the tool's concurrent branches get as far as they can, so that a later run meets the same steps. */
   async #suspendIfIdle(): Promise<void> {
     await setImmediate();
     if (this.#running > 0) return;

@@ -49,7 +49,9 @@ type Returned<Value> = Value | (Value | Block)[];
 
 type Fitting<Out> = Returned<ResultOf<Out>> | PromiseLike<Returned<ResultOf<Out>>>;
 
-/** Stands for any type. Spelt this way, it keeps tsc from widening `"paid"` to `string`, which an enum would not admit. */
+/**
+ * Stands for any type. Spelt this way, it keeps tsc from widening `"paid"` to `string`, which an enum would not admit.
+ */
 export type Unwidened = Literal | PromiseLike<Literal> | Anything;
 type Literal = "" | 0 | true | Literal[] | { [key: string]: Literal };
 // biome-ignore lint/suspicious/noConfusingVoidType: `unknown` would swallow the other members of the union

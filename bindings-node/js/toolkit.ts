@@ -30,7 +30,10 @@ import {
   type Unwidened,
 } from "./tool.js";
 
-/** @internal The key of the method that a launcher calls. It must never change, since other copies of the package use it. */
+/**
+ * @internal The key of the method that a launcher calls. It must never change, since other copies of the package use
+ * it.
+ */
 export const COMMAND_LINE: unique symbol = Symbol.for("toolhaft.commandLine");
 
 /** A set of tools, with the rules that every call to them must pass. */
@@ -123,7 +126,9 @@ export class Toolkit extends BoundToolkit {
     return declared;
   }
 
-  /** Runs the kit's tasks until `signal` aborts or the kit is closed. It then hands back those that it had not finished. */
+  /**
+   * Runs the kit's tasks until `signal` aborts or the kit is closed. It then hands back those that it had not finished.
+   */
   work({ signal, ...options }?: WorkOptions): Promise<void>;
   async work(options: WorkOptions = {}): Promise<void> {
     const { signal, ...others } = plainOptions(options, "work", ["signal"]);
@@ -178,7 +183,10 @@ export class Toolkit extends BoundToolkit {
     return this.close();
   }
 
-  /** @internal Runs the `toolhaft` command on this kit, and gives its exit code. `app` is the value of `--app` or `--kit`. */
+  /**
+   * @internal Runs the `toolhaft` command on this kit, and gives its exit code. `app` is the value of `--app` or
+   * `--kit`.
+   */
   async [COMMAND_LINE](app: string, launcher: string[], args: string[]): Promise<number> {
     shareEnvironment();
     const call = this.kitHandle.native.commandLine(app, launcher, args);

@@ -44,7 +44,9 @@ export interface Turn<Message = Foreign> {
   messages: Message[];
   /** The outcome of each call, in the order of the calls. */
   outcomes: Outcome[];
-  /** The calls. `id` is the provider's, and Gemini may give none. `callId` is the one that events and contexts carry. */
+  /**
+   * The calls. `id` is the provider's, and Gemini may give none. `callId` is the one that events and contexts carry.
+   */
   calls: { id: string | null; tool: string; callId: string }[];
   /** The approvals and tasks that its calls wait for. While there are any, `resume` the turn. */
   pending: Pending[];

@@ -1,85 +1,88 @@
-//! The host facade, for the npm package to drive. Everything crosses as JSON text.
+//! Exposes the core's `host` module to the npm package. Everything crosses as JSON text.
+//!
+//! `js/native.ts` has these items' types, and `js/wire.ts` those of the JSON.
 
 #![allow(missing_docs, reason = "napi needs these items public, but only js/native.ts sees them")]
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
 
 use napi::{Error, Result};
 use napi_derive::napi;
-use rustix::stdio::{dup2_stdout, stderr, stdout};
 use serde_json::Value;
 use toolhaft::host::{self, Answer, Invocation, Options};
-use toolhaft::{Caller, ErrorCode, Settings, Tool, ToolError, Toolkit};
+use toolhaft::{Caller, Settings, Tool, Toolkit};
 
-fn reason(problem: impl ToString) -> Error {
+fn js_error(problem: impl ToString) -> Error {
     Error::from_reason(problem.to_string())
 }
 
-fn ended() -> Error {
-    reason("the call ended with no outcome")
+fn no_outcome() -> Error {
+    js_error("the call ended with no outcome")
 }
 
 fn parse(json: &str) -> Result<Value> {
-    serde_json::from_str(json).map_err(reason)
+    serde_json::from_str(json).map_err(js_error)
 }
 
-fn options_of(json: Option<String>) -> Result<Options> {
-    json.map_or(Ok(Options::default()), |json| serde_json::from_str(&json)).map_err(reason)
+fn parse_options(json: Option<String>) -> Result<Options> {
+    let Some(json) = json else { return Ok(Options::default()) };
+    serde_json::from_str(&json).map_err(js_error)
 }
 
-fn answer_of(json: &str) -> Answer {
-    serde_json::from_str(json).unwrap_or_else(|problem| {
-        let message = format!("the function ran, but its result cannot be used: {problem}.");
-        Answer::Error(ToolError::new(ErrorCode::InvalidOutput, message))
-    })
+fn parse_answer(json: &str) -> Answer {
+    serde_json::from_str(json)
+        .unwrap_or_else(|problem| Answer::Error(host::unusable_result(format_args!("{problem}."))))
 }
 
 #[napi]
-pub struct Kit(
-    Toolkit,
-    /// Those whose functions are running. An object for each would cost more than the rest of its call.
-    RefCell<BTreeMap<u64, Invocation>>,
-);
+pub struct Kit {
+    kit: Toolkit,
+    /// The direct calls whose functions are running, by id. JavaScript holds only the id, because making an object
+    /// for each call would cost more than the rest of it.
+    invocations: RefCell<BTreeMap<u64, Invocation>>,
+}
 
 #[napi]
 impl Kit {
     #[napi(constructor, catch_unwind)]
     pub fn new(settings: String) -> Result<Self> {
-        Settings::from_json(parse(&settings)?)
-            .and_then(Toolkit::new)
-            .map(|kit| Self(kit, RefCell::default()))
-            .map_err(reason)
+        let settings = Settings::from_json(parse(&settings)?).map_err(js_error)?;
+        let kit = Toolkit::new(settings).map_err(js_error)?;
+        Ok(Self { kit, invocations: RefCell::default() })
     }
 
     #[napi(catch_unwind)]
     pub fn register(&self, spec: String) -> Result<()> {
-        host::tool_spec(parse(&spec)?).and_then(|spec| self.0.register(Tool::hosted(spec))).map_err(reason)
+        let spec = host::tool_spec(parse(&spec)?).map_err(js_error)?;
+        self.kit.register(Tool::hosted(spec)).map_err(js_error)
     }
 
     #[napi(catch_unwind)]
     pub fn id(&self) -> f64 {
-        host::id(&self.0) as f64
+        host::id(&self.kit) as f64
     }
 
     #[napi(catch_unwind)]
     pub fn mount(&self, other: &Kit, options: String) -> Result<()> {
-        self.0.mount(&other.0, serde_json::from_value(parse(&options)?).map_err(reason)?).map_err(reason)
+        let options = serde_json::from_value(parse(&options)?).map_err(js_error)?;
+        self.kit.mount(&other.kit, options).map_err(js_error)
     }
 
+    /// Starts the `toolhaft` command on this kit. `app` is the value of `--app` or `--kit`.
     #[napi(catch_unwind)]
-    pub fn command_line(&self, spelling: String, launcher: Vec<String>, arguments: Vec<String>) -> Call {
-        Call(Some(toolhaft::cli::start(&self.0, spelling, launcher, native(arguments))))
+    pub fn command_line(&self, app: String, launcher: Vec<String>, arguments: Vec<String>) -> Call {
+        Call(Some(toolhaft::cli::start(&self.kit, app, launcher, os_strings(arguments))))
     }
 
     #[napi(catch_unwind)]
     pub fn add_handler(&self, kind: String) -> Result<u32> {
-        Ok(host::add_handler(&self.0, serde_json::from_value(kind.into()).map_err(reason)?) as u32)
+        let handler = serde_json::from_value(kind.into()).map_err(js_error)?;
+        Ok(host::add_handler(&self.kit, handler) as u32)
     }
 
-    /// `problem` says why the arguments could not be made JSON.
+    /// Starts a call to a tool. If `problem` is given, it says why the arguments could not be made JSON.
     #[napi(catch_unwind)]
     pub fn call(
         &self,
@@ -88,53 +91,63 @@ impl Kit {
         problem: Option<String>,
         options: Option<String>,
     ) -> Result<Call> {
-        Ok(Call(Some(host::call(&self.0, tool, problem.map_or(Ok(arguments.into()), Err), options_of(options)?))))
+        let arguments = match problem {
+            Some(problem) => Err(problem),
+            None => Ok(arguments.into()),
+        };
+        Ok(Call(Some(host::call(&self.kit, tool, arguments, parse_options(options)?))))
     }
 
-    /// See `Begun` in js/direct.ts. Null for a call that needs `call`.
+    /// Starts a direct call. Gives an `AdmittedCall`, or the outcome of a call that is refused. Gives null if the call
+    /// cannot be direct, and needs [`Self::call`].
     #[napi(catch_unwind)]
     pub fn begin(&self, tool: String, arguments: String, options: Option<String>) -> Result<Option<String>> {
-        let Some(invocation) = host::begin(&self.0, &tool, &options_of(options)?) else { return Ok(None) };
-        let begun = match invocation.admit(Ok(arguments.into())) {
-            Ok(arguments) => {
-                let context = invocation.context();
-                let caller = Some(context.caller()).filter(|caller| **caller != Caller::default());
-                let begun = serde_json::to_string(&(invocation.id(), context.call_id(), arguments, caller));
-                self.1.borrow_mut().insert(invocation.id(), invocation);
-                begun
-            }
-            Err(refusal) => serde_json::to_string(&refusal),
+        let Some(invocation) = host::begin(&self.kit, &tool, &parse_options(options)?) else { return Ok(None) };
+        let arguments = match invocation.admit(Ok(arguments.into())) {
+            Ok(arguments) => arguments,
+            Err(refusal) => return serde_json::to_string(&refusal).map(Some).map_err(js_error),
         };
-        begun.map(Some).map_err(reason)
+        let context = invocation.context();
+        let caller = if *context.caller() == Caller::default() { None } else { Some(context.caller()) };
+        let admitted = serde_json::to_string(&(invocation.id(), context.call_id(), arguments, caller));
+        self.invocations.borrow_mut().insert(invocation.id(), invocation);
+        admitted.map(Some).map_err(js_error)
     }
 
-    /// The outcome, or null for a success whose text is the very JSON of the value in `answer`.
+    /// Ends a direct call, and gives its outcome. To save copying, it gives null for a success whose text is exactly
+    /// the JSON of the value in `answer`.
     #[napi(catch_unwind)]
     pub fn finish(&self, id: f64, answer: String) -> Result<Option<String>> {
-        let outcome = self.invocation(id)?.finish(answer_of(&answer)).ok_or_else(ended)?;
+        let outcome = self.take_invocation(id)?.finish(parse_answer(&answer)).ok_or_else(no_outcome)?;
         let value = answer.strip_prefix(r#"{"value":"#).and_then(|rest| rest.strip_suffix('}'));
-        // A secret may have been masked in either.
-        let is_as_given = outcome.is_ok()
-            && value == Some(&outcome.text)
-            && serde_json::to_string(&outcome.value).is_ok_and(|json| json == outcome.text);
-        (!is_as_given).then(|| serde_json::to_string(&outcome).map_err(reason)).transpose()
+        let has_same_text = outcome.is_ok() && value == Some(&outcome.text);
+        // A secret that JSON escapes can be masked in the value and not in the text, so compare the two if any is known.
+        let is_as_given = has_same_text
+            && (!host::may_mask(&self.kit)
+                || serde_json::to_string(&outcome.value).is_ok_and(|json| json == outcome.text));
+        if is_as_given {
+            return Ok(None);
+        }
+        serde_json::to_string(&outcome).map(Some).map_err(js_error)
     }
 
+    /// Turns a direct call into one that is driven, for a function that has to wait or has failed.
     #[napi(catch_unwind)]
     pub fn hand_over(&self, id: f64) -> Result<Call> {
-        Ok(Call(Some(self.invocation(id)?.into_call())))
+        Ok(Call(Some(self.take_invocation(id)?.into_call())))
     }
 
-    fn invocation(&self, id: f64) -> Result<Invocation> {
-        self.1.borrow_mut().remove(&(id as u64)).ok_or_else(ended)
+    fn take_invocation(&self, id: f64) -> Result<Invocation> {
+        self.invocations.borrow_mut().remove(&(id as u64)).ok_or_else(no_outcome)
     }
 
     #[napi(catch_unwind)]
     pub fn start(&self, operation: String) -> Result<Call> {
-        Ok(Call(Some(host::start(&self.0, parse(&operation)?))))
+        Ok(Call(Some(host::start(&self.kit, parse(&operation)?))))
     }
 }
 
+/// An operation in progress. Once it has been freed, its methods do nothing.
 #[napi]
 pub struct Call(Option<host::Call>);
 
@@ -142,29 +155,32 @@ pub struct Call(Option<host::Call>);
 impl Call {
     #[napi(catch_unwind)]
     pub fn poll(&self) -> Result<Option<String>> {
-        self.0
-            .as_ref()
-            .and_then(host::Call::try_next)
-            .map(|request| serde_json::to_string(&request).map_err(reason))
-            .transpose()
+        let Some(request) = self.0.as_ref().and_then(host::Call::try_next) else { return Ok(None) };
+        serde_json::to_string(&request).map(Some).map_err(js_error)
     }
 
     #[napi(catch_unwind)]
     pub fn notify(&self, wakeup: &Wakeup, token: u32) {
-        self.0.as_ref().inspect(|call| call.notify(wakeup.0.waker(token)));
+        if let Some(call) = &self.0 {
+            call.notify(wakeup.0.waker(token));
+        }
     }
 
     #[napi(catch_unwind)]
     pub fn answer(&self, id: f64, answer: String) {
-        self.0.as_ref().inspect(|call| call.answer(id as u64, answer_of(&answer)));
+        if let Some(call) = &self.0 {
+            call.answer(id as u64, parse_answer(&answer));
+        }
     }
 
     #[napi(catch_unwind)]
     pub fn cancel(&self) {
-        self.0.as_ref().inspect(|call| call.cancel());
+        if let Some(call) = &self.0 {
+            call.cancel();
+        }
     }
 
-    /// Frees the call now. The collector sees only a small object, and would be in no hurry.
+    /// Frees the call now. The garbage collector sees only a small object, and might not free it for a long time.
     #[napi(catch_unwind)]
     pub fn free(&mut self) {
         self.0 = None;
@@ -178,13 +194,13 @@ pub struct Wakeup(host::Wakeup);
 impl Wakeup {
     #[napi(constructor, catch_unwind)]
     pub fn new() -> Result<Self> {
-        host::Wakeup::new().map(Self).map_err(reason)
+        host::Wakeup::new().map(Self).map_err(js_error)
     }
 
-    /// A copy, since a `net.Socket` closes the descriptor that it is given.
+    /// Gives a copy of the descriptor, since a `net.Socket` closes the descriptor that it is given.
     #[napi(catch_unwind)]
     pub fn descriptor(&self) -> Result<i32> {
-        self.0.as_fd().try_clone_to_owned().map(IntoRawFd::into_raw_fd).map_err(reason)
+        self.0.duplicate_raw_handle().map_err(js_error)
     }
 
     #[napi(catch_unwind)]
@@ -193,22 +209,37 @@ impl Wakeup {
     }
 }
 
-/// Points descriptor 1 at stderr, which Node has no way to do. Loggers and child processes write there directly.
+/// Points standard output at stderr, which Node cannot do itself. Loggers and child processes bypass `process.stdout`.
 #[napi]
-pub struct Diversion(OwnedFd);
+pub struct StdoutRedirect(host::StdoutRedirect);
 
 #[napi]
-impl Diversion {
+impl StdoutRedirect {
     #[napi(constructor, catch_unwind)]
     pub fn new() -> Result<Self> {
-        let output = stdout().try_clone_to_owned().map_err(reason)?;
-        dup2_stdout(stderr()).map(|()| Self(output)).map_err(reason)
+        host::StdoutRedirect::new().map(Self).map_err(js_error)
     }
 
     #[napi(catch_unwind)]
-    pub fn end(&self) -> Result<()> {
-        dup2_stdout(&self.0).map_err(reason)
+    pub fn restore(&self) -> Result<()> {
+        self.0.restore().map_err(js_error)
     }
+}
+
+/// The most bytes of events that may wait for a listener.
+#[napi]
+pub const MAX_EVENT_BYTES: u32 = host::MAX_EVENT_BYTES as u32;
+
+/// Gives the message for a function whose result has no JSON form.
+#[napi(catch_unwind)]
+pub fn unusable_result(problem: String) -> String {
+    host::unusable_result(problem).message().into()
+}
+
+/// Gives the message for a tool that asks for a resource that its caller lacks.
+#[napi(catch_unwind)]
+pub fn missing_resource(name: String) -> String {
+    host::missing_resource(&name).message().into()
 }
 
 /// Takes this thread's `process.env`, and says whether it differs from the process's own variables.
@@ -217,25 +248,30 @@ pub fn set_environment(variables: Vec<(String, String)>) -> bool {
     let own: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
     let mut given = BTreeMap::new();
     for (name, value) in variables {
-        // JavaScript has replaced any bytes that are not UTF-8, so an unchanged value is taken as it really is.
-        let unchanged = own.get(OsStr::new(&name)).filter(|real| real.to_string_lossy() == value);
-        given.insert(OsString::from(name), unchanged.cloned().unwrap_or(value.into()));
+        let value = match own.get(OsStr::new(&name)) {
+            // JavaScript has replaced any bytes that are not UTF-8, so an unchanged value keeps its real bytes.
+            Some(real) if real.to_string_lossy() == value => real.clone(),
+            _ => value.into(),
+        };
+        given.insert(OsString::from(name), value);
     }
     let differs = given != own;
-    host::set_environment(differs.then(|| given.into_iter().collect()));
+    host::set_environment(if differs { Some(given.into_iter().collect()) } else { None });
     differs
 }
 
+/// Runs the `toolhaft` command with no app, and gives its exit code.
 #[napi(catch_unwind)]
 pub fn main(launcher: Vec<String>, arguments: Vec<String>) -> u8 {
-    toolhaft::cli::run(launcher, native(arguments))
+    toolhaft::cli::run(launcher, os_strings(arguments))
 }
 
+/// Gives the flag and the name of the app or saved kit that the command line asks for, if there is one.
 #[napi(catch_unwind)]
 pub fn prepare(arguments: Vec<String>) -> Option<Vec<String>> {
-    toolhaft::cli::prepare("node", native(arguments)).map(|load| vec![load.flag.into(), load.name])
+    toolhaft::cli::prepare("node", os_strings(arguments)).map(|load| vec![load.flag.into(), load.name])
 }
 
-fn native(arguments: Vec<String>) -> Vec<OsString> {
+fn os_strings(arguments: Vec<String>) -> Vec<OsString> {
     arguments.into_iter().map(Into::into).collect()
 }
