@@ -22,7 +22,8 @@ use serde_json::{Value, json};
 
 use crate::outcome::{Output, Result, error};
 
-/// A plain object schema that admits no other names. Providers reject references and top-level unions.
+/// Builds the schema of an object with only these properties. It is plain, because providers reject references and
+/// top-level unions.
 fn object(required: &[&str], properties: Value) -> Value {
     let mut schema = json!({"type": "object", "properties": properties, "additionalProperties": false});
     if !required.is_empty() {
@@ -31,13 +32,13 @@ fn object(required: &[&str], properties: Value) -> Value {
     schema
 }
 
-/// Arguments that have passed the schema, as the tool's own type.
+/// Converts validated arguments to the tool's own type. After validation, only a number that is too large can fail.
 fn typed<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     serde_path_to_error::deserialize(arguments)
         .map_err(|error| error!(InvalidArguments, "`{}` is out of range.", error.path()))
 }
 
-/// Gives a result's value, a failure's too, the fields `ok` and `tool` that galet-tools' clients read.
+/// Adds the fields `ok` and `tool`, which galet-tools' clients read, to the value of a success or a failure.
 fn with_ok(tool: &str, result: Result<Output>) -> Result<Output> {
     match result {
         Ok(output) => Ok(Output { value: merged(json!({"ok": true, "tool": tool}), output.value), ..output }),
@@ -49,7 +50,7 @@ fn with_ok(tool: &str, result: Result<Output>) -> Result<Output> {
     }
 }
 
-/// The fields of two objects.
+/// Returns the object `first` with the fields of `second` added.
 fn merged(mut first: Value, second: Value) -> Value {
     if let (Some(fields), Value::Object(more)) = (first.as_object_mut(), second) {
         fields.extend(more);
@@ -57,7 +58,7 @@ fn merged(mut first: Value, second: Value) -> Value {
     first
 }
 
-/// For serde's `default`.
+/// Lets `#[serde(default = "default::<N>")]` name a number, since the attribute takes only a function.
 fn default<const N: usize>() -> usize {
     N
 }

@@ -36,37 +36,32 @@ fn saved_kit(row: &Row<'_>) -> rusqlite::Result<SavedKit> {
 }
 
 impl Store {
-    /// Gives what the store then has under that version, which is `kit` unless there was one before.
+    /// Saves `kit` unless its version exists already, and returns what the store has under that version.
     pub(crate) fn save_kit(&self, kit: SavedKit) -> BoxFuture<Result<SavedKit>> {
-        self.write(move |store| {
+        self.write(move |connection| {
             let SavedKit { namespace, name, version, saved_at, hash, launcher, manifest } = kit;
             let sql = format!("SELECT {COLUMNS} FROM kits WHERE namespace = ? AND name = ? AND version = ?");
-            if let Some(earlier) = store.query_row(&sql, [&namespace, &name, &version], saved_kit).optional()? {
+            if let Some(earlier) = connection.query_row(&sql, [&namespace, &name, &version], saved_kit).optional()? {
                 return Ok(earlier);
             }
             let row = params![namespace, name, version, saved_at, hash, to_json(&launcher), to_json(&manifest)];
-            store.query_row(
-                &format!("INSERT INTO kits ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING {COLUMNS}"),
-                row,
-                saved_kit,
-            )
+            let sql = format!("INSERT INTO kits ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING {COLUMNS}");
+            connection.query_row(&sql, row, saved_kit)
         })
     }
 
-    /// Every version of one kit, or of all, in the order of their names and then of saving.
+    /// Lists every version of one kit, or of all, in the order of their names and then of saving.
     pub(crate) fn kits(&self, named: Option<(String, String)>) -> BoxFuture<Result<Vec<SavedKit>>> {
-        self.read(move |store| {
+        self.read(move |connection| {
             let sql = format!("SELECT {COLUMNS} FROM kits WHERE ?1 IS NULL OR (namespace = ?1 AND name = ?2) ORDER BY namespace, name, number");
-            store.prepare(&sql)?.query_map(named.unzip(), saved_kit)?.collect()
+            connection.prepare(&sql)?.query_map(named.unzip(), saved_kit)?.collect()
         })
     }
 
     pub(crate) fn remove_kit(&self, kit: SavedKit) -> BoxFuture<Result<usize>> {
-        self.write(|store| {
-            store.execute(
-                "DELETE FROM kits WHERE namespace = ? AND name = ? AND version = ?",
-                [kit.namespace, kit.name, kit.version],
-            )
+        self.write(|connection| {
+            let sql = "DELETE FROM kits WHERE namespace = ? AND name = ? AND version = ?";
+            connection.execute(sql, [kit.namespace, kit.name, kit.version])
         })
     }
 }

@@ -8,18 +8,18 @@ use futures_lite::future::or;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
-use super::{MAX_LOSSES, SUSPECT_LOSSES, cancelled, lost, retry_after};
+use super::{MAX_LOSSES, SUSPECT_LOSSES, cancelled, lost, retry_after, was_interrupted};
 use crate::outcome::{ErrorCode, Outcome, Result};
 use crate::pipeline::{Attempt, Backend, CallRecord, Task, TaskRecord, TaskStatus, Worker, now};
 use crate::runtime;
 use crate::settings::{Seconds, TaskConfig};
-use crate::store::{Claim, Ending, Store};
+use crate::store::{AttemptResult, Claim, Store};
 use crate::tool::BoxFuture;
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Progress and cancellation travel with the heartbeat, so it comes at least this often.
-const SLOWEST_BEAT: f64 = 0.5;
-const TIDY_EVERY: Duration = Duration::from_secs(60);
+const MAX_HEARTBEAT_INTERVAL: f64 = 0.5;
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(super) struct Embedded {
@@ -29,42 +29,47 @@ pub(super) struct Embedded {
 }
 
 impl Embedded {
-    pub(super) fn new(store: Store, keys: &TaskConfig) -> Self {
-        Self { store, lease: keys.lease.as_f64(), retention: keys.retention }
+    pub(super) fn new(store: Store, config: &TaskConfig) -> Self {
+        Self { store, lease: config.lease.as_f64(), retention: config.retention }
     }
 
-    fn forget_before(&self) -> f64 {
+    fn retention_cutoff(&self) -> f64 {
         if self.retention == Seconds::NONE { 0.0 } else { now() - self.retention.as_f64() }
     }
 
     async fn serve(self, worker: Arc<Worker>) -> Result<()> {
         let mut running = JoinSet::new();
-        let served = self.feed(&worker, &mut running).await;
+        let served = self.take_tasks(&worker, &mut running).await;
         worker.stop.cancel();
         running.join_all().await;
-        self.store.caught_up().await;
+        self.store.flush().await;
         served
     }
 
     /// Claims tasks while there is room for them.
-    async fn feed(&self, worker: &Arc<Worker>, running: &mut JoinSet<()>) -> Result<()> {
-        let (kit, names) = (&worker.kit, serde_json::json!(worker.names).to_string());
-        let (mut tidy_at, mut pause, mut is_busy) = (Instant::now(), Duration::ZERO, false);
+    async fn take_tasks(&self, worker: &Arc<Worker>, running: &mut JoinSet<()>) -> Result<()> {
+        let kit = &worker.kit;
+        let names = serde_json::json!(worker.names).to_string();
+        let mut cleanup_at = Instant::now();
+        let mut pause = Duration::ZERO;
+        let mut is_busy = false;
         let suspects = Arc::new(Semaphore::new(1));
         while !worker.stop.is_cancelled() {
             while running.try_join_next().is_some() {}
             let room = worker.concurrency - running.len();
-            let mut suspects_turn = suspects.clone().try_acquire_owned().ok();
+            let mut suspect_permit = suspects.clone().try_acquire_owned().ok();
             let round = async {
-                if Instant::now() >= tidy_at && !self.store.forget_tasks(kit.clone(), self.forget_before()).await? {
-                    tidy_at = Instant::now() + TIDY_EVERY;
+                if Instant::now() >= cleanup_at
+                    && !self.store.forget_tasks(kit.clone(), self.retention_cutoff()).await?
+                {
+                    cleanup_at = Instant::now() + CLEANUP_INTERVAL;
                 }
                 // An idle worker only reads, so it keeps nobody from writing.
                 let due = if is_busy { Some(0.0) } else { self.store.next_due(kit.clone(), names.clone()).await? };
                 if room == 0 || due.is_none_or(|due| due > now()) {
                     return Ok((due, Vec::new()));
                 }
-                let mut takes_suspect = suspects_turn.is_some();
+                let mut takes_suspect = suspect_permit.is_some();
                 let accepts = move |losses| losses < SUSPECT_LOSSES || std::mem::take(&mut takes_suspect);
                 let claims = self.store.claim(kit.clone(), names.clone(), room, self.lease, accepts).await?;
                 Result::<_>::Ok((due, claims))
@@ -83,8 +88,8 @@ impl Embedded {
                 Duration::ZERO
             };
             for claim in claims {
-                let turn = suspects_turn.take_if(|_| claim.losses >= SUSPECT_LOSSES);
-                running.spawn(self.clone().attempt(worker.clone(), claim, turn));
+                let permit = if claim.losses >= SUSPECT_LOSSES { suspect_permit.take() } else { None };
+                running.spawn(self.clone().attempt(worker.clone(), claim, permit));
             }
             if is_busy {
                 worker.stop.run_until_cancelled(running.join_next()).await;
@@ -95,37 +100,42 @@ impl Embedded {
         Ok(())
     }
 
-    /// A suspect holds its `turn` until its ending is on the way to the store, where the next one's claim follows it.
-    async fn attempt(self, worker: Arc<Worker>, claim: Claim, mut turn: Option<OwnedSemaphorePermit>) {
+    /// Runs one attempt, and renews its lease meanwhile.
+    ///
+    /// A suspect holds its `permit` until its result is on the way to the store, where the next one's claim follows it.
+    async fn attempt(self, worker: Arc<Worker>, claim: Claim, mut permit: Option<OwnedSemaphorePermit>) {
         let Claim { task, attempt, failures, losses } = claim;
-        let (id, policy) = (task.id.clone(), Task { arguments: Default::default(), ..task.clone() });
+        let id = task.id.clone();
         if losses >= MAX_LOSSES {
-            return drop(self.store.end(id, attempt, &Ending::Finished(lost()), None).await);
+            let _ = self.store.end(id, attempt, &AttemptResult::Finished(lost()), None).await;
+            return;
         }
+        let policy = Task { arguments: Default::default(), ..task.clone() };
         let Attempt { outcome, cancel, progress, looks_at_tasks } = (worker.start)(task, attempt);
         let heartbeat = async {
             loop {
-                tokio::time::sleep(Duration::from_secs_f64((self.lease / 4.0).min(SLOWEST_BEAT))).await;
-                // The task that it waits for may be a suspect too.
-                turn.take_if(|_| looks_at_tasks.load(Ordering::Relaxed));
+                tokio::time::sleep(Duration::from_secs_f64((self.lease / 4.0).min(MAX_HEARTBEAT_INTERVAL))).await;
+                // A task that waits for another gives up its permit, since the other may be a suspect too.
+                if looks_at_tasks.load(Ordering::Relaxed) {
+                    drop(permit.take());
+                }
                 if self.store.renew(id.clone(), attempt, self.lease, progress()).await == Ok(false) {
                     cancel.cancel();
                 }
             }
         };
         let outcome: Outcome = or(outcome, heartbeat).await;
-        let ending = match retry_after(&policy, failures, &outcome) {
-            _ if worker.stop.is_cancelled()
-                && outcome.error.as_ref().is_some_and(|error| error.code() == ErrorCode::Cancelled) =>
-            {
-                Ending::Returned
-            }
-            Some(delay) => Ending::Retry(outcome, delay),
-            None => Ending::Finished(outcome),
+        let result = if was_interrupted(&worker, &outcome) {
+            AttemptResult::Returned
+        } else if let Some(delay) = retry_after(&policy, failures, &outcome) {
+            AttemptResult::Retry(outcome, delay)
+        } else {
+            AttemptResult::Finished(outcome)
         };
+        // The write is not awaited.
         // The store keeps the order, so the next claim can share this one's flush and still not overtake it.
         // Should this fail, the lease passes and the task runs again.
-        drop(self.store.end(id, attempt, &ending, progress().as_ref()));
+        drop(self.store.end(id, attempt, &result, progress().as_ref()));
     }
 }
 
@@ -135,7 +145,8 @@ impl Backend for Embedded {
     }
 
     fn swap(&self, record: CallRecord) -> BoxFuture<Result<bool>> {
-        self.store.swap(record, (self.retention != Seconds::NONE).then(|| self.retention.as_f64()))
+        let retention = if self.retention == Seconds::NONE { None } else { Some(self.retention.as_f64()) };
+        self.store.swap(record, retention)
     }
 
     fn undecided(&self) -> BoxFuture<Result<Vec<CallRecord>>> {
@@ -163,7 +174,8 @@ impl Backend for Embedded {
         self.store.cancel(id, cancelled())
     }
 
-    /// On our threads, so that leases are renewed whatever the host's are doing, and tasks are handed back even if it has gone.
+    /// The worker runs on our threads, so that leases are renewed whatever the host's threads are doing, and tasks
+    /// are handed back even if the host has gone.
     fn work(&self, worker: Worker) -> BoxFuture<Result<()>> {
         let served = runtime::start().map(|threads| threads.spawn(self.clone().serve(Arc::new(worker))));
         Box::pin(async { runtime::joined(served?.await) })

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
-use resvg::usvg::{FontResolver, Node};
+use resvg::usvg::FontResolver;
 use svgtypes::Color;
 
 use super::render;
@@ -11,10 +11,10 @@ use super::xml::{SVG, escape};
 use crate::outcome::Result;
 
 const LINE_HEIGHT: f32 = 1.3;
-/// In pixels. Text that does not fit at this size is cut.
+/// The smallest font size, in pixels. Text that does not fit at this size is cut.
 const SMALLEST: f32 = 9.0;
 
-/// The card's markup, with no background, and whether the text had to be cut.
+/// Returns the card's markup, with no background, and whether the text had to be cut.
 pub(super) fn lay_out(
     text: &str,
     size: (u32, u32),
@@ -22,20 +22,20 @@ pub(super) fn lay_out(
     fonts: &dyn FontResolver,
 ) -> Result<(String, bool)> {
     let text: String = text.trim().chars().map(|c| if c.is_control() && c != '\n' { ' ' } else { c }).collect();
-    let ruler = Ruler::new(&text, fonts)?;
+    let widths = CharWidths::new(&text, fonts)?;
     let (width, height) = (size.0 as f32, size.1 as f32);
     let margin = width.min(height) * 0.07;
     let (room, headroom) = (width - 2.0 * margin, height - 2.0 * margin);
 
     let smallest = SMALLEST.min(headroom / LINE_HEIGHT).min(room);
     let mut font_size = (height / 4.0).min(width / 10.0).max(smallest);
-    let longest_word = text.split_whitespace().map(|word| ruler.width(word)).fold(0.0, f32::max);
+    let longest_word = text.split_whitespace().map(|word| widths.width(word)).fold(0.0, f32::max);
     // A word is broken only if it would have to be much smaller to stay whole.
     if room / longest_word >= (font_size * 0.6).max(smallest) {
         font_size = font_size.min(room / longest_word * 0.999).max(smallest);
     }
     let (mut lines, fitting) = loop {
-        let lines = ruler.wrap(&text, room / font_size);
+        let lines = widths.wrap(&text, room / font_size);
         let fitting = ((headroom / (font_size * LINE_HEIGHT)) as usize).max(1);
         if lines.len() <= fitting || font_size <= smallest {
             break (lines, fitting);
@@ -44,8 +44,10 @@ pub(super) fn lay_out(
     };
     let is_cut = lines.len() > fitting;
     lines.truncate(fitting);
-    if let Some(last) = lines.last_mut().filter(|_| is_cut) {
-        while ruler.width(last) + ruler.width("…") > room / font_size && last.pop().is_some() {}
+    if is_cut && let Some(last) = lines.last_mut() {
+        while !last.is_empty() && widths.width(last) + widths.width("…") > room / font_size {
+            last.pop();
+        }
         last.push('…');
     }
 
@@ -70,10 +72,10 @@ fn is_light(color: Color) -> bool {
     0.2126 * linear(color.red) + 0.7152 * linear(color.green) + 0.0722 * linear(color.blue) > 0.179
 }
 
-/// Each character's width in ems. Kerning and joining only make a line shorter than their sum.
-struct Ruler(HashMap<char, f32>);
+/// Each character's width in ems. Their sum is safe for a line, since kerning and joining only make it shorter.
+struct CharWidths(HashMap<char, f32>);
 
-impl Ruler {
+impl CharWidths {
     fn new(text: &str, fonts: &dyn FontResolver) -> Result<Self> {
         let mut markup = format!(r#"<svg xmlns="{SVG}" width="1" height="1" font-size="100">"#);
         for c in text.chars().chain(['…']).filter(|c| !c.is_whitespace()).collect::<BTreeSet<_>>() {
@@ -82,9 +84,15 @@ impl Ruler {
             markup.push_str("</text>");
         }
         let tree = render::tree(&(markup + "</svg>"), (1, 1), fonts)?;
-        let measure =
-            |node: &Node| Some((char::from_u32(node.id().parse().ok()?)?, node.bounding_box()?.width() / 100.0));
-        Ok(Self(tree.root().children().iter().filter_map(measure).chain([(' ', 0.33)]).collect()))
+        let mut widths = HashMap::from([(' ', 0.33)]);
+        for node in tree.root().children() {
+            if let Some(c) = node.id().parse().ok().and_then(char::from_u32)
+                && let Some(bounds) = node.bounding_box()
+            {
+                widths.insert(c, bounds.width() / 100.0);
+            }
+        }
+        Ok(Self(widths))
     }
 
     fn of(&self, c: char) -> f32 {
@@ -107,7 +115,8 @@ impl Ruler {
                     lines.push(std::mem::take(&mut line));
                     used = 0.0;
                 }
-                for c in (!line.is_empty()).then_some(' ').into_iter().chain(word.chars()) {
+                let gap = if line.is_empty() { "" } else { " " };
+                for c in gap.chars().chain(word.chars()) {
                     if !line.is_empty() && self.of(c) > 0.0 && used + self.of(c) > room {
                         lines.push(std::mem::take(&mut line));
                         used = 0.0;

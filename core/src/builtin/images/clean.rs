@@ -18,14 +18,14 @@ const MAX_LISTED: usize = 100;
 #[derive(Default)]
 pub(super) struct Cleaned {
     pub(super) markup: String,
-    /// By name. A value may be the very thing that must not be shown.
+    /// What was removed, by name only, since a value may be the very thing that must not be shown.
     pub(super) removed: Vec<String>,
     pub(super) has_pictures: bool,
     has_xlink: bool,
     unlisted: usize,
 }
 
-/// `size` is for a drawing that gives none of its own.
+/// Cleans `source`. `size` is for a drawing that gives none of its own.
 pub(super) fn clean(source: &str, size: (u32, u32)) -> Result<Cleaned> {
     let source = xml::admit(source)?;
     let document = xml::parse(&source)?;
@@ -35,13 +35,15 @@ pub(super) fn clean(source: &str, size: (u32, u32)) -> Result<Cleaned> {
     }
     let mut cleaned = Cleaned::default();
     if source[..root.range().start].contains("<!DOCTYPE") {
-        cleaned.note(|| "the DOCTYPE".into());
+        cleaned.record_removal(|| "the DOCTYPE".into());
     }
-    let mut own = format!(" xmlns=\"{SVG}\"");
+    let mut extra_attributes = format!(" xmlns=\"{SVG}\"");
     if !["width", "height", "viewBox"].iter().any(|name| root.has_attribute(*name)) {
-        own += &format!(" width=\"{}\" height=\"{}\"", size.0, size.1);
+        extra_attributes += &format!(" width=\"{}\" height=\"{}\"", size.0, size.1);
     }
-    document.root().children().try_for_each(|node| cleaned.node(node, &own, 1))?;
+    for node in document.root().children() {
+        cleaned.node(node, &extra_attributes, 1)?;
+    }
     if cleaned.has_xlink {
         let at = cleaned.markup.find(SVG).map_or(0, |at| at + SVG.len() + 1);
         cleaned.markup.insert_str(at, &format!(" xmlns:xlink=\"{XLINK}\""));
@@ -54,34 +56,34 @@ pub(super) fn clean(source: &str, size: (u32, u32)) -> Result<Cleaned> {
 }
 
 impl Cleaned {
-    fn note(&mut self, what: impl FnOnce() -> String) {
+    fn record_removal(&mut self, what: impl FnOnce() -> String) {
         if self.removed.len() < MAX_LISTED { self.removed.push(what()) } else { self.unlisted += 1 }
     }
 
-    /// `own` holds attributes to add.
-    fn node(&mut self, node: Node<'_, '_>, own: &str, depth: usize) -> Result<()> {
+    /// Writes `node` and its children, or records their removal.
+    fn node(&mut self, node: Node<'_, '_>, extra_attributes: &str, depth: usize) -> Result<()> {
         if let Some(instruction) = node.pi() {
-            self.note(|| format!("<?{}?> instruction", clip(instruction.target, 40)));
+            self.record_removal(|| format!("<?{}?> instruction", clip(instruction.target, 40)));
         } else if node.is_text() {
             escape(&mut self.markup, node.text().unwrap_or_default(), false);
         } else if node.is_element() {
             if depth > MAX_DEPTH {
                 return Err(error!(TooLarge, "`svg_code` nests elements more than {MAX_DEPTH} deep. Flatten it."));
             }
-            match objection(node) {
-                Some(reason) => self.note(|| format!("<{}> {reason}", clip(node.tag_name().name(), 40))),
-                None => self.element(node, own, depth)?,
+            match removal_reason(node) {
+                Some(reason) => self.record_removal(|| format!("<{}> {reason}", clip(node.tag_name().name(), 40))),
+                None => self.element(node, extra_attributes, depth)?,
             }
         }
         Ok(())
     }
 
-    fn element(&mut self, element: Node<'_, '_>, own: &str, depth: usize) -> Result<()> {
+    fn element(&mut self, element: Node<'_, '_>, extra_attributes: &str, depth: usize) -> Result<()> {
         let name = element.tag_name().name();
-        self.markup.extend(["<", name, own]);
+        self.markup.extend(["<", name, extra_attributes]);
         for attribute in element.attributes() {
             let Some((prefix, value)) = self.kept(name, &attribute) else {
-                self.note(|| format!("{} attribute of <{name}>", clip(attribute.name(), 40)));
+                self.record_removal(|| format!("{} attribute of <{name}>", clip(attribute.name(), 40)));
                 continue;
             };
             self.markup.extend([" ", prefix, attribute.name(), "=\""]);
@@ -91,13 +93,17 @@ impl Cleaned {
         self.markup.push('>');
         let start = self.markup.len();
         if name == "style" {
-            // Judged as one text, since a comment between two parts could split a word.
+            // The sheet is judged as one text, since a comment between two parts could split a word.
             let sheet: String = element.children().filter(Node::is_text).filter_map(|part| part.text()).collect();
             let sheet = self.style(&sheet, name);
             escape(&mut self.markup, &sheet, false);
         }
-        let mut children = element.children().filter(|child| name != "style" || !child.is_text());
-        children.try_for_each(|child| self.node(child, "", depth + 1))?;
+        for child in element.children() {
+            let is_written = name == "style" && child.is_text();
+            if !is_written {
+                self.node(child, "", depth + 1)?;
+            }
+        }
         if self.markup.len() == start {
             self.markup.insert(start - 1, '/');
         } else {
@@ -106,26 +112,29 @@ impl Cleaned {
         Ok(())
     }
 
-    /// The prefix and the value to write, if the attribute stays.
+    /// Returns the prefix and the value to write, or `None` if the attribute must go.
     fn kept<'a>(&mut self, element: &str, attribute: &Attribute<'a, '_>) -> Option<(&'static str, Cow<'a, str>)> {
         let value = attribute.value();
         match (attribute.namespace(), attribute.name()) {
-            (namespace @ (None | Some(XLINK)), "href") => is_inside(element, value).then(|| {
+            (namespace @ (None | Some(XLINK)), "href") if is_inside(element, value) => {
                 self.has_xlink |= namespace.is_some();
                 self.has_pictures |= css::is_picture(value.trim_ascii());
-                (namespace.map_or("", |_| "xlink:"), value.trim_ascii().into())
-            }),
+                let prefix = if namespace.is_some() { "xlink:" } else { "" };
+                Some((prefix, value.trim_ascii().into()))
+            }
             (Some(NS_XML_URI), "space" | "lang") => Some(("xml:", value.into())),
             (None, "style") => Some(("", self.style(value, element).into())),
             (None, name) if name.starts_with("aria-") => Some(("", value.into())),
-            (None, name) => (vocabulary::is_attribute(name) && css::is_harmless(value)).then(|| ("", value.into())),
+            (None, name) if vocabulary::is_attribute(name) && css::is_harmless(value) => Some(("", value.into())),
             _ => None,
         }
     }
 
     fn style(&mut self, style: &str, element: &str) -> String {
         let (kept, removed) = css::clean(style);
-        (0..removed).for_each(|_| self.note(|| format!("outside reference or code in the CSS of <{element}>")));
+        for _ in 0..removed {
+            self.record_removal(|| format!("outside reference or code in the CSS of <{element}>"));
+        }
         kept
     }
 }
@@ -134,10 +143,10 @@ fn is_svg(element: Node<'_, '_>) -> bool {
     matches!(element.tag_name().namespace(), None | Some(SVG | ""))
 }
 
-/// Why a whole element goes, as what follows its name.
-fn objection(element: Node<'_, '_>) -> Option<&'static str> {
+/// Says why a whole element must go, in words that follow its name, or returns `None` if it may stay.
+fn removal_reason(element: Node<'_, '_>) -> Option<&'static str> {
     let name = element.tag_name().name();
-    // In a web page, the content of these is read as HTML.
+    // In a web page, the content of `title`, `desc` and `style` is read as HTML, so they may hold no element.
     let holder = element.parent_element().map(|parent| parent.tag_name().name());
     if !is_svg(element) || !vocabulary::is_element(name) || matches!(holder, Some("title" | "desc" | "style")) {
         return Some("element");
@@ -149,9 +158,13 @@ fn objection(element: Node<'_, '_>) -> Option<&'static str> {
         return Some("that animates a link or a handler");
     }
     let is_outside = named("href").next().is_some() && named("href").all(|href| !is_inside(name, href.value()));
-    (matches!(name, "image" | "use") && is_outside).then_some("with an outside reference")
+    if matches!(name, "image" | "use") && is_outside {
+        return Some("with an outside reference");
+    }
+    None
 }
 
+/// Whether `href` refers to the drawing itself, or holds an embedded picture.
 fn is_inside(element: &str, href: &str) -> bool {
     let href = href.trim_ascii();
     (href.starts_with('#') && element != "image") || (css::is_picture(href) && matches!(element, "image" | "feImage"))

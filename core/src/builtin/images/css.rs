@@ -17,9 +17,10 @@ const FORBIDDEN: [&str; 11] = [
     "progid:",
 ];
 
-/// A style sheet or attribute without its comments and harmful statements, and how many of those went.
+/// Returns a style sheet or attribute without its comments and harmful statements, and how many statements went.
 pub(super) fn clean(css: &str) -> (String, usize) {
-    let (mut kept, mut removed, mut statement) = (String::new(), 0, String::new());
+    let mut kept = String::new();
+    let mut removed = 0;
     let mut finish = |statement: &mut String, end: Option<char>| {
         if is_harmless(statement) {
             kept.push_str(statement);
@@ -27,16 +28,23 @@ pub(super) fn clean(css: &str) -> (String, usize) {
         } else {
             removed += 1;
             // A block stays balanced, under a selector that matches nothing.
-            kept.push_str(if end == Some('{') { ":not(*)" } else { "" });
-            kept.extend(end.filter(|end| *end != ';'));
+            match end {
+                Some('{') => kept.push_str(":not(*){"),
+                Some('}') => kept.push('}'),
+                _ => {}
+            }
         }
         statement.clear();
     };
-    let (mut rest, mut quote, mut depth) = (css.chars(), None, 0usize);
+    let mut statement = String::new();
+    let mut rest = css.chars();
+    let mut quote = None;
+    let mut depth = 0usize;
     while let Some(c) = rest.next() {
         match c {
             '\\' => {
-                statement.extend([Some(c), rest.next()].into_iter().flatten());
+                statement.push(c);
+                statement.extend(rest.next());
                 continue;
             }
             '"' | '\'' if quote.is_none_or(|open| open == c) => quote = quote.xor(Some(c)),
@@ -73,13 +81,15 @@ pub(super) fn is_harmless(css: &str) -> bool {
         && plain.matches("url(").count() == dense.matches("url(").count()
 }
 
-/// An SVG in a data URI could hold anything, so it is not one.
+/// Whether `uri` holds a raster image. An SVG does not count, since it could hold anything.
 pub(super) fn is_picture(uri: &str) -> bool {
     let kind = uri.strip_prefix("data:image/").and_then(|rest| rest.split_once(";base64,"));
     kind.is_some_and(|(kind, _)| ["png", "jpeg", "jpg", "gif", "webp"].contains(&kind))
 }
 
-/// In lower case. An escape can spell part of a name, but never a quote or the `#` of a reference.
+/// Resolves CSS escapes, and returns the text in lower case.
+///
+/// An escape can spell part of a name, but never a quote or the `#` of a reference.
 fn unescaped(css: &str) -> String {
     let (mut plain, mut rest) = (String::new(), css);
     while let Some((before, after)) = rest.split_once('\\') {

@@ -13,15 +13,15 @@ use svgtypes::{Length, LengthUnit, NumberListParser, PathParser, PathSegment, Si
 
 use crate::outcome::{Result, ToolError, error};
 
-/// In bytes of attributes to read, like the prices below.
+/// Fuel is counted in bytes of attributes to read, as are the prices below.
 const FUEL: usize = 30_000_000;
 const ELEMENT: usize = 600;
 const SEGMENT: usize = 20;
 const CHARACTER: usize = 600;
-/// From one element to another, while matching a selector.
+/// The price of going from one element to another while matching a selector.
 const STEP: usize = 10;
 const MAX_DEPTH: usize = 400;
-/// A curve is cut into more pieces the larger it is.
+/// Lengths are limited, because a curve is cut into more pieces the larger it is.
 const MAX_LENGTH: f64 = 1e9;
 
 pub(super) fn check(document: &Document<'_>) -> Result<()> {
@@ -63,13 +63,14 @@ impl<'a, 'input> Walk<'a, 'input> {
         if self.fuel.get() == 0 { Err(too_complex()) } else { Ok(()) }
     }
 
-    /// `open` holds the elements that are being visited.
+    /// Pays for `node`, its children and all that they refer to. `open` holds the elements that are being visited.
     fn visit(&self, node: Node<'a, 'input>, mut inherited: Inherited<'a>, open: &mut Vec<NodeId>) -> Result<()> {
         if open.len() >= MAX_DEPTH {
             return Err(error!(TooLarge, "the references in `svg_code` nest more than {MAX_DEPTH} deep. Flatten it."));
         }
-        let (name, declarations) = (node.tag_name().name(), self.declarations(node)?);
-        inherited.absorb(node, &declarations);
+        let name = node.tag_name().name();
+        let declarations = self.declarations(node)?;
+        inherited.add(node, &declarations);
         let segments = segments(&declarations, inherited.unit)?;
         self.spend(ELEMENT + segments * SEGMENT + inherited.references.len())?;
         if name == "text" {
@@ -85,8 +86,8 @@ impl<'a, 'input> Walk<'a, 'input> {
         self.spend(taken.len() * inherited.references.len())?;
         let applies = |property: &str| if is_inherited(property) { is_painted } else { taken.contains(&property) };
         let own = references(&declarations).filter(|(property, _)| !is_inherited(property));
-        for (property, id) in own.chain(inherited.references.iter().copied().filter(|(property, _)| applies(property)))
-        {
+        let from_ancestors = inherited.references.iter().copied().filter(|(property, _)| applies(property));
+        for (property, id) in own.chain(from_ancestors) {
             let copies = match property {
                 "marker" | "marker-mid" if is_shape => segments + 8,
                 // Each letter is placed along the path.
@@ -96,10 +97,13 @@ impl<'a, 'input> Walk<'a, 'input> {
             for target in self.ids.get(id).into_iter().flatten() {
                 let before = self.fuel.get();
                 self.follow(*target, name == "use" && property == "href", &inherited, open)?;
-                self.spend(((before - self.fuel.get()).saturating_mul(copies - 1)).max(1))?;
+                let price = before - self.fuel.get();
+                self.spend(price.saturating_mul(copies - 1).max(1))?;
             }
         }
-        node.children().filter(Node::is_element).try_for_each(|child| self.visit(child, inherited.clone(), open))?;
+        for child in node.children().filter(Node::is_element) {
+            self.visit(child, inherited.clone(), open)?;
+        }
         open.pop();
         Ok(())
     }
@@ -127,13 +131,13 @@ impl<'a, 'input> Walk<'a, 'input> {
                 .retain(|(property, _)| target.has_tag_name("marker") && !property.starts_with("marker"));
             let ancestors: Vec<_> = target.ancestors().skip(1).filter(Node::is_element).collect();
             for ancestor in ancestors.into_iter().rev() {
-                inherited.absorb(ancestor, &self.declarations(ancestor)?);
+                inherited.add(ancestor, &self.declarations(ancestor)?);
             }
         }
         self.visit(target, inherited, open)
     }
 
-    /// The element's attributes, and all that CSS says about it.
+    /// Returns the element's attributes, and all that CSS says about it.
     fn declarations(&self, node: Node<'a, 'input>) -> Result<Vec<(&'a str, &'a str)>> {
         let mut all: Vec<_> = node.attributes().map(|attribute| (attribute.name(), attribute.value())).collect();
         let inline = DeclarationTokenizer::from(node.attribute("style").unwrap_or_default());
@@ -148,7 +152,7 @@ impl<'a, 'input> Walk<'a, 'input> {
 }
 
 impl<'a> Inherited<'a> {
-    fn absorb(&mut self, node: Node<'_, '_>, declarations: &[(&'a str, &'a str)]) {
+    fn add(&mut self, node: Node<'_, '_>, declarations: &[(&'a str, &'a str)]) {
         self.references.extend(references(declarations).filter(|(property, _)| *property != "href"));
         self.references.sort_unstable();
         self.references.dedup();
@@ -172,7 +176,7 @@ fn references<'a>(declarations: &[(&'a str, &'a str)]) -> impl Iterator<Item = (
     referring.flat_map(|(name, value)| value.split('#').skip(1).map(|id| (*name, key(id))))
 }
 
-/// As much of an id as every way of referring to it has in common.
+/// Cuts `id` down to the part that every way of referring to it has in common.
 fn key(id: &str) -> &str {
     id.trim_start().split(|c: char| c.is_whitespace() || "#)'\"".contains(c)).next().unwrap_or_default()
 }
@@ -252,7 +256,11 @@ fn too_complex() -> ToolError {
 /// An element whose matching against selectors uses fuel, and fails once there is none.
 struct Metered<'a, 'input, 'fuel>(Node<'a, 'input>, &'fuel Cell<usize>);
 
-impl Metered<'_, '_, '_> {
+impl<'a, 'input> Metered<'a, 'input, '_> {
+    fn step_to(&self, node: Node<'a, 'input>) -> Option<Self> {
+        if self.spend(STEP) { Some(Self(node, self.1)) } else { None }
+    }
+
     fn spend(&self, amount: usize) -> bool {
         self.1.set(self.1.get().saturating_sub(amount));
         self.1.get() > 0
@@ -261,11 +269,11 @@ impl Metered<'_, '_, '_> {
 
 impl Element for Metered<'_, '_, '_> {
     fn parent_element(&self) -> Option<Self> {
-        self.0.parent_element().filter(|_| self.spend(STEP)).map(|parent| Self(parent, self.1))
+        self.step_to(self.0.parent_element()?)
     }
 
     fn prev_sibling_element(&self) -> Option<Self> {
-        self.0.prev_sibling_element().filter(|_| self.spend(STEP)).map(|sibling| Self(sibling, self.1))
+        self.step_to(self.0.prev_sibling_element()?)
     }
 
     fn has_local_name(&self, name: &str) -> bool {
@@ -273,8 +281,11 @@ impl Element for Metered<'_, '_, '_> {
     }
 
     fn attribute_matches(&self, name: &str, operator: AttributeOperator<'_>) -> bool {
-        let value = self.spend(1 + self.0.attributes().len() / 4).then(|| self.0.attribute(name)).flatten();
-        value.is_some_and(|value| self.spend(value.len() / 8) && operator.matches(value))
+        if !self.spend(1 + self.0.attributes().len() / 4) {
+            return false;
+        }
+        let Some(value) = self.0.attribute(name) else { return false };
+        self.spend(value.len() / 8) && operator.matches(value)
     }
 
     fn pseudo_class_matches(&self, class: PseudoClass<'_>) -> bool {

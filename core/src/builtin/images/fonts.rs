@@ -11,30 +11,31 @@ use resvg::usvg::{Font, FontData, FontKey, FontResolver, FontdbResolver};
 use crate::os::{PerProcess, lock};
 use crate::settings::{absolute, home, variable};
 
-/// A search that finds nothing opens every font, so a drawing gets only so many.
+/// A search for a character that no font has opens every font, so a drawing gets only this many.
 const MAX_MISSING: usize = 40;
 
 pub(super) struct Fonts {
     chosen: Vec<PathBuf>,
     folders: Vec<PathBuf>,
-    /// With the chosen files that hold no font.
+    /// The fonts, and those of the chosen paths that hold no font.
     loaded: PerProcess<OnceLock<(FontdbResolver, Vec<PathBuf>)>>,
 }
 
 impl Fonts {
     pub(super) fn new(chosen: &[PathBuf]) -> Self {
         let data = variable("XDG_DATA_DIRS").unwrap_or_else(|| "/usr/local/share:/usr/share".into());
-        let own = home()
-            .into_iter()
-            .flat_map(|home| [".local/share/fonts", ".fonts", "Library/Fonts"].map(|name| home.join(name)));
-        let system = std::env::split_paths(&data).map(|folder| folder.join("fonts"));
-        let folders = own.chain(system).chain(["/Library/Fonts", "/System/Library/Fonts"].map(Into::into)).collect();
+        let mut folders = Vec::new();
+        if let Some(home) = home() {
+            folders.extend([".local/share/fonts", ".fonts", "Library/Fonts"].map(|name| home.join(name)));
+        }
+        folders.extend(std::env::split_paths(&data).map(|folder| folder.join("fonts")));
+        folders.extend(["/Library/Fonts", "/System/Library/Fonts"].map(PathBuf::from));
         let chosen = chosen.iter().filter_map(|path| absolute(path, Path::new(".")).ok()).collect();
         Self { chosen, folders, loaded: PerProcess::new() }
     }
 
-    pub(super) fn session(&self) -> Session<'_> {
-        Session { fonts: self, missing: Mutex::default() }
+    pub(super) fn for_drawing(&self) -> DrawingFonts<'_> {
+        DrawingFonts { fonts: self, missing: Mutex::default() }
     }
 
     fn resolver(&self) -> &FontdbResolver {
@@ -50,10 +51,14 @@ impl Fonts {
             } else {
                 fonts.load_fonts_dir(path);
             }
-            unusable.extend((fonts.len() == before).then(|| path.clone()));
+            if fonts.len() == before {
+                unusable.push(path.clone());
+            }
         }
         fonts.load_font_source(Source::Binary(Arc::new(dejavu::sans::regular())));
-        self.folders.iter().for_each(|folder| fonts.load_fonts_dir(folder));
+        for folder in &self.folders {
+            fonts.load_fonts_dir(folder);
+        }
 
         let family = |monospaced: bool| {
             let face = fonts.faces().find(|face| face.monospaced && monospaced).or(fonts.faces().next());
@@ -68,27 +73,32 @@ impl Fonts {
     }
 }
 
-/// The fonts as one drawing uses them.
-pub(super) struct Session<'a> {
+/// Resolves fonts for one drawing, and remembers the characters that no font has.
+pub(super) struct DrawingFonts<'a> {
     fonts: &'a Fonts,
     missing: Mutex<BTreeSet<char>>,
 }
 
-impl Session<'_> {
-    /// What kept text from being drawn as it was meant.
-    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+impl DrawingFonts<'_> {
+    /// Tells the model what kept text from being drawn as it was meant.
+    pub(super) fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
         let missing: String = lock(&self.missing).iter().take(10).collect();
-        let missing = (!missing.is_empty()).then(|| {
-            format!("No font here has some characters ({missing}), which are drawn as boxes. The host's setting `fonts` can add one.")
-        });
-        let unusable = self.fonts.loaded.get().get().into_iter().flat_map(|(_, unusable)| unusable);
-        missing
-            .into_iter()
-            .chain(unusable.map(|path| format!("{} in the setting `fonts` holds no font.", path.display())))
+        if !missing.is_empty() {
+            notes.push(format!(
+                "No font here has some characters ({missing}), which are drawn as boxes. The host's setting `fonts` can add one."
+            ));
+        }
+        if let Some((_, unusable)) = self.fonts.loaded.get().get() {
+            notes.extend(
+                unusable.iter().map(|path| format!("{} in the setting `fonts` holds no font.", path.display())),
+            );
+        }
+        notes
     }
 }
 
-impl FontResolver for Session<'_> {
+impl FontResolver for DrawingFonts<'_> {
     fn select_font(&self, font: &Font) -> Option<FontKey> {
         self.fonts.resolver().select_font(font)
     }
@@ -99,7 +109,9 @@ impl FontResolver for Session<'_> {
             return None;
         }
         let found = self.fonts.resolver().select_fallback(c, font, used);
-        missing.extend(found.is_none().then_some(c));
+        if found.is_none() {
+            missing.insert(c);
+        }
         found
     }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use svgtypes::Color;
 
 use super::clean::clean;
-use super::{Images, Picture, base64, card, removal_note, render, side_schema};
+use super::{ImageArguments, Images, base64, card, removal_note, render, side_schema};
 use crate::builtin::object;
 use crate::content::Content;
 use crate::outcome::{Output, Result, error};
@@ -29,32 +29,44 @@ pub(super) fn tool(images: &Arc<Images>) -> Tool {
 #[derive(Deserialize)]
 struct Arguments {
     #[serde(flatten)]
-    picture: Picture,
+    picture: ImageArguments,
     #[serde(default)]
     color: String,
 }
 
 fn run(images: &Images, Arguments { picture, color }: Arguments) -> Result<Output> {
-    let (alt, size) = (picture.alt("Generated image")?, picture.size());
-    let color = Some(color.trim()).filter(|color| !color.is_empty() && *color != "none").map(str::parse::<Color>);
-    let color = color.transpose().map_err(|_| {
-        error!(InvalidArguments, "`color` is not a CSS colour. Give one such as #1e3a5f, teal or rgb(30, 58, 95).")
-    })?;
-    let fonts = images.fonts.session();
-    let (png, notes) = if matches!(picture.svg_code.trim(), "" | "none") {
+    let alt = picture.alt("Generated image")?;
+    let size = picture.size();
+    let color = match color.trim() {
+        "" | "none" => None,
+        color => Some(color.parse::<Color>().map_err(|_| {
+            error!(InvalidArguments, "`color` is not a CSS colour. Give one such as #1e3a5f, teal or rgb(30, 58, 95).")
+        })?),
+    };
+    let fonts = images.fonts.for_drawing();
+    let mut notes = Vec::new();
+    let png = if matches!(picture.svg_code.trim(), "" | "none") {
         let color = color.unwrap_or(Color::new_rgb(0x1e, 0x3a, 0x5f));
         let (markup, is_cut) = card::lay_out(alt, size, color, &fonts)?;
-        let cut = is_cut.then(|| "Only the start of the text fits. Make the image larger to show it all.".into());
-        (render::png(&markup, size, Some(color), &fonts)?, [cut, None])
+        if is_cut {
+            notes.push("Only the start of the text fits. Make the image larger to show it all.".into());
+        }
+        render::png(&markup, size, Some(color), &fonts)?
     } else {
         let cleaned = clean(&picture.svg_code, size)?;
-        let undrawn = cleaned.has_pictures.then(|| "Pictures that are embedded in the SVG are not drawn.".into());
-        (render::png(&cleaned.markup, size, color, &fonts)?, [removal_note(&cleaned.removed), undrawn])
+        notes.extend(removal_note(&cleaned.removed));
+        if cleaned.has_pictures {
+            notes.push("Pictures that are embedded in the SVG are not drawn.".into());
+        }
+        render::png(&cleaned.markup, size, color, &fonts)?
     };
-    let (data, (width, height)) = (base64(&png), size);
+    notes.extend(fonts.notes());
+
+    let (width, height) = size;
+    let data = base64(&png);
     let value = json!({"image": {"url": format!("data:image/png;base64,{data}"), "alt": alt}});
     Ok(Output::new(value)
         .with_text(format!("A PNG of {width} by {height} pixels: {}", clip(alt, 300)))
         .with_content(Content::Image { data, mime_type: "image/png".into() })
-        .with_notes(notes.into_iter().flatten().chain(fonts.notes())))
+        .with_notes(notes))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::clean::clean;
-use super::{Images, Picture, base64, removal_note, side_schema};
+use super::{ImageArguments, Images, base64, removal_note, side_schema};
 use crate::builtin::object;
 use crate::outcome::{Output, Result};
 use crate::tool::{Tool, ToolSpec};
@@ -21,17 +21,17 @@ pub(super) fn tool(images: &Arc<Images>) -> Tool {
     images.tool(ToolSpec::new("generate_svg", description, object(&["svg_code"], properties)), run)
 }
 
-fn run(images: &Images, picture: Picture) -> Result<Output> {
-    let (alt, (width, height)) = (picture.alt("SVG image")?, picture.size());
+fn run(images: &Images, picture: ImageArguments) -> Result<Output> {
+    let alt = picture.alt("SVG image")?;
+    let (width, height) = picture.size();
     let cleaned = clean(&picture.svg_code, (width, height))?;
-    let (markup, note) = (cleaned.markup, removal_note(&cleaned.removed));
-    // Markup with its middle cut out would be of no use.
-    let text = match markup.len() + note.as_ref().map_or(0, String::len) <= images.budget {
-        true => markup.clone(),
-        false => format!(
-            "Made an SVG image. Its {} bytes are too many to repeat here, and are in `svg.markup`.",
-            markup.len()
-        ),
+    let note = removal_note(&cleaned.removed);
+    let markup = cleaned.markup;
+    // Markup with its middle cut out would be of no use, so the text has all of it or none.
+    let text = if markup.len() + note.as_ref().map_or(0, String::len) <= images.budget {
+        markup.clone()
+    } else {
+        format!("Made an SVG image. Its {} bytes are too many to repeat here, and are in `svg.markup`.", markup.len())
     };
     let url = format!("data:image/svg+xml;base64,{}", base64(markup.as_bytes()));
     let value = json!({

@@ -2,16 +2,16 @@
 //!
 //! Markup is parsed within limits (`xml`) and written again without all that could run or fetch (`clean`,
 //! `css`). The renderer cannot be interrupted, so what a drawing would cost is estimated first: its
-//! `expansion` through references, and then the `effort` of painting it.
+//! `expansion` through references, and then its `paint_cost`.
 
 mod card;
 mod clean;
 mod css;
-mod effort;
 mod expansion;
 mod fonts;
 mod generate_image;
 mod generate_svg;
+mod paint_cost;
 mod render;
 mod vocabulary;
 mod xml;
@@ -38,11 +38,11 @@ const MAX_SIDE: u32 = 4096;
 const MAX_DESCRIPTION_BYTES: usize = 20_000;
 /// Each drawing's memory is bounded, and this bounds their sum.
 const MAX_AT_ONCE: usize = 4;
-/// The renderer and its selector matching recurse. Only the pages that are used are allocated.
+/// The renderer and its selector matching recurse, so the stack is large. Only the pages that are used take memory.
 const STACK_BYTES: usize = 64 * 1024 * 1024;
 
-pub(crate) fn tools(keys: &Config) -> Result<Vec<Tool>, SetupError> {
-    let images = Arc::new(Images { fonts: Fonts::new(&keys.fonts), budget: keys.limits.content_bytes() });
+pub(crate) fn tools(config: &Config) -> Result<Vec<Tool>, SetupError> {
+    let images = Arc::new(Images { fonts: Fonts::new(&config.fonts), budget: config.limits.content_bytes() });
     Ok(vec![generate_svg::tool(&images), generate_image::tool(&images)])
 }
 
@@ -58,22 +58,25 @@ impl Images {
         run: fn(&Self, A) -> Result<Output>,
     ) -> Tool {
         let (images, name) = (self.clone(), Arc::<str>::from(spec.name()));
-        Tool::built_in(
-            spec.read_only(true).idempotent(true).permission("images.generate"),
-            move |context, arguments| {
-                let (images, name) = (images.clone(), name.clone());
-                async move { with_ok(&name, in_turn(&context, move || run(&images, typed(arguments)?)).await) }
-            },
-        )
+        let spec = spec.read_only(true).idempotent(true).permission("images.generate");
+        Tool::built_in(spec, move |context, arguments| {
+            let (images, name) = (images.clone(), name.clone());
+            let draw = move || run(&images, typed(arguments)?);
+            async move { with_ok(&name, on_drawing_thread(&context, draw).await) }
+        })
     }
 }
 
-async fn in_turn(context: &ToolContext, work: impl FnOnce() -> Result<Output> + Send + 'static) -> Result<Output> {
+/// Runs `work` on a thread with a large stack, once fewer than [`MAX_AT_ONCE`] drawings are under way.
+async fn on_drawing_thread(
+    context: &ToolContext,
+    work: impl FnOnce() -> Result<Output> + Send + 'static,
+) -> Result<Output> {
     static TURNS: PerProcess<Arc<Semaphore>> = PerProcess::new();
     let turns = TURNS.get_or_make(|| Semaphore::new(MAX_AT_ONCE).into()).clone();
     let drawn = async {
         let turn = turns.acquire_owned().await;
-        // A thread inherits the pool thread's blocked signals.
+        // The thread is started from the pool, so that it inherits the pool's blocked signals.
         runtime::blocking(move || {
             let _turn = turn;
             let thread = std::thread::Builder::new().name("toolhaft-draw".into()).stack_size(STACK_BYTES).spawn(work);
@@ -88,7 +91,7 @@ async fn in_turn(context: &ToolContext, work: impl FnOnce() -> Result<Output> + 
 
 /// The arguments that both tools take.
 #[derive(serde::Deserialize)]
-struct Picture {
+struct ImageArguments {
     #[serde(default)]
     svg_code: String,
     #[serde(default)]
@@ -97,7 +100,7 @@ struct Picture {
     height: Option<u32>,
 }
 
-impl Picture {
+impl ImageArguments {
     fn size(&self) -> (u32, u32) {
         (self.width.unwrap_or(400), self.height.unwrap_or(200))
     }
@@ -119,5 +122,8 @@ fn base64(bytes: &[u8]) -> String {
 }
 
 fn removal_note(removed: &[String]) -> Option<String> {
-    (!removed.is_empty()).then(|| format!("Removed: {}.", crate::text::clip(&removed.join("; "), 1000)))
+    if removed.is_empty() {
+        return None;
+    }
+    Some(format!("Removed: {}.", crate::text::clip(&removed.join("; "), 1000)))
 }

@@ -4,7 +4,7 @@ use resvg::tiny_skia::{self, Pixmap, Transform};
 use resvg::usvg::{FontResolver, ImageHrefResolver, Options, Resolvers, Size, Tree};
 use svgtypes::Color;
 
-use super::effort;
+use super::paint_cost;
 use crate::outcome::{Result, error};
 
 const MAX_PNG_BYTES: usize = 20 * 1024 * 1024;
@@ -19,7 +19,7 @@ pub(super) fn tree(markup: &str, (width, height): (u32, u32), font: &dyn FontRes
     })
 }
 
-/// The drawing, scaled to fit `size` and centred.
+/// Paints the drawing as a PNG, scaled to fit `size` and centred.
 pub(super) fn png(
     markup: &str,
     size: (u32, u32),
@@ -31,7 +31,7 @@ pub(super) fn png(
     let scale = (width / own.width()).min(height / own.height());
     let margins = ((width - own.width() * scale) / 2.0, (height - own.height() * scale) / 2.0);
     let transform = Transform::from_scale(scale, scale).post_translate(margins.0, margins.1);
-    effort::check(&tree, transform, size)?;
+    paint_cost::check(&tree, transform, size)?;
 
     let mut pixmap = Pixmap::new(size.0, size.1).ok_or_else(|| error!(InvalidArguments, "the image has no area."))?;
     if let Some(Color { red, green, blue, alpha }) = background {

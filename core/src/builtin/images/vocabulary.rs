@@ -39,7 +39,7 @@ pub(super) fn is_element(name: &str) -> bool {
     KNOWN.contains(name)
 }
 
-/// Not `href`, whose value decides.
+/// `href` is left out, since its value decides whether it may stay.
 pub(super) fn is_attribute(name: &str) -> bool {
     static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| ATTRIBUTES.split(' ').collect());
     KNOWN.contains(name)

@@ -14,10 +14,10 @@ pub(super) const XLINK: &str = "http://www.w3.org/1999/xlink";
 const MAX_BYTES: usize = 256 * 1024;
 const MAX_EXPANDED_BYTES: usize = 2 * 1024 * 1024;
 const MAX_NODES: u32 = 100_000;
-/// Of entities, of namespace prefixes, and of one element's attributes. The parser looks each up in a list.
+/// The most entities, namespace prefixes, or attributes on one element. The parser looks each up in a list.
 const MAX_NAMES: usize = 200;
 
-/// A caller's markup, if it is safe to parse.
+/// Returns a caller's markup, ready to parse, or refuses it if parsing would take too much time or memory.
 pub(super) fn admit(source: &str) -> Result<Cow<'_, str>> {
     if source.len() > MAX_BYTES {
         return Err(error!(
@@ -38,20 +38,21 @@ pub(super) fn admit(source: &str) -> Result<Cow<'_, str>> {
         ));
     }
     let values = source.match_indices("<!ENTITY").filter_map(|(at, _)| {
-        let (quote, rest) = source[at + source[at..].find(['"', '\''])?..].split_at(1);
+        let quote_at = at + source[at..].find(['"', '\''])?;
+        let (quote, rest) = source[quote_at..].split_at(1);
         rest.split(quote).next()
     });
-    // The parser follows at most 255 references from inside one.
+    // The parser follows at most 255 references from inside one entity.
     let copies = if values.clone().any(|value| value.contains('&')) { 256 } else { 1 };
     let longest = values.map(str::len).max().unwrap_or(0);
     if (longest * copies).saturating_mul(source.matches('&').count()) > MAX_EXPANDED_BYTES {
         return Err(entities_too_large());
     }
-    // Browsers need no declaration of it inside HTML, so it is often left out.
-    Ok(match source.contains("xlink:") && !source.contains("xmlns:xlink") {
-        true => source.replacen("<svg", &format!("<svg xmlns:xlink='{XLINK}'"), 1).into(),
-        false => source.into(),
-    })
+    // Inside HTML, browsers need no declaration of the prefix `xlink`, so it is often left out.
+    if source.contains("xlink:") && !source.contains("xmlns:xlink") {
+        return Ok(source.replacen("<svg", &format!("<svg xmlns:xlink='{XLINK}'"), 1).into());
+    }
+    Ok(source.into())
 }
 
 pub(super) fn parse(source: &str) -> Result<Document<'_>> {

@@ -11,7 +11,7 @@ use crate::outcome::{Result, error};
 use crate::policy::Variables;
 use crate::text::clip;
 
-/// What follows one of these is another step, since they take no operands.
+/// These programs take no operands, so the item that follows one is another step.
 const TAKE_NO_OPERANDS: &str = ": clear false free nproc pwd true tty uptime whoami";
 
 /// Nobody runs one of these alone, so the words that follow it are its own, or it is itself an argument.
@@ -23,39 +23,42 @@ const NEED_ARGUMENTS: &str = ". apt apt-get awk aws az basename bazel brew bun b
     strace sudo svn systemctl tar terraform test time timeout tmux touch tr type unzip uv uvx watch wget whereis which \
     xargs zip";
 
-/// Likewise, unless the call gives them something to read.
+/// Nobody runs one of these alone either, unless the call gives it something to read.
 const NEED_INPUT: &str = "base64 bash cat dash head jq less md5sum more nl node perl php python python3 ruby sh sha1sum \
     sha256sum sort tail tee uniq wc xxd zsh";
 
 /// These are often run alone, but a single word after one is likely its target, even if it is a program's name too.
 const TAKE_TARGETS: &str = "just make ninja rake task yarn";
 
-/// What starts a command without being a program on `PATH`.
+/// These words start a command although they are not programs on `PATH`.
 const SHELL_WORDS: &str = "! . : [ [[ { alias case cd command declare echo eval exec exit export false for function hash \
     if jobs kill printf pwd read set source test time trap true type ulimit umask unset until wait while";
 
 const OPERATORS: [&str; 8] = ["|", "||", "&&", ";", ">", ">>", "<", "2>&1"];
 
-/// What tells a command from an argument.
-pub(super) struct Surroundings<'a> {
+/// Tells a command from an argument, by the programs on `PATH` and the files in the working folder.
+pub(super) struct ArgvCheck<'a> {
     pub(super) variables: &'a Variables,
     pub(super) folder: &'a Path,
     pub(super) has_input: bool,
 }
 
-impl Surroundings<'_> {
-    /// Looks at every list in a plan.
+impl ArgvCheck<'_> {
+    /// Refuses `plan` if any list in it, at any depth, looks like one command's words.
     pub(super) fn check(&self, plan: &Value) -> Result<()> {
         let Value::Array(steps) = plan else {
-            return ["run", "parallel"].iter().filter_map(|key| plan.get(key)).try_for_each(|inner| self.check(inner));
+            for inner in ["run", "parallel"].iter().filter_map(|key| plan.get(key)) {
+                self.check(inner)?;
+            }
+            return Ok(());
         };
         let items: Vec<_> = steps.iter().map_while(Value::as_str).map(str::trim).collect();
-        if let Some(sign) = self.sign_of_words(&items) {
+        if let Some(evidence) = self.argv_evidence(&items) {
             let line = shlex::try_join(items.iter().copied()).unwrap_or_default();
             return Err(error!(
                 InvalidArguments,
                 "each item of a list runs as a command of its own, but this list looks like one command's words: \
-                {sign}. Nothing was run. Send one command as a string: {}. If the items are separate steps, end \
+                {evidence}. Nothing was run. Send one command as a string: {}. If the items are separate steps, end \
                 the first with `;`.",
                 Value::from(clip(&line, 300))
             ));
@@ -63,23 +66,28 @@ impl Surroundings<'_> {
         steps.iter().try_for_each(|step| self.check(step))
     }
 
-    /// Why `items` may be one command's words.
-    fn sign_of_words(&self, items: &[&str]) -> Option<String> {
+    /// Says why `items` may be one command's words, or returns `None` if they look like steps.
+    fn argv_evidence(&self, items: &[&str]) -> Option<String> {
         let [first, rest @ ..] = items else { return None };
         let is_no_command = |item: &str| format!("`{}` is no command by itself", clip(item, 60));
         if let Some(item) = rest.iter().find(|item| item.starts_with('-') || OPERATORS.contains(item)) {
             return Some(is_no_command(item));
         }
-        // An empty step is refused for being empty.
-        let second = rest.first().filter(|second| !second.is_empty())?;
+        // An empty step gets a clearer error later, for being empty.
+        let second = rest.first()?;
+        if second.is_empty() {
+            return None;
+        }
         let name = first.rsplit('/').next().unwrap_or(first);
         if first.ends_with(';') || is_among(TAKE_NO_OPERANDS, name) {
             return None;
         }
         if !is_one_word(first) {
             // An earlier step may install or build a program, so only a file's name is a sign here.
-            let is_a_file = is_one_word(second) && self.is_entry(second) && !self.is_command(second);
-            return is_a_file.then(|| is_no_command(second));
+            if is_one_word(second) && self.is_entry(second) && !self.is_command(second) {
+                return Some(is_no_command(second));
+            }
+            return None;
         }
         if self.needs_arguments(name) {
             return Some(is_no_command(first));
@@ -98,8 +106,9 @@ impl Surroundings<'_> {
             return Some(format!("`{}` is also the name of a file or folder", clip(second, 60)));
         }
         // Any item may give a list of single words away, as the last does in `["store", "ls", "photos"]`.
-        let telling = if rest.iter().all(|item| is_one_word(item)) { rest } else { &rest[..1] };
-        telling.iter().find(|item| !self.is_command(item)).map(|item| is_no_command(item))
+        let candidates = if rest.iter().all(|item| is_one_word(item)) { rest } else { &rest[..1] };
+        let argument = candidates.iter().find(|item| !self.is_command(item))?;
+        Some(is_no_command(argument))
     }
 
     fn needs_arguments(&self, name: &str) -> bool {
@@ -118,6 +127,7 @@ impl Surroundings<'_> {
             return true;
         }
         let words = shlex::split(item).unwrap_or_default();
+        // Assignments such as `CI=1` may come before the program's name.
         let Some(at) = words.iter().position(|word| !word.contains('=')) else { return false };
         let name = &words[at];
         if at + 1 == words.len() && self.needs_arguments(name) {
@@ -132,7 +142,7 @@ fn is_one_word(item: &str) -> bool {
     !item.contains(|c: char| c.is_whitespace() || ";|&<>()".contains(c))
 }
 
-/// `names` are set apart by spaces.
+/// Whether `name` is in `names`, a list that is separated by spaces.
 pub(super) fn is_among(names: &str, name: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }

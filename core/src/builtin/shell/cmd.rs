@@ -62,17 +62,22 @@ pub(super) fn shell(shell: &Arc<Shell>) -> Tool {
     variant(shell, "shell", "Run a command in the default shell", None)
 }
 
-/// `cmd` with a fixed shell. It leaves the arguments' descriptions to `cmd`, since a model pays for each word.
+/// Builds `cmd` under another name, with a fixed shell.
 fn variant(shell: &Arc<Shell>, name: &str, summary: &str, program: Option<&'static str>) -> Tool {
     let mut spec = cmd(shell).spec;
-    if shell.keys.allowlist.as_ref().is_none_or(|allowed| allowed.iter().any(|allowed| allowed == "cmd")) {
+    spec.name = name.into();
+    let properties = spec.input_schema["properties"].as_object_mut().expect("`cmd` has properties");
+    properties.shift_remove("shell");
+
+    // A model pays for each word, so the arguments are not described again where it can see `cmd`.
+    let allowlist = shell.config.allowlist.as_ref();
+    let has_cmd = allowlist.is_none_or(|names| names.iter().any(|name| name == "cmd"));
+    if has_cmd {
         spec.description = format!("{summary}. The arguments are those of `cmd`.");
-        for property in spec.input_schema["properties"].as_object_mut().into_iter().flat_map(|all| all.values_mut()) {
-            property.as_object_mut().map(|property| property.shift_remove("description"));
+        for property in properties.values_mut().filter_map(Value::as_object_mut) {
+            property.shift_remove("description");
         }
     }
-    spec.input_schema["properties"].as_object_mut().map(|all| all.shift_remove("shell"));
-    spec.name = name.into();
     tool(shell, spec, program)
 }
 
@@ -83,6 +88,7 @@ fn tool(shell: &Arc<Shell>, spec: ToolSpec, program: Option<&'static str>) -> To
     shell.judged(tool, judge).with_preview(move |context, arguments| preview(previewed.clone(), context, arguments))
 }
 
+/// Shows the command rules every line of the call, and every argument that could change what a line runs.
 fn judge(arguments: &Value, judgement: &mut Judgement<'_>) {
     each_command(&arguments["command"], &mut |line| {
         // A longer one is refused before anything runs.
@@ -100,17 +106,19 @@ fn judge(arguments: &Value, judgement: &mut Judgement<'_>) {
     }
 }
 
-/// Shows everything that decides what runs, and none of it cut short.
+/// Builds the approver's message. It shows everything that decides what runs, and cuts none of it short.
 async fn preview(shell: Arc<Shell>, context: ToolContext, arguments: Value) -> Result<Preview> {
     let folder = shell.folder(arguments["cwd"].as_str())?;
     shell.sandbox.require_demands()?;
-    let mut variables = Variables::new(context.services().environment(), &shell.keys.env, false);
+    let mut variables = Variables::new(context.services().environment(), &shell.config.env, false);
     if let Some(path) = arguments["env"]["PATH"].as_str() {
         variables.set("PATH", path);
     }
     let has_input = arguments["stdin"].is_string();
-    argv::Surroundings { variables: &variables, folder: &folder.path, has_input }.check(&arguments["command"])?;
-    let (mut message, mut asks_later) = (format!("Run in {}:", folder.shown), false);
+    argv::ArgvCheck { variables: &variables, folder: &folder.path, has_input }.check(&arguments["command"])?;
+
+    let mut message = format!("Run in {}:", folder.shown);
+    let mut asks_later = false;
     for step in steps::parse(&arguments["command"], arguments["parallel"] == true, &context, None)? {
         message += &format!("\n{}", visible(&step.label));
         if let Action::Tool { name, input } = step.action {
@@ -123,13 +131,16 @@ async fn preview(shell: Arc<Shell>, context: ToolContext, arguments: Value) -> R
             }
         }
     }
-    for key in ["shell", "env", "stdin"].into_iter().filter(|key| arguments.get(key).is_some()) {
-        message += &format!("\nwith {key} {}", arguments[key]);
+    for key in ["shell", "env", "stdin"] {
+        if let Some(value) = arguments.get(key) {
+            message += &format!("\nwith {key} {value}");
+        }
     }
     Ok(Preview { message: Some(message), asks_later, ..Preview::default() })
 }
 
-/// A carriage return or an escape sequence must not hide part of a command on the approver's screen.
+/// Escapes control characters, so that a carriage return or an escape sequence cannot hide part of a command on the
+/// approver's screen.
 pub(crate) fn visible(line: &str) -> String {
     let is_hidden = |c: char| {
         (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -153,7 +164,12 @@ struct Arguments {
     interactive: bool,
 }
 
-async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments, fixed: Option<&str>) -> Result<Output> {
+async fn run(
+    shell: Arc<Shell>,
+    context: ToolContext,
+    arguments: Arguments,
+    fixed_shell: Option<&str>,
+) -> Result<Output> {
     let Arguments { command, parallel, strict, quiet, interactive, .. } = arguments;
     if arguments.stdin.as_ref().is_some_and(|input| input.len() > MAX_STDIN_BYTES) {
         return Err(error!(TooLarge, "`stdin` may have at most {MAX_STDIN_BYTES} bytes. Put it in a file."));
@@ -164,22 +180,17 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments, fixe
             "`interactive` is for one command, given as a string, and not with `quiet`."
         ));
     }
-    let mut setup = shell
-        .setup(
-            &context,
-            Start { cwd: arguments.cwd.as_deref(), env: Some(&arguments.env), interactive, ..Start::default() },
-        )
-        .await?;
-    // A call's own PATH is for its commands, and does not choose the shell.
-    let own_path = arguments
-        .env
-        .contains_key("PATH")
-        .then(|| Variables::new(context.services().environment(), &shell.keys.env, false));
-    let interpreter = Interpreter::choose(
-        &context,
-        fixed.or(arguments.shell.as_deref()),
-        own_path.as_ref().unwrap_or(&setup.variables),
-    )?;
+    let start = Start { cwd: arguments.cwd.as_deref(), env: Some(&arguments.env), interactive, ..Start::default() };
+    let mut setup = shell.setup(&context, start).await?;
+
+    let wanted_shell = fixed_shell.or(arguments.shell.as_deref());
+    let interpreter = if arguments.env.contains_key("PATH") {
+        // A call's own PATH is for its commands, and does not choose the shell.
+        let kit_variables = Variables::new(context.services().environment(), &shell.config.env, false);
+        Interpreter::choose(&context, wanted_shell, &kit_variables)?
+    } else {
+        Interpreter::choose(&context, wanted_shell, &setup.variables)?
+    };
     if !arguments.env.contains_key("SHELL") {
         setup.variables.set("SHELL", &interpreter.program);
     }
@@ -188,7 +199,7 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments, fixe
     if command.is_array() {
         let folder = shell.folder(arguments.cwd.as_deref())?;
         let has_input = setup.input.is_some();
-        argv::Surroundings { variables: &setup.variables, folder: &folder.path, has_input }.check(&command)?;
+        argv::ArgvCheck { variables: &setup.variables, folder: &folder.path, has_input }.check(&command)?;
     }
     let plan = Plan {
         steps,

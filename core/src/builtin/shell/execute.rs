@@ -1,4 +1,4 @@
-//! Runs untrusted code in a named sandbox. It is no tool: a host's own tools offer it as they see fit.
+//! Runs untrusted code in a named sandbox. This is not a tool: a host's own tools offer it as they see fit.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Abandoned, Shell, wait};
+use super::{KillOnDrop, Shell, wait};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Variables;
 use crate::process::{Plan, Setup};
@@ -17,26 +17,24 @@ use crate::tool::ToolContext;
 const MAX_CODE_BYTES: usize = 16 * 1024 * 1024;
 
 impl Shell {
-    /// However the code ends, that is the result. An error means that it did not run.
+    /// Runs `code` in the sandbox `name`. Code that fails is still a result, and an error means that it did not run.
     pub(crate) async fn execute(self: Arc<Self>, context: &ToolContext, name: &str, code: String) -> Result<Output> {
-        let sandboxes = &self.keys.sandboxes;
-        let keys = sandboxes.get(name).cloned().ok_or_else(|| {
-            error!(
-                NotFound,
-                "the setting `sandboxes` has no `{}`.{}",
-                clip(name, 60),
-                did_you_mean(name, sandboxes.keys().map(String::as_str))
-            )
-        })?;
+        let sandboxes = &self.config.sandboxes;
+        let Some(config) = sandboxes.get(name).cloned() else {
+            let hint = did_you_mean(name, sandboxes.keys().map(String::as_str));
+            return Err(error!(NotFound, "the setting `sandboxes` has no `{}`.{hint}", clip(name, 60)));
+        };
         if code.len() > MAX_CODE_BYTES {
             return Err(error!(TooLarge, "the code may have at most {MAX_CODE_BYTES} bytes."));
         }
-        let (shell, limit, timeout) = (self.clone(), keys.output_bytes.get(), keys.timeout);
-        let confine = context.with_environment(move || shell.sandbox.confine_named(&keys));
+        let limit = config.output_bytes.get();
+        let timeout = config.timeout;
+        let shell = self.clone();
+        let confine = context.with_environment(move || shell.sandbox.confine_named(&config));
         let (mut command, confinement) = runtime::blocking(confine).await?;
-        let folder = confinement.scratch.as_ref().map(|scratch| File::open(scratch.path())).transpose();
-        let folder =
-            folder.ok().flatten().ok_or_else(|| error!(Failed, "the sandbox's folder could not be opened."))?;
+        let Some(Ok(folder)) = confinement.scratch.as_ref().map(|scratch| File::open(scratch.path())) else {
+            return Err(error!(Failed, "the sandbox's folder could not be opened."));
+        };
         let takes_argument = command.last().is_some_and(|option| option == "-c" || option == "-e");
         let input = if takes_argument {
             command.push(OsString::from(code));
@@ -53,8 +51,8 @@ impl Shell {
             interactive: false,
             confinement,
         };
-        let job = self.jobs.start(context, plan, setup, &self.keys.limits)?;
-        let _abandoned = Abandoned(Some(&job));
+        let job = self.jobs.start(context, plan, setup, &self.config.limits)?;
+        let _guard = KillOnDrop::new(&job);
         let was_cancelled = wait(context, job.ended(), None).await.is_err();
         job.kill(libc::SIGKILL as u8);
         job.gone().await;

@@ -36,13 +36,14 @@ const SHELL_VARIABLES: &str = "COLUMNS CPUTYPE DIRSTACK EGID EPOCHREALTIME EPOCH
 
 pub(crate) struct Interpreter {
     pub(super) program: PathBuf,
-    /// It is zsh, and nobody asked for zsh.
+    /// Whether the program is zsh merely by default, and so must act like bash.
     imitates_bash: bool,
-    /// For the lines that the imitation cannot run.
+    /// The real bash, which runs the lines that zsh would read differently.
     bash: Option<PathBuf>,
 }
 
 impl Interpreter {
+    /// Picks the shell that the call asked for, else the one that the host's variable names, else the default.
     pub(super) fn choose(context: &ToolContext, asked: Option<&str>, variables: &Variables) -> Result<Self> {
         let (name, origin) = match asked.filter(|name| !name.is_empty()) {
             Some(name) => (name.to_owned(), String::new()),
@@ -51,9 +52,9 @@ impl Interpreter {
                 None => return Self::default(variables),
             },
         };
-        let program = variables.find_program(&name).ok_or_else(|| {
-            error!(NotFound, "the shell `{}`{origin} is not installed, or not on PATH.", clip(&name, 100))
-        })?;
+        let Some(program) = variables.find_program(&name) else {
+            return Err(error!(NotFound, "the shell `{}`{origin} is not installed, or not on PATH.", clip(&name, 100)));
+        };
         Ok(Self { program, imitates_bash: false, bash: None })
     }
 
@@ -62,19 +63,21 @@ impl Interpreter {
         if let Some(program) = variables.find_program("zsh") {
             return Ok(Self { program, imitates_bash: true, bash });
         }
-        let program = bash.or_else(|| variables.find_program("sh"));
-        let program =
-            program.ok_or_else(|| error!(NotFound, "no shell was found: none of zsh, bash and sh is on PATH."))?;
+        let Some(program) = bash.or_else(|| variables.find_program("sh")) else {
+            return Err(error!(NotFound, "no shell was found: none of zsh, bash and sh is on PATH."));
+        };
         Ok(Self { program, imitates_bash: false, bash: None })
     }
 
-    /// What runs `line` as typed.
+    /// Returns the command that runs `line` as it was typed.
     pub(super) fn action(&self, line: &str) -> Action {
-        match &self.bash {
-            Some(bash) if !is_simple(line) => action(bash, &[], line),
-            _ if self.imitates_bash => action(&self.program, &LIKE_BASH, line),
-            _ => action(&self.program, &[], line),
+        if let Some(bash) = &self.bash
+            && !is_simple(line)
+        {
+            return action(bash, &[], line);
         }
+        let options: &[&str] = if self.imitates_bash { &LIKE_BASH } else { &[] };
+        action(&self.program, options, line)
     }
 }
 
@@ -134,7 +137,7 @@ fn stays_as_parent(shell: &str, line: &str) -> bool {
         // These turn into the program of a line that is one simple command.
         "bash" | "zsh" => line.contains(OPERATORS) || line.starts_with("time "),
         "sh" | "dash" | "ash" | "ksh" => true,
-        // Any other may not know `eval`.
+        // Any other shell may not know `eval`, so it gets the line as an argument.
         _ => false,
     }
 }

@@ -33,7 +33,7 @@ use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::{Follow, Place, Workspace};
 
 pub(crate) use cmd::visible;
-pub(super) use once::Launch;
+pub(super) use once::CommandSpec;
 pub(super) use report::streams_text;
 #[cfg(fuzzing)]
 pub(crate) use steps::parse as parse_plan;
@@ -42,18 +42,24 @@ const TERM: u8 = libc::SIGTERM as u8;
 
 pub(crate) const NAMES: [&str; 9] = ["cmd", "bash", "zsh", "shell", "ps", "send", "npx", "uvx", "open"];
 
-/// Whether this machine offers each tool, and the tool.
+/// Builds every tool, each with whether this machine offers it.
 pub(crate) fn tools(shell: &Arc<Shell>) -> Vec<(bool, Tool)> {
-    let tools =
+    let builders =
         [cmd::cmd, cmd::bash, cmd::zsh, cmd::shell, ps::tool, send::tool, package::npx, package::uvx, open::tool];
-    let variables = Variables::new(&crate::settings::environment(), &shell.keys.env, false);
-    let is_offered = |tool: &Tool| tool.spec.name() != "zsh" || variables.find_program("zsh").is_some();
-    tools.map(|tool| tool(shell)).map(|tool| (is_offered(&tool), tool)).into()
+    let variables = Variables::new(&crate::settings::environment(), &shell.config.env, false);
+    let mut tools = Vec::new();
+    for build in builders {
+        let tool = build(shell);
+        let is_offered = tool.spec.name() != "zsh" || variables.find_program("zsh").is_some();
+        tools.push((is_offered, tool));
+    }
+    tools
 }
 
+/// What the shell tools share: where commands run, what they may do, and their jobs.
 pub(crate) struct Shell {
     workspace: Arc<Workspace>,
-    pub(super) keys: Config,
+    pub(super) config: Config,
     rules: CommandRules,
     pub(crate) sandbox: Sandbox,
     pub(crate) jobs: Arc<Jobs>,
@@ -70,39 +76,40 @@ struct Start<'a> {
 }
 
 impl Shell {
-    pub(crate) fn new(workspace: Arc<Workspace>, keys: Config, jobs: Arc<Jobs>) -> Result<Arc<Self>, SetupError> {
-        let (rules, sandbox) =
-            (CommandRules::new(&keys.commands)?, Sandbox::new(keys.clone(), workspace.clone(), probe)?);
-        Ok(Arc::new(Self { workspace, keys, rules, sandbox, jobs }))
+    pub(crate) fn new(workspace: Arc<Workspace>, config: Config, jobs: Arc<Jobs>) -> Result<Arc<Self>, SetupError> {
+        let rules = CommandRules::new(&config.commands)?;
+        let sandbox = Sandbox::new(config.clone(), workspace.clone(), probe)?;
+        Ok(Arc::new(Self { workspace, config, rules, sandbox, jobs }))
     }
 
-    /// A shell for one location, with this one's rules and jobs. The folders are as in [`Sandbox::within`].
+    /// Makes a shell for one storage location, with this one's rules and jobs. The folders are as in [`Sandbox::within`].
     pub(super) fn within(&self, workspace: Arc<Workspace>, own: &[PathBuf], shared: &[PathBuf]) -> Arc<Self> {
         let sandbox = self.sandbox.within(workspace.clone(), own, shared);
         Arc::new(Self {
             workspace,
-            keys: self.keys.clone(),
+            config: self.config.clone(),
             rules: self.rules.clone(),
             sandbox,
             jobs: self.jobs.clone(),
         })
     }
 
-    /// Lets the command rules, if there are any, judge each call of `tool`.
+    /// Lets the command rules, if there are any, judge each call of `tool`. `describe` tells them what the call runs.
     pub(super) fn judged(
         self: &Arc<Self>,
         mut tool: Tool,
-        show: impl Fn(&Value, &mut Judgement<'_>) + Send + Sync + 'static,
+        describe: impl Fn(&Value, &mut Judgement<'_>) + Send + Sync + 'static,
     ) -> Tool {
         let shell = self.clone();
         tool.rules = Some(Arc::new(move |arguments| {
             let Some(mut judgement) = shell.rules.judge() else { return Ok(None) };
-            show(arguments, &mut judgement);
+            describe(arguments, &mut judgement);
             judgement.conclude()
         }));
         tool
     }
 
+    /// Makes a tool that runs commands from a function that takes typed arguments.
     fn tool<A, F>(
         self: &Arc<Self>,
         spec: ToolSpec,
@@ -124,29 +131,26 @@ impl Shell {
         self.workspace.existing(cwd, Access::Read, Follow::Target).map_err(|error| error.within("`cwd`"))
     }
 
+    /// Works out a job's folder, variables and confinement.
     async fn setup(self: &Arc<Self>, context: &ToolContext, start: Start<'_>) -> Result<Setup> {
         let place = self.folder(start.cwd)?;
         let folder = self.workspace.open_folder(&place).map_err(|error| error.within("`cwd`"))?;
-        let mut variables = Variables::new(context.services().environment(), &self.keys.env, start.interactive);
+        let mut variables = Variables::new(context.services().environment(), &self.config.env, start.interactive);
         variables.set("PWD", &place.path);
+
+        let opener = start.opener.and_then(|name| variables.find_program(name));
+        let is_exempt = opener.is_some_and(|opener| self.sandbox.exempts(&opener));
         let (shell, context) = (self.clone(), context.clone());
-        let is_free = start
-            .opener
-            .and_then(|name| variables.find_program(name))
-            .is_some_and(|opener| self.sandbox.exempts(&opener));
         let confine = move || {
-            Ok((
-                if is_free {
-                    Confinement::default()
-                } else {
-                    shell.sandbox.confine(&context, &place.path, &mut variables)?
-                },
-                variables,
-            ))
+            if is_exempt {
+                return Ok((Confinement::default(), variables));
+            }
+            let confinement = shell.sandbox.confine(&context, &place.path, &mut variables)?;
+            Ok((confinement, variables))
         };
         // `strict` walks the roots, which takes too long for the thread of a host's event loop.
         let (confinement, mut variables) =
-            if self.keys.sandbox.strict { runtime::blocking(confine).await? } else { confine()? };
+            if self.config.sandbox.strict { runtime::blocking(confine).await? } else { confine()? };
         for (name, value) in start.env.into_iter().flatten() {
             check_variable(name, value).map_err(|problem| error!(InvalidArguments, "`env`: {problem}"))?;
             variables.set(name, value);
@@ -156,30 +160,40 @@ impl Shell {
 
     /// Starts a job, and reports on it when it ends or when `timeout` sends it to the background.
     async fn run(&self, context: &ToolContext, plan: Plan, setup: Setup, timeout: Option<Seconds>) -> Result<Output> {
-        let timeout = timeout.map_or_else(|| self.default_timeout(context), Ok)?;
-        report::outcome(&*self.attend(context, plan, setup, timeout).await?, self.keys.limits.content_bytes())
+        let timeout = match timeout {
+            Some(timeout) => timeout,
+            None => self.default_timeout(context)?,
+        };
+        let job = self.start_and_wait(context, plan, setup, timeout).await?;
+        report::outcome(&job, self.config.limits.content_bytes())
     }
 
     /// Starts a job, and waits for its end or for `timeout`.
-    async fn attend(&self, context: &ToolContext, plan: Plan, setup: Setup, timeout: Seconds) -> Result<Arc<Job>> {
+    async fn start_and_wait(
+        &self,
+        context: &ToolContext,
+        plan: Plan,
+        setup: Setup,
+        timeout: Seconds,
+    ) -> Result<Arc<Job>> {
         // A job that will be killed by then is waited for, so that its caller hears of that.
-        let is_moot = plan.kill_after != Seconds::NONE && plan.kill_after.as_f64() <= timeout.as_f64();
-        let (timeout, started) = (if is_moot { Seconds::NONE } else { timeout }, Instant::now());
+        let is_killed_first = plan.kill_after != Seconds::NONE && plan.kill_after.as_f64() <= timeout.as_f64();
+        let timeout = if is_killed_first { Seconds::NONE } else { timeout };
+        let started = Instant::now();
         // Without a timer, the job would never go to the background.
         if timeout != Seconds::NONE || setup.interactive {
             runtime::start()?;
         }
-        let job = self.jobs.start(context, plan, setup, &self.keys.limits)?;
-        let mut abandoned = Abandoned(Some(&job));
+        let job = self.jobs.start(context, plan, setup, &self.config.limits)?;
+        let guard = KillOnDrop::new(&job);
         let ready = async {
             if job.interactive { job.paused(started, Duration::from_secs(2)).await } else { job.ended().await }
         };
         let waited = wait(context, ready, timeout.deadline()).await;
-        abandoned.0 = None;
-        drop(abandoned);
+        guard.disarm();
         if let Err(cancelled) = waited {
             self.jobs.kill(&job, TERM).await;
-            return Err(report::failure(&job, cancelled, self.keys.limits.content_bytes()));
+            return Err(report::failure(&job, cancelled, self.config.limits.content_bytes()));
         }
         job.outlive(context);
         if job.interactive {
@@ -190,17 +204,19 @@ impl Shell {
     }
 
     fn default_timeout(&self, context: &ToolContext) -> Result<Seconds> {
-        // A step keeps its place in its plan. It is the plan that goes to the background.
+        // A call that is a step of a plan waits for its end, since it is the plan that goes to the background.
         if !context.jobs().is_empty() {
             return Ok(Seconds::NONE);
         }
         let Some((name, value)) = default_from_host(context, "AUTO_BACKGROUND_TIMEOUT") else {
-            return Ok(self.keys.limits.background_after);
+            return Ok(self.config.limits.background_after);
         };
-        let seconds = value.trim().parse::<f64>().ok().and_then(|seconds| Seconds::try_from(seconds).ok());
-        seconds.ok_or_else(|| {
-            error!(Failed, "the host's variable {name} must be a number of seconds. Pass `timeout` to do without it.")
-        })
+        if let Ok(number) = value.trim().parse::<f64>()
+            && let Ok(seconds) = Seconds::try_from(number)
+        {
+            return Ok(seconds);
+        }
+        Err(error!(Failed, "the host's variable {name} must be a number of seconds. Pass `timeout` to do without it."))
     }
 }
 
@@ -210,12 +226,24 @@ pub(super) fn running_commands(tool: Tool) -> Tool {
     Tool { spec: spec.read_only(false).destructive(true).idempotent(false), runs_commands: true, ..tool }
 }
 
-/// A call whose future is dropped must not leave a job that nobody knows of.
-struct Abandoned<'a>(Option<&'a Job>);
+/// Kills a job when its call's future is dropped, since nobody would then know the job's id.
+struct KillOnDrop<'a>(Option<&'a Job>);
 
-impl Drop for Abandoned<'_> {
+impl<'a> KillOnDrop<'a> {
+    fn new(job: &'a Job) -> Self {
+        Self(Some(job))
+    }
+
+    fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for KillOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.inspect(|job| job.kill(TERM));
+        if let Some(job) = self.0 {
+            job.kill(TERM);
+        }
     }
 }
 
@@ -228,29 +256,34 @@ async fn wait(context: &ToolContext, event: impl Future<Output = ()>, deadline: 
     or(async { Err(context.cancelled().await) }, waited).await
 }
 
-/// The name and value of the host's `TOOLHAFT_` variable, or of its `HANZO_` spelling.
+/// Finds the host's `TOOLHAFT_` variable, or else its `HANZO_` spelling, and returns its name and value.
 fn default_from_host(context: &ToolContext, suffix: &str) -> Option<(String, String)> {
-    ["TOOLHAFT_", "HANZO_"].into_iter().find_map(|prefix| {
+    let environment = context.services().environment();
+    for prefix in ["TOOLHAFT_", "HANZO_"] {
         let name = format!("{prefix}{suffix}");
-        let (_, value) =
-            context.services().environment().iter().find(|(known, value)| *known == *name && !value.is_empty())?;
-        Some((name, value.to_string_lossy().into_owned()))
-    })
+        let found = environment.iter().find(|(known, value)| *known == *name && !value.is_empty());
+        if let Some((_, value)) = found {
+            return Some((name, value.to_string_lossy().into_owned()));
+        }
+    }
+    None
 }
 
-/// A plan that runs one program, with no shell to read its arguments.
+/// Plans to run the program `name` from `PATH`, with no shell to read its arguments.
 fn program_plan(name: &str, arguments: &[String], setup: &Setup, remedy: &str) -> Result<Plan> {
-    let path =
-        setup.variables.find_program(name).ok_or_else(|| error!(NotFound, "`{name}` is not on PATH. {remedy}"))?;
+    let Some(path) = setup.variables.find_program(name) else {
+        return Err(error!(NotFound, "`{name}` is not on PATH. {remedy}"));
+    };
     plan_at(path, name, arguments)
 }
 
-/// Likewise, for the program `name` that has been found at `path`.
+/// Plans to run the program `name` that has been found at `path`.
 fn plan_at(path: PathBuf, name: &str, arguments: &[String]) -> Result<Plan> {
     let words = || std::iter::once(name).chain(arguments.iter().map(String::as_str));
     let label = shlex::try_join(words())
         .map_err(|_| error!(InvalidArguments, "an argument holds a NUL, which no program can be given."))?;
-    let command = std::iter::once(path.into_os_string()).chain(words().map(OsString::from)).collect();
+    let mut command = vec![path.into_os_string()];
+    command.extend(words().map(OsString::from));
     Ok(Plan::single(label, command))
 }
 

@@ -15,19 +15,16 @@ use crate::text::clip;
 use crate::tool::ToolContext;
 use crate::workspace::Place;
 
-pub(in crate::builtin) enum Launch {
-    /// No shell reads these.
-    Program {
-        name: String,
-        arguments: Vec<String>,
-    },
-    Script {
-        shell: String,
-        script: String,
-    },
+/// One command to run.
+pub(in crate::builtin) enum CommandSpec {
+    /// A program with its arguments, which no shell reads.
+    Program { name: String, arguments: Vec<String> },
+    /// A script for the named shell.
+    Script { shell: String, script: String },
 }
 
-pub(in crate::builtin) struct Ended {
+/// How a command ended, and what it printed.
+pub(in crate::builtin) struct CommandResult {
     pub(in crate::builtin) status: Status,
     pub(in crate::builtin) exit_code: Option<i32>,
     /// Standard output and standard error.
@@ -38,7 +35,7 @@ pub(in crate::builtin) struct Ended {
     pub(in crate::builtin) hint: Option<String>,
 }
 
-impl Launch {
+impl CommandSpec {
     fn words(&self) -> Vec<&str> {
         match self {
             Self::Program { name, arguments } => std::iter::once(name).chain(arguments).map(String::as_str).collect(),
@@ -68,7 +65,7 @@ impl Launch {
         }
     }
 
-    /// As a person would type it.
+    /// Returns the command as a person would type it.
     pub(in crate::builtin) fn line(&self) -> String {
         match self {
             Self::Program { .. } => shlex::try_join(self.words()).unwrap_or_default(),
@@ -78,19 +75,19 @@ impl Launch {
 }
 
 impl Shell {
-    /// However the command ends, that is the result, with `budget` bytes of its output.
-    pub(in crate::builtin) async fn once(
+    /// Runs `command` and keeps `budget` bytes of its output. A command that fails is still a result.
+    pub(in crate::builtin) async fn run_to_end(
         self: &Arc<Self>,
         context: &ToolContext,
-        launch: &Launch,
+        command: &CommandSpec,
         folder: &Place,
         kill_after: Seconds,
         budget: usize,
-    ) -> Result<Ended> {
+    ) -> Result<CommandResult> {
         let cwd = format!("./{}", folder.shown);
         let mut setup = self.setup(context, Start { cwd: Some(&cwd), ..Start::default() }).await?;
-        let plan = match launch {
-            Launch::Program { name, arguments } => {
+        let plan = match command {
+            CommandSpec::Program { name, arguments } => {
                 let is_path = name.contains('/');
                 let wanted = if is_path { folder.path.join(name) } else { name.into() };
                 let path = setup.variables.find_program(&wanted.to_string_lossy()).ok_or_else(|| {
@@ -99,24 +96,25 @@ impl Shell {
                 })?;
                 plan_at(path, name, arguments)?
             }
-            Launch::Script { shell, script } => {
+            CommandSpec::Script { shell, script } => {
                 let interpreter = Interpreter::choose(context, Some(shell), &setup.variables)?;
                 setup.variables.set("SHELL", &interpreter.program);
                 Plan::of(script.clone(), interpreter.action(script))
             }
         };
-        let job = self.attend(context, Plan { kill_after, ..plan }, setup, Seconds::NONE).await?;
+        let job = self.start_and_wait(context, Plan { kill_after, ..plan }, setup, Seconds::NONE).await?;
         let report = job.report();
         let excerpts = report.steps[0].streams.each_ref();
         let shares = shares(&excerpts, budget);
         let [(stdout, cut_out), (stderr, cut_errors)] = [0, 1].map(|stream| excerpts[stream].cut(shares[stream]));
-        let has_failed = report.status == Status::Failed;
-        Ok(Ended {
+        let hint = match report.status {
+            Status::Failed => sandbox::hint(job.backend, job.is_offline, &format!("{stdout}{stderr}")),
+            _ => None,
+        };
+        Ok(CommandResult {
             status: report.status,
             exit_code: report.exit_code,
-            hint: has_failed
-                .then(|| sandbox::hint(job.backend, job.is_offline, &format!("{stdout}{stderr}")))
-                .flatten(),
+            hint,
             streams: [stdout, stderr],
             omitted_bytes: cut_out + cut_errors,
             sandbox: sandbox::name(job.backend),

@@ -15,12 +15,12 @@ use crate::workspace::Follow;
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 /// Some openers stay until the application is closed. One that is going to fail does so before this.
-const PATIENCE: Seconds = Seconds::whole(3);
+const FAILURE_WINDOW: Seconds = Seconds::whole(3);
 
 pub(super) fn tool(shell: &Arc<Shell>) -> Tool {
     let schema = object(&["path"], json!({"path": {"type": "string", "description": "An http(s) URL, or a file."}}));
-    let mut tool = shell
-        .tool(ToolSpec::new("open", "Open a web page or a file on the user's screen. You do not see it.", schema), run);
+    let description = "Open a web page or a file on the user's screen. You do not see it.";
+    let mut tool = shell.tool(ToolSpec::new("open", description, schema), run);
     tool.aliases = &[("file_path", "path")];
     tool.spec.destructive = Some(false);
     shell.judged(tool, |arguments, judgement| {
@@ -39,13 +39,14 @@ async fn run(shell: Arc<Shell>, context: ToolContext, Arguments { path }: Argume
         Some("http" | "https") if !path.contains(char::is_control) => path,
         // A real path is absolute, so the opener can take it for neither an option nor a URL.
         None | Some("file") => {
-            shell.workspace.existing(&path, Access::Read, Follow::Target)?.path.to_string_lossy().into_owned()
+            let file = shell.workspace.existing(&path, Access::Read, Follow::Target)?;
+            file.path.to_string_lossy().into_owned()
         }
         _ => return Err(error!(InvalidArguments, "`path` must be a file, or an http or https URL on one line.")),
     };
     let setup = shell.setup(&context, Start { opener: Some(OPENER), ..Start::default() }).await?;
 
     let plan = program_plan(OPENER, std::slice::from_ref(&target), &setup, "There is no opener: install xdg-utils.")?;
-    let output = shell.run(&context, plan, setup, Some(PATIENCE)).await?;
+    let output = shell.run(&context, plan, setup, Some(FAILURE_WINDOW)).await?;
     Ok(output.with_text(format!("Handed {target} to {OPENER}.")))
 }

@@ -13,11 +13,8 @@ use crate::settings::Seconds;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 
 pub(super) fn npx(shell: &Arc<Shell>) -> Tool {
-    let spec = ToolSpec::new(
-        "npx",
-        "Run a program from an npm package, fetching it if needed.",
-        object(&["package"], properties()),
-    );
+    let description = "Run a program from an npm package, fetching it if needed.";
+    let spec = ToolSpec::new("npx", description, object(&["package"], properties()));
     // Without `--yes`, npx would ask before it fetches.
     let tool = shell.tool(spec, |shell, context, arguments| {
         run(shell, context, arguments, "npx", vec!["--yes".into()], "Install Node.js.")
@@ -28,29 +25,32 @@ pub(super) fn npx(shell: &Arc<Shell>) -> Tool {
 pub(super) fn uvx(shell: &Arc<Shell>) -> Tool {
     let mut properties = properties();
     properties["python"] = json!({"type": "string", "description": "A version, such as 3.12."});
-    let spec = ToolSpec::new(
-        "uvx",
-        "Run a program from a Python package, fetching it if needed.",
-        object(&["package"], properties),
-    );
+    let description = "Run a program from a Python package, fetching it if needed.";
+    let spec = ToolSpec::new("uvx", description, object(&["package"], properties));
     let tool = shell.tool(spec, |shell, context, arguments: Arguments| {
-        let options = arguments.python.iter().flat_map(|version| ["--python".into(), version.clone()]).collect();
+        let options = match &arguments.python {
+            Some(version) => vec!["--python".into(), version.clone()],
+            None => Vec::new(),
+        };
         run(shell, context, arguments, "uvx", options, "Install uv, for example with `pip install uv`.")
     });
     shell.judged(tool, |arguments, judgement| {
         judge("uvx", arguments, judgement);
-        if arguments["python"].as_str().is_some_and(|version| !version.chars().all(|c| c.is_ascii_digit() || c == '.'))
-        {
+        let python = arguments["python"].as_str().unwrap_or_default();
+        if !python.chars().all(|c| c.is_ascii_digit() || c == '.') {
             judgement.loophole("a `python` that is not a version");
         }
     })
 }
 
-/// The rules see the call as a person would type it, such as `npx prettier --check .`.
+/// Shows the command rules the call as a person would type it, such as `npx prettier --check .`.
 fn judge(program: &str, arguments: &Value, judgement: &mut Judgement<'_>) {
-    let package = arguments["package"].as_str().and_then(shlex::split).unwrap_or_default();
-    let rest = arguments["args"].as_array().into_iter().flatten().filter_map(Value::as_str).map(String::from);
-    judgement.program(&[program.to_owned()].into_iter().chain(package).chain(rest).collect::<Vec<_>>());
+    let mut words = vec![program.to_owned()];
+    words.extend(arguments["package"].as_str().and_then(shlex::split).unwrap_or_default());
+    if let Some(args) = arguments["args"].as_array() {
+        words.extend(args.iter().filter_map(Value::as_str).map(String::from));
+    }
+    judgement.program(&words);
 }
 
 fn properties() -> Value {
@@ -80,9 +80,10 @@ async fn run(
     options: Vec<String>,
     remedy: &str,
 ) -> Result<Output> {
-    let package = shlex::split(&arguments.package).filter(|words| !words.is_empty());
-    let package =
-        package.ok_or_else(|| error!(InvalidArguments, "`package` is empty, or has a quote that is not closed."))?;
+    let package = shlex::split(&arguments.package).unwrap_or_default();
+    if package.is_empty() {
+        return Err(error!(InvalidArguments, "`package` is empty, or has a quote that is not closed."));
+    }
     let setup = shell.setup(&context, Start { cwd: arguments.cwd.as_deref(), ..Start::default() }).await?;
     let plan = program_plan(program, &[options, package, arguments.args].concat(), &setup, remedy)?;
     shell.run(&context, plan, setup, arguments.timeout).await

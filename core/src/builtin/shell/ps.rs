@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::report::{self, one_line};
+use super::report::{self, failing_code, one_line};
 use super::{Shell, TERM, wait};
 use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
@@ -23,14 +23,8 @@ pub(super) fn tool(shell: &Arc<Shell>) -> Tool {
         "kill": {"type": "string", "description": "End this job and all that it started."},
         "sig": {"type": "integer", "minimum": 1, "maximum": 64, "description": "With `kill`: the first signal. Default 15."},
     });
-    let mut tool = shell.tool(
-        ToolSpec::new(
-            "ps",
-            "List the jobs that commands run as, or give one job's id in `id`, `logs` or `kill`.",
-            object(&[], properties),
-        ),
-        run,
-    );
+    let description = "List the jobs that commands run as, or give one job's id in `id`, `logs` or `kill`.";
+    let mut tool = shell.tool(ToolSpec::new("ps", description, object(&[], properties)), run);
     tool.runs_commands = false;
     tool
 }
@@ -47,13 +41,11 @@ struct Arguments {
 }
 
 async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> Result<Output> {
-    let budget = shell.keys.limits.content_bytes();
+    let budget = shell.config.limits.content_bytes();
     // Models often repeat the id under `id`, and fill in the options of the other forms.
-    let id = arguments
-        .id
-        .filter(|id| !id.is_empty() && Some(id) != arguments.logs.as_ref() && Some(id) != arguments.kill.as_ref());
-    let [logs, kill] = [arguments.logs, arguments.kill].map(|id| id.filter(|id| !id.is_empty()));
-    let Arguments { wait: seconds, n, since, sig, .. } = arguments;
+    let Arguments { id, wait: seconds, logs, n, since, kill, sig } = arguments;
+    let [id, logs, kill] = [id, logs, kill].map(|id| id.filter(|id| !id.is_empty()));
+    let id = if id == logs || id == kill { None } else { id };
     match (id, logs, kill) {
         (None, None, None) if seconds.and_then(Seconds::deadline).is_none() => {
             Ok(list(&shell.jobs.all(&context), budget))
@@ -66,7 +58,7 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
         (None, Some(id), None) => {
             let job = shell.jobs.get(&context, &id)?;
             await_end(&context, &job, seconds).await?;
-            // Read first, so that "ended" always means that this page saw all of the output.
+            // The status is read before the log, so that "ended" always means that this page saw all of the output.
             let (status, _) = job.status();
             let page = match since {
                 Some(cursor) => job
@@ -102,35 +94,35 @@ async fn await_end(context: &ToolContext, job: &Job, seconds: Option<Seconds>) -
 
 fn list(jobs: &[Arc<Job>], mut room: usize) -> Output {
     let mut rows: Vec<(Value, String)> = Vec::new();
-    // From the newest back, so that a cut drops the oldest finished jobs.
+    // Rows are taken from the newest job back, so that a cut drops the oldest finished jobs.
     for job in jobs.iter().rev() {
-        let ((status, exit_code), command) = (job.status(), one_line(&job.labels.join("; "), 80));
-        let lingers = status.has_ended() && !job.is_gone();
-        let code = exit_code.filter(|code| *code != 0).map(|code| format!(", exit code {code}")).unwrap_or_default();
-        let line =
-            format!("{} ({status}{code}{}) {command}\n", job.id, if lingers { ", children still run" } else { "" });
+        let (status, exit_code) = job.status();
+        let command = one_line(&job.labels.join("; "), 80);
+        let children = if status.has_ended() && !job.is_gone() { ", children still run" } else { "" };
+        let line = format!("{} ({status}{}{children}) {command}\n", job.id, failing_code(exit_code));
         let Some(left) = room.checked_sub(line.len() + 60) else { break };
         room = left;
         rows.push((json!({"id": job.id, "status": status, "exit_code": exit_code, "command": command}), line));
     }
-    let note = (rows.len() < jobs.len()).then(|| format!("{} older jobs are not listed.", jobs.len() - rows.len()));
+    let mut notes = Vec::new();
+    if rows.len() < jobs.len() {
+        notes.push(format!("{} older jobs are not listed.", jobs.len() - rows.len()));
+    }
     let (values, lines): (Vec<_>, String) = rows.into_iter().rev().unzip();
-    Output::new(json!({"jobs": values}))
-        .with_text(if jobs.is_empty() { "No jobs.".into() } else { lines })
-        .with_notes(note)
+    let text = if jobs.is_empty() { "No jobs.".into() } else { lines };
+    Output::new(json!({"jobs": values})).with_text(text).with_notes(notes)
 }
 
 fn log(page: Page, status: String, from_cursor: bool) -> Output {
     let Page { text, cursor, missed, has_more } = page;
-    let gap = match (missed, from_cursor) {
-        (0, _) => None,
-        (_, true) => Some(format!("{missed} bytes before this are no longer kept (limits.log_bytes).")),
-        (_, false) => Some(format!("{missed} earlier bytes do not fit; since 0 starts at the beginning.")),
-    };
-    let next = format!(
-        "Status: {status}. {} since {cursor}.",
-        if has_more { "There is more: continue with" } else { "For new output, use" }
-    );
+    let mut notes = Vec::new();
+    if missed > 0 && from_cursor {
+        notes.push(format!("{missed} bytes before this are no longer kept (limits.log_bytes)."));
+    } else if missed > 0 {
+        notes.push(format!("{missed} earlier bytes do not fit; since 0 starts at the beginning."));
+    }
+    let advice = if has_more { "There is more: continue with" } else { "For new output, use" };
+    notes.push(format!("Status: {status}. {advice} since {cursor}."));
     let value = json!({"output": text, "cursor": cursor, "has_more": has_more, "status": status});
-    Output::new(value).with_text(text).with_notes(gap.into_iter().chain([next]))
+    Output::new(value).with_text(text).with_notes(notes)
 }

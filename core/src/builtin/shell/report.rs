@@ -1,4 +1,4 @@
-//! Words a job's state for the model, and as a value, within the output limit.
+//! Reports on a job, as text for the model and as a value, within the output limit.
 
 use std::fmt::Write;
 
@@ -9,7 +9,7 @@ use crate::process::{Excerpt, Job, Report, Status};
 use crate::sandbox;
 use crate::text::clip;
 
-/// What the call that started `job` returns.
+/// Returns the result of the call that started `job`.
 pub(super) fn outcome(job: &Job, budget: usize) -> Result<Output> {
     let report = job.report();
     let failure = match report.status {
@@ -24,12 +24,12 @@ pub(super) fn outcome(job: &Job, budget: usize) -> Result<Output> {
     Err(attach(failure, render(job, &report, budget)))
 }
 
-/// `error`, with the job's output so far.
+/// Adds the job's output so far to `error`.
 pub(super) fn failure(job: &Job, error: ToolError, budget: usize) -> ToolError {
     attach(error, render(job, &job.report(), budget))
 }
 
-/// What `ps` says of one job, whatever its status.
+/// Reports on one job for `ps`, for which a failed job is no error.
 pub(super) fn status(job: &Job, budget: usize) -> Output {
     let report = job.report();
     let mut output = render(job, &report, budget);
@@ -45,13 +45,25 @@ fn with_code(report: &Report) -> String {
     report.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default()
 }
 
+/// Returns ", exit code N" for a line of a list, or nothing unless the code is a failure's.
+pub(super) fn failing_code(exit_code: Option<i32>) -> String {
+    match exit_code {
+        None | Some(0) => String::new(),
+        Some(code) => format!(", exit code {code}"),
+    }
+}
+
 fn failure_cause(job: &Job, report: &Report) -> String {
-    let first = report.steps.iter().position(|step| step.status == Status::Failed).filter(|_| job.is_list);
-    let subject = first.map_or("the command".into(), |index| format!("step {} of {}", index + 1, report.steps.len()));
-    format!("{subject} failed{}", with_code(report))
+    if job.is_list
+        && let Some(index) = report.steps.iter().position(|step| step.status == Status::Failed)
+    {
+        return format!("step {} of {} failed{}", index + 1, report.steps.len(), with_code(report));
+    }
+    format!("the command failed{}", with_code(report))
 }
 
 fn render(job: &Job, report: &Report, budget: usize) -> Output {
+    // Each step has two excerpts, of its stdout and then its stderr.
     let excerpts: Vec<_> = report.steps.iter().flat_map(|step| &step.streams).collect();
     // A list's output is in the value twice: by step, and joined.
     let room = if job.is_list { budget.saturating_sub(70 * report.steps.len()).max(budget / 2) / 2 } else { budget };
@@ -64,12 +76,12 @@ fn render(job: &Job, report: &Report, budget: usize) -> Output {
         "stdout": joined(0), "stderr": joined(1), "omitted_bytes": omitted, "sandbox": sandbox::name(job.backend),
     });
 
-    let (mut text, mut steps) = (String::new(), Vec::<Value>::new());
+    let mut text = String::new();
+    let mut steps = Vec::<Value>::new();
     for (index, (step, streams)) in report.steps.iter().zip(cuts.chunks(2)).enumerate() {
         let (stdout, stderr) = (&streams[0].0, &streams[1].0);
         if job.is_list {
-            let code =
-                step.exit_code.filter(|code| *code != 0).map(|code| format!(", exit code {code}")).unwrap_or_default();
+            let code = failing_code(step.exit_code);
             let _ = writeln!(text, "[{}] {} ({}{code})", index + 1, one_line(&job.labels[index], 50), step.status);
             steps.push(json!({"status": step.status, "exit_code": step.exit_code, "stdout": stdout, "stderr": stderr}));
         }
@@ -78,42 +90,64 @@ fn render(job: &Job, report: &Report, budget: usize) -> Output {
     if job.is_list {
         value["steps"] = steps.into();
     }
-    let id = &job.id;
-    let notes = [
-        (report.status == Status::Failed).then(|| sandbox::hint(job.backend, job.is_offline, &text)).flatten(),
-        (report.status == Status::Running && job.interactive)
-            .then(|| format!("Running as {id}. Type into it with `send`.")),
-        (report.status == Status::Running && !job.interactive).then(|| {
-            format!("Still running in the background as {id}. Use `ps` to wait for it, see its logs or kill it.")
-        }),
-        report
-            .lingers
-            .then(|| format!("Processes that it started still run, as {id}. `ps` shows their logs or kills them.")),
-        (omitted > 0)
-            .then(|| format!("{omitted} bytes are left out. `ps` with logs {id} and since 0 pages through them.")),
-    ];
-    let text = if text.is_empty() && report.status.has_ended() { "(no output)".into() } else { text };
-    Output::new(value).with_text(text).with_notes(notes.into_iter().flatten())
+    let notes = notes(job, report, &text, omitted);
+    if text.is_empty() && report.status.has_ended() {
+        text = "(no output)".into();
+    }
+    Output::new(value).with_text(text).with_notes(notes)
 }
 
-/// One command's output, as the model reads it.
+/// Tells the model what it can do next.
+fn notes(job: &Job, report: &Report, output: &str, omitted: u64) -> Vec<String> {
+    let id = &job.id;
+    let mut notes = Vec::new();
+    match report.status {
+        Status::Failed => notes.extend(sandbox::hint(job.backend, job.is_offline, output)),
+        Status::Running if job.interactive => notes.push(format!("Running as {id}. Type into it with `send`.")),
+        Status::Running => notes.push(format!(
+            "Still running in the background as {id}. Use `ps` to wait for it, see its logs or kill it."
+        )),
+        _ => {}
+    }
+    if report.lingers {
+        notes.push(format!("Processes that it started still run, as {id}. `ps` shows their logs or kills them."));
+    }
+    if omitted > 0 {
+        notes.push(format!("{omitted} bytes are left out. `ps` with logs {id} and since 0 pages through them."));
+    }
+    notes
+}
+
+/// Joins one command's two streams into the text that the model reads.
 pub(in crate::builtin) fn streams_text(stdout: &str, stderr: &str) -> String {
-    let streams = [("", stdout), ("[stderr]\n", stderr)].into_iter().filter(|(_, output)| !output.is_empty());
-    streams.flat_map(|(heading, output)| [heading, output, if output.ends_with('\n') { "" } else { "\n" }]).collect()
+    let mut text = String::new();
+    for (heading, output) in [("", stdout), ("[stderr]\n", stderr)] {
+        if output.is_empty() {
+            continue;
+        }
+        text += heading;
+        text += output;
+        if !output.ends_with('\n') {
+            text.push('\n');
+        }
+    }
+    text
 }
 
 pub(super) fn one_line(label: &str, bytes: usize) -> String {
     clip(label, bytes).replace(['\n', '\r'], " ")
 }
 
-/// Short streams stay whole and long ones share the rest, so a flood on stdout cannot push out an error.
+/// Divides `room` bytes among the excerpts. Short ones stay whole and long ones share the rest, so a flood on stdout
+/// cannot push out an error.
 pub(super) fn shares(excerpts: &[&Excerpt], mut room: usize) -> Vec<usize> {
     let mut order: Vec<_> = (0..excerpts.len()).collect();
     order.sort_by_key(|index| excerpts[*index].total);
     let mut shares = vec![0; excerpts.len()];
     for (served, index) in order.into_iter().enumerate() {
-        shares[index] =
-            (room / (excerpts.len() - served)).min(usize::try_from(excerpts[index].total).unwrap_or(usize::MAX));
+        let fair_share = room / (excerpts.len() - served);
+        let wanted = usize::try_from(excerpts[index].total).unwrap_or(usize::MAX);
+        shares[index] = fair_share.min(wanted);
         room -= shares[index];
     }
     shares

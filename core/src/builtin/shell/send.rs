@@ -12,9 +12,9 @@ use crate::outcome::{Output, Result};
 use crate::tool::{Tool, ToolContext, ToolSpec};
 
 /// How long to wait for a program that does not even echo.
-const SILENCE: Duration = Duration::from_secs(1);
-/// And for one whose output never pauses.
-const LONGEST: Duration = Duration::from_secs(10);
+const WAIT_FOR_ECHO: Duration = Duration::from_secs(1);
+/// How long to wait for a program whose output never pauses.
+const WAIT_FOR_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) fn tool(shell: &Arc<Shell>) -> Tool {
     let description = "Type into a job that was started with `interactive`, and get its new output once that pauses.";
@@ -24,7 +24,7 @@ pub(super) fn tool(shell: &Arc<Shell>) -> Tool {
         "close": {"type": "boolean", "description": "End the input afterwards, as Ctrl-D does."},
     });
     let tool = shell.tool(ToolSpec::new("send", description, object(&["id", "input"], properties)), run);
-    shell.judged(tool, |_, judgement| judgement.loophole("what is typed into a program"))
+    shell.judged(tool, |_, judgement| judgement.loophole("what is typed_at into a program"))
 }
 
 #[derive(Deserialize)]
@@ -37,16 +37,21 @@ struct Arguments {
 
 async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> Result<Output> {
     let job = shell.jobs.get(&context, &arguments.id)?;
-    let typed = Instant::now();
+    let typed_at = Instant::now();
     job.type_in(&arguments.input, arguments.close)?;
-    wait(&context, job.paused(typed, SILENCE), Some(typed + LONGEST)).await?;
+    wait(&context, job.paused(typed_at, WAIT_FOR_ECHO), Some(typed_at + WAIT_FOR_PAUSE)).await?;
     let (status, exit_code) = job.status();
-    let page = job.log_unseen(shell.keys.limits.content_bytes());
-    let notes = [
-        (page.missed > 0).then(|| format!("{} bytes before this are left out; `ps` has the log.", page.missed)),
-        page.text.is_empty().then(|| "No new output.".into()),
-        exit_code.map(|code| format!("The job has ended with exit code {code}.")),
-    ];
+    let page = job.log_unseen(shell.config.limits.content_bytes());
+    let mut notes = Vec::new();
+    if page.missed > 0 {
+        notes.push(format!("{} bytes before this are left out; `ps` has the log.", page.missed));
+    }
+    if page.text.is_empty() {
+        notes.push("No new output.".into());
+    }
+    if let Some(code) = exit_code {
+        notes.push(format!("The job has ended with exit code {code}."));
+    }
     let value = json!({"output": page.text, "status": status, "exit_code": exit_code});
-    Ok(Output::new(value).with_text(page.text).with_notes(notes.into_iter().flatten()))
+    Ok(Output::new(value).with_text(page.text).with_notes(notes))
 }

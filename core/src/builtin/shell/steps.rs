@@ -15,112 +15,127 @@ use crate::tool::ToolContext;
 const MAX_STEPS: usize = 1000;
 pub(super) const MAX_COMMAND_BYTES: usize = 1024 * 1024;
 
-/// With no `interpreter`, the steps can be shown but not run.
+/// Flattens `command` into steps. With no `interpreter`, the steps can be shown but not run.
 pub(crate) fn parse(
     command: &Value,
     parallel: bool,
     context: &ToolContext,
     interpreter: Option<&Interpreter>,
 ) -> Result<Vec<Step>> {
-    let mut reader = Reader { context, interpreter, steps: Vec::new(), ids: HashMap::new(), waits: Vec::new() };
+    let mut parser = PlanParser { context, interpreter, steps: Vec::new(), ids: HashMap::new(), waits: Vec::new() };
     match command {
         Value::Array(list) if list.is_empty() => return Err(malformed("command", "is an empty list")),
         Value::Array(list) => {
             for (index, step) in list.iter().enumerate() {
-                let earlier: Vec<_> = (0..reader.steps.len()).rev().filter(|_| !parallel).collect();
-                reader.step(step, &format!("command[{index}]"), &earlier)?;
+                let earlier = if parallel { Vec::new() } else { (0..parser.steps.len()).rev().collect() };
+                parser.step(step, &format!("command[{index}]"), &earlier)?;
             }
         }
-        line => reader.step(line, "command", &[])?,
+        line => parser.step(line, "command", &[])?,
     }
-    reader.finish()
+    parser.finish()
 }
 
-struct Reader<'a> {
+struct PlanParser<'a> {
     context: &'a ToolContext,
     interpreter: Option<&'a Interpreter>,
     steps: Vec<Step>,
+    /// The steps that each `id` names. A group's id names all of its steps.
     ids: HashMap<&'a str, Range<usize>>,
-    /// Steps, the ids that they wait for, and where that was written.
-    waits: Vec<(Range<usize>, Vec<&'a str>, String)>,
+    waits: Vec<After<'a>>,
 }
 
-impl<'a> Reader<'a> {
-    fn step(&mut self, step: &'a Value, place: &str, follows: &[usize]) -> Result<()> {
+/// One `after`. It is resolved at the end, because it may name a step that is written later.
+struct After<'a> {
+    steps: Range<usize>,
+    ids: Vec<&'a str>,
+    /// Where in the argument it was written.
+    location: String,
+}
+
+impl<'a> PlanParser<'a> {
+    /// Adds the steps in `step`, which stands at `location` in the argument and runs after the steps in `follows`.
+    fn step(&mut self, step: &'a Value, location: &str, follows: &[usize]) -> Result<()> {
         match step {
-            Value::String(line) => self.command(line, place, follows),
-            Value::Array(group) if group.is_empty() => Err(malformed(place, "is an empty list")),
-            Value::Array(group) => group
-                .iter()
-                .enumerate()
-                .try_for_each(|(index, step)| self.step(step, &format!("{place}[{index}]"), follows)),
-            Value::Object(fields) => self.object(fields, place, follows),
-            _ => Err(malformed(place, "must be a command, a list or an object")),
+            Value::String(line) => self.command(line, location, follows),
+            Value::Array(group) if group.is_empty() => Err(malformed(location, "is an empty list")),
+            Value::Array(group) => {
+                for (index, step) in group.iter().enumerate() {
+                    self.step(step, &format!("{location}[{index}]"), follows)?;
+                }
+                Ok(())
+            }
+            Value::Object(fields) => self.object(fields, location, follows),
+            _ => Err(malformed(location, "must be a command, a list or an object")),
         }
     }
 
-    fn object(&mut self, fields: &'a Map<String, Value>, place: &str, follows: &[usize]) -> Result<()> {
+    fn object(&mut self, fields: &'a Map<String, Value>, location: &str, follows: &[usize]) -> Result<()> {
         const KEYS: [&str; 6] = ["run", "parallel", "tool", "input", "id", "after"];
         if let Some(key) = fields.keys().find(|key| !KEYS.contains(&key.as_str())) {
             let (key, hint) = (clip(key, 60), did_you_mean(key, KEYS));
             return Err(error!(
                 InvalidArguments,
-                "`{place}.{key}` is not a known name.{hint} Allowed: {}.",
+                "`{location}.{key}` is not a known name.{hint} Allowed: {}.",
                 KEYS.join(", ")
             ));
         }
         // Models fill the fields that they do not need with null or "".
         let field = |name: &str| fields.get(name).filter(|value| !value.is_null() && *value != "");
-        let after = field("after").map(|after| after.as_array().map_or(std::slice::from_ref(after), Vec::as_slice));
-        let after = after.filter(|ids| *ids != [""]);
-        let (first, follows) = (self.steps.len(), if after.is_some() { &[][..] } else { follows });
+        let after = match field("after") {
+            Some(Value::Array(ids)) if ids == &[""] => None,
+            Some(Value::Array(ids)) => Some(ids.as_slice()),
+            Some(id) => Some(std::slice::from_ref(id)),
+            None => None,
+        };
+        // A step with `after` waits for those steps alone, and not for its turn in the list.
+        let follows = if after.is_some() { &[][..] } else { follows };
+        let first = self.steps.len();
         match (field("run"), field("parallel"), field("tool"), field("input")) {
-            (Some(step), None, None, None) => self.step(step, &format!("{place}.run"), follows)?,
+            (Some(step), None, None, None) => self.step(step, &format!("{location}.run"), follows)?,
             (None, Some(group @ Value::Array(_)), None, None) => {
-                self.step(group, &format!("{place}.parallel"), follows)?
+                self.step(group, &format!("{location}.parallel"), follows)?
             }
             (None, None, Some(Value::String(name)), input) => {
-                self.context
-                    .services()
-                    .look_up(self.context, name)
-                    .map_err(|error| error!(InvalidArguments, "`{place}`: {error}"))?;
-                self.push(
-                    format!("tool {name}"),
-                    Action::Tool { name: name.clone(), input: input.cloned().unwrap_or_default() },
-                    follows,
-                )?;
+                if let Err(error) = self.context.services().look_up(self.context, name) {
+                    return Err(error!(InvalidArguments, "`{location}`: {error}"));
+                }
+                let action = Action::Tool { name: name.clone(), input: input.cloned().unwrap_or_default() };
+                self.push(format!("tool {name}"), action, follows)?;
             }
             _ => {
                 return Err(malformed(
-                    place,
+                    location,
                     "must have exactly one of `run` (a step), `parallel` (a list) and `tool` (a name, with `input`)",
                 ));
             }
         }
         let own = first..self.steps.len();
         if let Some(id) = field("id") {
-            let id = id.as_str().ok_or_else(|| malformed(place, "has an `id` that is not a string"))?;
+            let id = id.as_str().ok_or_else(|| malformed(location, "has an `id` that is not a string"))?;
             if self.ids.insert(id, own.clone()).is_some() {
-                return Err(malformed(place, &format!("repeats the id `{}`", clip(id, 60))));
+                return Err(malformed(location, &format!("repeats the id `{}`", clip(id, 60))));
             }
         }
         if let Some(after) = after {
-            let ids = after.iter().map(Value::as_str).collect::<Option<_>>();
-            self.waits.push((own, ids.ok_or_else(|| malformed(place, "must list ids in `after`"))?, place.into()));
+            let Some(ids) = after.iter().map(Value::as_str).collect() else {
+                return Err(malformed(location, "must list ids in `after`"));
+            };
+            self.waits.push(After { steps: own, ids, location: location.into() });
         }
         Ok(())
     }
 
-    fn command(&mut self, line: &str, place: &str, follows: &[usize]) -> Result<()> {
+    fn command(&mut self, line: &str, location: &str, follows: &[usize]) -> Result<()> {
         if line.len() > MAX_COMMAND_BYTES {
             return Err(error!(
                 TooLarge,
-                "`{place}` has {} bytes, past the limit of {MAX_COMMAND_BYTES}. Write a script file instead.",
+                "`{location}` has {} bytes, past the limit of {MAX_COMMAND_BYTES}. Write a script file instead.",
                 line.len()
             ));
         }
         if line.trim().is_empty() || line.contains('\0') {
-            return Err(malformed(place, "is empty, or holds a NUL"));
+            return Err(malformed(location, "is empty, or holds a NUL"));
         }
         let action = match self.interpreter {
             Some(interpreter) => interpreter.action(line),
@@ -137,8 +152,9 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// Resolves every `after`, and refuses a plan whose steps wait for each other.
     fn finish(mut self) -> Result<Vec<Step>> {
-        for (steps, ids, place) in &self.waits {
+        for After { steps, ids, location } in &self.waits {
             // Nested steps can name the same ones thousands of times over, so each is counted once.
             let mut is_needed = vec![false; self.steps.len()];
             for id in ids {
@@ -146,7 +162,7 @@ impl<'a> Reader<'a> {
                     let hint = did_you_mean(id, self.ids.keys().copied());
                     return Err(error!(
                         InvalidArguments,
-                        "`{place}` waits for `{}`, but no step has that id.{hint}",
+                        "`{location}` waits for `{}`, but no step has that id.{hint}",
                         clip(id, 60)
                     ));
                 };
@@ -167,6 +183,7 @@ impl<'a> Reader<'a> {
         })?;
         // `after` may name a step that is written later. That step, and those up to it, cannot then wait
         // their turn behind the one that needs it.
+        // So `reach` holds, for each step, the last step that it needs directly or through others.
         let mut reach: Vec<_> = (0..self.steps.len()).collect();
         for index in order {
             reach[index] = self.steps[index].needs.iter().map(|needed| reach[*needed]).fold(index, usize::max);
@@ -179,25 +196,32 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Every step after those that it needs, or else a step that could never start.
+/// Sorts the steps so that each comes after those that it needs. The error is a step that could never start.
 fn start_order(steps: &[Step]) -> Result<Vec<usize>, usize> {
-    let mut open: Vec<_> = steps.iter().map(|step| step.needs.len()).collect();
+    let mut unmet: Vec<_> = steps.iter().map(|step| step.needs.len()).collect();
     let mut waiters = vec![Vec::new(); steps.len()];
-    steps
-        .iter()
-        .enumerate()
-        .for_each(|(index, step)| step.needs.iter().for_each(|needed| waiters[*needed].push(index)));
-    let (mut ready, mut order): (Vec<_>, _) = ((0..steps.len()).filter(|step| open[*step] == 0).collect(), Vec::new());
+    for (index, step) in steps.iter().enumerate() {
+        for &needed in &step.needs {
+            waiters[needed].push(index);
+        }
+    }
+    let mut ready: Vec<_> = (0..steps.len()).filter(|step| unmet[*step] == 0).collect();
+    let mut order = Vec::new();
     while let Some(step) = ready.pop() {
         order.push(step);
         for &waiter in &waiters[step] {
-            open[waiter] -= 1;
-            ready.extend((open[waiter] == 0).then_some(waiter));
+            unmet[waiter] -= 1;
+            if unmet[waiter] == 0 {
+                ready.push(waiter);
+            }
         }
     }
-    open.iter().position(|count| *count > 0).map_or(Ok(order), Err)
+    match unmet.iter().position(|count| *count > 0) {
+        Some(stuck) => Err(stuck),
+        None => Ok(order),
+    }
 }
 
-fn malformed(place: &str, problem: &str) -> ToolError {
-    error!(InvalidArguments, "`{place}` {problem}.")
+fn malformed(location: &str, problem: &str) -> ToolError {
+    error!(InvalidArguments, "`{location}` {problem}.")
 }

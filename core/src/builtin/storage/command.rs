@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Location, Site, Storage, budget, relative};
-use crate::builtin::shell::{Launch, running_commands, streams_text, visible};
+use super::{Location, OpenLocation, Storage, budget, relative};
+use crate::builtin::shell::{CommandSpec, running_commands, streams_text, visible};
 use crate::builtin::{merged, typed};
-use crate::outcome::{Output, Result, error};
+use crate::outcome::{Output, Result, ToolError, error};
 use crate::policy::Access;
 use crate::process::Status;
 use crate::settings::Seconds;
@@ -19,8 +19,8 @@ use crate::workspace::{Follow, Place};
 const ECHOED: [&str; 6] = ["command", "mode", "executable", "arguments", "script", "shell"];
 const MAX_ECHO_BYTES: usize = 1000;
 
-/// Reads a call's arguments as a command.
-pub(super) type Reader = fn(&Value) -> Result<Launch>;
+/// Reads a call's arguments as a command. Each tool has its own.
+pub(super) type ParseCommand = fn(&Value) -> Result<CommandSpec>;
 
 pub(super) fn schema(storage: &Storage, required: &str, properties: Value) -> Value {
     let shared = json!({
@@ -31,21 +31,24 @@ pub(super) fn schema(storage: &Storage, required: &str, properties: Value) -> Va
     storage.schema(&[required], merged(properties, shared), &Location::Sandbox)
 }
 
-pub(super) fn tool(storage: &Arc<Storage>, spec: ToolSpec, read: Reader) -> Tool {
-    let tool =
-        running_commands(storage.tool(spec, move |storage, context, arguments| run(storage, context, arguments, read)));
-    // A command that cannot be read is refused before anything runs.
+pub(super) fn tool(storage: &Arc<Storage>, spec: ToolSpec, parse: ParseCommand) -> Tool {
+    let tool = running_commands(
+        storage.tool(spec, move |storage, context, arguments| run(storage, context, arguments, parse)),
+    );
     let tool = storage.shell.judged(tool, move |arguments, judgement| {
-        read(arguments).iter().for_each(|launch| launch.judge(judgement));
+        // A command that cannot be parsed needs no judging, since it is refused before anything runs.
+        if let Ok(command) = parse(arguments) {
+            command.judge(judgement);
+        }
     });
     let storage = storage.clone();
-    tool.with_preview(move |context, arguments| preview(storage.clone(), context, arguments, read))
+    tool.with_preview(move |context, arguments| preview(storage.clone(), context, arguments, parse))
 }
 
-/// A script for the shell that `field` names.
-pub(super) fn script(field: &str, shell: &str, script: &str) -> Result<Launch> {
+/// Makes the command that runs `script` in `shell`. `field` is the argument that named the shell.
+pub(super) fn script(field: &str, shell: &str, script: &str) -> Result<CommandSpec> {
     match &*shell.to_ascii_lowercase() {
-        shell @ ("bash" | "sh" | "zsh") => Launch::Script { shell: shell.into(), script: script.into() }.checked(),
+        shell @ ("bash" | "sh" | "zsh") => CommandSpec::Script { shell: shell.into(), script: script.into() }.checked(),
         "powershell" | "pwsh" | "cmd" => {
             Err(error!(Unsupported, "Windows shells are not supported. Set `{field}` to bash."))
         }
@@ -54,38 +57,44 @@ pub(super) fn script(field: &str, shell: &str, script: &str) -> Result<Launch> {
 }
 
 #[derive(Deserialize)]
-struct Terms {
+struct Options {
     timeout_seconds: Option<Seconds>,
     #[serde(default)]
     success_exit_codes: Vec<f64>,
 }
 
+/// Finds where a call runs: the location that it names, and the working folder inside it.
 async fn locate(
     storage: &Arc<Storage>,
     context: &ToolContext,
     arguments: &Value,
-) -> Result<(Location, Arc<Site>, Place)> {
+) -> Result<(Location, Arc<OpenLocation>, Place)> {
     let location = Location::chosen(arguments, Location::Sandbox)?;
     let folder = relative("working_directory", working_directory(arguments))?;
-    let site = storage.site(context, &location).await?;
-    let workspace = &site.files.workspace;
-    let folder = workspace.existing(folder, Access::Read, Follow::Target);
-    let folder = folder.and_then(|folder| workspace.open_folder(&folder).map(|_| folder));
-    let folder = folder.map_err(|error| error.within("`working_directory`"))?;
+    let opened = storage.open_location(context, &location).await?;
+    let workspace = &opened.files.workspace;
+    let in_argument = |error: ToolError| error.within("`working_directory`");
+    let folder = workspace.existing(folder, Access::Read, Follow::Target).map_err(in_argument)?;
+    workspace.open_folder(&folder).map_err(in_argument)?;
     // The kit could not check at its start what a folder that the host chooses later holds.
-    site.shell.sandbox.verify().map_err(|refusal| error!(Denied, "{refusal}"))?;
-    site.shell.sandbox.require_demands()?;
-    Ok((location, site, folder))
+    opened.shell.sandbox.verify().map_err(|refusal| error!(Denied, "{refusal}"))?;
+    opened.shell.sandbox.require_demands()?;
+    Ok((location, opened, folder))
 }
 
 fn working_directory(arguments: &Value) -> &str {
     arguments["working_directory"].as_str().filter(|folder| !folder.trim().is_empty()).unwrap_or(".")
 }
 
-async fn preview(storage: Arc<Storage>, context: ToolContext, arguments: Value, read: Reader) -> Result<Preview> {
-    let launch = read(&arguments)?;
+async fn preview(
+    storage: Arc<Storage>,
+    context: ToolContext,
+    arguments: Value,
+    parse: ParseCommand,
+) -> Result<Preview> {
+    let command = parse(&arguments)?;
     let (location, _, folder) = locate(&storage, &context, &arguments).await?;
-    let message = format!("Run in {} of {location}:\n{}", folder.shown.escape_debug(), visible(&launch.line()));
+    let message = format!("Run in {} of {location}:\n{}", folder.shown.escape_debug(), visible(&command.line()));
     Ok(Preview {
         message: Some(message),
         fingerprint: Some(folder.path.to_string_lossy().into()),
@@ -93,26 +102,34 @@ async fn preview(storage: Arc<Storage>, context: ToolContext, arguments: Value, 
     })
 }
 
-async fn run(storage: Arc<Storage>, context: ToolContext, arguments: Value, read: Reader) -> Result<Output> {
-    let launch = read(&arguments)?;
-    let (location, site, folder) = locate(&storage, &context, &arguments).await?;
+async fn run(storage: Arc<Storage>, context: ToolContext, arguments: Value, parse: ParseCommand) -> Result<Output> {
+    let command = parse(&arguments)?;
+    let (location, opened, folder) = locate(&storage, &context, &arguments).await?;
     let resolved = folder.path.to_string_lossy();
     if context.approved().get().is_some_and(|approved| *approved != resolved) {
         return Err(Preview::outdated());
     }
-    let echoed = ECHOED.into_iter().filter_map(|name| Some((name, arguments.get(name)?.clone())));
-    let echoed = echoed.filter(|(_, value)| value.to_string().len() <= MAX_ECHO_BYTES).collect();
+    let mut echoed = json!({});
+    for name in ECHOED {
+        if let Some(value) = arguments.get(name)
+            && value.to_string().len() <= MAX_ECHO_BYTES
+        {
+            echoed[name] = value.clone();
+        }
+    }
     let folders = json!({
         "working_directory": working_directory(&arguments), "normalized_working_directory": folder.shown,
         "resolved_working_directory": resolved,
     });
-    let facts = merged(merged(location.facts(), echoed), folders);
-    let Terms { timeout_seconds, success_exit_codes: codes } = typed(arguments)?;
+    let fields = merged(merged(location.fields(), echoed), folders);
+    let Options { timeout_seconds, success_exit_codes: codes } = typed(arguments)?;
     let limit = timeout_seconds.unwrap_or(Seconds::whole(30));
     // The output is in the value twice: by stream, and as `result`.
-    let ended = site.shell.once(&context, &launch, &folder, limit, budget(&site.files.workspace, &facts) / 2).await?;
+    let room = budget(&opened.files.workspace, &fields) / 2;
+    let ended = opened.shell.run_to_end(&context, &command, &folder, limit, room).await?;
 
-    let ([stdout, stderr], code) = (&ended.streams, ended.exit_code.unwrap_or(-1));
+    let [stdout, stderr] = &ended.streams;
+    let code = ended.exit_code.unwrap_or(-1);
     let is_listed = if codes.is_empty() { code == 0 } else { codes.contains(&code.into()) };
     let failure = match ended.status {
         Status::Succeeded | Status::Failed if is_listed => None,
@@ -134,15 +151,18 @@ async fn run(storage: Arc<Storage>, context: ToolContext, arguments: Value, read
         "status": if failure.is_some() { "error" } else { "success" }, "returncode": code, "stdout": stdout,
         "stderr": stderr, "result": result, "omitted_bytes": ended.omitted_bytes, "sandbox": ended.sandbox,
     });
-    let notes = [
-        (failure.is_none() && code != 0).then(|| format!("Exit code {code}.")),
-        ended.hint.filter(|_| failure.is_some()),
-        (ended.omitted_bytes > 0)
-            .then(|| format!("{} bytes are left out. Send long output to a file.", ended.omitted_bytes)),
-    ];
+    let mut notes = Vec::new();
+    if failure.is_some() {
+        notes.extend(ended.hint);
+    } else if code != 0 {
+        notes.push(format!("Exit code {code}."));
+    }
+    if ended.omitted_bytes > 0 {
+        notes.push(format!("{} bytes are left out. Send long output to a file.", ended.omitted_bytes));
+    }
     let text = streams_text(stdout, stderr);
     let text = if text.is_empty() { "(no output)".into() } else { text };
-    let output = Output::new(merged(facts, value)).with_text(text).with_notes(notes.into_iter().flatten());
+    let output = Output::new(merged(fields, value)).with_text(text).with_notes(notes);
     match failure {
         Some(failure) => Err(failure.with_output(output.text.unwrap_or_default(), output.value)),
         None => Ok(output),

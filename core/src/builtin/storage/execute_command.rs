@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::location::given;
 use super::{Storage, command};
-use crate::builtin::shell::Launch;
+use crate::builtin::shell::CommandSpec;
 use crate::outcome::{Result, error};
 use crate::tool::{Tool, ToolSpec};
 
@@ -16,25 +16,28 @@ pub(super) fn tool(storage: &Arc<Storage>) -> Tool {
     let description =
         "Run a command in a location, with no input, and wait for its end. To read a file, use `file_load`.";
     let spec = ToolSpec::new("execute_command", description, command::schema(storage, "command", properties));
-    command::tool(storage, spec, read)
+    command::tool(storage, spec, parse)
 }
 
-fn read(arguments: &Value) -> Result<Launch> {
+fn parse(arguments: &Value) -> Result<CommandSpec> {
     let line = arguments["command"].as_str().unwrap_or_default();
     let blank = || error!(InvalidArguments, "`command` is blank.");
-    match given(arguments, "wrapper") {
-        _ if line.trim().is_empty() => Err(blank()),
-        Some(shell) => command::script("wrapper", shell, line),
-        None => {
-            let mut words = split(line.trim())?.into_iter();
-            Launch::Program { name: words.next().ok_or_else(blank)?, arguments: words.collect() }.checked()
-        }
+    if line.trim().is_empty() {
+        return Err(blank());
     }
+    if let Some(shell) = given(arguments, "wrapper") {
+        return command::script("wrapper", shell, line);
+    }
+    let mut words = split(line.trim())?.into_iter();
+    let name = words.next().ok_or_else(blank)?;
+    CommandSpec::Program { name, arguments: words.collect() }.checked()
 }
 
-/// Refuses operators outside quotes: passing `>` or `&&` to the program would not do what was meant.
+/// Splits `line` into words. It refuses operators outside quotes, since passing `>` or `&&` to the program would not do what was meant.
 fn split(line: &str) -> Result<Vec<String>> {
-    let (mut escaped, mut quote, mut after_backslash) = (String::new(), None, false);
+    let mut escaped = String::new();
+    let mut quote = None;
+    let mut after_backslash = false;
     for (at, c) in line.char_indices() {
         let next = line[at + c.len_utf8()..].chars().next();
         let is_operator = match c {
@@ -52,7 +55,7 @@ fn split(line: &str) -> Result<Vec<String>> {
             // In the middle of a word it is more likely part of a URL.
             '&' => next.is_none_or(|next| next == '&' || next.is_whitespace()),
             '$' => next == Some('('),
-            // It starts no comment here, as it would for `shlex`.
+            // `shlex` would take it for the start of a comment, so it is escaped.
             '#' => {
                 escaped.push('\\');
                 false

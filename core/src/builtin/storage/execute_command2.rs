@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::location::given;
 use super::{Storage, command};
-use crate::builtin::shell::Launch;
+use crate::builtin::shell::CommandSpec;
 use crate::outcome::{Result, error};
 use crate::policy::SHELLS;
 use crate::tool::{Tool, ToolSpec};
 
-/// Besides those that the command rules look into.
+/// The shells other than those whose scripts the command rules can read.
 const OTHER_SHELLS: [&str; 5] = ["tcsh", "mksh", "pwsh", "powershell", "cmd"];
 
 pub(super) fn tool(storage: &Arc<Storage>) -> Tool {
@@ -26,30 +26,33 @@ pub(super) fn tool(storage: &Arc<Storage>) -> Tool {
     let spec = ToolSpec::new("execute_command2", description, command::schema(storage, "mode", properties));
     let may_be_blank =
         &["executable", "arguments", "script", "working_directory", "timeout_seconds", "success_exit_codes"];
-    Tool { may_be_blank, ..command::tool(storage, spec, read) }
+    Tool { may_be_blank, ..command::tool(storage, spec, parse) }
 }
 
-fn read(arguments: &Value) -> Result<Launch> {
+fn parse(arguments: &Value) -> Result<CommandSpec> {
     let words = arguments["arguments"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let words: Vec<_> = words.map(String::from).collect();
     let [executable, script, shell] = ["executable", "script", "shell"].map(|field| given(arguments, field));
-    match (arguments["mode"] == "shell", executable, script) {
-        (true, None, Some(_)) if words.is_empty() => {
-            let shell = arguments["shell"].as_str().map(str::trim).filter(|shell| !shell.is_empty()).unwrap_or("bash");
-            command::script("shell", shell, arguments["script"].as_str().unwrap_or_default())
+    if arguments["mode"] == "shell" {
+        if script.is_none() || executable.is_some() || !words.is_empty() {
+            return Err(error!(
+                InvalidArguments,
+                "the mode `shell` needs a `script`, and takes no `executable` or `arguments`."
+            ));
         }
-        (true, ..) => Err(error!(
-            InvalidArguments,
-            "the mode `shell` needs a `script`, and takes no `executable` or `arguments`."
-        )),
-        (false, Some(name), _) if is_shell(name) => Err(error!(
+        let shell = arguments["shell"].as_str().unwrap_or_default().trim();
+        let shell = if shell.is_empty() { "bash" } else { shell };
+        return command::script("shell", shell, arguments["script"].as_str().unwrap_or_default());
+    }
+    match executable {
+        Some(name) if is_shell(name) => Err(error!(
             InvalidArguments,
             "`executable` is a shell. Use the mode `shell`, with the commands in `script`."
         )),
-        (false, Some(name), None) if shell.is_none() => {
-            Launch::Program { name: name.into(), arguments: words }.checked()
+        Some(name) if script.is_none() && shell.is_none() => {
+            CommandSpec::Program { name: name.into(), arguments: words }.checked()
         }
-        (false, ..) => {
+        _ => {
             Err(error!(InvalidArguments, "the mode `process` needs an `executable`, and takes no `script` or `shell`."))
         }
     }

@@ -45,19 +45,21 @@ struct Arguments {
 
 async fn preview(storage: Arc<Storage>, context: ToolContext, arguments: Value) -> Result<Preview> {
     let target = storage.target(&context, &arguments).await?;
-    runtime::blocking(move || locate(&target.site.files.workspace, &target.path).map(|_| Preview::default())).await
+    runtime::blocking(move || locate(&target.location.files.workspace, &target.path).map(|_| Preview::default())).await
 }
 
 fn run(target: &Target, context: &ToolContext, arguments: Arguments) -> Result<Output> {
-    let workspace = &target.site.files.workspace;
+    let workspace = &target.location.files.workspace;
     let (place, note) = locate(workspace, &target.path)?;
     let (file, size) = workspace.open_file(&place)?;
-    let (facts, start) = (target.describe(&place.shown), arguments.start_line);
+    let fields = target.describe(&place.shown);
+    let start = arguments.start_line;
     let wanted =
-        Wanted { first: start, count: arguments.line_count, budget: budget(workspace, &facts), separator: ": " };
+        Wanted { first: start, count: arguments.line_count, budget: budget(workspace, &fields), separator: ": " };
     let page = Page::read(file, &wanted, context).map_err(|error| failure(&error, &place.shown))?;
-    let page =
-        page.ok_or_else(|| error!(Unsupported, "{} is a binary file of {size} bytes, not text.", place.shown))?;
+    let Some(page) = page else {
+        return Err(error!(Unsupported, "{} is a binary file of {size} bytes, not text.", place.shown));
+    };
     let total = page.total;
     // The line after the last is an empty page, so that a reader may follow a file that grows.
     if start > total + 1 {
@@ -70,16 +72,20 @@ fn run(target: &Target, context: &ToolContext, arguments: Arguments) -> Result<O
     }
 
     let end = start + page.lines - 1;
-    let notes = [
-        note,
-        (page.lines == 0).then(|| format!("The file has {}.", count(total, "line"))),
-        page.is_cut.then(|| format!("Line {end} is cut after {} bytes.", page.plain.len())),
-        (end < total).then(|| format!("Lines {start}-{end} of {total}. Continue with start_line {}.", end + 1)),
-    ];
+    let mut notes = Vec::from_iter(note);
+    if page.lines == 0 {
+        notes.push(format!("The file has {}.", count(total, "line")));
+    }
+    if page.is_cut {
+        notes.push(format!("Line {end} is cut after {} bytes.", page.plain.len()));
+    }
+    if end < total {
+        notes.push(format!("Lines {start}-{end} of {total}. Continue with start_line {}.", end + 1));
+    }
     let text = if arguments.include_line_numbers { page.numbered } else { page.plain };
     let value = json!({
         "content_type": "text/plain", "encoding": page.encoding, "start_line": start, "end_line": end,
         "total_lines": total, "has_more": end < total || page.is_cut, "result": text,
     });
-    Ok(Output::new(merged(facts, value)).with_text(text).with_notes(notes.into_iter().flatten()))
+    Ok(Output::new(merged(fields, value)).with_text(text).with_notes(notes))
 }

@@ -16,7 +16,7 @@ pub(super) enum Location {
 }
 
 impl Location {
-    /// `external_root` alone means `external`.
+    /// Reads the location from a call's arguments. `external_root` alone means `external`.
     pub(super) fn chosen(arguments: &Value, default: Self) -> Result<Self> {
         let name = arguments["external_root"].as_str().unwrap_or_default().trim();
         let location = given(arguments, "location").map(str::to_ascii_lowercase);
@@ -43,8 +43,10 @@ impl Location {
         }
     }
 
-    pub(super) fn facts(&self) -> Value {
-        json!({"location": self.name(), "external_root": if let Self::External(name) = self { name } else { "" }})
+    /// Returns the fields by which a result names this location.
+    pub(super) fn fields(&self) -> Value {
+        let external_root = if let Self::External(name) = self { name } else { "" };
+        json!({"location": self.name(), "external_root": external_root})
     }
 
     pub(super) fn folder<'a>(&self, locations: &'a Locations) -> Result<&'a PathBuf> {
@@ -73,12 +75,12 @@ impl fmt::Display for Location {
     }
 }
 
-/// A word that a call gave. Clients that must send every field fill the unused ones with "" or "none".
+/// Reads an optional word. Clients that must send every field fill the unused ones with "" or "none".
 pub(super) fn given<'a>(arguments: &'a Value, field: &str) -> Option<&'a str> {
     arguments[field].as_str().map(str::trim).filter(|word| !word.is_empty() && !word.eq_ignore_ascii_case("none"))
 }
 
-/// Refuses a spelling that starts or passes outside the location. The workspace sees to symlinks.
+/// Refuses a spelling that starts or passes outside the location. Symlinks are left to the workspace.
 pub(super) fn relative<'a>(field: &str, path: &'a str) -> Result<&'a str> {
     let is_url = path.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:/"));
     let has_drive = matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
@@ -95,12 +97,20 @@ pub(super) fn relative<'a>(field: &str, path: &'a str) -> Result<&'a str> {
     Ok(path)
 }
 
-/// Without `.` and `..`. `None` if it is absolute or climbs out.
+/// Returns `path` without `.` and `..`, or `None` if it is absolute or climbs out.
 pub(super) fn normalized(path: &str) -> Option<PathBuf> {
-    Path::new(path).components().try_fold(PathBuf::new(), |mut normal, part| match part {
-        Component::Normal(name) => Some(normal.join(name)),
-        Component::CurDir => Some(normal),
-        Component::ParentDir => normal.pop().then_some(normal),
-        Component::RootDir | Component::Prefix(_) => None,
-    })
+    let mut normal = PathBuf::new();
+    for part in Path::new(path).components() {
+        match part {
+            Component::Normal(name) => normal.push(name),
+            Component::CurDir => {}
+            Component::ParentDir => {
+                if !normal.pop() {
+                    return None;
+                }
+            }
+            Component::RootDir | Component::Prefix(_) => return None,
+        }
+    }
+    Some(normal)
 }

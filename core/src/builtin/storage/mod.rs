@@ -1,7 +1,7 @@
 //! The toolset `storage`: the file and command tools of galet-tools, on the engines of `files` and `shell`.
 //!
-//! Each call names a location. [`Storage::site`] turns that into a [`Site`]: a workspace and a shell
-//! whose only root is that folder. The tools here only translate arguments and results.
+//! Each call names a location. [`Storage::open_location`] turns that into an [`OpenLocation`]: a workspace and a
+//! shell whose only root is that folder. The tools here only translate arguments and results.
 
 mod command;
 mod execute_command;
@@ -9,8 +9,8 @@ mod execute_command2;
 mod file_load;
 mod file_save;
 mod location;
+mod open_location;
 mod patch_apply;
-mod site;
 
 use std::sync::Arc;
 
@@ -24,48 +24,52 @@ use crate::settings::Locations;
 use crate::tool::{LOCATED_ALIASES as PATH_ALIASES, Tool, ToolContext, ToolSpec};
 use crate::workspace::{Change, Workspace};
 use location::{Location, relative};
-use site::{Site, Sites};
+use open_location::{LocationCache, OpenLocation};
 
 pub(crate) const NAMES: [&str; 5] = ["file_load", "file_save", "patch_apply", "execute_command", "execute_command2"];
 
-/// Whether the settings offer each tool, and the tool.
+/// Builds every tool, each with whether the settings offer it.
 pub(crate) fn tools(storage: &Arc<Storage>, read_only: bool) -> impl Iterator<Item = (bool, Tool)> {
-    let tools = [file_load::tool, file_save::tool, patch_apply::tool, execute_command::tool, execute_command2::tool];
-    let tools = tools.map(|tool| tool(storage)).into_iter();
-    tools.map(move |tool| (!read_only || tool.spec.permission.as_deref() != Some(WRITE), tool))
+    let builders = [file_load::tool, file_save::tool, patch_apply::tool, execute_command::tool, execute_command2::tool];
+    let tools = builders.map(|build| build(storage));
+    tools.into_iter().map(move |tool| {
+        let writes = tool.spec.permission.as_deref() == Some(WRITE);
+        (!(read_only && writes), tool)
+    })
 }
 
 pub(crate) struct Storage {
-    /// From the settings. A host's handler replaces all but `shared`.
+    /// The locations in the settings. A host's handler replaces all of them but `shared`.
     locations: Locations,
-    /// The kit's own, whose rules each site takes over.
+    /// The kit's own workspace, whose rules each location takes over.
     workspace: Arc<Workspace>,
     shell: Arc<Shell>,
-    sites: Sites,
+    opened: LocationCache,
 }
 
 /// The file that a call is about.
 struct Target {
-    site: Arc<Site>,
+    location: Arc<OpenLocation>,
     path: String,
-    /// What its result says about it.
-    facts: Value,
+    /// The result's fields that name its location.
+    fields: Value,
 }
 
 impl Storage {
     pub(crate) fn new(locations: Locations, workspace: Arc<Workspace>, shell: Arc<Shell>) -> Arc<Self> {
-        Arc::new(Self { locations, workspace, shell, sites: Sites::default() })
+        Arc::new(Self { locations, workspace, shell, opened: LocationCache::default() })
     }
 
-    /// Removes the sites' temporary folders, once no job uses them.
+    /// Removes the locations' temporary folders, once no job uses them.
     pub(crate) fn close(&self) {
-        self.sites.clear();
+        self.opened.clear();
     }
 
-    /// A tool's schema: its own `properties`, and those that choose a location.
+    /// Builds a tool's schema from its own `properties`, and those that choose a location.
     fn schema(&self, required: &[&str], properties: Value, default: &Location) -> Value {
         let names: Vec<_> = self.locations.external.keys().map(String::as_str).collect();
-        let is_known = !names.is_empty() && !self.shell.keys.locations;
+        // Where the host chooses each caller's locations, the names in the settings would mislead.
+        let is_known = !names.is_empty() && !self.shell.config.locations;
         let known = if is_known { format!(": {}", names.join(", ")) } else { String::new() };
         let choice = json!({
             "location": {"type": "string", "description": format!("storage, sandbox or external. Default {}.", default.name())},
@@ -77,11 +81,11 @@ impl Storage {
     async fn target(self: &Arc<Self>, context: &ToolContext, arguments: &Value) -> Result<Target> {
         let location = Location::chosen(arguments, Location::Storage)?;
         let path = relative("path", arguments["path"].as_str().unwrap_or_default())?.to_owned();
-        let site = self.site(context, &location).await?;
-        Ok(Target { site, path, facts: location.facts() })
+        let opened = self.open_location(context, &location).await?;
+        Ok(Target { location: opened, path, fields: location.fields() })
     }
 
-    /// A tool that changes one file. `report` rewords what the engine says, given the call's arguments.
+    /// Makes a tool that changes one file. `report` rewords the file tools' result, given the call's arguments.
     fn changing(
         self: &Arc<Self>,
         spec: ToolSpec,
@@ -91,18 +95,20 @@ impl Storage {
         let previewed = self.clone();
         let spec = spec.read_only(false).destructive(true).permission(WRITE);
         let tool = self.tool(spec, move |storage, context, arguments| async move {
-            let (target, arguments) = (storage.target(&context, &arguments).await?, Arc::new(arguments));
+            let target = storage.target(&context, &arguments).await?;
+            let arguments = Arc::new(arguments);
             let (path, given) = (target.path.clone(), arguments.clone());
-            let output = target.site.files.clone().change(context, move |change| plan(change, &path, &given)).await?;
+            let output =
+                target.location.files.clone().change(context, move |change| plan(change, &path, &given)).await?;
             Ok(report(&target, &arguments, output))
         });
         Tool { aliases: PATH_ALIASES, is_located: true, ..tool }.with_preview(move |context, arguments| {
             let storage = previewed.clone();
             async move {
-                let Target { site, path, .. } = storage.target(&context, &arguments).await?;
+                let Target { location: opened, path, .. } = storage.target(&context, &arguments).await?;
                 let location = Location::chosen(&arguments, Location::Storage)?;
                 let mut preview =
-                    site.files.clone().preview(context, move |change| plan(change, &path, &arguments)).await?;
+                    opened.files.clone().preview(context, move |change| plan(change, &path, &arguments)).await?;
                 preview.message = preview.message.map(|message| format!("In {location}: {message}"));
                 Ok(preview)
             }
@@ -116,21 +122,22 @@ impl Storage {
     ) -> Tool {
         let (storage, name) = (self.clone(), Arc::<str>::from(spec.name()));
         Tool::built_in(spec, move |context, arguments| {
-            let (name, work) = (name.clone(), run(storage.clone(), context, arguments));
+            let name = name.clone();
+            let work = run(storage.clone(), context, arguments);
             async move { with_ok(&name, work.await) }
         })
     }
 }
 
 impl Target {
-    /// `shown` is the path that the engine worked on.
+    /// Returns the result's fields that name the file. `shown` is its path inside the location.
     fn describe(&self, shown: &str) -> Value {
-        let file = self.site.folder.join(shown);
+        let file = self.location.folder.join(shown);
         let paths = json!({
             "path": self.path, "normalized_path": shown, "resolved_path": file.to_string_lossy(),
             "file_name": file.file_name().unwrap_or_default().to_string_lossy(),
         });
-        merged(self.facts.clone(), paths)
+        merged(self.fields.clone(), paths)
     }
 }
 
@@ -138,8 +145,8 @@ fn path_schema() -> Value {
     json!({"type": "string", "description": "Relative to the location."})
 }
 
-/// What is left for content once a result has its `facts`.
-fn budget(workspace: &Workspace, facts: &Value) -> usize {
+/// Returns how many bytes are left for content once a result has its other `fields`.
+fn budget(workspace: &Workspace, fields: &Value) -> usize {
     let budget = workspace.limits.content_bytes();
-    budget.saturating_sub(facts.to_string().len()).max(budget / 4)
+    budget.saturating_sub(fields.to_string().len()).max(budget / 4)
 }

@@ -29,8 +29,8 @@ fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<Planne
     let diff = arguments["patch_content"].as_str().unwrap_or_default();
     // Hunks with no header can only mean `path`.
     let is_bare = diff.trim_start().starts_with("@@");
-    let headed = is_bare.then(|| format!("--- /\n+++ /\n{}", diff.trim_start()));
-    let mut files = patch::parse(change, headed.as_deref().unwrap_or(diff))?;
+    let diff = if is_bare { &format!("--- /\n+++ /\n{}", diff.trim_start()) } else { diff };
+    let mut files = patch::parse(change, diff)?;
     for file in &mut files {
         if matches!(file.action, Action::MoveTo(_) | Action::CopyTo(_)) {
             return Err(error!(InvalidArguments, "the diff renames or copies a file, and may change only {path}."));

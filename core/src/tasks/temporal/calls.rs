@@ -1,4 +1,4 @@
-//! Calls that have been put aside. Each is a workflow that no worker runs, and its history is the record's log.
+//! Suspended calls. Each is a workflow that no worker runs, and its history is the record's log.
 //!
 //! Version 1 is the workflow's input, and the server starts one workflow for an id. Each later version is a signal
 //! whose request id is made of the version, and the server keeps the first signal with a given request id. Either
@@ -20,7 +20,7 @@ use temporalio_common::protos::temporal::api::workflowservice::v1::{
 };
 
 use super::payload::{pack, unpack};
-use super::server::{A_MONTH, AT_ONCE, PAGE, Server, catch_up, gather, identity, request_id};
+use super::server::{A_MONTH, MAX_PARALLEL_REQUESTS, PAGE, Server, gather, identity, request_id, wait_until_listed};
 use crate::outcome::{Result, error};
 use crate::pipeline::{CallRecord, now};
 use crate::settings::Seconds;
@@ -53,9 +53,11 @@ impl Server {
         Some(WorkflowExecution { workflow_id: self.name_of(id), run_id: String::new() })
     }
 
-    /// The newest entries, back to the first that is `enough`.
+    /// Reads the log from its newest entry back to the first that is `enough`.
     async fn log(&self, id: &str, enough: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
-        let (mut client, mut entries, mut next_page_token) = (self.client().await?, Vec::new(), Vec::new());
+        let mut client = self.client().await?;
+        let mut entries = Vec::new();
+        let mut next_page_token = Vec::new();
         loop {
             let request = GetWorkflowExecutionHistoryReverseRequest {
                 namespace: self.namespace(),
@@ -64,7 +66,7 @@ impl Server {
                 next_page_token,
             };
             let asked = client.get_workflow_execution_history_reverse(Request::new(request));
-            let Some(page) = self.unless(Code::NotFound, asked).await? else { return Ok(Vec::new()) };
+            let Some(page) = self.request_optional(Code::NotFound, asked).await? else { return Ok(Vec::new()) };
             for event in page.history.unwrap_or_default().events {
                 let input = match event.attributes {
                     Some(Attributes::WorkflowExecutionStartedEventAttributes(start)) => start.input,
@@ -101,24 +103,32 @@ impl Server {
     }
 
     pub(super) async fn swap(self: Arc<Self>, record: CallRecord) -> Result<bool> {
-        let (id, version, writer, new) = (&record.id, record.version, request_id(), json!(record));
+        let id = &record.id;
+        let version = record.version;
+        let writer = request_id();
+        let new = json!(record);
         let ends = is_done(&new);
         if version == 1 {
-            let is_first = self.open(id, pack(WHAT, &Entry { version, writer, change: Change::Record(new) })?).await?;
+            let entry = pack(WHAT, &Entry { version, writer, change: Change::Record(new) })?;
+            let is_first = self.open(id, entry).await?;
             // Whoever is told of an approval should find it in the list, on any replica.
             if is_first && record.approval().is_some() {
                 let query = format!("WorkflowId = '{}'", self.name_of(id));
-                catch_up(|| async { Ok(!self.listed(&query).await?.is_empty()) }).await;
+                wait_until_listed(|| async { Ok(!self.listed(&query).await?.is_empty()) }).await;
             }
             return Ok(is_first);
         }
         let Some(mut old) = self.latest(id).await?.filter(|old| old["version"] == version - 1) else {
             return Ok(false);
         };
-        let renewal = new["state"]["until"].as_f64().filter(|until| {
-            renew(&mut old, version, *until);
-            old == new
-        });
+        // The new version is a mere renewal if it differs from the old one only in its lease.
+        let mut renewal = None;
+        if let Some(until) = new["state"]["until"].as_f64() {
+            renew(&mut old, version, until);
+            if old == new {
+                renewal = Some(until);
+            }
+        }
         // A whole record now and then bounds how far back a reader goes.
         let whole_every = (new.to_string().len() / BYTES_A_VERSION).max(8) as u64;
         let change = match renewal {
@@ -131,10 +141,13 @@ impl Server {
             Some(until) if version % whole_every != 0 => Change::Until(until),
             _ => Change::Record(new),
         };
-        self.append(id, version, pack(WHAT, &Entry { version, writer: writer.clone(), change })?).await?;
-        let written =
-            self.log(id, |entry| entry.version <= version).await?.pop().filter(|entry| entry.version == version);
-        let is_ours = written.ok_or_else(|| error!(NotFound, "{id} has been closed in Temporal."))?.writer == writer;
+        let entry = pack(WHAT, &Entry { version, writer: writer.clone(), change })?;
+        self.append(id, version, entry).await?;
+        let mut log = self.log(id, |entry| entry.version <= version).await?;
+        let is_ours = match log.pop() {
+            Some(written) if written.version == version => written.writer == writer,
+            _ => return Err(error!(NotFound, "{id} has been closed in Temporal.")),
+        };
         if is_ours && ends {
             self.close(id).await;
         }
@@ -151,15 +164,18 @@ impl Server {
             identity: identity(),
             request_id: request_id(),
             workflow_id_reuse_policy: WorkflowIdReusePolicy::RejectDuplicate.into(),
-            // So that no work piles up in a queue that nobody reads.
+            // The delay keeps work from piling up in a queue that nobody reads.
             workflow_start_delay: A_MONTH.try_into().ok(),
             ..Default::default()
         };
         let mut client = self.client().await?;
-        Ok(self.unless(Code::AlreadyExists, client.start_workflow_execution(Request::new(request))).await?.is_some())
+        Ok(self
+            .request_optional(Code::AlreadyExists, client.start_workflow_execution(Request::new(request)))
+            .await?
+            .is_some())
     }
 
-    /// Only the log can tell whether it had an effect.
+    /// Offers `entry` as `version`. Only reading the log can tell whether another writer came first.
     async fn append(&self, id: &str, version: u64, entry: Payloads) -> Result<()> {
         let request = SignalWorkflowExecutionRequest {
             namespace: self.namespace(),
@@ -170,12 +186,12 @@ impl Server {
             request_id: uuid::Uuid::from_u64_pair(0, version).to_string(),
             ..Default::default()
         };
-        self.unless(Code::NotFound, self.client().await?.signal_workflow_execution(Request::new(request)))
-            .await
-            .map(drop)
+        let mut client = self.client().await?;
+        self.request_optional(Code::NotFound, client.signal_workflow_execution(Request::new(request))).await?;
+        Ok(())
     }
 
-    /// Should this fail, the next listing does it.
+    /// Ends the call's workflow. Should this fail, the next listing does it.
     async fn close(&self, id: &str) {
         let request = TerminateWorkflowExecutionRequest {
             namespace: self.namespace(),
@@ -185,16 +201,18 @@ impl Server {
             ..Default::default()
         };
         if let Ok(mut client) = self.client().await {
-            let _ = self.answer(client.terminate_workflow_execution(Request::new(request))).await;
+            let _ = self.request(client.terminate_workflow_execution(Request::new(request))).await;
         }
     }
 
     async fn listed(&self, query: &str) -> Result<Vec<String>> {
-        let (mut client, mut ids, mut next_page_token) = (self.client().await?, Vec::new(), Vec::new());
+        let mut client = self.client().await?;
+        let mut ids = Vec::new();
+        let mut next_page_token = Vec::new();
         loop {
             let (namespace, query) = (self.namespace(), query.into());
             let request = ListWorkflowExecutionsRequest { namespace, page_size: PAGE, next_page_token, query };
-            let page = self.answer(client.list_workflow_executions(Request::new(request))).await?;
+            let page = self.request(client.list_workflow_executions(Request::new(request))).await?;
             ids.extend(
                 page.executions.into_iter().filter_map(|found| Some(self.own_id(&found.execution?.workflow_id))),
             );
@@ -209,17 +227,19 @@ impl Server {
         let queue = self.queue("calls").name;
         let query = format!("WorkflowType = '{KIND}' AND TaskQueue = '{queue}' AND ExecutionStatus = 'Running'");
         let mut records = Vec::new();
-        for ids in self.listed(&query).await?.chunks(AT_ONCE) {
+        for ids in self.listed(&query).await?.chunks(MAX_PARALLEL_REQUESTS) {
             records.extend(gather(ids.iter().map(|id| self.clone().if_undecided(id.clone())).collect()).await?);
         }
         records.sort_by(|one, other| one.created_at.total_cmp(&other.created_at));
         Ok(records)
     }
 
-    /// Also closes a call of which nothing more can come, since nobody else looks at those.
+    /// Returns the call if it waits for a decision. It also closes a call of which nothing more can come, since
+    /// nobody else looks at those.
     async fn if_undecided(self: Arc<Self>, id: String) -> Result<Option<CallRecord>> {
         let Some(stored) = self.latest(&id).await? else { return Ok(None) };
-        let (is_done, record) = (is_done(&stored), parse(stored)?);
+        let is_done = is_done(&stored);
+        let record = parse(stored)?;
         let is_old = |end| self.retention != Seconds::NONE && end < now() - self.retention.as_f64();
         if is_done || record.ends_at().is_some_and(is_old) {
             self.close(&id).await;
@@ -237,8 +257,8 @@ fn is_done(record: &Value) -> bool {
 }
 
 fn renew(record: &mut Value, version: u64, until: f64) {
-    for (place, value) in [("/version", json!(version)), ("/state/until", json!(until))] {
-        if let Some(old) = record.pointer_mut(place) {
+    for (pointer, value) in [("/version", json!(version)), ("/state/until", json!(until))] {
+        if let Some(old) = record.pointer_mut(pointer) {
             *old = value;
         }
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use self::server::{AT_ONCE, Server};
+use self::server::{MAX_PARALLEL_REQUESTS, Server};
 use crate::os::PerProcess;
 use crate::outcome::Result;
 use crate::pipeline::{Backend, CallRecord, Task, TaskRecord, TaskStatus, Worker};
@@ -21,15 +21,15 @@ use crate::runtime::{self, on_our_threads};
 use crate::settings::{TaskConfig, TemporalConfig};
 use crate::tool::BoxFuture;
 
-/// A burst of requests waits here, where that does not count as the server's silence.
+/// Limits how many requests run at once. A burst waits here, so that its waiting does not count toward a time-out.
 #[derive(Default)]
-struct Line(PerProcess<Arc<Semaphore>>);
+struct RequestLimit(PerProcess<Arc<Semaphore>>);
 
-impl Line {
-    fn join<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> BoxFuture<Result<T>> {
-        let places = self.0.get_or_make(|| Arc::new(Semaphore::new(AT_ONCE))).clone();
+impl RequestLimit {
+    fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> BoxFuture<Result<T>> {
+        let slots = self.0.get_or_make(|| Arc::new(Semaphore::new(MAX_PARALLEL_REQUESTS))).clone();
         Box::pin(on_our_threads(async move {
-            let _place = places.acquire().await;
+            let _slot = slots.acquire().await;
             work.await
         }))
     }
@@ -37,37 +37,41 @@ impl Line {
 
 pub(super) struct Temporal {
     server: Arc<Server>,
-    /// Apart, so that a burst of tasks does not hold up the lease of a call.
-    calls: Line,
-    tasks: Line,
+    /// Calls and tasks have a limit each, so that a burst of tasks does not hold up the lease of a call.
+    calls: RequestLimit,
+    tasks: RequestLimit,
 }
 
 impl Temporal {
     /// Connects at its first use.
     pub(super) fn new(server: &TemporalConfig, tasks: &TaskConfig) -> Self {
-        Self { server: Arc::new(Server::new(server.clone(), tasks)), calls: Line::default(), tasks: Line::default() }
+        Self {
+            server: Arc::new(Server::new(server.clone(), tasks)),
+            calls: RequestLimit::default(),
+            tasks: RequestLimit::default(),
+        }
     }
 }
 
 impl Backend for Temporal {
     fn call(&self, id: String) -> BoxFuture<Result<Option<CallRecord>>> {
-        self.calls.join(self.server.clone().call(id))
+        self.calls.run(self.server.clone().call(id))
     }
 
     fn swap(&self, record: CallRecord) -> BoxFuture<Result<bool>> {
-        self.calls.join(self.server.clone().swap(record))
+        self.calls.run(self.server.clone().swap(record))
     }
 
     fn undecided(&self) -> BoxFuture<Result<Vec<CallRecord>>> {
-        self.calls.join(self.server.clone().undecided())
+        self.calls.run(self.server.clone().undecided())
     }
 
     fn enqueue(&self, task: Task) -> BoxFuture<Result<TaskRecord>> {
-        self.tasks.join(self.server.clone().enqueue(task))
+        self.tasks.run(self.server.clone().enqueue(task))
     }
 
     fn task(&self, id: String) -> BoxFuture<Result<Option<TaskRecord>>> {
-        self.tasks.join(self.server.clone().task(id))
+        self.tasks.run(self.server.clone().task(id))
     }
 
     fn tasks(
@@ -76,11 +80,11 @@ impl Backend for Temporal {
         status: Option<TaskStatus>,
         limit: usize,
     ) -> BoxFuture<Result<Vec<TaskRecord>>> {
-        self.tasks.join(self.server.clone().tasks(owner, status, limit))
+        self.tasks.run(self.server.clone().tasks(owner, status, limit))
     }
 
     fn cancel(&self, id: String) -> BoxFuture<Result<()>> {
-        self.tasks.join(self.server.clone().cancel(id))
+        self.tasks.run(self.server.clone().cancel(id))
     }
 
     /// Dropping the result does not stop it, so tasks are handed back even if the host has gone.

@@ -22,41 +22,43 @@ use crate::runtime;
 use crate::settings::{Seconds, TaskConfig, TemporalConfig};
 use crate::text::clip;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Stands for "no limit". The server keeps a timer until it is due, even for what has ended.
 pub(super) const A_MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
 /// How long we wait for the server's lists to show what we wrote.
 pub(super) const LONGEST_LAG: Duration = Duration::from_secs(5);
-pub(super) const AT_ONCE: usize = 16;
+pub(super) const MAX_PARALLEL_REQUESTS: usize = 16;
 pub(super) const PAGE: i32 = 1000;
 
 pub(super) struct Server {
-    keys: TemporalConfig,
+    config: TemporalConfig,
     pub(super) lease: Duration,
     pub(super) retention: Seconds,
-    /// A forked child must neither use nor close its parent's.
+    /// Each process has its own, since a forked child must neither use nor close its parent's.
     connection: PerProcess<Mutex<Arc<OnceCell<Connection>>>>,
     /// The tasks that this process has just deferred, which lists may not show yet.
     pub(super) unlisted: PerProcess<Mutex<Vec<(Instant, String)>>>,
 }
 
 impl Server {
-    pub(super) fn new(keys: TemporalConfig, tasks: &TaskConfig) -> Self {
+    pub(super) fn new(config: TemporalConfig, tasks: &TaskConfig) -> Self {
         let (connection, unlisted) = Default::default();
-        Self { keys, lease: tasks.lease.duration(), retention: tasks.retention, connection, unlisted }
+        Self { config, lease: tasks.lease.duration(), retention: tasks.retention, connection, unlisted }
     }
 
     pub(super) fn namespace(&self) -> String {
-        self.keys.namespace().into()
+        self.config.namespace().into()
     }
 
     /// What every id and queue of ours starts with.
     pub(super) fn prefix(&self) -> String {
-        format!("{}/", self.keys.task_queue())
+        format!("{}/", self.config.task_queue())
     }
 
-    /// The server's name for a call or a task. Ours are far shorter than the cut, which is for unknown ones:
-    /// the server would call a very long one invalid, where we want "not found".
+    /// Returns the server's name for a call or a task.
+    ///
+    /// Our ids are short. A caller's unknown id is cut, since the server would call a very long one invalid where we
+    /// want "not found".
     pub(super) fn name_of(&self, id: &str) -> String {
         self.prefix() + &escape(&clip(id, 200))
     }
@@ -65,21 +67,25 @@ impl Server {
         name.strip_prefix(&self.prefix()).unwrap_or(name).into()
     }
 
-    /// `path` is a kit's full name, or a word that is none.
+    /// Returns the queue for `path`, which is a kit's full name or else a word that no kit's name can be.
     pub(super) fn queue(&self, path: &str) -> TaskQueue {
         let name = self.prefix() + &path.split('/').map(escape).collect::<Vec<_>>().join("/");
         TaskQueue { name, kind: TaskQueueKind::Normal.into(), ..Default::default() }
     }
 
     pub(super) fn disconnect(&self) {
-        drop(self.connection.existing().map(|connection| std::mem::take(&mut *lock(connection))));
+        if let Some(connection) = self.connection.existing() {
+            *lock(connection) = Arc::default();
+        }
     }
 
-    /// Once made, it connects again by itself.
+    /// Returns the connection, making it at the first use. After that it connects again by itself.
     pub(super) async fn client(&self) -> Result<Connection> {
         // Requests that come together wait for one connection, instead of each making its own.
         let cell = lock(self.connection.get()).clone();
-        timeout(PATIENCE, cell.get_or_try_init(|| self.connect())).await.map_err(|_| self.silent())?.cloned()
+        let connecting = cell.get_or_try_init(|| self.connect());
+        let connected = timeout(REQUEST_TIMEOUT, connecting).await.map_err(|_| self.timed_out())?;
+        connected.cloned()
     }
 
     async fn connect(&self) -> Result<Connection> {
@@ -87,11 +93,11 @@ impl Server {
             ClientConnectError::SystemInfoCallError(status) => self.refusal(&status),
             other => self.unreachable(&other),
         })?;
-        // Later on, a missing namespace would look like a missing task.
+        // The namespace is checked now, because later a missing one would look like a missing task.
         let request = DescribeNamespaceRequest { namespace: self.namespace(), ..Default::default() };
-        self.unless(Code::NotFound, connection.describe_namespace(Request::new(request))).await?.ok_or_else(|| {
-            error!(Failed, "Temporal at {} has no namespace `{}`.", self.keys.address.authority, self.namespace())
-        })?;
+        self.request_optional(Code::NotFound, connection.describe_namespace(Request::new(request))).await?.ok_or_else(
+            || error!(Failed, "Temporal at {} has no namespace `{}`.", self.config.address.authority, self.namespace()),
+        )?;
         Ok(connection)
     }
 
@@ -100,7 +106,7 @@ impl Server {
             std::fs::read(path)
                 .map_err(|problem| error!(Failed, "`tasks.temporal.tls`: cannot read {}: {problem}.", path.display()))
         };
-        let tls = self.keys.tls().map(|files| {
+        let tls = self.config.tls().map(|files| {
             let identity = files.cert.as_ref().zip(files.key.as_ref()).map(|(cert, key)| {
                 Result::<_>::Ok(
                     ClientTlsOptions::builder().client_cert(read(cert)?).client_private_key(read(key)?).build(),
@@ -112,11 +118,11 @@ impl Server {
                 .maybe_client_tls_options(identity.transpose()?);
             Result::<_>::Ok(options.build())
         });
-        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, self.keys.address.authority);
+        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, self.config.address.authority);
         Ok(ConnectionOptions::new(Url::parse(&url).map_err(|problem| self.unreachable(&problem))?)
             .identity(identity())
             .maybe_tls_options(tls.transpose()?)
-            .maybe_api_key(self.keys.api_key())
+            .maybe_api_key(self.config.api_key())
             // Temporal Cloud routes a key by this, also for requests that name no namespace.
             .headers([("temporal-namespace".into(), self.namespace())].into())
             .retry_options(RetryOptions::builder().max_elapsed_time(Some(Duration::from_secs(4))).build())
@@ -125,13 +131,14 @@ impl Server {
             .build())
     }
 
-    pub(super) async fn answer<T>(&self, asked: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
-        let answer = timeout(PATIENCE, asked).await.map_err(|_| self.silent())?;
+    /// Awaits a request within the time limit, and words its failure.
+    pub(super) async fn request<T>(&self, asked: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
+        let answer = timeout(REQUEST_TIMEOUT, asked).await.map_err(|_| self.timed_out())?;
         answer.map(Response::into_inner).map_err(|status| self.refusal(&status))
     }
 
-    /// `None` if the server refuses with the `expected` code.
-    pub(super) async fn unless<T>(
+    /// Like [`Self::request`], but returns `None` if the server refuses with the `expected` code.
+    pub(super) async fn request_optional<T>(
         &self,
         expected: Code,
         asked: impl Future<Output = Result<Response<T>, Status>>,
@@ -142,10 +149,10 @@ impl Server {
                 other => other.map(|response| response.map(Some)),
             }
         };
-        self.answer(lenient).await
+        self.request(lenient).await
     }
 
-    /// Only what has the code `failed` may pass by itself.
+    /// Words the server's refusal. The code `failed` is kept for what may pass by itself, so callers try those again.
     pub(super) fn refusal(&self, status: &Status) -> ToolError {
         let (code, advice) = match status.code() {
             _ if std::error::Error::source(status).is_some() => return self.unreachable(status),
@@ -156,9 +163,12 @@ impl Server {
             Code::InvalidArgument => (ErrorCode::InvalidArguments, ""),
             _ => (ErrorCode::Failed, ""),
         };
-        let said =
-            self.keys.api_key().map_or(status.message().into(), |key| status.message().replace(key, "[redacted]"));
-        let (address, said) = (&self.keys.address.authority, clip(said.trim_end_matches('.'), 500));
+        let mut said = status.message().to_owned();
+        if let Some(key) = self.config.api_key() {
+            said = said.replace(key, "[redacted]");
+        }
+        let said = clip(said.trim_end_matches('.'), 500);
+        let address = &self.config.address.authority;
         ToolError::new(code, format!("Temporal at {address} refused a request ({:?}): {said}.{advice}", status.code()))
     }
 
@@ -167,12 +177,12 @@ impl Server {
         while let Some(deeper) = cause.source() {
             cause = deeper;
         }
-        let address = &self.keys.address.authority;
+        let address = &self.config.address.authority;
         error!(Failed, "cannot reach Temporal at {address}: {cause}. Check that it runs, and `address` and `tls`.")
     }
 
-    fn silent(&self) -> ToolError {
-        self.unreachable(&std::io::Error::other(format!("no answer in {} seconds", PATIENCE.as_secs())))
+    fn timed_out(&self) -> ToolError {
+        self.unreachable(&std::io::Error::other(format!("no answer in {} seconds", REQUEST_TIMEOUT.as_secs())))
     }
 }
 
@@ -180,19 +190,19 @@ pub(super) fn identity() -> String {
     format!("{}@{}", std::process::id(), rustix::system::uname().nodename().to_string_lossy())
 }
 
-/// By this the server knows a request that is sent again.
+/// Makes the id by which the server knows a request that is sent again.
 pub(super) fn request_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
-/// What is left needs no quoting in a query.
+/// Percent-encodes `name`, so that it needs no quoting in a query.
 pub(super) fn escape(name: &str) -> String {
     const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
     utf8_percent_encode(name, SPECIAL).to_string()
 }
 
 /// Waits until a list shows what has been written. The write stands whether or not it does.
-pub(super) async fn catch_up<F: Future<Output = Result<bool>>>(is_listed: impl Fn() -> F) {
+pub(super) async fn wait_until_listed<F: Future<Output = Result<bool>>>(is_listed: impl Fn() -> F) {
     let looking = async {
         let mut pause = Duration::from_millis(5);
         while is_listed().await == Ok(false) {
@@ -208,12 +218,13 @@ pub(super) async fn gather<T: Send + 'static>(
     reads: Vec<impl Future<Output = Result<Option<T>>> + Send + 'static>,
 ) -> Result<Vec<T>> {
     let mut running = JoinSet::new();
-    for (place, read) in reads.into_iter().enumerate() {
-        running.spawn(async move { Ok((place, read.await?)) });
+    for (index, read) in reads.into_iter().enumerate() {
+        running.spawn(async move { Ok((index, read.await?)) });
     }
     let mut found = std::collections::BTreeMap::new();
     while let Some(read) = running.join_next().await {
-        found.extend([runtime::joined(read)?]);
+        let (index, value) = runtime::joined(read)?;
+        found.insert(index, value);
     }
     Ok(found.into_values().flatten().collect())
 }

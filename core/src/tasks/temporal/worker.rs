@@ -1,4 +1,4 @@
-//! Running a kit's tasks. Every word to the server carries the attempt's token, which is void after another delivery.
+//! Running a kit's tasks. Every request to the server carries the attempt's token, which is void after another delivery.
 //!
 //! It polls through the SDK's client. The SDK's own worker needs a thread to itself, and holds back heartbeats.
 
@@ -22,100 +22,107 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::payload::{pack, unpack};
-use super::queue::Ledger;
+use super::queue::AttemptHistory;
 use super::server::{Server, identity};
 use crate::outcome::{ErrorCode, Outcome, Result, ToolError};
 use crate::pipeline::{Attempt, Task, Worker};
 use crate::runtime;
-use crate::tasks::{MAX_LOSSES, SUSPECT_LOSSES, lost, retry_after};
+use crate::tasks::{MAX_LOSSES, SUSPECT_LOSSES, lost, retry_after, was_interrupted};
 use crate::text::clip;
 
 const POLLERS: usize = 4;
 /// The server answers an empty poll after a minute.
 const LONGEST_POLL: Duration = Duration::from_secs(70);
-/// A task that is on its way to a poll that we drop would wait for its lease to pass.
-const LAST_CALL: Duration = Duration::from_millis(200);
+/// A stopping worker keeps polling for this long. A task on its way to a dropped poll would wait for its lease to pass.
+const STOP_GRACE: Duration = Duration::from_millis(200);
 /// Progress and cancellation travel with the heartbeat, so it comes at least this often.
-const SLOWEST_BEAT: Duration = Duration::from_secs(1);
+const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// The server's list lags, so it has to stay empty for this long.
-const QUIET: Duration = Duration::from_secs(1);
-const PAUSE: Duration = Duration::from_secs(1);
-/// For the texts that every heartbeat repeats.
-const BRIEF: usize = 4000;
+const IDLE_AFTER: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// Texts that every heartbeat repeats are cut to this length.
+const MAX_TEXT_BYTES: usize = 4000;
 
-struct Shift {
+struct RunningWorker {
     server: Arc<Server>,
     worker: Worker,
-    /// Held from before a poll until its task has ended.
-    places: Arc<Semaphore>,
-    /// Held by the one suspect that may run.
+    /// A slot is held from before a poll until its task has ended.
+    slots: Arc<Semaphore>,
+    /// Its one permit is held by the suspect that may run.
     suspects: Semaphore,
 }
 
 pub(super) async fn serve(server: Arc<Server>, worker: Worker) -> Result<()> {
     // A server that is missing now is a mistake in the settings. One that goes missing later is waited for.
     worker.stop.run_until_cancelled(server.has_open_tasks(&worker.kit, &worker.names)).await.transpose()?;
-    let places = Arc::new(Semaphore::new(worker.concurrency.min(Semaphore::MAX_PERMITS)));
-    let (shift, mut parts) = (Arc::new(Shift { server, worker, places, suspects: Semaphore::new(1) }), JoinSet::new());
-    for _ in 0..shift.worker.concurrency.min(POLLERS) {
-        parts.spawn(shift.clone().feed());
+    let slots = Arc::new(Semaphore::new(worker.concurrency.min(Semaphore::MAX_PERMITS)));
+    let running_worker = Arc::new(RunningWorker { server, worker, slots, suspects: Semaphore::new(1) });
+    let mut parts = JoinSet::new();
+    for _ in 0..running_worker.worker.concurrency.min(POLLERS) {
+        parts.spawn(running_worker.clone().take_tasks());
     }
-    if shift.worker.until_idle {
-        let shift = shift.clone();
-        parts.spawn(async move { shift.worker.stop.run_until_cancelled(shift.idle()).await.unwrap_or(Ok(())) });
+    if running_worker.worker.until_idle {
+        let running_worker = running_worker.clone();
+        parts.spawn(async move {
+            running_worker.worker.stop.run_until_cancelled(running_worker.idle()).await.unwrap_or(Ok(()))
+        });
     }
     let mut served = Ok(());
     while let Some(ended) = parts.join_next().await {
-        shift.worker.stop.cancel();
+        running_worker.worker.stop.cancel();
         served = served.and(runtime::joined(ended));
     }
     served
 }
 
-impl Shift {
+impl RunningWorker {
     /// Ends when there is nothing left to do.
     async fn idle(&self) -> Result<()> {
         let mut quiet_since = None;
         loop {
             match self.server.has_open_tasks(&self.worker.kit, &self.worker.names).await {
-                Ok(false) if quiet_since.get_or_insert_with(Instant::now).elapsed() >= QUIET => return Ok(()),
+                Ok(false) if quiet_since.get_or_insert_with(Instant::now).elapsed() >= IDLE_AFTER => return Ok(()),
                 Ok(false) => {}
                 Err(error) if error.code() != ErrorCode::Failed => return Err(error),
                 _ => quiet_since = None,
             }
-            sleep(QUIET / 4).await;
+            sleep(IDLE_AFTER / 4).await;
         }
     }
 
     /// Takes tasks while there is room for them, and ends after the last of them has.
-    async fn feed(self: Arc<Self>) -> Result<()> {
-        let (stop, mut running, mut fed) = (&self.worker.stop, JoinSet::new(), Ok(()));
-        while let Some(Ok(place)) = stop.run_until_cancelled(self.places.clone().acquire_owned()).await {
+    async fn take_tasks(self: Arc<Self>) -> Result<()> {
+        let stop = &self.worker.stop;
+        let mut running = JoinSet::new();
+        let mut result = Ok(());
+        while let Some(Ok(slot)) = stop.run_until_cancelled(self.slots.clone().acquire_owned()).await {
             while running.try_join_next().is_some() {}
             let stopped = async {
                 stop.cancelled().await;
-                sleep(LAST_CALL).await;
+                sleep(STOP_GRACE).await;
                 Ok(Delivery::default())
             };
             match or(self.poll(), stopped).await {
                 Ok(delivery) if delivery.task_token.is_empty() => {}
                 Ok(delivery) => {
-                    let shift = self.clone();
+                    let running_worker = self.clone();
                     running.spawn(async move {
                         // Should this fail, the lease passes and the task runs again.
-                        let _ = shift.attempt(delivery).await;
-                        drop(place);
+                        let _ = running_worker.attempt(delivery).await;
+                        drop(slot);
                     });
                 }
-                Err(error) if error.code() == ErrorCode::Failed => drop(stop.run_until_cancelled(sleep(PAUSE)).await),
+                Err(error) if error.code() == ErrorCode::Failed => {
+                    stop.run_until_cancelled(sleep(RETRY_PAUSE)).await;
+                }
                 Err(error) => {
-                    fed = Err(error);
+                    result = Err(error);
                     stop.cancel();
                 }
             }
         }
         running.join_all().await;
-        fed
+        result
     }
 
     async fn poll(&self) -> Result<Delivery> {
@@ -132,34 +139,33 @@ impl Shift {
 
     async fn attempt(&self, delivery: Delivery) -> Result<()> {
         let Delivery { task_token, activity_id, input, heartbeat_details, heartbeat_timeout, attempt, .. } = delivery;
-        let earlier = heartbeat_details.filter(|details| !details.payloads.is_empty());
-        let ledger = earlier.map_or(Ok(Ledger::default()), |details| unpack(Some(&details)))?;
-        let (stop, mut lease) = (
-            &self.worker.stop,
-            Lease { server: &self.server, id: self.server.own_id(&activity_id), token: task_token, ledger },
-        );
-        let known = unpack::<Task>(input.as_ref()).ok().filter(|task| self.worker.names.contains(&task.name));
-        let Some(task) = known.filter(|_| !stop.is_cancelled()) else {
-            lease.ledger.declined += 1;
-            return lease.hand_back("The worker has no code for this task, or is stopping.", PAUSE).await;
+        let history = AttemptHistory::read(heartbeat_details.as_ref())?;
+        let id = self.server.own_id(&activity_id);
+        let mut lease = Lease { server: &self.server, id, token: task_token, history };
+        let task = match unpack::<Task>(input.as_ref()) {
+            Ok(task) if self.worker.names.contains(&task.name) && !self.worker.stop.is_cancelled() => task,
+            _ => {
+                lease.history.declined += 1;
+                return lease.hand_back("The worker has no code for this task, or is stopping.", RETRY_PAUSE).await;
+            }
         };
-        let attempt = attempt.unsigned_abs().saturating_sub(lease.ledger.declined);
-        let losses = attempt.saturating_sub(1 + lease.ledger.failures + lease.ledger.returned);
+        let attempt = attempt.unsigned_abs().saturating_sub(lease.history.declined);
+        let losses = attempt.saturating_sub(1 + lease.history.failures + lease.history.returned);
         if losses >= MAX_LOSSES {
             return lease.finish(lost()).await;
         }
         // The lease is that of the kit that deferred the task.
         let term = heartbeat_timeout.and_then(|term| Duration::try_from(term).ok()).filter(|term| !term.is_zero());
-        let beat = (term.unwrap_or(self.server.lease) / 4).min(SLOWEST_BEAT);
-        let mut turn = None;
+        let interval = (term.unwrap_or(self.server.lease) / 4).min(MAX_HEARTBEAT_INTERVAL);
+        let mut permit = None;
         if losses >= SUSPECT_LOSSES {
-            turn = self.suspects.try_acquire().ok();
-            if turn.is_none() {
-                lease.ledger.declined += 1;
-                return lease.hand_back("The worker is running another task that has lost workers.", PAUSE).await;
+            permit = self.suspects.try_acquire().ok();
+            if permit.is_none() {
+                lease.history.declined += 1;
+                return lease.hand_back("The worker is running another task that has lost workers.", RETRY_PAUSE).await;
             }
             // The server chooses what it delivers. Suspects that came with this one need time to be handed back.
-            sleep(beat).await;
+            sleep(interval).await;
             if lease.renew().await == Ok(false) {
                 return Ok(());
             }
@@ -168,23 +174,25 @@ impl Shift {
         let Attempt { outcome, cancel, progress, looks_at_tasks } = (self.worker.start)(task, attempt);
         let heartbeat = async {
             loop {
-                sleep(beat).await;
-                // The task that it waits for may be a suspect too.
-                turn.take_if(|_| looks_at_tasks.load(Ordering::Relaxed));
-                lease.note(progress());
+                sleep(interval).await;
+                // A task that waits for another gives up its permit, since the other may be a suspect too.
+                if looks_at_tasks.load(Ordering::Relaxed) {
+                    drop(permit.take());
+                }
+                lease.set_progress(progress());
                 if lease.renew().await == Ok(false) {
                     cancel.cancel();
                 }
             }
         };
         let outcome: Outcome = or(outcome, heartbeat).await;
-        lease.note(progress());
-        if stop.is_cancelled() && outcome.error.as_ref().is_some_and(|error| error.code() == ErrorCode::Cancelled) {
-            lease.ledger.returned += 1;
-            // By then our own polls have ended.
-            return lease.hand_back("The worker is stopping.", LAST_CALL * 2).await;
+        lease.set_progress(progress());
+        if was_interrupted(&self.worker, &outcome) {
+            lease.history.returned += 1;
+            // The delay lets our own polls end, so that the task goes to another worker.
+            return lease.hand_back("The worker is stopping.", STOP_GRACE * 2).await;
         }
-        match retry_after(&policy, lease.ledger.failures, &outcome) {
+        match retry_after(&policy, lease.history.failures, &outcome) {
             Some(delay) => lease.retry(outcome, delay).await,
             None => lease.finish(outcome).await,
         }
@@ -196,23 +204,23 @@ struct Lease<'a> {
     server: &'a Arc<Server>,
     id: String,
     token: Vec<u8>,
-    ledger: Ledger,
+    history: AttemptHistory,
 }
 
 impl Lease<'_> {
-    fn note(&mut self, progress: Option<Value>) {
+    fn set_progress(&mut self, progress: Option<Value>) {
         let Some(mut progress) = progress else { return };
         if let Some(Value::String(message)) = progress.get_mut("message") {
-            *message = clip(message, BRIEF).to_string();
+            *message = clip(message, MAX_TEXT_BYTES).to_string();
         }
-        self.ledger.progress = Some(progress);
+        self.history.progress = Some(progress);
     }
 
     fn report(&self) -> Result<Payloads> {
-        pack("the task ran, but its outcome", &self.ledger)
+        pack("the task ran, but its outcome", &self.history)
     }
 
-    /// False if the attempt no longer holds the task.
+    /// Sends a heartbeat. Returns false if the attempt no longer holds the task.
     async fn renew(&self) -> Result<bool> {
         let request = RecordActivityTaskHeartbeatRequest {
             namespace: self.server.namespace(),
@@ -222,8 +230,10 @@ impl Lease<'_> {
             ..Default::default()
         };
         let mut client = self.server.client().await?;
-        let answer =
-            self.server.unless(Code::NotFound, client.record_activity_task_heartbeat(Request::new(request))).await?;
+        let answer = self
+            .server
+            .request_optional(Code::NotFound, client.record_activity_task_heartbeat(Request::new(request)))
+            .await?;
         // Someone asked with Temporal's own tools. The task then ends as it does with ours.
         if answer.is_some_and(|answer| answer.cancel_requested) {
             self.server.clone().cancel(self.id.clone()).await?;
@@ -232,10 +242,10 @@ impl Lease<'_> {
     }
 
     async fn retry(mut self, outcome: Outcome, delay: f64) -> Result<()> {
-        let why = clip(&outcome.text, BRIEF).to_string();
-        let brief = outcome.error.map(|error| ToolError::new(error.code(), clip(error.message(), BRIEF)));
-        self.ledger.outcome = brief.map(|error| Err(error).into());
-        self.ledger.failures += 1;
+        let why = clip(&outcome.text, MAX_TEXT_BYTES).to_string();
+        let brief = outcome.error.map(|error| ToolError::new(error.code(), clip(error.message(), MAX_TEXT_BYTES)));
+        self.history.outcome = brief.map(|error| Err(error).into());
+        self.history.failures += 1;
         self.hand_back(&why, Duration::try_from_secs_f64(delay).unwrap_or_default()).await
     }
 
@@ -247,12 +257,12 @@ impl Lease<'_> {
     }
 
     async fn finish(mut self, outcome: Outcome) -> Result<()> {
-        self.ledger.outcome = Some(outcome);
+        self.history.outcome = Some(outcome);
         let report = self.report().or_else(|too_large| {
-            self.ledger.outcome = Some(Err(too_large).into());
+            self.history.outcome = Some(Err(too_large).into());
             self.report()
         })?;
-        if let Some(failed) = self.ledger.outcome.as_ref().filter(|outcome| !outcome.is_ok()) {
+        if let Some(failed) = self.history.outcome.as_ref().filter(|outcome| !outcome.is_ok()) {
             let last = ApplicationFailureInfo { non_retryable: true, details: Some(report), ..Default::default() };
             return self.fail(&failed.text, last).await;
         }
@@ -263,10 +273,9 @@ impl Lease<'_> {
             identity: identity(),
             ..Default::default()
         };
-        self.server
-            .answer(self.server.client().await?.respond_activity_task_completed(Request::new(request)))
-            .await
-            .map(drop)
+        let mut client = self.server.client().await?;
+        self.server.request(client.respond_activity_task_completed(Request::new(request))).await?;
+        Ok(())
     }
 
     async fn fail(&self, why: &str, next: ApplicationFailureInfo) -> Result<()> {
@@ -278,9 +287,8 @@ impl Lease<'_> {
             identity: identity(),
             ..Default::default()
         };
-        self.server
-            .answer(self.server.client().await?.respond_activity_task_failed(Request::new(request)))
-            .await
-            .map(drop)
+        let mut client = self.server.client().await?;
+        self.server.request(client.respond_activity_task_failed(Request::new(request))).await?;
+        Ok(())
     }
 }

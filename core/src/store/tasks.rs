@@ -8,11 +8,14 @@ use crate::outcome::{Outcome, Result};
 use crate::pipeline::{Task, TaskRecord, TaskStatus, now};
 use crate::tool::BoxFuture;
 
+/// Matches a task that is still held by the attempt that claimed it.
 const HELD: &str = "id = ?1 AND attempts = ?2 AND status = 'running'";
+/// Matches the unfinished tasks that a worker can run, given its kit and a JSON list of its tools.
 const OWN: &str = "kit = ?1 AND finished_at IS NULL AND name IN (SELECT value FROM json_each(?2))";
 /// A task that is due while it is still `running` has just lost a worker.
 const LOSSES: &str = "losses + (status = 'running')";
 
+/// A task that a worker has taken, with how its earlier attempts went.
 pub(crate) struct Claim {
     pub(crate) task: Task,
     pub(crate) attempt: u32,
@@ -20,9 +23,9 @@ pub(crate) struct Claim {
     pub(crate) losses: u32,
 }
 
-pub(crate) enum Ending {
+pub(crate) enum AttemptResult {
     Finished(Outcome),
-    /// With the seconds until the next attempt.
+    /// The task failed, and runs again after this many seconds.
     Retry(Outcome, f64),
     /// The worker is stopping, which is not the task's fault.
     Returned,
@@ -40,22 +43,23 @@ fn record(row: &Row<'_>) -> rusqlite::Result<TaskRecord> {
     })
 }
 
-fn find(store: &Connection, id: &str) -> rusqlite::Result<TaskRecord> {
+fn find(connection: &Connection, id: &str) -> rusqlite::Result<TaskRecord> {
     let sql = "SELECT attempts, finished_at, json_quote(status), progress, task, outcome FROM tasks WHERE id = ?";
-    store.prepare_cached(sql)?.query_row([id], record)
+    connection.prepare_cached(sql)?.query_row([id], record)
 }
 
 impl Store {
     pub(crate) fn enqueue(&self, task: Task) -> BoxFuture<Result<TaskRecord>> {
-        self.write(move |store| {
+        self.write(move |connection| {
             let sql = "INSERT INTO tasks (id, kit, name, owner, status, due_at, task) VALUES (?, ?, ?, ?, 'queued', ?, ?) ON CONFLICT DO NOTHING";
-            store.prepare_cached(sql)?.execute(params![task.id, task.kit, task.name, task.caller.owner(), task.created_at, to_json(&task)])?;
-            find(store, &task.id)
+            let row = params![task.id, task.kit, task.name, task.caller.owner(), task.created_at, to_json(&task)];
+            connection.prepare_cached(sql)?.execute(row)?;
+            find(connection, &task.id)
         })
     }
 
     pub(crate) fn task(&self, id: String) -> BoxFuture<Result<Option<TaskRecord>>> {
-        self.read(move |store| find(store, &id).optional())
+        self.read(move |connection| find(connection, &id).optional())
     }
 
     pub(crate) fn tasks(
@@ -64,29 +68,31 @@ impl Store {
         status: Option<TaskStatus>,
         limit: usize,
     ) -> BoxFuture<Result<Vec<TaskRecord>>> {
-        self.read(move |store| {
+        self.read(move |connection| {
             let sql = "SELECT attempts, finished_at, json_quote(status), progress, json_set(task, '$.arguments', NULL), NULL FROM tasks
                 WHERE coalesce(owner = ?, true) AND coalesce(json_quote(status) = ?, true) ORDER BY number DESC LIMIT ?";
             let filter = params![owner, status.map(|status| to_json(&status)), i64::try_from(limit).unwrap_or(-1)];
-            store.prepare_cached(sql)?.query_map(filter, record)?.collect()
+            connection.prepare_cached(sql)?.query_map(filter, record)?.collect()
         })
     }
 
     pub(crate) fn cancel(&self, id: String, outcome: Outcome) -> BoxFuture<Result<()>> {
-        self.write(move |store| {
+        self.write(move |connection| {
             let sql = "UPDATE tasks SET status = 'cancelled', finished_at = ?, outcome = ? WHERE id = ? AND finished_at IS NULL";
-            store.prepare_cached(sql)?.execute(params![now(), to_json(&outcome), id]).map(drop)
+            connection.prepare_cached(sql)?.execute(params![now(), to_json(&outcome), id]).map(drop)
         })
     }
 
-    /// When the first of these tasks may be claimed, if any has not ended. It takes no lock.
+    /// Returns when the first of these tasks may be claimed, if any has not ended. It takes no lock.
     pub(crate) fn next_due(&self, kit: String, names: String) -> BoxFuture<Result<Option<f64>>> {
-        self.read(move |store| {
+        self.read(move |connection| {
             let sql = format!("SELECT due_at FROM tasks WHERE {OWN} ORDER BY due_at LIMIT 1");
-            store.prepare_cached(&sql)?.query_row([kit, names], |row| row.get(0)).optional()
+            connection.prepare_cached(&sql)?.query_row([kit, names], |row| row.get(0)).optional()
         })
     }
 
+    /// Takes up to `most` tasks that are due, for `lease` seconds.
+    ///
     /// `names` is a JSON list. `accepts` is told how many workers each task that is due has lost, oldest first.
     pub(crate) fn claim(
         &self,
@@ -96,11 +102,11 @@ impl Store {
         lease: f64,
         mut accepts: impl FnMut(u32) -> bool + Send + 'static,
     ) -> BoxFuture<Result<Vec<Claim>>> {
-        self.write(move |store| {
+        self.write(move |connection| {
             let now = now();
             let mut numbers = Vec::new();
             let sql = format!("SELECT number, {LOSSES} FROM tasks WHERE {OWN} AND due_at <= ?3 ORDER BY due_at");
-            let mut due = store.prepare_cached(&sql)?;
+            let mut due = connection.prepare_cached(&sql)?;
             let mut rows = due.query(params![kit, names, now])?;
             while numbers.len() < most
                 && let Some(row) = rows.next()?
@@ -116,7 +122,7 @@ impl Store {
                 "UPDATE tasks SET attempts = attempts + 1, losses = {LOSSES}, status = 'running', due_at = ?2
                 WHERE number = ?1 RETURNING attempts, failures, losses, task"
             );
-            let mut update = store.prepare_cached(&sql)?;
+            let mut update = connection.prepare_cached(&sql)?;
             let claim = |row: &Row<'_>| {
                 let (attempt, failures, losses) = row.try_into()?;
                 Ok(Claim { attempt, failures, losses, task: from_json(row, 3)? })
@@ -125,7 +131,7 @@ impl Store {
         })
     }
 
-    /// False if the attempt no longer holds the task.
+    /// Extends the lease and saves the progress. Returns false if the attempt no longer holds the task.
     pub(crate) fn renew(
         &self,
         id: String,
@@ -133,14 +139,10 @@ impl Store {
         lease: f64,
         progress: Option<Value>,
     ) -> BoxFuture<Result<bool>> {
-        self.write(move |store| {
+        self.write(move |connection| {
             let sql = format!("UPDATE tasks SET due_at = ?3, progress = coalesce(?4, progress) WHERE {HELD}");
-            Ok(store.prepare_cached(&sql)?.execute(params![
-                id,
-                attempt,
-                now() + lease,
-                progress.as_ref().map(to_json)
-            ])? == 1)
+            let row = params![id, attempt, now() + lease, progress.as_ref().map(to_json)];
+            Ok(connection.prepare_cached(&sql)?.execute(row)? == 1)
         })
     }
 
@@ -148,22 +150,27 @@ impl Store {
         &self,
         id: String,
         attempt: u32,
-        ending: &Ending,
+        result: &AttemptResult,
         progress: Option<&Value>,
     ) -> BoxFuture<Result<()>> {
-        let (status, outcome, delay) = match ending {
-            Ending::Finished(outcome) => (if outcome.is_ok() { "succeeded" } else { "failed" }, Some(outcome), None),
-            Ending::Retry(outcome, delay) => ("queued", Some(outcome), Some(*delay)),
-            Ending::Returned => ("queued", None, Some(0.0)),
+        let (status, outcome, delay) = match result {
+            AttemptResult::Finished(outcome) => {
+                (if outcome.is_ok() { "succeeded" } else { "failed" }, Some(outcome), None)
+            }
+            AttemptResult::Retry(outcome, delay) => ("queued", Some(outcome), Some(*delay)),
+            AttemptResult::Returned => ("queued", None, Some(0.0)),
         };
-        let (failed, outcome, progress) =
-            (outcome.is_some_and(|outcome| !outcome.is_ok()), outcome.map(to_json), progress.map(to_json));
-        self.write(move |store| {
+        let failed = outcome.is_some_and(|outcome| !outcome.is_ok());
+        let outcome = outcome.map(to_json);
+        let progress = progress.map(to_json);
+        self.write(move |connection| {
             let sql = format!(
                 "UPDATE tasks SET status = ?3, failures = failures + ?4, outcome = coalesce(?5, outcome), progress = coalesce(?6, progress),
                 due_at = ?7 + coalesce(?8, 0), finished_at = iif(?8 IS NULL, ?7, NULL) WHERE {HELD}"
             );
-            store.prepare_cached(&sql)?.execute(params![id, attempt, status, failed, outcome, progress, now(), delay]).map(drop)
+            let row = params![id, attempt, status, failed, outcome, progress, now(), delay];
+            connection.prepare_cached(&sql)?.execute(row)?;
+            Ok(())
         })
     }
 
@@ -171,13 +178,14 @@ impl Store {
     pub(crate) async fn forget_tasks(&self, kit: String, time: f64) -> Result<bool> {
         const OLD: &str =
             "SELECT number FROM tasks INDEXED BY tasks_finished WHERE finished_at < ? AND kit = ? LIMIT 1000";
+        // Looking first spares an idle worker the write lock.
         let named = kit.clone();
-        Ok(self.read(move |store| store.prepare_cached(OLD)?.exists(params![time, named])).await?
-            && self
-                .write(move |store| {
-                    store.execute(&format!("DELETE FROM tasks WHERE number IN ({OLD})"), params![time, kit])
-                })
-                .await?
-                == 1000)
+        let has_old = self.read(move |connection| connection.prepare_cached(OLD)?.exists(params![time, named])).await?;
+        if !has_old {
+            return Ok(false);
+        }
+        let sql = format!("DELETE FROM tasks WHERE number IN ({OLD})");
+        let deleted = self.write(move |connection| connection.execute(&sql, params![time, kit])).await?;
+        Ok(deleted == 1000)
     }
 }

@@ -9,14 +9,14 @@ use resvg::usvg::{ClipPath, Group, Mask, Node, Paint, Path, Tree};
 use crate::outcome::{Result, error};
 
 const MAX_WORK: f64 = 1.5e9;
-/// In all the layers that exist at one time, at four bytes each.
+/// The most pixels, of four bytes each, in all the layers that exist at one time.
 const MAX_PIXELS: f64 = 64.0 * 1024.0 * 1024.0;
-/// Of a stroke, in pixels. Its outline is worked out before it is clipped.
+/// The most pixels that a stroke may span. The renderer works out its whole outline before clipping it.
 const MAX_EXTENT: f64 = 1e7;
 
 pub(super) fn check(tree: &Tree, transform: Transform, (width, height): (u32, u32)) -> Result<()> {
     let (width, height) = (f64::from(width), f64::from(height));
-    Effort(0.0).children(tree.root(), Surface { transform, width, height, held: width * height })
+    Cost(0.0).children(tree.root(), Surface { transform, width, height, held: width * height })
 }
 
 /// What is being painted on.
@@ -47,7 +47,7 @@ impl Surface {
         (span(sx, kx).min(self.width), span(ky, sy).min(self.height))
     }
 
-    /// A new surface on top of this one, in as many `copies` as are needed at once.
+    /// Makes a new surface on top of this one, in as many `copies` as are needed at once.
     fn layer(&self, (width, height): (f64, f64), copies: f64) -> Result<Self> {
         let held = self.held + width * height * copies;
         if held.is_nan() || held > MAX_PIXELS {
@@ -63,7 +63,7 @@ impl Surface {
         Self { transform: self.transform.pre_concat(transform), ..self }
     }
 
-    /// For filters and patterns, which are painted upright and whole.
+    /// Makes the layer of a filter or a pattern, which are painted upright and whole.
     fn upright(&self, width: f32, height: f32, copies: f64) -> Result<Self> {
         let (x, y) = self.scale();
         let (x, y) = if self.transform.has_skew() { (x.max(y), x.max(y)) } else { (x, y) };
@@ -72,9 +72,10 @@ impl Surface {
     }
 }
 
-struct Effort(f64);
+/// The work counted so far.
+struct Cost(f64);
 
-impl Effort {
+impl Cost {
     fn add(&mut self, work: f64) -> Result<()> {
         self.0 += work + 500.0;
         if self.0.is_nan() || self.0 > MAX_WORK {
@@ -91,14 +92,15 @@ impl Effort {
             Node::Group(group) => self.group(group, surface),
             Node::Text(text) => self.group(text.flattened(), surface),
             Node::Path(path) => self.path(path, surface),
-            // Only a colour font's glyphs, since no picture is loaded.
+            // This can only be a colour font's glyph, since no picture is loaded.
             Node::Image(_) => self.add(surface.area()),
         })
     }
 
     fn group(&mut self, group: &Group, surface: Surface) -> Result<()> {
         let surface = surface.under(group.transform());
-        let Some(bounds) = group.layer_bounding_box().filter(|_| group.should_isolate()) else {
+        let bounds = if group.should_isolate() { group.layer_bounding_box() } else { None };
+        let Some(bounds) = bounds else {
             self.add(0.0)?;
             return self.children(group, surface);
         };
@@ -118,20 +120,31 @@ impl Effort {
                     (f64::from(shape.radius_x) * x).clamp(0.0, layer.width)
                         + (f64::from(shape.radius_y) * y).clamp(0.0, layer.height)
                 }
-                Primitive::Image(content) => self.children(content, layer).map(|()| 0.0)?,
+                Primitive::Image(content) => {
+                    self.children(content, layer)?;
+                    0.0
+                }
                 _ => 20.0,
             };
             self.add(layer.area() * (passes + 4.0 * step.inputs.len() as f64))?;
         }
-        group.clip_path().map_or(Ok(()), |clip| self.clip(clip, layer))?;
-        group.mask().map_or(Ok(()), |mask| self.mask(mask, layer))
+        if let Some(clip) = group.clip_path() {
+            self.clip(clip, layer)?;
+        }
+        if let Some(mask) = group.mask() {
+            self.mask(mask, layer)?;
+        }
+        Ok(())
     }
 
     fn clip(&mut self, clip: &ClipPath, surface: Surface) -> Result<()> {
         let layer = surface.layer((surface.width, surface.height), 2.0)?;
         self.add(layer.area() * 4.0)?;
         self.clip_children(clip.root(), layer.under(clip.transform()))?;
-        clip.clip_path().map_or(Ok(()), |outer| self.clip(outer, layer))
+        if let Some(outer) = clip.clip_path() {
+            self.clip(outer, layer)?;
+        }
+        Ok(())
     }
 
     /// Here a group that is itself clipped takes a whole surface, however small it is.
@@ -142,7 +155,8 @@ impl Effort {
                 let Some(clip) = inner.clip_path() else { return self.clip_children(inner, surface) };
                 let layer = surface.layer((surface.width, surface.height), 1.0)?;
                 self.add(layer.area() * 10.0)?;
-                self.clip_children(inner, layer).and_then(|()| self.clip(clip, layer))
+                self.clip_children(inner, layer)?;
+                self.clip(clip, layer)
             }
             Node::Text(text) => self.clip_children(text.flattened(), surface),
             Node::Path(path) => self.path(path, surface),
@@ -154,13 +168,19 @@ impl Effort {
         let layer = surface.layer((surface.width, surface.height), 2.0)?;
         self.add(layer.area() * 10.0)?;
         self.children(mask.root(), layer)?;
-        mask.mask().map_or(Ok(()), |outer| self.mask(outer, layer))
+        if let Some(outer) = mask.mask() {
+            self.mask(outer, layer)?;
+        }
+        Ok(())
     }
 
     fn path(&mut self, path: &Path, surface: Surface) -> Result<()> {
-        let (bounds, (x, y)) = (path.stroke_bounding_box().unwrap_or(path.data().bounds()), surface.scale());
-        let ((width, height), scale) = (surface.covered(bounds.width(), bounds.height()), x.max(y));
-        let (segments, lengths) = (path.data().len() as f64, lengths(path));
+        let bounds = path.stroke_bounding_box().unwrap_or(path.data().bounds());
+        let (width, height) = surface.covered(bounds.width(), bounds.height());
+        let (scale_x, scale_y) = surface.scale();
+        let scale = scale_x.max(scale_y);
+        let segments = path.data().len() as f64;
+        let lengths = lengths(path);
         // Each edge is stepped row by row, and may cross each of the others.
         let rows: f64 = lengths.iter().map(|length| (length * scale).min(3.0 * height)).sum();
         let edges = segments * 100.0 + segments * segments / 8.0 + rows * 20.0;
@@ -175,7 +195,8 @@ impl Effort {
                 "a stroke in the drawing spans more than {MAX_EXTENT} pixels. Use smaller numbers."
             ));
         }
-        let (length, thickness) = (lengths.iter().sum::<f64>(), f64::from(stroke.width().get()));
+        let length: f64 = lengths.iter().sum();
+        let thickness = f64::from(stroke.width().get());
         let dashes = stroke.dasharray().map_or(0.0, |dashes| {
             length / f64::from(dashes.iter().sum::<f32>()) * dashes.len() as f64 / 2.0 + segments * dashes.len() as f64
         });
@@ -202,7 +223,7 @@ impl Effort {
     }
 }
 
-/// The most that each segment can measure, in the path's own units.
+/// Returns an upper bound on each segment's length, in the path's own units.
 fn lengths(path: &Path) -> Vec<f64> {
     let (mut start, mut last) = (Point::zero(), Point::zero());
     let measure = |segment| {
