@@ -1,7 +1,6 @@
 //! Opens a store's file. One that is not ours, is newer or is damaged is refused before anything is written to it.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -10,7 +9,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::Store;
-use crate::os::{PerProcess, lock};
+use crate::os::{self, PerProcess, lock};
 use crate::outcome::{Result, error};
 
 /// SQLite's `application_id` for a store, which spells "THFT".
@@ -89,13 +88,16 @@ impl OpenFile {
 }
 
 fn identity(path: &Path) -> std::io::Result<(u64, u64)> {
-    path.metadata().map(|file| (file.dev(), file.ino()))
+    path.metadata().map(|metadata| os::fs::identity(&metadata))
 }
 
 /// Creates the file for its owner alone, since SQLite would make it readable by everyone.
 fn create_private(path: &Path) -> std::io::Result<()> {
-    path.parent().map(|folder| std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)).transpose()?;
-    std::fs::File::options().append(true).create(true).mode(0o600).open(path).map(drop)
+    if let Some(folder) = path.parent() {
+        os::user::create_private_folder(folder)?;
+    }
+    os::user::private_file_options().append(true).create(true).open(path)?;
+    Ok(())
 }
 
 fn wait_briefly(tries: i32) -> bool {
@@ -144,9 +146,11 @@ fn check_integrity(store: &Store, connection: &Connection, identity: (u64, u64))
     type Checked = ((u64, u64), (i64, i64));
     static CHECKED: PerProcess<Mutex<BTreeSet<Checked>>> = PerProcess::new();
     // A small file is checked again whenever it has changed, since that costs little.
-    let stamp =
-        store.0.metadata().ok().filter(|file| file.len() < 4 << 20).map(|file| (file.ctime(), file.ctime_nsec()));
-    let state = (identity, stamp.unwrap_or_default());
+    let changed_at = match store.0.metadata() {
+        Ok(metadata) if metadata.len() < 4 << 20 => os::fs::change_time(&metadata),
+        _ => (0, 0),
+    };
+    let state = (identity, changed_at);
     let mut checked = lock(CHECKED.get());
     if checked.contains(&state) {
         return Ok(());

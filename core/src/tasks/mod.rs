@@ -65,14 +65,15 @@ fn was_interrupted(worker: &Worker, outcome: &Outcome) -> bool {
 }
 
 fn cancelled() -> Outcome {
-    Err(error!(
+    Outcome::failure(error!(
         Cancelled,
         "the task was cancelled. If it had started, it was told to stop, but its work may still finish."
     ))
-    .into()
 }
 
 fn lost() -> Outcome {
-    Err(error!(Failed, "the task was given up, since its worker died or hung {MAX_LOSSES} times while running it."))
-        .into()
+    Outcome::failure(error!(
+        Failed,
+        "the task was given up, since its worker died or hung {MAX_LOSSES} times while running it."
+    ))
 }

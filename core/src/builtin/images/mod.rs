@@ -19,7 +19,6 @@ mod xml;
 use std::sync::Arc;
 
 use base64::Engine;
-use futures_lite::future::or;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -86,7 +85,7 @@ async fn on_drawing_thread(
         .await
     };
     // Drawing changes nothing, so a cancelled call need not wait for it.
-    or(async { Err(context.cancelled().await) }, drawn).await
+    context.until_cancelled(drawn).await
 }
 
 /// The arguments that both tools take.

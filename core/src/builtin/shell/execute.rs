@@ -9,8 +9,7 @@ use serde_json::json;
 use super::{KillOnDrop, Shell, wait};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Variables;
-use crate::process::{Plan, Setup};
-use crate::runtime;
+use crate::process::{Plan, Setup, Signal};
 use crate::text::{clip, did_you_mean};
 use crate::tool::ToolContext;
 
@@ -30,8 +29,7 @@ impl Shell {
         let limit = config.output_bytes.get();
         let timeout = config.timeout;
         let shell = self.clone();
-        let confine = context.with_environment(move || shell.sandbox.confine_named(&config));
-        let (mut command, confinement) = runtime::blocking(confine).await?;
+        let (mut command, confinement) = context.run_blocking(move || shell.sandbox.confine_named(&config)).await?;
         let Some(Ok(folder)) = confinement.scratch.as_ref().map(|scratch| File::open(scratch.path())) else {
             return Err(error!(Failed, "the sandbox's folder could not be opened."));
         };
@@ -54,7 +52,7 @@ impl Shell {
         let job = self.jobs.start(context, plan, setup, &self.config.limits)?;
         let _guard = KillOnDrop::new(&job);
         let was_cancelled = wait(context, job.ended(), None).await.is_err();
-        job.kill(libc::SIGKILL as u8);
+        job.kill(Signal::KILL);
         job.gone().await;
         let report = job.report();
         let [stdout, stderr] = [0, 1].map(|stream| report.steps[0].streams[stream].cut(usize::MAX).0);

@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use super::typed;
 use crate::outcome::{Output, Result, SetupError, error};
 use crate::policy::{Access, CommandRules, Judgement, Variables, check_variable};
-use crate::process::{Job, Jobs, Plan, Setup, probe};
+use crate::process::{Job, Jobs, Plan, Setup, Signal, probe};
 use crate::runtime;
 use crate::sandbox::{Confinement, Sandbox};
 use crate::settings::{Config, Seconds};
@@ -37,8 +37,6 @@ pub(super) use once::CommandSpec;
 pub(super) use report::streams_text;
 #[cfg(fuzzing)]
 pub(crate) use steps::parse as parse_plan;
-
-const TERM: u8 = libc::SIGTERM as u8;
 
 pub(crate) const NAMES: [&str; 9] = ["cmd", "bash", "zsh", "shell", "ps", "send", "npx", "uvx", "open"];
 
@@ -192,7 +190,7 @@ impl Shell {
         let waited = wait(context, ready, timeout.deadline()).await;
         guard.disarm();
         if let Err(cancelled) = waited {
-            self.jobs.kill(&job, TERM).await;
+            self.jobs.kill(&job, Signal::TERMINATE).await;
             return Err(report::failure(&job, cancelled, self.config.limits.content_bytes()));
         }
         job.outlive(context);
@@ -242,7 +240,7 @@ impl<'a> KillOnDrop<'a> {
 impl Drop for KillOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(job) = self.0 {
-            job.kill(TERM);
+            job.kill(Signal::TERMINATE);
         }
     }
 }
@@ -253,7 +251,7 @@ async fn wait(context: &ToolContext, event: impl Future<Output = ()>, deadline: 
         or(event, runtime::sleep_until(deadline)).await;
         Ok(())
     };
-    or(async { Err(context.cancelled().await) }, waited).await
+    context.until_cancelled(waited).await
 }
 
 /// Finds the host's `TOOLHAFT_` variable, or else its `HANZO_` spelling, and returns its name and value.

@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::{Shell, Start, program_plan};
 use crate::builtin::object;
+use crate::os::OPENER;
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
 use crate::settings::Seconds;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::Follow;
 
-const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 /// Some openers stay until the application is closed. One that is going to fail does so before this.
 const FAILURE_WINDOW: Seconds = Seconds::whole(3);
 

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::report::{self, failing_code, one_line};
-use super::{Shell, TERM, wait};
+use super::{Shell, wait};
 use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
-use crate::process::{Job, Page};
+use crate::process::{Job, Page, Signal};
 use crate::settings::Seconds;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 
@@ -70,7 +70,7 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
         }
         (None, None, Some(id)) => {
             let job = shell.jobs.get(&context, &id)?;
-            if !shell.jobs.kill(&job, sig.unwrap_or(TERM)).await {
+            if !shell.jobs.kill(&job, sig.map_or(Signal::TERMINATE, Signal)).await {
                 return Err(error!(
                     Timeout,
                     "{id} was sent KILL, but one of its processes is stuck in the kernel, or runs as another user. It may still end."

@@ -11,7 +11,6 @@ use crate::builtin::files::Files;
 use crate::builtin::shell::Shell;
 use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, error};
-use crate::runtime;
 use crate::settings::{Locations, parse};
 use crate::tool::ToolContext;
 use crate::workspace::make_location;
@@ -57,7 +56,7 @@ impl Storage {
             None => self.locations.clone(),
         };
         let (storage, folder) = (self.clone(), location.folder(&locations)?.clone());
-        runtime::blocking(context.with_environment(move || storage.open(&folder, &locations))).await
+        context.run_blocking(move || storage.open(&folder, &locations)).await
     }
 
     fn open(&self, folder: &Path, locations: &Locations) -> Result<Arc<OpenLocation>> {

@@ -187,7 +187,7 @@ impl Server {
 }
 
 pub(super) fn identity() -> String {
-    format!("{}@{}", std::process::id(), rustix::system::uname().nodename().to_string_lossy())
+    format!("{}@{}", std::process::id(), crate::os::host_name())
 }
 
 /// Makes the id by which the server knows a request that is sent again.
