@@ -138,7 +138,8 @@ fn mcp_json(source: &Source, endpoint: Endpoint, host: &Host) -> Result<Value, F
     let kit = source.kit(host)?;
     let route = host.route_to(&kit);
     let environment = route.shared_environment();
-    // The tool names in the settings cannot be checked if there is a server, whose tools are unknown until it is reached.
+    // The tool names in the settings cannot be checked if there is a server, whose tools are unknown until it is
+    // reached.
     if source.url.is_none() && kit.pipeline().keys.mcp_servers.is_empty() {
         kit.pipeline().registry.verify().map_err(|error| source.locate_error(error))?;
     }

@@ -110,8 +110,8 @@ pub(super) struct ServeArguments {
     /// Serve on standard input and output, although the settings file asks for HTTP
     #[arg(long, conflicts_with = "http")]
     stdio: bool,
-    // A process that loads a kit which another language saved passes this flag to the child that runs the kit's code. That
-    // process has already approved and recorded each call, so the child does not do so again.
+    // A process that loads a kit which another language saved passes this flag to the child that runs the kit's code.
+    // That process has already approved and recorded each call, so the child does not do so again.
     /// For the child process of a kit that another language loaded, whose own gate each call has passed.
     #[arg(long, hide = true, requires_all = ["kit", "stdio"])]
     pub(super) behind_gate: bool,

@@ -1,8 +1,8 @@
 //! The `toolhaft` command, shared by the native binary and the Python and Node launchers.
 //!
 //! The native binary calls [`main`]. A launcher may have to load a kit in its own language, so it first calls
-//! [`prepare`]. If there is nothing to load, it then calls [`run`]. Otherwise it loads that kit, and drives the [`Call`]
-//! that [`start`] returns.
+//! [`prepare`]. If there is nothing to load, it then calls [`run`]. Otherwise it loads that kit, and drives the
+//! [`Call`] that [`start`] returns.
 
 mod commands;
 mod doctor;
@@ -65,7 +65,8 @@ pub fn prepare(language: &str, arguments: Vec<OsString>) -> Option<Load> {
 
 /// Runs a command line after [`prepare`], and returns the exit code.
 ///
-/// `launcher` is the words that start this program, which `mcp-json` prints. `arguments` are the words that follow them.
+/// `launcher` is the words that start this program, which `mcp-json` prints. `arguments` are the words that follow
+/// them.
 pub fn run(launcher: Vec<String>, arguments: Vec<OsString>) -> u8 {
     runtime::block_on(execute(Host { launcher, app: None }, parse(arguments)))
 }

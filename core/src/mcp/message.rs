@@ -149,7 +149,8 @@ impl Envelope {
 
     /// Refuses a request, or turns a response into an error for our own request that waits on it.
     ///
-    /// A response gets no reply. Its id is one of ours, so a reply under it would end some other request of the sender's.
+    /// A response gets no reply. Its id is one of ours, so a reply under it would end some other request of the
+    /// sender's.
     fn reject<Message: DeserializeOwned>(&self, code: i32, reason: &str) -> Parsed<Message> {
         let error = self.error(code, reason);
         if !self.is_response {

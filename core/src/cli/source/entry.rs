@@ -34,8 +34,8 @@ impl Source {
 
     /// Returns flags that name the same kit for a client.
     ///
-    /// A client starts the server in a folder of its own choosing and with its own variables. So paths are absolute, and
-    /// nothing is left to a default that depends on either.
+    /// A client starts the server in a folder of its own choosing and with its own variables. So paths are absolute,
+    /// and nothing is left to a default that depends on either.
     pub(in crate::cli) fn to_flags(&self, kit: &Toolkit, host: &Host) -> Result<Vec<String>, SetupError> {
         let config = &kit.pipeline().keys;
         let mut flags = Flags::default();

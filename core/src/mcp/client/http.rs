@@ -144,8 +144,8 @@ impl StreamableHttpClient for Http {
         let events = loop {
             match open().await {
                 Err(HttpError::HttpStatus(refusal)) if TRANSIENT_STATUSES.contains(&refusal.status) => {}
-                // A stream that is being resumed is not retried, because a call may be waiting on it and must hear that the
-                // server is down.
+                // A stream that is being resumed is not retried, because a call may be waiting on it and must hear that
+                // the server is down.
                 Err(HttpError::Client(problem)) if problem.is_request() && last_event.is_none() => {}
                 opened => break opened?,
             }

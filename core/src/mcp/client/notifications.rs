@@ -1,7 +1,7 @@
 //! Handles a server's notifications: passes progress to the call that it is about, and records changes to the tools.
 //!
-//! This happens in a wrapper around the transport. rmcp gives each notification a task of its own, which could run after
-//! the call's result has been returned.
+//! This happens in a wrapper around the transport. rmcp gives each notification a task of its own, which could run
+//! after the call's result has been returned.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

@@ -1,6 +1,7 @@
 //! Reads the response to a POST.
 //!
-//! rmcp's own reader loses a whole message to one lone surrogate, and does not say with which status a request was refused.
+//! rmcp's own reader loses a whole message to one lone surrogate, and does not say with which status a request was
+//! refused.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -125,7 +126,7 @@ fn read_events(response: reqwest::Response) -> BoxedSseResponse {
     }))
 }
 
-/// Replaces the lone surrogates in an event. rmcp skips an event that it cannot read, and the call would get no response.
+/// Replaces the lone surrogates in an event. rmcp would skip such an event, and leave its call unanswered.
 pub(super) fn repair_event(mut event: Sse) -> Sse {
     if let Some(data) = &event.data
         && let Cow::Owned(json) = replace_lone_surrogates(data.as_bytes())

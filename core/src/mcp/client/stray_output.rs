@@ -42,8 +42,8 @@ fn message_start(line: &[u8]) -> usize {
     if line.ends_with(b"\n") && find(line, br#""jsonrpc""#).is_none() {
         return line.len();
     }
-    // Text that is printed without a newline runs into the next response, so it is cut off. A request that follows other
-    // text is not rescued like that, because it is only the server's log of what we sent.
+    // Text that is printed without a newline runs into the next response, so it is cut off. A request that follows
+    // other text is not rescued like that, because it is only the server's log of what we sent.
     if line.starts_with(b"{") || find(line, br#""method""#).is_some() {
         return 0;
     }

@@ -1,7 +1,7 @@
 //! Handles `tools/call`: runs the call in the pipeline, and passes on its progress and its requests for approval.
 //!
-//! After a handshake, the server sends such a request to the client while the call's own request stays open. A stateless
-//! server cannot send requests, so it parks the call (see `parked`).
+//! After a handshake, the server sends such a request to the client while the call's own request stays open. A
+//! stateless server cannot send requests, so it parks the call (see `parked`).
 
 use std::sync::Arc;
 

@@ -118,7 +118,8 @@ impl ServerHandler for Handler {
         withdrawn.map_err(|error| to_protocol_error(&error))
     }
 
-    /// Only checks that the task exists. No task asks its client for input, since an approval is someone else's to give.
+    /// Only checks that the task exists. No task asks its client for input, since an approval is someone else's to
+    /// give.
     async fn update_task(&self, task: UpdateTaskParams, request: RequestContext<RoleServer>) -> Result<(), ErrorData> {
         let status = Box::pin(self.service.route.pipeline.standing(self.caller(&request), &task.task_id)).await;
         status.map_err(|error| to_protocol_error(&error))?;

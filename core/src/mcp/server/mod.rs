@@ -1,6 +1,7 @@
 //! Serves a kit over MCP, both in the protocol versions that have a handshake and in the stateless one.
 //!
-//! A request comes in through `stdio` or `http`. rmcp passes it to `handler`, and `call` runs a tool call in the pipeline.
+//! A request comes in through `stdio` or `http`. rmcp passes it to `handler`, and `call` runs a tool call in the
+//! pipeline.
 
 mod call;
 mod elicitation;
@@ -41,7 +42,7 @@ pub(crate) struct Service {
 impl Service {
     pub(crate) fn new(route: Arc<Route>, context: ToolContext, reroot: Option<Reroot>) -> Result<Self> {
         route.pipeline.registry.verify()?;
-        // Calls arrive on our threads, where the environment cannot be read safely. This copies it on the host's thread.
+        // The host's variables must be read on its own thread, and calls arrive on ours. So they are copied here.
         route.shared_environment();
         Ok(Self { route, context, reroot, roots_version: Default::default(), parked: Default::default() })
     }

@@ -53,7 +53,7 @@ impl ParkedCalls {
     }
 }
 
-/// Hashes a call's tool, arguments and caller. Keys are sorted, because a client may reorder them when it repeats a call.
+/// Hashes a call's tool, arguments and caller. Keys are sorted, because a client may repeat them in another order.
 pub(super) fn fingerprint(params: &CallToolRequestParams, caller: &Caller) -> blake3::Hash {
     let arguments = params.arguments.as_ref().filter(|arguments| !arguments.is_empty());
     let mut call = json!([params.name, arguments, caller]);

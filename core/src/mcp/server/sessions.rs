@@ -1,4 +1,4 @@
-//! Tracks the HTTP sessions of clients that use the handshake: who owns each, and which one to end when there are too many.
+//! Tracks the HTTP sessions of clients that use the handshake: who owns each, and which to end at the limit.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

@@ -1,7 +1,7 @@
 //! Serves a call that has been suspended in the store, to wait for an approval or for a worker.
 //!
-//! A client that supports MCP's tasks gets a task, whose id is the call's. Any other client's request stays open. A task's
-//! whole state is in the store, so any server of the same kit can answer for it.
+//! A client that supports MCP's tasks gets a task, whose id is the call's. Any other client's request stays open. A
+//! task's whole state is in the store, so any server of the same kit can answer for it.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -31,7 +31,8 @@ pub(super) struct StdioTransport {
 enum Incoming {
     /// A message, and the length of its line.
     Message(ClientJsonRpcMessage, usize),
-    /// The error reply to a line that could not be parsed. It is queued like a request, since it adds to the output too.
+    /// The error reply to a line that could not be parsed. It is queued like a request, since it adds to the output
+    /// too.
     Refusal(Vec<u8>),
 }
 
