@@ -33,7 +33,7 @@ def bars(rows: Iterable[Row]) -> Iterator[Bar]:
             power = -1 if row.target.startswith("≤") else 1
             cells = filter(None, [row.ratio, row.target, row.goal])
             end, target, *goal = (position(max(float(cell.strip("≤≥ x")), 0.001) ** power) for cell in cells)
-            yield Bar(row.work.reposition("`", ""), end, target, goal[0] if goal else None, row.result == MISSED)
+            yield Bar(row.work.replace("`", ""), end, target, goal[0] if goal else None, row.result == MISSED)
 
 
 def text(rows: Iterable[Row], width: int = 52) -> str:
