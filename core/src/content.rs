@@ -1,9 +1,11 @@
 //! The parts of a result that are not text.
 
+mod picture;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
-use imagesize::ImageType;
-use memchr::memmem;
 use serde::{Deserialize, Serialize};
+
+pub(crate) use picture::Picture;
 
 /// A part of a result that is not text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +77,7 @@ impl Content {
         }
     }
 
-    /// With the media type under the name that providers know.
+    /// Gives the block with its media type in the spelling that providers know.
     pub(crate) fn respelt(mut self) -> Self {
         if let Self::Image { mime_type, .. }
         | Self::Audio { mime_type, .. }
@@ -115,18 +117,24 @@ impl Content {
         }
     }
 
-    /// Stands for the block where only text will do.
+    /// A short description that stands for the block where only text will do.
     pub(crate) fn label(&self) -> String {
-        let size = |(kind, data): (&str, &str)| format!("{kind}, {} bytes", data.trim_end_matches('=').len() * 3 / 4);
-        let uri = if let Self::Resource { uri, .. } = self { Some(uri.clone()) } else { None };
-        format!("[{}]", uri.into_iter().chain(self.bytes().map(size)).collect::<Vec<_>>().join(": "))
+        let mut parts = Vec::new();
+        if let Self::Resource { uri, .. } = self {
+            parts.push(uri.clone());
+        }
+        if let Some((mime_type, base64)) = self.bytes() {
+            let size = base64.trim_end_matches('=').len() * 3 / 4;
+            parts.push(format!("{mime_type}, {size} bytes"));
+        }
+        format!("[{}]", parts.join(": "))
     }
 
     pub(crate) fn labels(blocks: &[Self]) -> String {
         blocks.iter().map(Self::label).collect::<Vec<_>>().join("\n")
     }
 
-    /// A provider refuses a whole conversation over one bad block, and each part goes into a data URL.
+    /// Checks that the block is well formed, since a provider refuses a whole conversation over one bad block.
     pub(crate) fn check(&self) -> Result<(), &'static str> {
         if let Self::Resource { uri, text, blob, .. } = self
             && (uri.is_empty() || text.is_some() == blob.is_some())
@@ -134,6 +142,7 @@ impl Content {
             return Err("a resource needs a `uri`, and either `text` or `blob`.");
         }
         let Some((mime_type, data)) = self.bytes() else { return Ok(()) };
+        // The media type goes into a data URL, so it must not hold what would end that part of one.
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/+-._;= ".contains(&byte);
         if !mime_type.contains('/') || !mime_type.bytes().all(is_plain) {
             return Err("a block's `mime_type` must be a media type, such as image/png.");
@@ -141,63 +150,4 @@ impl Content {
         let mut decoder = base64::read::DecoderReader::new(data.as_bytes(), &BASE64_STANDARD);
         std::io::copy(&mut decoder, &mut std::io::sink()).map(drop).map_err(|_| "a block's bytes must be in base64.")
     }
-}
-
-/// What a picture's own bytes say about it. A file's name and a declared media type are often wrong.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Picture {
-    pub(crate) mime_type: &'static str,
-    pub(crate) width: usize,
-    pub(crate) height: usize,
-    /// False if the bytes stop before the format's end mark, as a download that broke off does.
-    pub(crate) is_whole: bool,
-    pub(crate) is_animated_gif: bool,
-}
-
-impl Picture {
-    /// Anthropic refuses a whole request over one picture with a longer side, in pixels.
-    pub(crate) const MAX_SIDE: usize = 8000;
-
-    /// Gives `None` unless the bytes start as a PNG, JPEG, GIF or WebP picture of at least one pixel.
-    pub(crate) fn inspect(bytes: &[u8]) -> Option<Self> {
-        let (mime_type, is_whole) = match imagesize::image_type(bytes).ok()? {
-            ImageType::Png => ("image/png", memmem::rfind(bytes, b"\0\0\0\0IEND").is_some()),
-            ImageType::Jpeg => {
-                ("image/jpeg", jpeg_scan(bytes).is_some_and(|scan| memmem::rfind(scan, b"\xFF\xD9").is_some()))
-            }
-            ImageType::Gif => ("image/gif", gif_has_trailer(bytes)),
-            ImageType::Webp => {
-                let declared = u32::from_le_bytes(*bytes.get(4..)?.first_chunk()?);
-                ("image/webp", declared as usize <= bytes.len() - 8)
-            }
-            _ => return None,
-        };
-        let imagesize::ImageSize { width, height } = imagesize::blob_size(bytes).ok()?;
-        // Each frame of an animation follows a graphic control block, which starts with these bytes.
-        let is_animated_gif = mime_type == "image/gif" && memmem::find_iter(bytes, b"\0\x21\xF9\x04").nth(1).is_some();
-        (width > 0 && height > 0).then_some(Self { mime_type, width, height, is_whole, is_animated_gif })
-    }
-
-    pub(crate) fn longest_side(self) -> usize {
-        self.width.max(self.height)
-    }
-}
-
-/// What follows a JPEG's headers. They are skipped because a thumbnail in them has an end mark of its own.
-fn jpeg_scan(bytes: &[u8]) -> Option<&[u8]> {
-    const START_OF_SCAN: u8 = 0xDA;
-    let mut rest = bytes.get(2..)?;
-    loop {
-        let [_, marker, high, low] = *rest.first_chunk()?;
-        if marker == START_OF_SCAN {
-            return Some(rest);
-        }
-        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..)?;
-    }
-}
-
-/// Some programs pad a GIF after its trailer.
-fn gif_has_trailer(bytes: &[u8]) -> bool {
-    let last = bytes.iter().rfind(|byte| **byte != 0 && !byte.is_ascii_whitespace());
-    last == Some(&b';')
 }

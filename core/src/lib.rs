@@ -19,7 +19,7 @@
 //! # Ok::<(), toolhaft::SetupError>(())
 //! ```
 
-// A module imports only from those above it. The blank lines keep rustfmt from sorting them.
+// The modules are layers, and each imports only from those above it. The blank lines keep rustfmt from sorting them.
 mod os;
 
 mod content;

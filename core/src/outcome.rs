@@ -1,4 +1,4 @@
-//! How a call ends: what a tool returns, and the outcome that every door shows.
+//! How a call ends: what a tool returns, and the outcome that every language shows.
 
 use std::fmt;
 
@@ -49,7 +49,7 @@ impl fmt::Display for ErrorCode {
     }
 }
 
-/// A longer code is taken for a message in the wrong place.
+/// The longest code that a host may make up. Anything longer is probably a message that was put in the wrong place.
 const MAX_CODE_BYTES: usize = 64;
 
 /// A code as JSON holds it: one of ours, or one that a host has made up.
@@ -57,7 +57,7 @@ const MAX_CODE_BYTES: usize = 64;
 #[serde(untagged)]
 enum Code {
     Known(ErrorCode),
-    Own(Box<str>),
+    Custom(Box<str>),
 }
 
 impl Default for Code {
@@ -79,8 +79,8 @@ impl<'de> Deserialize<'de> for Code {
             _ => return Ok(Self::default()),
         };
         let is_name = (1..=MAX_CODE_BYTES).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic());
-        // The bindings use `pending` for a call that has been put aside, and only the core can do that.
-        Ok(if is_name && name != "pending" { Self::Own(name.into()) } else { Self::default() })
+        // The bindings use `pending` for a call that has been suspended, and only the core can do that.
+        Ok(if is_name && name != "pending" { Self::Custom(name.into()) } else { Self::default() })
     }
 }
 
@@ -90,9 +90,10 @@ pub struct ToolError {
     #[serde(default)]
     code: Code,
     message: String,
+    /// The text and the value that the tool produced before it failed.
     #[serde(skip)]
-    evidence: Option<Box<(String, Value)>>,
-    /// Not a failure, but the sign for a durable tool to stop here.
+    output: Option<Box<(String, Value)>>,
+    /// This is no failure. It unwinds a call that is being suspended.
     #[serde(skip)]
     is_suspension: bool,
 }
@@ -108,9 +109,9 @@ macro_rules! error {
 pub(crate) use error;
 
 impl ToolError {
-    /// A good message names the cause and says what to try.
+    /// Makes an error. A good message names the cause and says what to try.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code: Code::Known(code), message: message.into(), evidence: None, is_suspension: false }
+        Self { code: Code::Known(code), message: message.into(), output: None, is_suspension: false }
     }
 
     pub(crate) fn suspension() -> Self {
@@ -124,19 +125,24 @@ impl ToolError {
     pub fn code(&self) -> ErrorCode {
         match self.code {
             Code::Known(code) => code,
-            Code::Own(_) => ErrorCode::Failed,
+            Code::Custom(_) => ErrorCode::Failed,
         }
+    }
+
+    /// Whether the call was stopped from outside, and did not fail by itself.
+    pub(crate) fn is_interruption(&self) -> bool {
+        matches!(self.code(), ErrorCode::Cancelled | ErrorCode::Timeout)
     }
 
     /// The code as JSON spells it, which may be one that a host has made up.
     pub fn code_name(&self) -> String {
         match &self.code {
             Code::Known(code) => code.to_string(),
-            Code::Own(name) => name.to_string(),
+            Code::Custom(name) => name.to_string(),
         }
     }
 
-    /// For a code that came as JSON from a host or a server.
+    /// Sets the code from JSON that a host or a server sent.
     #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     pub(crate) fn with_code(mut self, code: &Value) -> Self {
         self.code = Code::deserialize(code).unwrap_or_default();
@@ -150,16 +156,16 @@ impl ToolError {
 
     /// Keeps what the tool produced before it failed: `text` follows the message.
     pub(crate) fn with_output(mut self, text: String, value: Value) -> Self {
-        self.evidence = Some(Box::new((text, value)));
+        self.output = Some(Box::new((text, value)));
         self
     }
 
     /// Takes back what [`Self::with_output`] was given.
     pub(crate) fn take_output(&mut self) -> (String, Value) {
-        self.evidence.take().map(|both| *both).unwrap_or_default()
+        self.output.take().map(|both| *both).unwrap_or_default()
     }
 
-    /// Says which file or step the failure is about.
+    /// Starts the message with the file or step that the failure is about.
     pub(crate) fn within(mut self, subject: impl fmt::Display) -> Self {
         self.message = format!("{subject}: {}", self.message);
         self
@@ -188,7 +194,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// The model reads a string as it is, and any other value as JSON.
+    /// Makes a result of a value. The model reads a string as it is, and any other value as JSON.
     pub fn new(value: impl Into<Value>) -> Self {
         Self { value: value.into(), ..Self::default() }
     }
@@ -229,15 +235,15 @@ pub enum Status {
     Ok,
     /// See [`Outcome::error`].
     Error,
-    /// The call has been put aside. See [`Outcome::pending`].
+    /// The call has been suspended. See [`Outcome::pending`].
     Pending,
 }
 
-/// What a call that has been put aside waits for.
+/// What a call that has been suspended waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Pending {
-    /// What to resume, and for an approval what to approve.
+    /// The id to resume the call with. For an approval, it is also the id to approve or deny.
     pub id: String,
     /// What sort of thing it waits for.
     pub kind: PendingKind,
@@ -271,10 +277,10 @@ pub struct Outcome {
     /// Blocks that are not text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub content: Vec<Content>,
-    /// Set when the call failed.
+    /// Why the call failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<ToolError>,
-    /// Set when the call has been put aside.
+    /// What the call waits for, if it has been suspended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pending: Option<Box<Pending>>,
 }
@@ -303,7 +309,10 @@ impl Outcome {
 
 /// What the model reads for a value that has no words of its own.
 pub(crate) fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| serde_json::to_string(value).unwrap_or_default(), Into::into)
+    match value {
+        Value::String(text) => text.clone(),
+        other => serde_json::to_string(other).unwrap_or_default(),
+    }
 }
 
 impl From<Result<Output>> for Outcome {
@@ -328,11 +337,12 @@ impl From<Result<Output>> for Outcome {
 }
 
 impl From<Outcome> for Result<Output> {
-    /// So that a tool can pass on a nested call's outcome as its own.
+    /// Lets a tool pass on a nested call's outcome as its own.
     fn from(Outcome { text, value, content, error, .. }: Outcome) -> Self {
         let Some(error) = error else { return Ok(Output { value, text: Some(text), content }) };
-        let output =
-            text.strip_prefix("Error: ").and_then(|text| text.strip_prefix(error.message())?.strip_prefix('\n'));
+        // What the tool produced follows the message in the text.
+        let after_message = text.strip_prefix("Error: ").and_then(|rest| rest.strip_prefix(error.message()));
+        let output = after_message.and_then(|rest| rest.strip_prefix('\n'));
         Err(error.with_output(output.unwrap_or_default().into(), value))
     }
 }

@@ -1,4 +1,7 @@
 //! A call that its host drives.
+//!
+//! The work is a future, which is polled each time the host asks for its next request. The call's mailbox is the
+//! future's waker, so whatever wakes the work also wakes the host.
 
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
@@ -13,7 +16,7 @@ use crate::tool::BoxFuture;
 
 /// Work in progress. It advances when asked for its next request. Dropping it cancels it.
 pub struct Call {
-    /// `None` if it never began, and while it is dropped.
+    /// It is `None` if the call never began, and while the call is being dropped.
     inner: Option<Inner>,
     generation: ForkGeneration,
 }
@@ -25,7 +28,7 @@ struct Inner {
 }
 
 impl Inner {
-    /// The work goes first, so that whoever finds its requests unanswered also finds it cancelled.
+    /// Drops the work and then closes the mailbox, so that whoever finds a request unanswered also finds it cancelled.
     fn end(&self) {
         *lock(&self.phase) = Phase::Reported;
         self.mailbox.close();
@@ -36,6 +39,7 @@ enum Phase {
     Running(BoxFuture<Outcome>),
     /// The outcome is in the mailbox, behind what came before it.
     Finished,
+    /// The host has the outcome. A background job may still send events and requests.
     Reported,
 }
 
@@ -54,9 +58,9 @@ impl Call {
         Self { inner: None, generation: ForkGeneration::current() }
     }
 
-    /// A forked child sees its parent's calls as ended.
+    /// The call's state, unless it has ended. A forked child sees its parent's calls as ended.
     fn inner(&self) -> Option<&Inner> {
-        self.inner.as_ref().filter(|_| self.generation.is_current())
+        if self.generation.is_current() { self.inner.as_ref() } else { None }
     }
 
     /// The next request, if one is ready. After the last one it is always [`Request::End`].
@@ -65,15 +69,16 @@ impl Call {
         let mut phase = lock(phase);
         loop {
             match &mut *phase {
-                // The work goes first, so that a flood of events cannot hold up a deadline or a cancellation.
+                // The work is polled first, so that a flood of events cannot hold up a deadline or a cancellation.
                 Phase::Running(work) => {
                     mailbox.settle();
                     match work.as_mut().poll(&mut Context::from_waker(&mailbox.clone().into())) {
                         Poll::Ready(outcome) => {
-                            mailbox.conclude(outcome);
+                            mailbox.send_outcome(outcome);
                             *phase = Phase::Finished;
                         }
-                        Poll::Pending if mailbox.is_empty() && mailbox.is_stirred() => {}
+                        // The work was woken while it was being polled, so poll it again.
+                        Poll::Pending if mailbox.is_empty() && mailbox.is_ready() => {}
                         Poll::Pending => return mailbox.take(),
                     }
                 }
@@ -87,9 +92,11 @@ impl Call {
                 }
                 Phase::Reported => {
                     mailbox.settle();
-                    return mailbox
-                        .take()
-                        .or_else(|| (mailbox.more().is_none() || !mailbox.is_taking()).then_some(Request::End));
+                    if let Some(request) = mailbox.take() {
+                        return Some(request);
+                    }
+                    let may_send_more = mailbox.more().is_some() && mailbox.is_open();
+                    return if may_send_more { None } else { Some(Request::End) };
                 }
             }
         }
@@ -97,22 +104,28 @@ impl Call {
 
     /// Like [`Self::try_next`], but waits up to `timeout`, or for ever.
     pub fn next(&self, timeout: Option<Duration>) -> Option<Request> {
-        let mut deadline = None;
+        // The clock is read only if there is a wait.
+        if let Some(request) = self.try_next() {
+            return Some(request);
+        }
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         loop {
+            let remaining = match deadline {
+                Some(deadline) => deadline.checked_duration_since(Instant::now())?,
+                None => Duration::MAX,
+            };
+            self.wait(remaining);
             if let Some(request) = self.try_next() {
                 return Some(request);
             }
-            let deadline =
-                *deadline.get_or_insert_with(|| timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
-            self.wait(
-                deadline.map_or(Some(Duration::MAX), |deadline| deadline.checked_duration_since(Instant::now()))?,
-            );
         }
     }
 
-    /// After [`Self::try_next`] gave nothing: blocks until it may give something, or for `timeout`.
+    /// Blocks until [`Self::try_next`], which has just given nothing, may give something, or until `timeout` is up.
     pub fn wait(&self, timeout: Duration) {
-        self.inner().inspect(|inner| inner.mailbox.wait(timeout));
+        if let Some(inner) = self.inner() {
+            inner.mailbox.wait(timeout);
+        }
     }
 
     /// Like [`Self::wait`], for an event loop: wakes `waker` once instead.
@@ -123,7 +136,7 @@ impl Call {
         }
     }
 
-    /// Any thread may answer. A late or repeated answer is ignored.
+    /// Answers a request, from any thread. A late or repeated answer is ignored.
     pub fn answer(&self, id: u64, answer: Answer) {
         if let Some(inner) = self.inner() {
             inner.mailbox.answer(id, answer);
@@ -132,7 +145,9 @@ impl Call {
 
     /// Asks the call to stop. Its outcome still comes, and says whether it did.
     pub fn cancel(&self) {
-        self.inner().inspect(|inner| inner.cancel.cancel());
+        if let Some(inner) = self.inner() {
+            inner.cancel.cancel();
+        }
     }
 
     /// Does at once what dropping does, for hosts whose collector decides when that is.
@@ -149,8 +164,8 @@ impl Drop for Call {
     fn drop(&mut self) {
         match self.inner.take() {
             Some(inner) if self.generation.is_current() => inner.end(),
-            // Dropping the parent's work could end the parent's jobs.
-            foreign => std::mem::forget(foreign),
+            // A forked child leaks its parent's call, because dropping the work could end the parent's jobs.
+            inherited => std::mem::forget(inherited),
         }
     }
 }

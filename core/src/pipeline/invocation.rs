@@ -1,16 +1,15 @@
-//! A call that needs nothing of its host but the tool's own function.
+//! The direct path: a call to one of the host's own functions, with no [`Stages`].
 //!
-//! It takes the same stages as any other call. With no hook, approval or audit record, none of them can wait, so
-//! the host runs them as two plain functions around its own, and no future or mailbox is made.
+//! Nothing in such a call can wait but the function itself. So the host calls `admit`, then its function, then
+//! `finish`, and no future or mailbox is made. This takes about a microsecond, so an allocation or a lock shows.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::registry::Entry;
-use super::route::Running;
-use super::{Answer, Call, Handler, Mailbox, Route, checked, run};
+use super::route::Registration;
+use super::{Answer, Call, Mailbox, Route, Stages, run};
 use crate::os::ForkGeneration;
 use crate::outcome::{Outcome, Output, Result, error};
 use crate::runtime;
@@ -21,39 +20,39 @@ pub struct Invocation {
     route: Arc<Route>,
     entry: Arc<Entry>,
     context: ToolContext,
-    running: Running,
+    registration: Registration,
+    /// The function has ended, so there is nothing to cancel.
+    is_complete: bool,
     generation: ForkGeneration,
-    /// The host may let go of the kit, which must not close under a running call.
+    /// Keeps the kit open under this call, even if the host lets go of it.
     _kit: Arc<dyn Send + Sync>,
 }
 
 impl Invocation {
-    /// `None` unless the call is of this kind. That includes one that the look-up refuses.
+    /// Gives `None` if the call must take the full path. That path also reports a failed look-up.
     pub(crate) fn new(kit: Arc<dyn Send + Sync>, route: Route, tool: &str, caller: Caller) -> Option<Self> {
-        let (pipeline, entry) = (&route.pipeline, route.entry(tool, &caller).ok()?);
-        let is_plain = matches!(entry.tool.body, Body::Host)
-            && entry.origin.is_none()
-            && !entry.tool.spec.durable
-            && !entry.may_need_review()
-            && pipeline.audit_log.is_none()
-            && pipeline.handlers.hooks(Handler::Before) + pipeline.handlers.hooks(Handler::After) == 0;
-        is_plain.then(|| {
-            let route = Arc::new(route);
-            let context = route.context_for(None, caller);
-            Self {
-                running: Running::new(&context),
-                route,
-                entry,
-                context,
-                generation: ForkGeneration::current(),
-                _kit: kit,
-            }
+        let entry = route.entry(tool, &caller).ok()?;
+        let has_journal = false;
+        let stages = Stages::of(&route.pipeline, &entry, has_journal);
+        if !matches!(entry.tool.body, Body::Host) || !stages.is_empty() {
+            return None;
+        }
+        let route = Arc::new(route);
+        let context = route.context_for(None, caller);
+        Some(Self {
+            registration: Registration::new(&context),
+            route,
+            entry,
+            context,
+            is_complete: false,
+            generation: ForkGeneration::current(),
+            _kit: kit,
         })
     }
 
     /// The `parent` of whatever the function starts.
     pub fn id(&self) -> u64 {
-        self.running.id()
+        self.registration.id()
     }
 
     /// The call's id and its caller.
@@ -61,55 +60,64 @@ impl Invocation {
         &self.context
     }
 
-    /// The stages before the function. Gives its arguments, or else the outcome of a call that ends here.
+    /// The step before the function. It gives the function's arguments, or the outcome of a call that is refused.
     pub fn admit(&self, arguments: Result<Value, String>) -> Result<Value, Box<Outcome>> {
         let Self { route, entry, context, .. } = self;
-        guarded(|| {
-            route.pipeline.is_open(context, None)?;
-            let arguments = super::admitted(entry, arguments.map_err(|problem| error!(InvalidArguments, "{problem}")))?;
-            route.pipeline.start_clock(route, context, entry, &arguments);
+        let arguments = arguments.map_err(|problem| error!(InvalidArguments, "{problem}"));
+        let admitted = runtime::without_panic(|| {
+            let (entry, arguments) = route.pipeline.admit(context, Ok(entry), arguments, None)?;
+            route.pipeline.start_tool(route, context, entry, &arguments);
             Ok(arguments)
-        })
-        .map_err(|refusal| route.pipeline.conclude(context, Err(refusal).into(), None).into())
+        });
+        admitted.map_err(|refusal| Box::new(route.pipeline.finish(context, Outcome::failure(refusal), None)))
     }
 
-    /// The stages after the function. `None` in a process that the function has forked.
+    /// The step after the function. It gives `None` in a child process that the function has forked.
     pub fn finish(mut self, answer: Answer) -> Option<Outcome> {
-        self.generation.is_current().then(|| {
-            self.running.complete();
-            self.conclude(self.output(answer))
-        })
+        if !self.generation.is_current() {
+            return None;
+        }
+        let output = self.output_of(answer);
+        Some(self.complete(output))
     }
 
-    /// For a function that has to wait. The call wants the answer to [`Self::id`], within its time limit.
+    /// Turns this into a [`Call`], for a function that has to wait. That call keeps the time limit, and expects the
+    /// function's result as the answer to [`Self::id`].
     pub fn into_call(mut self) -> Call {
         if !self.generation.is_current() {
             return Call::ended();
         }
         let mailbox = Arc::<Mailbox>::default();
-        let mut asked = mailbox.expect(self.id());
+        let mut pending = mailbox.expect_answer(self.id());
         Call::new(mailbox, self.context.token().clone(), async move {
-            let work = async { self.output(asked.answer().await?) };
+            let work = async { self.output_of(pending.answer().await?) };
             let output = run::within_limits(&self.context, &self.entry, work).await;
-            self.running.complete();
-            let outcome = self.conclude(output);
-            // In this order, so that a function that is told to stop can already start nothing more.
-            drop((self, asked));
+            let outcome = self.complete(output);
+            // The call is unregistered first, so that a function that is told to stop can start nothing more.
+            drop(self);
+            drop(pending);
             outcome
         })
     }
 
-    fn output(&self, answer: Answer) -> Result<Output> {
-        run::output_of(&self.route, &self.context, self.entry.tool.spec.name(), answer)
+    fn output_of(&self, answer: Answer) -> Result<Output> {
+        run::output_of(&self.route, &self.context, self.entry.name(), answer)
     }
 
-    fn conclude(&self, output: Result<Output>) -> Outcome {
-        self.route.pipeline.conclude(&self.context, guarded(|| checked(&self.entry, output?)).into(), None)
+    fn complete(&mut self, output: Result<Output>) -> Outcome {
+        self.is_complete = true;
+        let output = runtime::without_panic(|| run::check_output(&self.entry, output?));
+        self.route.pipeline.finish(&self.context, output.into(), None)
     }
 }
 
-fn guarded<T>(stage: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(stage)).unwrap_or_else(|panic| Err(runtime::panicked(&*panic)))
+impl Drop for Invocation {
+    fn drop(&mut self) {
+        // A forked child must leave its parent's call alone.
+        if !self.is_complete && self.generation.is_current() {
+            self.context.token().cancel();
+        }
+    }
 }
 
 impl std::fmt::Debug for Invocation {

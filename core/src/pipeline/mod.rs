@@ -1,20 +1,24 @@
-//! The one gate that every call takes, whether it comes from a host, an MCP client or another tool:
+//! The one gate that every call passes, whether it comes from a host, an MCP client or another tool.
 //!
 //! ```text
-//! look up -> allowlist and principal -> repair and validate arguments -> before-hooks -> approval
-//!         -> run -> validate output -> after-hooks -> bound output -> audit record
+//! admit -> [before-hooks] -> [approval] -> run -> [after-hooks] -> finish
 //! ```
 //!
-//! Unless approval is needed, nothing before `run` does I/O or needs a runtime, so the first poll can
-//! be on the caller's thread.
+//! [`Pipeline::call`] is that line as code. `admit` and `finish` are plain functions. The stages in brackets may wait,
+//! and [`Stages`] says which of them a call has. A call to a host's own function that has none can take the direct
+//! path, [`Invocation`], which makes no future at all.
+//!
+//! Unless approval is needed, nothing before `run` does I/O or needs the runtime, so the first poll can be on the
+//! caller's thread.
 
-mod admission;
 mod approval;
-mod approved;
+mod arguments;
 mod audit;
 mod call;
 mod durable;
+mod handlers;
 mod hooks;
+mod ids;
 mod invocation;
 mod mailbox;
 mod mount;
@@ -23,8 +27,11 @@ mod request;
 mod route;
 mod run;
 mod secrets;
+mod stages;
 mod untracked;
+mod verdict;
 
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,7 +40,6 @@ use futures_lite::FutureExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use approval::ElicitationRequest;
 pub use call::Call;
 #[cfg(feature = "mcp")]
 pub(crate) use durable::PendingStatus;
@@ -42,7 +48,8 @@ pub(crate) use durable::now;
 #[cfg(feature = "store")]
 pub(crate) use durable::{Attempt, CallRecord, Task, TaskRecord, Worker};
 pub(crate) use durable::{Backend, TaskStatus};
-pub use hooks::Handler;
+pub use handlers::Handler;
+pub(crate) use ids::next_number;
 pub use invocation::Invocation;
 pub use mailbox::MAX_EVENT_BYTES;
 pub(crate) use mailbox::Mailbox;
@@ -52,231 +59,155 @@ pub(crate) use registry::is_name_part;
 pub(crate) use registry::{Follower, Registry};
 pub use request::{Answer, More, Question, Request, Topic};
 #[cfg(feature = "mcp")]
-pub(crate) use route::Client;
-pub(crate) use route::{Route, next_number, running};
+pub(crate) use route::{Client, ElicitationRequest};
+pub(crate) use route::{Route, running_call};
 pub(crate) use untracked::UntrackedChanges;
 
-use crate::os::{PerProcess, lock};
-use crate::outcome::{ErrorCode, Outcome, Output, Result, SetupError, error};
+use crate::os::PerProcess;
+use crate::outcome::{ErrorCode, Outcome, Output, Result, SetupError, ToolError, error};
 use crate::runtime;
-use crate::settings::{Config, Seconds, Verdict};
+use crate::settings::Config;
 use crate::text::cut_middle;
-use crate::tool::{Body, GATE, ToolContext, Wait};
-use admission::{admit, admitted, checked};
-use approved::Approved;
+use crate::tool::ToolContext;
 use audit::{AuditLine, AuditLog};
 use registry::Entry;
+use stages::Stages;
 
+/// How deeply tools may call tools.
 const MAX_DEPTH: usize = 16;
 
+/// One kit's gate: its tools, its settings, and the state that its calls share.
 pub(crate) struct Pipeline {
+    /// Identifies the kit within this process.
     pub(crate) id: u64,
     pub(crate) registry: Registry,
     pub(crate) keys: Config,
-    pub(crate) handlers: hooks::Handlers,
+    pub(crate) handlers: handlers::Handlers,
     pub(crate) secrets: secrets::Secrets,
-    pub(crate) uncovered: UntrackedChanges,
-    remembered: approval::Remembered,
+    pub(crate) untracked: UntrackedChanges,
+    session_approvals: approval::SessionApprovals,
     audit_log: Option<AuditLog>,
+    /// The store for suspended calls and tasks, or the reason why there is none.
     backend: Result<Arc<dyn Backend>>,
-    /// The real roots. An approval for a built-in tool holds only among the same ones.
+    /// The canonical roots. An approval for a built-in tool is valid only for the roots that it was given under.
     roots: Vec<PathBuf>,
-    closed: AtomicBool,
-    /// The parent of every call's cancellation.
-    closing: PerProcess<CancellationToken>,
+    is_closed: AtomicBool,
+    /// The parent of every call's cancellation token.
+    shutdown: PerProcess<CancellationToken>,
 }
 
 impl Pipeline {
-    pub(crate) fn new(
-        keys: Config,
-        registry: Registry,
-        backend: Result<Arc<dyn Backend>>,
-        roots: Vec<PathBuf>,
-    ) -> Result<Self, SetupError> {
-        let audit_log = keys.audit_log.as_deref().map(AuditLog::open).transpose()?;
-        let (handlers, secrets, uncovered, remembered, closed, closing) = Default::default();
-        Ok(Self {
-            id: next_number(),
-            registry,
-            keys,
-            handlers,
-            secrets,
-            uncovered,
-            remembered,
-            audit_log,
-            backend,
-            roots,
-            closed,
-            closing,
-        })
-    }
-
-    /// Cancels the calls in flight, and refuses later ones.
-    pub(crate) fn close(&self) {
-        self.closed.store(true, Ordering::Release);
-        self.closing.existing().inspect(|closing| closing.cancel());
-    }
-
-    pub(crate) fn new_token(&self) -> CancellationToken {
-        self.closing.get().child_token()
-    }
-
-    /// `arguments` is an error if the host could not even turn them into JSON.
-    pub(crate) async fn call(
-        &self,
-        route: &Route,
-        context: &ToolContext,
-        tool: &str,
-        arguments: Result<Value>,
-    ) -> Outcome {
+    /// Takes one call through the gate. `arguments` is an error if the host could not even turn them into JSON.
+    async fn call(&self, route: &Route, context: &ToolContext, tool: &str, arguments: Result<Value>) -> Outcome {
+        // The line is started first, because a call that is refused or abandoned is recorded too.
         let mut audit =
-            if route.has_cleared(context) { None } else { self.audit(context, tool, arguments.as_ref().ok()) };
-        let stages = std::panic::AssertUnwindSafe(self.stages(route, context, tool, arguments, &mut audit));
-        let mut outcome = stages.catch_unwind().await.unwrap_or_else(|panic| Err(runtime::panicked(&*panic)));
-        if context.journal().get().is_some() {
-            outcome = Box::pin(self.suspend(context, tool)).await.unwrap_or(outcome);
+            if route.is_cleared(context) { None } else { self.start_audit(context, tool, arguments.as_ref().ok()) };
+
+        let stages = self.run_stages(route, context, tool, arguments, audit.as_mut());
+        let caught = AssertUnwindSafe(stages).catch_unwind().await;
+        let mut result = caught.unwrap_or_else(|panic| Err(runtime::panicked(&*panic)));
+
+        // A call that has stopped to wait is stored, and whatever its tool answered after that does not count.
+        if durable::is_suspending(context) {
+            result = Box::pin(self.suspend(context, tool)).await;
         }
-        self.conclude(context, outcome.unwrap_or_else(|refusal| Err(refusal).into()), audit)
+        self.finish(context, result.unwrap_or_else(Outcome::failure), audit)
     }
 
-    /// For what a host does to files or processes without naming a tool. The log calls it `name`.
-    pub(crate) async fn recorded(
-        &self,
-        context: &ToolContext,
-        name: &str,
-        work: impl Future<Output = Result<Output>>,
-    ) -> Outcome {
-        let audit = self.audit(context, name, None);
-        let result = async { self.is_open(context, audit.as_ref()).map(|()| work)?.await }.await;
-        self.conclude(context, result.into(), audit)
-    }
-
-    /// What a call would be told. Nothing runs: no tool, no hook and no approver.
-    async fn check(&self, route: &Route, context: &ToolContext, tool: &str, arguments: Value) -> Verdict {
-        let verdict = async {
-            self.is_open(context, None)?;
-            let entry = route.entry(tool, context.caller())?;
-            let arguments = admit(&entry, arguments)?;
-            let asks = entry.review(&arguments)?.is_some();
-            // That a file is missing, or an edit does not match, is no rule's verdict.
-            let asks_later = match entry.preview(route, context, &arguments).await {
-                Err(error) if matches!(error.code(), ErrorCode::Denied | ErrorCode::InvalidArguments) => {
-                    return Err(error);
-                }
-                preview => preview.is_ok_and(|preview| preview.asks_later),
-            };
-            let own = if asks || asks_later { Verdict::Ask } else { Verdict::Allow };
-            Ok(match &entry.origin {
-                Some(origin) => own.max(origin.check(route, context, arguments).await),
-                None => own,
-            })
-        };
-        verdict.await.unwrap_or(Verdict::Deny)
-    }
-
-    /// An error is a refusal: the tool did not run.
-    async fn stages(
+    /// Everything before [`Self::finish`]. An error is a refusal, which means that the tool did not run.
+    ///
+    /// The stages' futures are boxed, so that the many calls which have none of them do not carry their state.
+    async fn run_stages(
         &self,
         route: &Route,
         context: &ToolContext,
         tool: &str,
         arguments: Result<Value>,
-        audit: &mut Option<AuditLine<'_>>,
+        mut audit: Option<&mut AuditLine<'_>>,
     ) -> Result<Outcome> {
-        self.is_open(context, audit.as_ref())?;
-        let entry = match context.attempt() {
-            Some(_) => self.registry.task(tool, context.caller())?,
-            None => route.entry(tool, context.caller())?,
-        };
-        let mut arguments = admitted(&entry, arguments)?;
-        audit.iter_mut().for_each(|audit| audit.describe(&arguments));
-        // Boxed, so that the many calls which need none of this do not carry its state.
-        let has_hooks = self.handlers.hooks(Handler::Before) > 0;
-        let why = if has_hooks { None } else { entry.review(&arguments)? };
-        let mut approved = None;
-        if has_hooks || why.is_some() || entry.tool.spec.durable || context.journal().get().is_some() {
-            approved = Box::pin(self.gate(route, context, &entry, &mut arguments, why)).await?;
-            audit.iter_mut().filter(|_| approved.is_some()).for_each(AuditLine::note_approval);
-        }
-        audit.iter_mut().for_each(|audit| audit.describe(&arguments));
-        context.check()?;
-        let is_dry = |arguments: &Value| arguments["dry_run"] == true || arguments["check_only"] == true;
-        let is_uncovered = entry.writes_files()
-            && (entry.origin.is_some() || entry.tool.is_located || route.client.tools.is_some())
-            && !is_dry(&arguments);
-        let for_hooks = (self.handlers.hooks(Handler::After) > 0).then(|| arguments.clone());
+        let found = route.look_up_for(context, tool);
+        let (entry, mut arguments) = self.admit(context, found.as_deref(), arguments, audit.as_deref_mut())?;
+        let stages = Stages::of(self, entry, context.has_journal());
 
-        self.start_clock(route, context, &entry, &arguments);
-        durable::note_start(context, true);
-        let output = run::run(route, context, &entry, arguments).await.and_then(|output| checked(&entry, output));
-        // A file tool that was interrupted has changed nothing, so it is as if it had not started.
-        if entry.writes_files() && output.as_ref().is_err_and(durable::is_interruption) {
-            durable::note_start(context, false);
+        if stages.suspension {
+            durable::prepare_to_suspend(context, entry, &arguments, &stages)?;
         }
-        if is_uncovered && output.is_ok() {
-            self.uncovered.note(context.caller(), tool);
+        if stages.before_hooks > 0 {
+            Box::pin(self.run_before_hooks(route, context, entry, stages.before_hooks, &mut arguments)).await?;
         }
-        let mut outcome = Outcome::from(output);
-        if let Some(arguments) =
-            for_hooks.filter(|_| context.journal().get().is_none_or(|journal| lock(journal).wait.is_none()))
+        let mut approved = None;
+        if stages.approval {
+            approved = Box::pin(self.approve(route, context, entry, &mut arguments)).await?;
+        }
+        if stages.suspension {
+            durable::wait_for_earlier_call(context)?;
+        }
+        if let Some(audit) = audit {
+            audit.set_final_arguments(&arguments, approved.is_some());
+        }
+        context.check()?;
+
+        let arguments_for_hooks = if stages.after_hooks > 0 { Some(arguments.clone()) } else { None };
+        let mut outcome = Outcome::from(self.run_tool(route, context, entry, &stages, arguments).await);
+
+        if let Some(arguments) = arguments_for_hooks
+            && !durable::is_suspending(context)
         {
-            self.secrets.scrub_outcome(context, &mut outcome);
-            outcome = Box::pin(self.after(route, context, tool, arguments, outcome)).await;
+            let hooks = self.run_after_hooks(route, context, tool, stages.after_hooks, arguments, outcome);
+            outcome = Box::pin(hooks).await;
         }
         if let Some(approved) = approved {
-            self.tell_of_changes(context, approved, &mut outcome);
+            self.report_changed_arguments(context, approved, &mut outcome);
         }
         Ok(outcome)
     }
 
-    /// The last step before a tool runs.
-    fn start_clock(&self, route: &Route, context: &ToolContext, entry: &Entry, arguments: &Value) {
-        let spec = &entry.tool.spec;
-        if (route.has_approver() || spec.durable) && matches!(entry.tool.body, Body::Host) {
-            let _ = context.subject().set((spec.name.clone(), arguments.clone()));
-        }
-        let usual = if spec.task.is_some() { Seconds::NONE } else { self.keys.limits.call_timeout };
-        context.clock().start(spec.timeout.unwrap_or(usual));
-    }
-
-    /// Before-hooks and approval, and the wait for an earlier call. Gives the approval, if one was needed.
-    async fn gate(
+    /// The first step of every call. It gives the tool, and arguments that fit the tool's schema.
+    ///
+    /// `found` is the result of looking the tool up for this caller. It is judged here, and not by whoever looked,
+    /// so that a closed kit or a cancelled call is reported before an unknown tool is.
+    fn admit<'a>(
         &self,
-        route: &Route,
         context: &ToolContext,
-        entry: &Entry,
-        arguments: &mut Value,
-        mut why: Option<String>,
-    ) -> Result<Option<Approved>> {
-        // Whoever makes a nested call is waiting for it, and could not be resumed with it.
-        let may_wait = context.attempt().is_none() && (context.depth() == 0 || context.journal().get().is_some());
-        let (mut after, mut was_asked) = (None, false);
-        if may_wait {
-            let journal = &mut *lock(context.journal().get_or_init(Default::default));
-            (journal.arguments, journal.is_durable) = (arguments.clone(), entry.tool.spec.durable);
-            (after, was_asked) = (journal.after.clone(), journal.decisions.contains_key(GATE));
+        found: Result<&'a Entry, &ToolError>,
+        arguments: Result<Value>,
+        audit: Option<&mut AuditLine<'_>>,
+    ) -> Result<(&'a Entry, Value)> {
+        self.check_open(context)?;
+        if let Some(audit) = &audit {
+            audit.check_writable()?;
         }
-        let hold = || after.clone().map_or(Ok(()), |id| Err(durable::stop_for(context, Wait::Call { id })));
-        // What a built-in would do depends on the earlier call, so it is too soon to show that to anyone.
-        if entry.tool.preview.is_some() || entry.writes_files() {
-            hold()?;
-        }
-        if self.handlers.hooks(Handler::Before) > 0 {
-            self.before(route, context, entry, arguments).await?;
-            why = entry.review(arguments)?;
-        }
-        // A decision binds, even where the settings would no longer ask for one.
-        let why = why.filter(|_| !route.has_cleared(context)).or(was_asked.then(String::new));
-        let approved = match &why {
-            Some(why) => Some(self.approve(route, context, entry, arguments, why, may_wait).await?),
-            None => None,
+        let entry = found.map_err(Clone::clone)?;
+        let arguments = match arguments.and_then(|arguments| entry.validate(arguments)) {
+            Ok(arguments) => arguments,
+            Err(error) if error.code() == ErrorCode::InvalidArguments => {
+                return Err(error.within(format_args!("invalid arguments for `{}`", entry.name())));
+            }
+            Err(error) => return Err(error),
         };
-        hold()?;
-        Ok(approved)
+        if let Some(audit) = audit {
+            audit.set_arguments(&arguments);
+        }
+        Ok((entry, arguments))
     }
 
-    fn is_open(&self, context: &ToolContext, audit: Option<&AuditLine<'_>>) -> Result<()> {
-        if self.closed.load(Ordering::Acquire) {
+    /// The last step of every call. It masks credentials, writes the audit line, and keeps the text within its limit.
+    fn finish(&self, context: &ToolContext, mut outcome: Outcome, audit: Option<AuditLine<'_>>) -> Outcome {
+        self.secrets.mask_outcome(context, &mut outcome);
+        if let Some(audit) = audit {
+            audit.write(&outcome);
+        }
+        let limit = self.keys.limits.output_bytes;
+        shorten(&mut outcome.text, limit);
+        if let Some(error) = &mut outcome.error {
+            shorten(error.message_mut(), limit);
+        }
+        outcome
+    }
+
+    /// Fails if no work may start: the kit is closed, calls are nested too deeply, or this one has been cancelled.
+    fn check_open(&self, context: &ToolContext) -> Result<()> {
+        if self.is_closed.load(Ordering::Acquire) {
             return Err(error!(Cancelled, "this toolkit has been closed."));
         }
         if context.depth() > MAX_DEPTH {
@@ -285,24 +216,67 @@ impl Pipeline {
                 "tools have called tools {MAX_DEPTH} levels deep, which is the limit. One may be calling itself."
             ));
         }
-        context.check()?;
-        audit.map_or(Ok(()), AuditLine::require_working)
+        context.check()
     }
 
-    /// Takes credentials out of an outcome, keeps its text within the limit, and records it.
-    fn conclude(&self, context: &ToolContext, mut outcome: Outcome, audit: Option<AuditLine<'_>>) -> Outcome {
-        self.secrets.scrub_outcome(context, &mut outcome);
-        if let Some(mut audit) = audit {
-            (audit.status, audit.code) = (outcome.status, outcome.error.as_ref().map(crate::ToolError::code));
-        }
-        let limit = self.keys.limits.output_bytes;
-        for text in
-            [Some(&mut outcome.text), outcome.error.as_mut().map(|error| error.message_mut())].into_iter().flatten()
-        {
-            if text.len() > limit {
-                *text = cut_middle(text, limit).0.into_owned();
+    /// Runs what a host does to files or processes without naming a tool. The audit log records it as `name`.
+    pub(crate) async fn run_audited(
+        &self,
+        context: &ToolContext,
+        name: &str,
+        work: impl Future<Output = Result<Output>>,
+    ) -> Outcome {
+        let audit = self.start_audit(context, name, None);
+        let result = async {
+            self.check_open(context)?;
+            if let Some(audit) = &audit {
+                audit.check_writable()?;
             }
+            work.await
+        };
+        let outcome = result.await.into();
+        self.finish(context, outcome, audit)
+    }
+
+    pub(crate) fn new(
+        keys: Config,
+        registry: Registry,
+        backend: Result<Arc<dyn Backend>>,
+        roots: Vec<PathBuf>,
+    ) -> Result<Self, SetupError> {
+        let audit_log = keys.audit_log.as_deref().map(AuditLog::open).transpose()?;
+        Ok(Self {
+            id: next_number(),
+            registry,
+            keys,
+            handlers: Default::default(),
+            secrets: Default::default(),
+            untracked: Default::default(),
+            session_approvals: Default::default(),
+            audit_log,
+            backend,
+            roots,
+            is_closed: AtomicBool::new(false),
+            shutdown: Default::default(),
+        })
+    }
+
+    /// Cancels the calls in flight, and refuses later ones.
+    pub(crate) fn close(&self) {
+        self.is_closed.store(true, Ordering::Release);
+        if let Some(shutdown) = self.shutdown.existing() {
+            shutdown.cancel();
         }
-        outcome
+    }
+
+    /// A cancellation token for a new call. Closing the kit cancels it.
+    pub(crate) fn new_token(&self) -> CancellationToken {
+        self.shutdown.get().child_token()
+    }
+}
+
+fn shorten(text: &mut String, limit: usize) {
+    if text.len() > limit {
+        *text = cut_middle(text, limit).0.into_owned();
     }
 }

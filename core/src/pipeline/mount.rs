@@ -1,9 +1,11 @@
-//! One kit's tools inside another. A call passes both gates, the outer one first.
+//! One kit's tools inside another.
+//!
+//! The outer kit holds a proxy for each of the inner kit's tools. A call passes both gates, the outer one first.
 
 use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::registry::{Entry, Follower, MAX_NAME, is_name_part};
 use super::{Pipeline, Route, next_number};
@@ -21,13 +23,13 @@ pub struct Mount {
 }
 
 impl Mount {
-    /// Goes before each tool's name, as it is.
+    /// Sets the text that goes before each tool's name. No separator is added.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
         self.prefix = prefix.into();
         self
     }
 
-    /// What a caller with a principal must hold, besides any permission that the tool names.
+    /// Sets what a caller with a principal must hold, besides any permission that the tool names.
     pub fn permission(mut self, permission: impl Into<String>) -> Self {
         self.permission = Some(permission.into());
         self
@@ -39,76 +41,102 @@ impl Mount {
     }
 }
 
+/// The inner kit's tool that a proxy stands for.
 pub(crate) struct Origin {
     pipeline: Arc<Pipeline>,
     pub(super) entry: Arc<Entry>,
+    /// The mount names a permission.
     has_permission: bool,
     prefix: Arc<str>,
-    /// It may write, and the outer kit is read-only.
+    /// The tool may write, and the outer kit is read-only.
     pub(super) is_hidden: bool,
 }
 
 impl Pipeline {
-    /// The tools keep up with `inner`'s for as long as the result is held.
+    /// Adds `inner`'s tools to this kit. They follow later changes to `inner` for as long as the result is held.
     pub(crate) fn mount(self: &Arc<Self>, inner: Arc<Self>, mount: Mount) -> Result<Arc<Follower>, SetupError> {
-        let (outer, source, group, in_turn) = (self.clone(), inner.clone(), next_number(), Mutex::new(()));
-        let mirror = move |is_first| {
-            // Otherwise an older list could overtake a newer one.
-            let _in_turn = lock(&in_turn);
-            let entries = source.registry.list(&Caller::default())?.into_iter();
-            let stand_ins = entries.map(|entry| {
-                let (tool, has_permission) =
-                    (stand_in(&entry.tool, &mount, outer.keys.limits.call_timeout), mount.permission.is_some());
-                let is_hidden = outer.keys.read_only && tool.spec.read_only != Some(true);
-                (
-                    tool,
-                    Some(Origin {
-                        pipeline: source.clone(),
-                        entry,
-                        has_permission,
-                        prefix: mount.prefix.as_str().into(),
-                        is_hidden,
-                    }),
-                )
-            });
-            outer.registry.replace(group, stand_ins.collect(), is_first)
+        let (outer, source) = (self.clone(), inner.clone());
+        let group = next_number();
+        let copying = Mutex::new(());
+        let copy_tools = move |all_or_none| {
+            // One copy is made at a time, or an older list could overtake a newer one.
+            let _copying = lock(&copying);
+            let entries = source.registry.list(&Caller::default())?;
+            let proxies = entries.into_iter().map(|entry| outer.proxy_for(&source, entry, &mount));
+            outer.registry.replace_group(group, proxies.collect(), all_or_none)
         };
-        mirror(true)?;
-        let follower: Arc<Follower> = Arc::new(move || drop(mirror(false)));
-        inner.registry.follow(&follower);
-        // A server may have changed its tools between the two steps above.
-        follower();
-        Ok(follower)
+        copy_tools(true)?;
+        let listener: Arc<Follower> = Arc::new(move || {
+            // There is nobody to report a later failure to, so the old list stays.
+            let _ = copy_tools(false);
+        });
+        inner.registry.follow(&listener);
+        // A server may have changed its tools between the first copy and the subscription.
+        listener();
+        Ok(listener)
     }
 
-    /// Makes `tools` all that a server offers here. One that cannot be added does not cost the others.
+    fn proxy_for(&self, inner: &Arc<Self>, entry: Arc<Entry>, mount: &Mount) -> (Tool, Option<Origin>) {
+        let real = &entry.tool;
+        let mut spec = real.spec.clone();
+        spec.name.insert_str(0, &mount.prefix);
+        // A long prefix and a server's long name for one tool must not make the whole mount fail.
+        if spec.name.len() > MAX_NAME && spec.name.chars().all(is_name_part) {
+            spec.name = Mount::hashed_name(&spec.name, &spec.name);
+        }
+        spec.permission = mount.permission.clone();
+        // The inner gate asks for the tool's approval and keeps its time limit. This kit's `call_timeout` applies as
+        // well only if someone has set it, and the tool has no limit of its own.
+        spec.approval = Approval::default();
+        let has_set_limit = self.keys.limits.call_timeout != Limits::default().call_timeout;
+        spec.timeout = if has_set_limit && spec.timeout.is_none() { None } else { Some(Seconds::NONE) };
+
+        let is_hidden = self.keys.read_only && spec.read_only != Some(true);
+        let proxy = Tool {
+            aliases: real.aliases,
+            may_be_blank: real.may_be_blank,
+            runs_commands: real.runs_commands,
+            ..Tool::hosted(spec)
+        };
+        let origin = Origin {
+            pipeline: inner.clone(),
+            entry,
+            has_permission: mount.permission.is_some(),
+            prefix: mount.prefix.as_str().into(),
+            is_hidden,
+        };
+        (proxy, Some(origin))
+    }
+
+    /// Makes `tools` all that a server offers here. One that cannot be added is left out.
     #[cfg(feature = "mcp")]
     pub(crate) fn replace_server_tools(&self, group: u64, tools: Vec<Tool>) -> Result<()> {
-        Ok(self.registry.replace(group, tools.into_iter().map(|tool| (tool, None)).collect(), false)?)
+        let tools = tools.into_iter().map(|tool| (tool, None)).collect();
+        Ok(self.registry.replace_group(group, tools, false)?)
     }
 
-    /// By name, the options that another kit should give a tool that only calls one of these. Approval is not among
-    /// them, because this kit's gate asks for it in any case.
+    /// For each tool, the options that another kit should give a function that only calls it.
+    ///
+    /// Approval is not among them, because this kit's gate asks for it in any case.
     pub(crate) fn tool_options(&self, caller: &Caller) -> Result<Value> {
-        let options = |entry: &Arc<Entry>| {
+        let mut by_name = Map::new();
+        for entry in self.registry.list(caller)? {
             let spec = &entry.tool.spec;
-            let chain = || std::iter::successors(Some(entry), |entry| Some(&entry.origin.as_ref()?.entry));
-            let mut options = json!({
-                "permission": chain().find_map(|entry| entry.tool.spec.permission.as_ref()),
-                "timeout": chain().last().and_then(|innermost| innermost.tool.spec.timeout),
-                "read_only": spec.read_only,
-                "destructive": spec.destructive,
-                "idempotent": spec.idempotent,
-            });
-            options.as_object_mut().into_iter().for_each(|options| options.retain(|_, option| !option.is_null()));
-            (spec.name.clone(), options)
-        };
-        Ok(self.registry.list(caller)?.iter().map(options).collect())
+            let options = [
+                ("permission", json!(entry.permissions().next())),
+                ("timeout", json!(entry.innermost().spec.timeout)),
+                ("read_only", json!(spec.read_only)),
+                ("destructive", json!(spec.destructive)),
+                ("idempotent", json!(spec.idempotent)),
+            ];
+            by_name.insert(spec.name.clone(), options.into_iter().filter(|(_, value)| !value.is_null()).collect());
+        }
+        Ok(by_name.into())
     }
 }
 
 impl Route {
-    /// Has the host of the kit `kit` run one of its functions, as the work of the call that `context` belongs to.
+    /// Has the host run one of its functions for the kit `kit`, as the work of the call `context`.
     #[cfg(feature = "mcp")]
     pub(crate) async fn invoke_host(
         context: &ToolContext,
@@ -116,53 +144,42 @@ impl Route {
         function: &str,
         arguments: Value,
     ) -> Result<Value> {
-        let route = (context.services() as &dyn std::any::Any).downcast_ref::<Self>();
-        let route = route.ok_or_else(|| crate::outcome::error!(Unsupported, "this tool runs only in a kit."))?;
-        let answer = route.ask_kit(kit, context, super::Topic::Invoke { tool: function.into(), arguments }).await?;
-        answer.into_value("the MCP client", &route.pipeline.keys)
+        let Some(route) = Self::of(context) else {
+            return Err(crate::outcome::error!(Unsupported, "this tool runs only in a kit."));
+        };
+        let answer = route.host.ask(kit, context, super::Topic::Invoke { tool: function.into(), arguments }).await?;
+        answer.into_value("the MCP client", route.pipeline.keys.show_exceptions)
     }
 }
 
-/// The inner gate asks the tool's own question, and keeps its own time. An outer `limit` that was chosen binds as well.
-fn stand_in(tool: &Tool, mount: &Mount, limit: Seconds) -> Tool {
-    let is_bound = tool.spec.timeout.is_none() && limit != Limits::default().call_timeout;
-    let mut spec = tool.spec.clone();
-    spec.name.insert_str(0, &mount.prefix);
-    // A long prefix and a server's long name for one tool must not cost the whole mount.
-    if spec.name.len() > MAX_NAME && spec.name.chars().all(is_name_part) {
-        spec.name = Mount::hashed_name(&spec.name, &spec.name);
-    }
-    (spec.permission, spec.approval, spec.timeout) =
-        (mount.permission.clone(), Approval::default(), (!is_bound).then_some(Seconds::NONE));
-    Tool {
-        aliases: tool.aliases,
-        may_be_blank: tool.may_be_blank,
-        runs_commands: tool.runs_commands,
-        ..Tool::hosted(spec)
-    }
-}
-
+// The futures are boxed because the inner kit's tool may be a proxy in its turn.
 impl Origin {
-    fn enter(&self, outer: &Route, context: &ToolContext) -> (Arc<Route>, ToolContext, String) {
-        let route = outer.for_mount(self.pipeline.clone(), context, self.prefix.clone(), self.has_permission);
+    /// Makes the route and the context with which the outer call goes on in the inner kit.
+    fn enter(&self, outer: &Route, context: &ToolContext) -> (Arc<Route>, ToolContext) {
+        let route = outer.through_mount(context, self.pipeline.clone(), self.prefix.clone(), self.has_permission);
         let inner = route.context_for(Some(context), context.caller().clone());
-        // What the outer approver was shown binds the tool too.
-        context.approved().get().map(|fingerprint| inner.approved().set(fingerprint.clone()));
-        (route, inner, self.entry.tool.spec.name.clone())
+        // The change that the outer kit's approver was shown binds the real tool too.
+        if let Some(fingerprint) = context.approved().get() {
+            let _ = inner.approved().set(fingerprint.clone());
+        }
+        (route, inner)
     }
 
     pub(super) fn call(&self, outer: &Route, context: &ToolContext, arguments: Value) -> BoxFuture<Result<Output>> {
-        let (route, context, tool) = self.enter(outer, context);
-        Box::pin(async move { route.run_here(&context, &tool, Ok(arguments)).await.into() })
+        let (route, context) = self.enter(outer, context);
+        let entry = self.entry.clone();
+        Box::pin(async move { route.run_here(&context, entry.name(), Ok(arguments)).await.into() })
     }
 
     pub(super) fn preview(&self, outer: &Route, context: &ToolContext, arguments: Value) -> BoxFuture<Result<Preview>> {
-        let (entry, (route, context, _)) = (self.entry.clone(), self.enter(outer, context));
+        let (route, context) = self.enter(outer, context);
+        let entry = self.entry.clone();
         Box::pin(async move { entry.preview(&route, &context, &arguments).await })
     }
 
-    pub(super) fn check(&self, outer: &Route, context: &ToolContext, arguments: Value) -> BoxFuture<Verdict> {
-        let (route, context, tool) = self.enter(outer, context);
-        Box::pin(async move { route.pipeline.check(&route, &context, &tool, arguments).await })
+    pub(super) fn verdict(&self, outer: &Route, context: &ToolContext, arguments: Value) -> BoxFuture<Verdict> {
+        let (route, context) = self.enter(outer, context);
+        let entry = self.entry.clone();
+        Box::pin(async move { route.pipeline.verdict(&route, &context, entry.name(), arguments).await })
     }
 }

@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use super::Handler;
 use crate::outcome::{Outcome, Output, Result, ToolError, error};
-use crate::settings::Config;
 use crate::tool::{Caller, Event};
 
 /// The next thing that a [`Call`](super::Call) has for its host. As JSON, `op` holds the variant's name.
@@ -24,7 +23,7 @@ pub enum Request {
     Done {
         /// How the call ended.
         outcome: Outcome,
-        /// Set if a background job has more to say. Keep asking until [`Request::End`].
+        /// What a background job may still send. If it is set, keep asking until [`Request::End`].
         #[serde(skip_serializing_if = "Option::is_none")]
         more: Option<More>,
     },
@@ -33,7 +32,7 @@ pub enum Request {
     /// Something to answer.
     #[serde(untagged)]
     Question(Question),
-    /// News, for a host that asked for it.
+    /// An event, for a host that asked for them.
     #[serde(untagged)]
     Event(Event),
 }
@@ -45,21 +44,21 @@ pub struct Question {
     /// What is asked.
     #[serde(flatten)]
     pub topic: Topic,
-    /// What to answer, and the `parent` of whatever the host starts meanwhile.
+    /// The id to answer with. It is also the `parent` of whatever the host starts meanwhile.
     pub id: u64,
     /// The call that it is about.
     pub call_id: String,
     /// The call that made that one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_id: Option<String>,
-    /// On whose behalf.
+    /// On whose behalf that call is made.
     #[serde(skip_serializing_if = "Caller::is_host")]
     pub caller: Caller,
     /// Whose function is meant, if not that of the kit that the call was started on: see [`id`](crate::host::id).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kit: Option<u64>,
     /// The host started this very call, so a thread that only waits for it may as well do the work.
-    /// False for a plan's steps and an MCP client's calls, which run side by side.
+    /// It is false for a plan's steps and an MCP client's calls, which run side by side.
     pub direct: bool,
 }
 
@@ -87,7 +86,7 @@ pub enum Topic {
     /// Give the caller's credential of this name, or null.
     #[non_exhaustive]
     Credential { name: String },
-    /// Say where the caller's folders lie: `{"storage", "sandbox", "external": {name: folder}}`.
+    /// Say where the caller's folders are: `{"storage", "sandbox", "external": {name: folder}}`.
     #[non_exhaustive]
     Locations {},
     /// Say who sent an HTTP request: `{"user_id", "session_id", "principal"}`, or null to refuse it.
@@ -141,8 +140,8 @@ pub enum Answer {
 }
 
 impl Answer {
-    /// `subject` names the function that answered.
-    pub(super) fn into_value(self, subject: impl std::fmt::Display, keys: &Config) -> Result<Value> {
+    /// Gives the answer's value, or its failure as an error. `subject` names the function that answered.
+    pub(super) fn into_value(self, subject: impl std::fmt::Display, show_exceptions: bool) -> Result<Value> {
         match self {
             Self::Value(value) => Ok(value),
             Self::Output(output) => Ok(output.value),
@@ -151,7 +150,7 @@ impl Answer {
                 Err(error) => Err(error),
                 Ok(_) => Err(error!(InvalidOutput, "{subject} passed on a failed outcome that has no `error`.")),
             },
-            Self::Exception { name, message } if keys.show_exceptions => {
+            Self::Exception { name, message } if show_exceptions => {
                 Err(error!(Failed, "{subject} failed with {name}: {message}"))
             }
             Self::Exception { name, .. } => Err(error!(Failed, "{subject} failed with {name}.")),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::outcome::{Result, error};
 
-/// The default is the host itself, which may call every tool.
+/// On whose behalf a call is made. The default is the host itself, which may call every tool.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -23,18 +23,10 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// This caller, narrowed. An identity can be filled in, but never exchanged.
+    /// Gives this caller, restricted `by` another. A missing id can be filled in, but none can be exchanged.
     pub(crate) fn narrowed(mut self, by: Self) -> Result<Self> {
-        for (key, own, other) in
-            [("user_id", &mut self.user_id, by.user_id), ("session_id", &mut self.session_id, by.session_id)]
-        {
-            if other.is_some_and(|other| *own.get_or_insert_with(|| other.clone()) != other) {
-                return Err(error!(
-                    Denied,
-                    "this caller already has another `{key}`, and a caller can only be narrowed."
-                ));
-            }
-        }
+        self.user_id = narrowed_id("user_id", self.user_id, by.user_id)?;
+        self.session_id = narrowed_id("session_id", self.session_id, by.session_id)?;
         self.principal = match (self.principal, by.principal) {
             (Some(own), Some(other)) => Some(&own & &other),
             (own, other) => own.or(other),
@@ -42,11 +34,13 @@ impl Caller {
         Ok(self)
     }
 
+    /// Whether the caller may do what needs `permission`. With a principal, it may not do what names none.
     pub(crate) fn may(&self, permission: Option<&str>) -> bool {
-        self.principal.as_ref().is_none_or(|held| permission.is_some_and(|permission| held.contains(permission)))
+        let Some(held) = &self.principal else { return true };
+        permission.is_some_and(|permission| held.contains(permission))
     }
 
-    /// Equal for callers who own the same things. It is part of file names, and says nothing about them.
+    /// A key that is equal for callers who own the same things. It is a hash, since it is used in file names.
     pub(crate) fn owner(&self) -> String {
         if self.user_id.is_none() && self.session_id.is_none() {
             return String::new();
@@ -58,4 +52,11 @@ impl Caller {
     pub(crate) fn is_host(&self) -> bool {
         *self == Self::default()
     }
+}
+
+fn narrowed_id(key: &str, own: Option<String>, other: Option<String>) -> Result<Option<String>> {
+    if own.is_some() && other.is_some() && own != other {
+        return Err(error!(Denied, "this caller already has another `{key}`, and a caller can only be narrowed."));
+    }
+    Ok(own.or(other))
 }

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use crate::settings::Seconds;
 
-/// How often a timer looks at a clock that stands still.
+/// How often a timer checks whether a paused clock is running again.
 const WHILE_PAUSED: Duration = Duration::from_millis(100);
 
-/// A nested call is also bound by the limits of the calls around it. Nobody else may be there to
-/// enforce those: a plain function on its caller's thread has no timer.
+/// A call's own limit, and those of the calls that it is nested in. It has to keep those too, because a plain function
+/// that runs on its caller's thread has no timer to enforce its limit.
 #[derive(Default)]
 pub(crate) struct Clock {
     own: OnceLock<Arc<Limit>>,
@@ -20,9 +20,10 @@ pub(crate) struct Clock {
 struct Limit {
     length: Seconds,
     deadline: Instant,
+    /// How many pauses are in force.
     pauses: AtomicUsize,
     paused_micros: AtomicU64,
-    /// A change to files has landed within this time.
+    /// Files have been changed since the limit started.
     has_change: AtomicBool,
 }
 
@@ -45,14 +46,14 @@ impl Clock {
         self.outer.iter().chain(self.own.get())
     }
 
+    /// Starts the call's own limit, unless `length` means that there is none.
     pub(crate) fn start(&self, length: Seconds) {
-        if let Some(deadline) = length.deadline() {
-            let (pauses, paused_micros, has_change) = Default::default();
-            let _ = self.own.set(Arc::new(Limit { length, deadline, pauses, paused_micros, has_change }));
-        }
+        let Some(deadline) = length.deadline() else { return };
+        let limit = Limit { length, deadline, pauses: 0.into(), paused_micros: 0.into(), has_change: false.into() };
+        let _ = self.own.set(Arc::new(limit));
     }
 
-    /// The call's own limit.
+    /// The length of the call's own limit.
     pub(crate) fn length(&self) -> Option<Seconds> {
         self.own.get().map(|limit| limit.length)
     }
@@ -62,14 +63,16 @@ impl Clock {
         self.limits().map(|limit| limit.due()).min()
     }
 
-    /// A limit that has passed.
+    /// The length of a limit that has passed, if one has.
     pub(crate) fn passed(&self) -> Option<Seconds> {
         self.limits().find(|limit| Instant::now() >= limit.due()).map(|limit| limit.length)
     }
 
     /// Tells the calls around this one that files have changed, so that one which then runs out of time can say so.
     pub(crate) fn note_change(&self) {
-        self.limits().for_each(|limit| limit.has_change.store(true, SeqCst));
+        for limit in self.limits() {
+            limit.has_change.store(true, SeqCst);
+        }
     }
 
     /// Whether this call, or one that it made, has changed files within its own limit.
@@ -79,19 +82,24 @@ impl Clock {
 
     /// Stops this clock, and those around it, until the result is dropped.
     pub(crate) fn pause(&self) -> impl Drop {
-        struct Pause(Vec<Arc<Limit>>, Instant);
-        impl Drop for Pause {
-            fn drop(&mut self) {
-                for limit in &self.0 {
-                    limit.paused_micros.fetch_add(self.1.elapsed().as_micros() as u64, SeqCst);
-                    limit.pauses.fetch_sub(1, SeqCst);
-                }
-            }
-        }
         let limits: Vec<_> = self.limits().cloned().collect();
         for limit in &limits {
             limit.pauses.fetch_add(1, SeqCst);
         }
-        Pause(limits, Instant::now())
+        Pause { limits, since: Instant::now() }
+    }
+}
+
+struct Pause {
+    limits: Vec<Arc<Limit>>,
+    since: Instant,
+}
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        for limit in &self.limits {
+            limit.paused_micros.fetch_add(self.since.elapsed().as_micros() as u64, SeqCst);
+            limit.pauses.fetch_sub(1, SeqCst);
+        }
     }
 }

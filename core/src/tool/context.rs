@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
 use super::{BoxFuture, Caller, Event, Journal};
+use crate::os::lock;
 use crate::outcome::{Outcome, Result, ToolError, error};
 use crate::settings::{Verdict, with_environment};
 
@@ -17,15 +18,21 @@ pub(crate) type Environment = Vec<(OsString, OsString)>;
 /// While one lives, the host keeps listening to a call that has already ended.
 pub(crate) type Hold = Box<dyn Send + Sync>;
 
-/// What the pipeline does for a running tool.
+/// What the pipeline does for a running tool. It is a trait because the pipeline is in a later layer than this one.
 pub(crate) trait Services: std::any::Any + Send + Sync {
+    /// See [`ToolContext::call`].
     fn call(self: Arc<Self>, context: ToolContext, tool: String, arguments: Value) -> BoxFuture<Outcome>;
+    /// See [`ToolContext::verdict`].
     fn check(self: Arc<Self>, context: ToolContext, tool: String, arguments: Value) -> BoxFuture<Verdict>;
+    /// See [`ToolContext::locations`].
     fn locations(self: Arc<Self>, context: ToolContext) -> BoxFuture<Result<Option<Value>>>;
     /// Fails as a call to `tool` would, if the caller has no such tool.
     fn look_up(&self, context: &ToolContext, tool: &str) -> Result<()>;
+    /// Whether a host or an MCP client wants this call's events.
     fn is_heard(&self) -> bool;
+    /// Sends an event to whoever listens, with credentials masked.
     fn emit(&self, context: &ToolContext, event: Event);
+    /// Keeps the host answering requests, or only taking events, after the outcome. `None` if it does not do that.
     fn hold(&self, for_requests: bool) -> Option<Hold>;
     /// The host's variables. Reading them races with `setenv`, so the first use must be on the host's thread.
     fn environment(&self) -> &Arc<Environment>;
@@ -33,30 +40,31 @@ pub(crate) trait Services: std::any::Any + Send + Sync {
 
 /// A running call: its identity, its caller, its cancellation, and the way to other tools.
 #[derive(Clone)]
-pub struct ToolContext(Arc<Scope>);
+pub struct ToolContext(Arc<State>);
 
-struct Scope {
+struct State {
     id: u128,
     parent: Option<u128>,
+    /// How many calls this one is nested in.
     depth: usize,
     caller: Caller,
     cancel: CancellationToken,
     clock: Clock,
     services: Arc<dyn Services>,
     /// The tool and its arguments, kept if the tool may ask for approval in mid-call.
-    subject: OnceLock<(String, Value)>,
+    tool_call: OnceLock<(String, Value)>,
     /// The fingerprint of the change that an approver was shown.
     approved: OnceLock<String>,
-    /// Made only for a call that may be put aside, or that is a task.
+    /// Only a call that may be suspended, or that runs a task, has one.
     journal: OnceLock<Box<Mutex<Journal>>>,
     /// The jobs that this call is a step of, however deep.
     jobs: Vec<String>,
-    /// Shared with the calls and jobs that this one starts. A plain call needs none, and so makes none.
+    /// The call shares these with the calls and jobs that it starts. They are allocated at their first use.
     credentials: OnceLock<Arc<Mutex<BTreeSet<String>>>>,
 }
 
-impl Scope {
-    /// The scope of a call that no other call has made.
+impl State {
+    /// The state of a call that no other call has made.
     fn new(id: u128, caller: Caller, services: Arc<dyn Services>, cancel: CancellationToken) -> Self {
         Self {
             id,
@@ -66,7 +74,7 @@ impl Scope {
             cancel,
             clock: Clock::default(),
             services,
-            subject: OnceLock::new(),
+            tool_call: OnceLock::new(),
             approved: OnceLock::new(),
             journal: OnceLock::new(),
             jobs: Vec::new(),
@@ -83,26 +91,26 @@ impl ToolContext {
         services: Arc<dyn Services>,
         cancel: CancellationToken,
     ) -> Self {
-        let mut scope = Scope::new(id, caller, services, cancel);
+        let mut state = State::new(id, caller, services, cancel);
         if let Some(parent) = parent {
-            scope.parent = Some(parent.0.id);
-            scope.depth = parent.0.depth + 1;
-            scope.clock = parent.0.clock.inner();
-            scope.jobs = parent.0.jobs.clone();
-            scope.credentials = parent.shared_credentials();
+            state.parent = Some(parent.0.id);
+            state.depth = parent.0.depth + 1;
+            state.clock = parent.0.clock.inner();
+            state.jobs = parent.0.jobs.clone();
+            state.credentials = parent.shared_credentials();
         }
-        Self(Arc::new(scope))
+        Self(Arc::new(state))
     }
 
     /// The same call with no deadline and a cancellation of its own, for work that outlives the tool, such as a `job`.
     pub(crate) fn detached(&self, job: Option<&str>) -> Self {
         let own = &*self.0;
-        let mut scope = Scope::new(own.id, own.caller.clone(), own.services.clone(), CancellationToken::new());
-        scope.parent = own.parent;
-        scope.depth = own.depth;
-        scope.jobs = own.jobs.iter().cloned().chain(job.map(Into::into)).collect();
-        scope.credentials = self.shared_credentials();
-        Self(Arc::new(scope))
+        let mut state = State::new(own.id, own.caller.clone(), own.services.clone(), CancellationToken::new());
+        state.parent = own.parent;
+        state.depth = own.depth;
+        state.jobs = own.jobs.iter().cloned().chain(job.map(Into::into)).collect();
+        state.credentials = self.shared_credentials();
+        Self(Arc::new(state))
     }
 
     /// Wraps work for one of our threads, which would otherwise see the process's variables in place of the host's.
@@ -123,14 +131,14 @@ impl ToolContext {
         crate::runtime::blocking(move || with_environment(variables, work))
     }
 
-    /// Unique among all calls.
+    /// An id that is unique among all calls.
     pub fn call_id(&self) -> String {
-        spelt(self.0.id)
+        format_call_id(self.0.id)
     }
 
     /// The id of the call that made this one.
     pub fn parent_id(&self) -> Option<String> {
-        self.0.parent.map(spelt)
+        self.0.parent.map(format_call_id)
     }
 
     /// On whose behalf the call is made.
@@ -138,7 +146,7 @@ impl ToolContext {
         &self.0.caller
     }
 
-    /// Whether the caller gave up or the time limit passed. A long tool should look now and then.
+    /// Whether the caller gave up or the time limit passed. A long tool should check now and then.
     pub fn is_cancelled(&self) -> bool {
         self.0.clock.passed().is_some() || self.0.cancel.is_cancelled()
     }
@@ -153,17 +161,17 @@ impl ToolContext {
         self.emit(|call_id| Event::Progress { call_id, progress, total, message: message.map(Into::into) });
     }
 
-    /// What [`Self::call`] would be told.
+    /// Whether [`Self::call`] would be allowed, denied or put to an approver.
     pub(crate) fn verdict(&self, tool: &str, arguments: Value) -> BoxFuture<Verdict> {
         self.0.services.clone().check(self.clone(), tool.to_owned(), arguments)
     }
 
-    /// Where the host says that the caller's folders lie. `None` if it has no handler for that.
+    /// Asks the host where the caller's folders are. Gives `None` if it has no handler for that.
     pub(crate) fn locations(&self) -> BoxFuture<Result<Option<Value>>> {
         self.0.services.clone().locations(self.clone())
     }
 
-    /// `event` is given the call's id, and is made only if someone listens.
+    /// Sends an event. The function that makes it gets the call's id, and runs only if someone listens.
     pub(crate) fn emit(&self, event: impl FnOnce(String) -> Event) {
         if self.0.services.is_heard() {
             self.0.services.emit(self, event(self.call_id()));
@@ -199,34 +207,50 @@ impl ToolContext {
         &self.0.clock
     }
 
-    pub(crate) fn subject(&self) -> &OnceLock<(String, Value)> {
-        &self.0.subject
+    /// Keeps the tool's name and arguments, to show to an approver if the tool asks for approval in mid-call.
+    pub(crate) fn set_tool_call(&self, tool: &str, arguments: &Value) {
+        self.0.tool_call.get_or_init(|| (tool.into(), arguments.clone()));
     }
 
+    pub(crate) fn tool_call(&self) -> Option<(&str, &Value)> {
+        self.0.tool_call.get().map(|(tool, arguments)| (tool.as_str(), arguments))
+    }
+
+    /// The fingerprint of the change that was approved. If it is set, the tool must make no other.
     pub(crate) fn approved(&self) -> &OnceLock<String> {
         &self.0.approved
     }
 
-    pub(crate) fn journal(&self) -> &OnceLock<Box<Mutex<Journal>>> {
-        &self.0.journal
+    pub(crate) fn has_journal(&self) -> bool {
+        self.0.journal.get().is_some()
+    }
+
+    /// Locks the call's journal, if it has one.
+    pub(crate) fn journal(&self) -> Option<MutexGuard<'_, Journal>> {
+        self.0.journal.get().map(|journal| lock(journal))
+    }
+
+    /// Locks the call's journal, and makes it first if there is none.
+    pub(crate) fn journal_or_new(&self) -> MutexGuard<'_, Journal> {
+        lock(self.0.journal.get_or_init(Box::default))
     }
 
     /// Which attempt at a task this is, if it is one.
     pub(crate) fn attempt(&self) -> Option<u32> {
-        self.0.journal.get()?.lock().ok()?.attempt
+        self.journal()?.attempt
     }
 
-    /// An id for something that this call makes at `step`, from which the call's own can be read.
-    pub(crate) fn own_id(&self, kind: &str, step: &str) -> String {
+    /// An id for an approval or a task that this call makes at `step`. The call's own id can be read from it.
+    pub(crate) fn derived_id(&self, kind: &str, step: &str) -> String {
         format!("{kind}_{:032x}_{step}", self.0.id).trim_end_matches('_').into()
     }
 
-    /// A place at which a built-in tool may stop.
+    /// Fails if the call has been cancelled or is late. A built-in tool calls this wherever it can safely stop.
     pub(crate) fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(self.interruption("")) } else { Ok(()) }
     }
 
-    /// Waits for a cancellation, which the pipeline also makes of a passed deadline.
+    /// Waits until the call is cancelled. The pipeline also cancels a call that has passed its deadline.
     pub(crate) async fn cancelled(&self) -> ToolError {
         self.0.cancel.cancelled().await;
         self.interruption("")
@@ -237,7 +261,7 @@ impl ToolContext {
         futures_lite::future::or(async { Err(self.cancelled().await) }, work)
     }
 
-    /// Why the call stopped early. `remark` is a sentence with a leading space, or empty.
+    /// The error for a call that has stopped early. `remark` is a sentence with a leading space, or empty.
     pub(crate) fn interruption(&self, remark: &str) -> ToolError {
         match self.0.clock.passed() {
             Some(limit) => error!(Timeout, "the call passed its time limit of {limit}.{remark}"),
@@ -246,8 +270,8 @@ impl ToolContext {
     }
 }
 
-/// As `call_{id:032x}`, which takes a tenth of a plain call's time to format.
-fn spelt(id: u128) -> String {
+/// Gives the same as `format!("call_{id:032x}")`, which would take a tenth of the time of a call on the direct path.
+fn format_call_id(id: u128) -> String {
     let mut text = *b"call_00000000000000000000000000000000";
     for (digits, byte) in text[5..].chunks_exact_mut(2).zip(id.to_be_bytes()) {
         digits.copy_from_slice(&[byte >> 4, byte & 15].map(|half| b"0123456789abcdef"[usize::from(half)]));

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// News from a running call. It needs no answer.
+/// Something that a running call reports. It needs no answer.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -28,9 +28,9 @@ pub enum Event {
         job_id: String,
         /// Where the command wrote it.
         stream: Stream,
-        /// Cleaned as an outcome's output is.
+        /// What it wrote, cleaned in the same way as the output in an outcome.
         text: String,
-        /// Output before this that was dropped because the listener fell behind.
+        /// How much output before this was dropped because the listener fell behind.
         omitted_bytes: u64,
     },
     /// A file tool changed files.
@@ -38,7 +38,7 @@ pub enum Event {
     Changed {
         /// The call that changed them.
         call_id: String,
-        /// As a result spells them.
+        /// The files, written as in a tool's result.
         paths: Vec<String>,
     },
 }

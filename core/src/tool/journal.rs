@@ -1,65 +1,94 @@
-//! What a call that can be put aside and taken up again remembers in between.
+//! What a call that can be suspended and resumed remembers in between.
+//!
+//! The JSON of the types here is part of the store's format, so their fields keep their names.
 
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The step of the approval that comes before a tool runs.
-pub(crate) const GATE: &str = "gate";
+use crate::outcome::{Result, error};
 
+/// The name of the step at which a call is approved, before its tool runs.
+pub(crate) const GATE_STEP: &str = "gate";
+
+/// The state of one run of such a call. A step is a point at which the call may have to wait.
 #[derive(Default)]
 pub(crate) struct Journal {
-    /// Decisions so far, by step. A resumed call gets the same ones again.
-    pub(crate) decisions: BTreeMap<String, Settled>,
+    /// The decisions so far, by step. A resumed call gets the same ones again.
+    pub(crate) decisions: BTreeMap<String, Decision>,
     /// The arguments to start from again, as they were before any hook.
     pub(crate) arguments: Value,
-    /// The tool may stop in mid-call, and start again from its top.
+    /// The tool may be suspended in mid-call, and then runs again from its start.
     pub(crate) is_durable: bool,
-    /// A call of the same message that must end before this one runs.
+    /// The id of a call of the same message that must end before this one runs.
     pub(crate) after: Option<String>,
     /// What the call has stopped for.
     pub(crate) wait: Option<Wait>,
-    /// The step that it was resumed for, until it gets there again.
-    pub(crate) expected: Option<String>,
-    /// The tool may have had an effect, or the call has been put aside again.
+    /// The step that the call was resumed for, until it gets there again.
+    pub(crate) resumed_for: Option<String>,
+    /// The tool may have had an effect, or the call has been suspended again.
     pub(crate) has_started: bool,
-    /// Set if the call is an attempt at a task, counted from 1.
+    /// Which attempt at a task the call is, counted from 1, if it is one.
     pub(crate) attempt: Option<u32>,
-    counts: HashMap<String, u32>,
+    /// How many steps there have been with each subject, by its digest.
+    step_counts: HashMap<String, u32>,
 }
 
 impl Journal {
-    /// A name that the same step has each time the tool runs, in whatever order its steps come.
-    pub(crate) fn step(&mut self, subject: &Value) -> String {
+    /// Names a new step. The same step gets the same name each time the tool runs, in whatever order its steps come.
+    pub(crate) fn next_step(&mut self, subject: &Value) -> String {
         let digest = digest(subject);
-        let count = self.counts.entry(digest.clone()).or_default();
+        let count = self.step_counts.entry(digest.clone()).or_default();
         *count += 1;
         format!("{digest}{count}")
     }
 
+    /// Notes that the call has got to `step`.
     pub(crate) fn reach(&mut self, step: &str) {
-        self.expected.take_if(|expected| expected == step);
+        if self.resumed_for.as_deref() == Some(step) {
+            self.resumed_for = None;
+        }
     }
 }
 
-/// Equal for equal JSON, whatever the order of its keys. It is part of the store's format.
+/// A hash that is equal for equal JSON, whatever the order of its keys. It is part of the store's format.
 pub(crate) fn digest(value: &Value) -> String {
     let mut value = value.clone();
     value.sort_all_objects();
     blake3::hash(value.to_string().as_bytes()).to_hex()[..16].to_owned()
 }
 
+/// How a request for approval ended, as the call acts on it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Settled {
+pub(crate) struct Decision {
     /// Why it was refused, if it was.
     pub(crate) denial: Option<String>,
-    /// What the approver wanted to run with instead.
+    /// The arguments that the approver wants the tool to run with instead.
     pub(crate) arguments: Option<Value>,
     /// A digest of what the approver was shown.
     pub(crate) subject: String,
 }
 
+impl Decision {
+    /// Turns a denial into an error.
+    pub(crate) fn into_result(self) -> Result<Self> {
+        match &self.denial {
+            Some(denial) => Err(error!(Denied, "{denial}")),
+            None => Ok(self),
+        }
+    }
+}
+
+/// The [`Decision::denial`] for an approver's no.
+pub(crate) fn denial_message(tool: &str, reason: Option<&str>) -> String {
+    match reason {
+        Some(reason) => format!("the approver denied `{tool}`: {reason}"),
+        None => format!("the approver denied `{tool}`."),
+    }
+}
+
+/// What a suspended call waits for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum Wait {
@@ -67,30 +96,39 @@ pub(crate) enum Wait {
     Task {
         id: String,
     },
-    /// For [`Journal::after`].
+    /// The call that [`Journal::after`] names.
     Call {
         id: String,
     },
 }
 
-/// Times are in seconds since 1970.
+/// A request for approval, with credentials masked. Times are in seconds since 1970.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct StoredApproval {
     pub(crate) id: String,
     pub(crate) step: String,
+    /// A digest of what a yes would allow.
     pub(crate) subject: String,
     pub(crate) arguments: Value,
     pub(crate) message: String,
     pub(crate) diff: Option<String>,
     pub(crate) created_at: f64,
     pub(crate) expires_at: Option<f64>,
-    pub(crate) ruling: Option<Ruling>,
+    /// The decision on it, once someone has made one.
+    pub(crate) ruling: Option<StoredDecision>,
 }
 
+/// A person's yes or no to a [`StoredApproval`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Ruling {
+pub(crate) struct StoredDecision {
     pub(crate) approved: bool,
     pub(crate) by: Option<String>,
     pub(crate) reason: Option<String>,
     pub(crate) at: f64,
+}
+
+impl StoredDecision {
+    pub(crate) fn status(&self) -> &'static str {
+        if self.approved { "approved" } else { "denied" }
+    }
 }

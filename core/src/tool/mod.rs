@@ -16,7 +16,7 @@ pub use caller::Caller;
 pub use context::ToolContext;
 pub(crate) use context::{Environment, Hold, Services};
 pub use event::{Event, Stream};
-pub(crate) use journal::{GATE, Journal, Ruling, Settled, StoredApproval, Wait, digest};
+pub(crate) use journal::{Decision, GATE_STEP, Journal, StoredApproval, StoredDecision, Wait, denial_message, digest};
 pub(crate) use spec::Approval;
 pub use spec::ToolSpec;
 
@@ -35,34 +35,35 @@ pub(crate) const LOCATED_ALIASES: &[(&str, &str)] = &[("file_path", "path"), ("r
 pub struct Tool {
     pub(crate) spec: ToolSpec,
     pub(crate) body: Body,
-    /// Other names for arguments: the one that a model may send, and the real one.
+    /// Other names for arguments. Each pair is the name that a model may send, and then the real one.
     pub(crate) aliases: &'static [(&'static str, &'static str)],
-    /// The setting `ask` covers all of these under the name `cmd`.
+    /// It runs commands. The setting `ask` covers all such tools under the name `cmd`.
     pub(crate) runs_commands: bool,
-    /// Fields that its callers fill with `""`, `[]` or `"none"` when they have nothing to say.
+    /// The fields in which a placeholder (`""`, `[]` or `"none"`) means that nothing was given.
     pub(crate) may_be_blank: &'static [&'static str],
-    /// A built-in's optional fields in which `""` is a value. In its others, `""` means that none was given.
+    /// A built-in tool's optional fields in which `""` is a real value. In its others, `""` means that none was given.
     pub(crate) may_be_empty: &'static [&'static str],
     /// It works in a storage location, and not in the roots.
     pub(crate) is_located: bool,
-    /// Judges the arguments with no I/O: an error denies the call, and a reason asks for approval.
+    /// Judges the arguments, with no I/O. An error denies the call, and a string is a reason to ask for approval.
     pub(crate) rules: Option<Rules>,
     /// Works out what a call would do, and changes nothing.
     pub(crate) preview: Option<Function<BoxFuture<Result<Preview>>>>,
 }
 
-/// What an approver is shown.
+/// What a call would do, as an approver is shown it.
 #[derive(Default)]
 pub(crate) struct Preview {
     pub(crate) message: Option<String>,
     pub(crate) diff: Option<String>,
-    /// Differs if the same call would now do something else.
+    /// Identifies the change. It differs if the same call would do something else, because files have changed.
     pub(crate) fingerprint: Option<String>,
     /// One of the calls that it would make needs approval in its turn.
     pub(crate) asks_later: bool,
 }
 
 impl Preview {
+    /// The error for a call whose fingerprint is not the one that was approved.
     pub(crate) fn outdated() -> ToolError {
         error!(
             Conflict,
@@ -71,18 +72,22 @@ impl Preview {
     }
 }
 
+/// The code that runs a tool.
 #[derive(Clone)]
 pub(crate) enum Body {
-    /// Stops by itself when cancelled or late, and is awaited until then, so its outcome is the truth.
+    /// One of ours. It stops by itself when it is cancelled or late, and is awaited until then, so its outcome says
+    /// what really happened.
     BuiltIn(Function<BoxFuture<Result<Output>>>),
+    /// A Rust program's async function.
     Async(Function<BoxFuture<Result<Output>>>),
+    /// A Rust program's plain function.
     Blocking(Function<Result<Output>>),
-    /// Lives in the host's language, and is reached through a request.
+    /// Code that the kit does not hold: a function in the host's language, or a mounted kit's tool.
     Host,
 }
 
 impl Tool {
-    /// A plain function. It may block: it runs on a pool thread unless its caller is blocking anyway.
+    /// Makes a tool of a plain function. It may block, since it runs on a pool thread unless its caller blocks anyway.
     pub fn new<F>(spec: ToolSpec, run: F) -> Self
     where
         F: Fn(ToolContext, Value) -> Result<Output, ToolError> + Send + Sync + 'static,
@@ -90,7 +95,7 @@ impl Tool {
         Self::with_body(spec, Body::Blocking(Arc::new(run)))
     }
 
-    /// An async function. Its future is dropped when the call is cancelled or times out.
+    /// Makes a tool of an async function. Its future is dropped when the call is cancelled or times out.
     pub fn new_async<F, R>(spec: ToolSpec, run: F) -> Self
     where
         F: Fn(ToolContext, Value) -> R + Send + Sync + 'static,
@@ -99,7 +104,7 @@ impl Tool {
         Self::with_body(spec, Body::Async(Arc::new(move |context, arguments| Box::pin(run(context, arguments)))))
     }
 
-    /// A tool that whoever drives the call runs: see [`host`](crate::host).
+    /// Makes a tool whose function is in the host's language. See [`host`](crate::host).
     #[doc(hidden)]
     pub fn hosted(spec: ToolSpec) -> Self {
         Self::with_body(spec, Body::Host)

@@ -24,7 +24,7 @@ pub struct ToolSpec {
     pub(crate) permission: Option<String>,
     #[serde(default)]
     pub(crate) approval: Approval,
-    /// It may be put aside in mid-call, and then runs again from its top.
+    /// It may be suspended in mid-call, and then runs again from its start.
     #[serde(default)]
     pub(crate) durable: bool,
     /// The tool's own library checks its arguments against each `pattern`, so those are only shown.
@@ -33,21 +33,23 @@ pub struct ToolSpec {
     /// It came from a server or another kit, so the host cannot change its name or its schemas.
     #[serde(default, skip_serializing)]
     pub(crate) is_mounted: bool,
-    /// Set for a task, which is deferred and never called.
+    /// This is set for a task, which is deferred and never called.
     pub(crate) task: Option<Retries>,
-    /// A built-in's stand-ins for those fields that OpenAI's strict mode cannot express.
+    /// A built-in tool's simpler schemas for those fields that OpenAI's strict mode cannot express.
     #[serde(skip)]
     pub(crate) strict_fields: Value,
 }
 
+/// Whether a tool asks for approval of each call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged, expecting = "must be true, false or a message")]
 pub(crate) enum Approval {
     Flag(bool),
-    /// `{name}` stands for that argument.
+    /// It does, with this question. `{name}` stands for the argument of that name.
     Message(String),
 }
 
+/// How often a task that fails is tried again, and the pause before the first retry.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Retries {
@@ -72,7 +74,7 @@ fn no_arguments() -> Value {
 }
 
 impl ToolSpec {
-    /// `input_schema` is a JSON Schema for an object.
+    /// Describes a tool. `input_schema` is a JSON Schema for an object.
     pub fn new(name: impl Into<String>, description: impl Into<String>, input_schema: Value) -> Self {
         Self {
             name: name.into(),
@@ -93,19 +95,18 @@ impl ToolSpec {
         }
     }
 
+    /// The input schema with the `strict_fields` in place of those that they stand for.
     pub(crate) fn strict_input_schema(&self) -> Value {
         let mut schema = self.input_schema.clone();
         for (name, field) in self.strict_fields.as_object().into_iter().flatten() {
-            schema
-                .get_mut("properties")
-                .and_then(|fields| fields.get_mut(name))
-                .into_iter()
-                .for_each(|own| *own = field.clone());
+            if let Some(original) = schema.get_mut("properties").and_then(|fields| fields.get_mut(name)) {
+                *original = field.clone();
+            }
         }
         schema
     }
 
-    /// A tool that gives no hint does not say so.
+    /// Whether the tool's hints say that it changes something. It is false for a tool that gives no hint.
     pub(crate) fn says_it_writes(&self) -> bool {
         self.read_only == Some(false) || self.destructive == Some(true)
     }
@@ -115,7 +116,7 @@ impl ToolSpec {
         &self.name
     }
 
-    /// A result that does not fit this JSON Schema is `invalid_output`.
+    /// Sets a JSON Schema for the result. One that does not fit it is `invalid_output`.
     pub fn output_schema(mut self, schema: Value) -> Self {
         self.output_schema = Some(schema);
         self
@@ -127,7 +128,7 @@ impl ToolSpec {
         self
     }
 
-    /// What a caller with a principal must hold to see and call the tool.
+    /// Sets what a caller with a principal must hold to see and call the tool.
     pub fn permission(mut self, permission: impl Into<String>) -> Self {
         self.permission = Some(permission.into());
         self

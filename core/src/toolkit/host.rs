@@ -37,7 +37,7 @@ use super::operation::{Operation, ToolCall};
 pub use crate::os::{ForkGeneration, StdoutRedirect, Wakeup};
 use crate::outcome::{Outcome, Result, SetupError, ToolError, error};
 pub use crate::pipeline::{Answer, Call, Handler, Invocation, MAX_EVENT_BYTES, More, Question, Request, Topic};
-use crate::pipeline::{Mailbox, Route, running};
+use crate::pipeline::{Mailbox, Route, running_call};
 pub use crate::policy::{is_secret_field, is_secret_variable};
 pub use crate::runtime::spawn_thread;
 use crate::settings::{Settings, parse};
@@ -159,9 +159,8 @@ struct Connection {
 
 fn connect(kit: &Toolkit, options: Options) -> Connection {
     let mailbox = Arc::<Mailbox>::default();
-    let listener = options.events.then(|| mailbox.clone());
-    let parent = options.parent.and_then(running);
-    let route = Arc::new(Route { host: Some(mailbox.clone()), listener, ..kit.route().inside(parent.as_ref()) });
+    let parent = options.parent.and_then(running_call);
+    let route = Arc::new(kit.route().nested_in(parent.as_ref()).driven_by(&mailbox, options.events));
     let inherited = || parent.as_ref().map(|parent| parent.caller().clone()).unwrap_or_default();
     let (caller, refusal) = match options.callers.into_iter().try_fold(inherited(), Caller::narrowed) {
         Ok(caller) => (caller, None),

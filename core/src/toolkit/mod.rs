@@ -95,7 +95,7 @@ impl Toolkit {
 
     /// Like [`Self::call`], for code that is not async.
     pub fn call_blocking(&self, tool: &str, arguments: Value) -> Outcome {
-        runtime::block_on(self.call_on(Route { blocking: true, ..self.route() }, tool, arguments))
+        runtime::block_on(self.call_on(self.route().blocking(), tool, arguments))
     }
 
     /// A mark for [`Self::undo`].
@@ -161,12 +161,12 @@ impl Toolkit {
     async fn undo_in(&self, context: ToolContext, which: Undo) -> Outcome {
         let undo = async {
             let which = match which {
-                Undo::Since(mark) => Undo::Since(self.0.pipeline.uncovered.check(context.caller(), &mark)?.into()),
+                Undo::Since(mark) => Undo::Since(self.0.pipeline.untracked.check(context.caller(), &mark)?.into()),
                 other => other,
             };
             files::undo(self.0.files.clone(), context.clone(), which).await
         };
-        self.0.pipeline.recorded(&context, "undo", undo).await
+        self.0.pipeline.run_audited(&context, "undo", undo).await
     }
 
     pub(crate) fn route(&self) -> Route {

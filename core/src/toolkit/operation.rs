@@ -308,13 +308,13 @@ impl Operation {
             }
             Self::Execute { sandbox, code } => {
                 let work = kit.0.shell.clone().execute(context, &sandbox, code);
-                return Ok(pipeline.recorded(context, &format!("sandbox:{sandbox}"), work).await);
+                return Ok(pipeline.run_audited(context, &format!("sandbox:{sandbox}"), work).await);
             }
             Self::Caller {} => json!(caller),
             Self::Credential { name } => pipeline.credential(&route, context, name).await?,
             Self::Redact { text } => {
                 let mut text = text.into();
-                pipeline.secrets.scrub_value(context, &mut text);
+                pipeline.secrets.mask_value(context, &mut text);
                 text
             }
             Self::Close {} => {
@@ -386,8 +386,8 @@ impl Operation {
             Self::Approvals {} => pipeline.approvals(caller).await?,
             Self::Decide { id, approve, by, reason } => {
                 let action = if approve { "approve" } else { "deny" };
-                let work = async { pipeline.rule(caller, &id, approve, by, reason).await.map(without_text) };
-                return Ok(pipeline.recorded(context, &format!("{action}:{id}"), work).await);
+                let work = async { pipeline.decide(caller, &id, approve, by, reason).await.map(without_text) };
+                return Ok(pipeline.run_audited(context, &format!("{action}:{id}"), work).await);
             }
             Self::Defer { task, arguments, idempotency_key } => {
                 pipeline.defer(context, parent, &task, arguments, idempotency_key).await?.into()

@@ -83,7 +83,7 @@ impl Parts {
         if settings.keys.has(Toolset::Shell) {
             shell.sandbox.verify()?;
         }
-        let tools = Arc::new(self.pipeline.registry.twin());
+        let tools = Arc::new(self.pipeline.registry.empty_copy());
         add_rooted_tools(&tools, &settings.keys, &Files::new(workspace), &shell)?;
         sites.truncate(KEPT - 1);
         sites.push_front(Site { roots, tools: tools.clone(), shell });

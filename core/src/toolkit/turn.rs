@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::os::lock;
 use crate::outcome::{ErrorCode, Outcome, Result, error};
 use crate::pipeline::Route;
 use crate::provider::{Format, HandledCall, Requested, Turn, alias, messages, read_calls, restore_fields};
@@ -51,7 +50,7 @@ pub(super) async fn handle(
         let start = |(tool, mut call): (String, Requested)| -> BoxFuture<Outcome> {
             let own = route.context_under(parent, context.caller().clone(), context.token().child_token());
             if after.is_some() {
-                lock(own.journal().get_or_init(Default::default)).after = after.clone();
+                own.journal_or_new().after = after.clone();
             }
             if format == Some(Format::Anthropic)
                 && let (Ok(entry), Ok(arguments)) =

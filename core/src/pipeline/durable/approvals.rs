@@ -3,65 +3,94 @@
 use serde_json::{Value, json};
 
 use super::backend::{CallRecord, CallState};
-use super::{Pace, call_of, missing, now};
+use super::{Backoff, Update, call_id_in, may_manage, not_in_store, now};
 use crate::outcome::{Result, error};
 use crate::pipeline::Pipeline;
-use crate::tool::{Caller, Ruling, Settled, StoredApproval, ToolContext, Wait};
+use crate::tool::{Caller, Decision, StoredApproval, StoredDecision, ToolContext, Wait, denial_message};
 
 impl StoredApproval {
-    /// An approval that has not been used in time is worth as little as none.
     fn has_expired(&self) -> bool {
         self.expires_at.is_some_and(|end| now() >= end)
     }
 
-    /// `None` while it may still be decided.
-    pub(super) fn settled(&self, tool: &str) -> Option<Settled> {
+    /// What the call is to do, or `None` while it must wait on. A yes that was not used in time counts as a no.
+    pub(super) fn decision(&self, tool: &str) -> Option<Decision> {
         let denial = match &self.ruling {
-            Some(Ruling { approved: false, reason, .. }) => {
-                Some(crate::pipeline::approval::denial(tool, reason.as_deref()))
-            }
+            Some(stored) if !stored.approved => Some(denial_message(tool, stored.reason.as_deref())),
             _ if self.has_expired() => Some(format!("the request to approve `{tool}` has expired.")),
             Some(_) => None,
             None => return None,
         };
-        Some(Settled { denial, arguments: None, subject: self.subject.clone() })
+        Some(Decision { denial, arguments: None, subject: self.subject.clone() })
     }
 }
 
 impl CallRecord {
+    /// One of this call's approvals, as a host sees it.
     fn view(&self, approval: &StoredApproval) -> Value {
-        let StoredApproval { id, arguments, message, diff, created_at, expires_at, ruling, .. } = approval;
-        let status = ruling.as_ref().map_or("pending", |ruling| if ruling.approved { "approved" } else { "denied" });
+        let decision = approval.ruling.as_ref();
         json!({
-            "id": id, "kit": self.kit, "tool": self.tool, "arguments": arguments, "message": message, "diff": diff,
-            "user_id": self.caller.user_id, "session_id": self.caller.session_id, "created_at": created_at, "expires_at": expires_at,
-            "status": status, "by": ruling.as_ref().and_then(|ruling| ruling.by.as_ref()),
-            "reason": ruling.as_ref().and_then(|ruling| ruling.reason.as_ref()),
+            "id": approval.id,
+            "kit": self.kit,
+            "tool": self.tool,
+            "arguments": approval.arguments,
+            "message": approval.message,
+            "diff": approval.diff,
+            "user_id": self.caller.user_id,
+            "session_id": self.caller.session_id,
+            "created_at": approval.created_at,
+            "expires_at": approval.expires_at,
+            "status": decision.map_or("pending", StoredDecision::status),
+            "by": decision.and_then(|decision| decision.by.as_ref()),
+            "reason": decision.and_then(|decision| decision.reason.as_ref()),
         })
     }
 
-    /// Whether a decision could still have an effect.
-    fn is_open(&self) -> bool {
-        let is_abandoned = matches!(self.state, CallState::Live { until, .. } if now() > until);
-        !is_abandoned && self.approval().is_some_and(|approval| !approval.has_expired())
+    /// The approval that the call waits for, if a decision on it could still have an effect.
+    fn open_approval(&self) -> Option<&StoredApproval> {
+        if matches!(self.state, CallState::Live { until, .. } if now() > until) {
+            return None;
+        }
+        self.approval().filter(|approval| !approval.has_expired())
     }
-}
 
-/// The host oversees everyone, and any other caller only its own. One with no identity is known by its principal.
-pub(super) fn oversees(caller: &Caller, owner: &Caller) -> bool {
-    let has_identity = caller.user_id.is_some() || caller.session_id.is_some();
-    caller.is_host() || if has_identity { caller.owner() == owner.owner() } else { caller == owner }
+    /// Writes a decision on the approval `id` into this record, and gives that approval's view.
+    fn decide(&mut self, caller: &Caller, id: &str, decision: &StoredDecision) -> Result<Update<Value>> {
+        if !may_manage(caller, &self.caller) {
+            return Err(not_in_store(id));
+        }
+        let mut approvals = self.approvals.iter().chain(self.approval());
+        let approval = approvals.find(|approval| approval.id == id).ok_or_else(|| not_in_store(id))?;
+        if let Some(earlier) = &approval.ruling {
+            if earlier.approved != decision.approved {
+                return Err(error!(Conflict, "{id} has already been {}.", earlier.status()));
+            }
+            return Ok(Update::Skip(self.view(approval)));
+        }
+        if self.open_approval().is_none_or(|open| open.id != id) {
+            return Err(error!(Conflict, "{id} has expired, or its call no longer waits."));
+        }
+        let decided = StoredApproval { ruling: Some(decision.clone()), ..approval.clone() };
+        let view = self.view(&decided);
+        if let CallState::Waiting { wait: Wait::Approval(open) } | CallState::Live { approval: open, .. } =
+            &mut self.state
+        {
+            **open = decided;
+        }
+        Ok(Update::Write(view))
+    }
 }
 
 impl Pipeline {
+    /// Lists the undecided approvals that `caller` may decide.
     pub(crate) async fn approvals(&self, caller: &Caller) -> Result<Value> {
-        let records = self.backend()?.undecided().await?.into_iter();
-        let open = records.filter(|record| record.is_open() && oversees(caller, &record.caller));
-        Ok(open.filter_map(|record| Some(record.view(record.approval()?))).collect())
+        let records = self.backend()?.undecided().await?;
+        let visible = records.iter().filter(|record| may_manage(caller, &record.caller));
+        Ok(visible.filter_map(|record| Some(record.view(record.open_approval()?))).collect())
     }
 
-    /// The first decision stands. Repeating it changes nothing.
-    pub(crate) async fn rule(
+    /// Approves or denies. The first decision stands, and repeating it changes nothing.
+    pub(crate) async fn decide(
         &self,
         caller: &Caller,
         id: &str,
@@ -69,56 +98,43 @@ impl Pipeline {
         by: Option<String>,
         reason: Option<String>,
     ) -> Result<Value> {
-        let ruling = Ruling { approved, by, reason, at: now() };
-        let decide = |record: &mut CallRecord| {
-            let known = record.approvals.iter().chain(record.approval()).find(|approval| approval.id == id);
-            let known = known.filter(|_| oversees(caller, &record.caller)).ok_or_else(|| missing(id))?;
-            match &known.ruling {
-                Some(earlier) if earlier.approved == approved => return Ok((record.view(known), false)),
-                Some(_) => {
-                    return Err(error!(
-                        Conflict,
-                        "{id} has already been {}.",
-                        if approved { "denied" } else { "approved" }
-                    ));
-                }
-                None if record.is_open() && record.approval().is_some_and(|open| open.id == id) => {}
-                None => return Err(error!(Conflict, "{id} has expired, or its call no longer waits.")),
-            }
-            let decided = StoredApproval { ruling: Some(ruling.clone()), ..known.clone() };
-            let view = record.view(&decided);
-            if let CallState::Waiting { wait: Wait::Approval(approval) } | CallState::Live { approval, .. } =
-                &mut record.state
-            {
-                **approval = decided;
-            }
-            Ok((view, true))
-        };
-        self.update(&call_of(id).ok_or_else(|| missing(id))?, decide).await
+        let decision = StoredDecision { approved, by, reason, at: now() };
+        let call_id = call_id_in(id).ok_or_else(|| not_in_store(id))?;
+        self.update_record(&call_id, |record| record.decide(caller, id, &decision)).await
     }
 
-    /// For a call that cannot be put aside. If it stops looking, its request lapses with its lease.
-    pub(in crate::pipeline) async fn await_ruling(
+    /// Stores the request of a call that cannot be suspended, and polls until someone decides it.
+    ///
+    /// The call renews a lease as it polls, so the request lapses if the process dies.
+    pub(in crate::pipeline) async fn wait_for_decision(
         &self,
         context: &ToolContext,
         tool: &str,
         approval: StoredApproval,
-    ) -> Result<Settled> {
-        let id = call_of(&approval.id).unwrap_or_default();
+    ) -> Result<Decision> {
+        let id = call_id_in(&approval.id).unwrap_or_default();
         let state = CallState::Live { approval: approval.into(), until: now() + self.lease() };
-        self.backend()?.swap(CallRecord { id: id.clone(), ..self.record(context, tool, state) }).await?;
-        let mut pace = Pace::new();
+        self.backend()?.swap(CallRecord { id: id.clone(), ..self.new_record(context, tool, state) }).await?;
+        let mut backoff = Backoff::new();
         loop {
-            let paused = pace.pause(context).await;
-            let look = |record: &mut CallRecord| {
-                let CallState::Live { approval, until } = &mut record.state else { return Err(missing(&id)) };
-                let is_due = paused.is_err() || *until - now() < self.lease() * 0.75;
-                *until = if paused.is_err() { now() - 1.0 } else { now() + self.lease() };
-                Ok((approval.settled(tool), is_due))
+            let slept = backoff.sleep(context).await;
+            let poll = |record: &mut CallRecord| {
+                let CallState::Live { approval, until } = &mut record.state else { return Err(not_in_store(&id)) };
+                let decision = approval.decision(tool);
+                if slept.is_err() {
+                    // The call has been interrupted. Ending the lease takes its request off the list.
+                    *until = now() - 1.0;
+                } else if *until - now() < self.lease() * 0.75 {
+                    *until = now() + self.lease();
+                } else {
+                    return Ok(Update::Skip(decision));
+                }
+                Ok(Update::Write(decision))
             };
-            let settled = self.update(&id, look).await?;
-            if let Some(settled) = paused.map(|()| settled)? {
-                return Ok(settled);
+            let decision = self.update_record(&id, poll).await?;
+            slept?;
+            if let Some(decision) = decision {
+                return Ok(decision);
             }
         }
     }

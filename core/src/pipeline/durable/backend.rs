@@ -9,10 +9,12 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::outcome::{Outcome, Result};
-use crate::tool::{BoxFuture, Caller, Settled, StoredApproval, Wait};
+use crate::tool::{BoxFuture, Caller, Decision, StoredApproval, Wait};
 
-/// Every method may be called from any thread, and its future polled by any executor.
+/// A store for suspended calls and tasks. Every method may be called from any thread, and its future may be polled
+/// by any executor.
 pub(crate) trait Backend: Send + Sync {
+    /// Reads a call's record.
     fn call(&self, id: String) -> BoxFuture<Result<Option<CallRecord>>>;
     /// Writes `record` as its `version` if the stored one is the version before, or for version 1 if there is none.
     /// Of two writers of one version, exactly one is told true.
@@ -20,10 +22,10 @@ pub(crate) trait Backend: Send + Sync {
     /// The calls whose approval nobody has decided yet, oldest first. Expired ones may be among them.
     fn undecided(&self) -> BoxFuture<Result<Vec<CallRecord>>>;
 
-    /// Gives the task that already has this id, if one does.
+    /// Queues a task, and gives its record. If a task already has this id, it gives that one and queues nothing.
     fn enqueue(&self, task: Task) -> BoxFuture<Result<TaskRecord>>;
     fn task(&self, id: String) -> BoxFuture<Result<Option<TaskRecord>>>;
-    /// The newest first, without their arguments and outcomes. `owner` is as in [`Caller::owner`].
+    /// Lists tasks, the newest first, without their arguments and outcomes. `owner` is as in [`Caller::owner`].
     fn tasks(
         &self,
         owner: Option<String>,
@@ -38,7 +40,7 @@ pub(crate) trait Backend: Send + Sync {
     fn release(&self) -> BoxFuture<()>;
 }
 
-/// A call that has been put aside. Times are in seconds since 1970.
+/// A call that has been suspended. Times are in seconds since 1970.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct CallRecord {
     pub(crate) id: String,
@@ -48,9 +50,10 @@ pub(crate) struct CallRecord {
     pub(crate) tool: String,
     pub(crate) arguments: Value,
     pub(crate) caller: Caller,
-    pub(crate) decisions: BTreeMap<String, Settled>,
-    /// The approvals that it no longer waits for.
+    pub(crate) decisions: BTreeMap<String, Decision>,
+    /// The approvals that it has finished waiting for.
     pub(crate) approvals: Vec<StoredApproval>,
+    /// The id of a call of the same message that must end before this one runs.
     pub(crate) after: Option<String>,
     pub(crate) state: CallState,
 }
@@ -58,15 +61,16 @@ pub(crate) struct CallRecord {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub(crate) enum CallState {
+    /// The call is suspended, and no process holds it.
     Waiting {
         wait: Wait,
     },
-    /// The tool is still running, and looks for the decision itself until then.
+    /// The call could not be suspended, and polls for the decision itself. Its lease lasts `until`.
     Live {
         approval: Box<StoredApproval>,
         until: f64,
     },
-    /// Past `until`, whoever resumed it is taken for dead.
+    /// A process has resumed the call. Past `until`, that process is taken for dead.
     Running {
         until: f64,
     },
@@ -85,7 +89,12 @@ impl CallRecord {
         }
     }
 
-    /// When nothing more could come of it, so that its retention starts.
+    /// Whether a process has resumed the call, and is still alive.
+    pub(super) fn is_running(&self) -> bool {
+        matches!(self.state, CallState::Running { until } if super::now() <= until)
+    }
+
+    /// The time from which nothing more could come of it, so that its retention starts.
     #[cfg_attr(not(feature = "store"), allow(dead_code))]
     pub(crate) fn ends_at(&self) -> Option<f64> {
         match &self.state {
@@ -114,6 +123,7 @@ pub(crate) struct Task {
     pub(crate) created_at: f64,
 }
 
+/// A task, and how far it has got.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct TaskRecord {
     #[serde(flatten)]
@@ -138,25 +148,27 @@ pub(crate) enum TaskStatus {
     Cancelled,
 }
 
+/// What a back end needs in order to run a kit's tasks.
 #[cfg_attr(not(feature = "store"), allow(dead_code))]
 pub(crate) struct Worker {
     pub(crate) kit: String,
     /// The tasks that it has code for.
     pub(crate) names: Vec<String>,
     pub(crate) concurrency: usize,
-    /// Return once none of those tasks is queued or running, here or elsewhere.
+    /// Whether to return once none of those tasks is queued or running, here or elsewhere.
     pub(crate) until_idle: bool,
     pub(crate) stop: CancellationToken,
-    /// Takes a task and the number of this attempt.
+    /// Starts an attempt, given the task and the attempt's number.
     pub(crate) start: Arc<dyn Fn(Task, u32) -> Attempt + Send + Sync>,
 }
 
+/// One run of a task.
 #[cfg_attr(not(feature = "store"), allow(dead_code))]
 pub(crate) struct Attempt {
     pub(crate) outcome: BoxFuture<Outcome>,
-    /// The worker's `stop` cancels it too.
+    /// Cancels the attempt. The worker's `stop` does so too.
     pub(crate) cancel: CancellationToken,
-    /// The progress that is new since the last look.
+    /// Gives the latest progress, if any has been reported since the last time.
     pub(crate) progress: Box<dyn Fn() -> Option<Value> + Send + Sync>,
     /// Becomes true when it looks at another task, for which it may then be waiting.
     pub(crate) looks_at_tasks: Arc<AtomicBool>,

@@ -1,158 +1,176 @@
-//! Takes up a call that was put aside.
+//! Resumes a suspended call.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backend::{CallRecord, CallState};
-use super::taken::{Taken, is_interruption};
-use super::{Pace, missing, now};
+use super::claim::Claim;
+use super::{Backoff, Update, call_id_in, not_in_store, now};
 use crate::outcome::{Outcome, Result, ToolError, error};
-use crate::pipeline::Route;
+use crate::pipeline::{Pipeline, Route};
 use crate::runtime;
-use crate::tool::{Journal, ToolContext, Wait};
+use crate::tool::{ToolContext, Wait};
 
-/// The call that an approval's or a task's id was made in, or a call's own id.
-pub(crate) fn call_of(id: &str) -> Option<String> {
-    id.split('_').nth(1).filter(|number| number.len() == 32).map(|number| format!("call_{number}"))
-}
-
+/// What came of trying to claim a call.
 enum Found {
-    Taken(Taken, Box<CallRecord>, Option<String>),
+    /// This process is to run it. `step` is the one that it was suspended at, if it had reached one.
+    Claimed {
+        claim: Claim,
+        record: Box<CallRecord>,
+        step: Option<String>,
+    },
+    /// What it waits for has not happened yet. This is its `pending` outcome.
     Waiting(Outcome),
+    /// Another resume is running it.
     Running,
     Ended(Outcome),
 }
 
 impl Route {
-    /// Gives `pending` again if the call still has to wait after `patience`. `asking` is the context of whoever resumes it.
+    /// Resumes the call that `id` leads to. Gives `pending` again if it still has to wait after `timeout`.
+    ///
+    /// `resumer` is the context of the operation that asks for this, and `parent` is that operation's parent.
     pub(crate) async fn resume(
         self: &Arc<Self>,
-        asking: &ToolContext,
+        resumer: &ToolContext,
         parent: Option<&ToolContext>,
         id: &str,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Outcome> {
-        let (call, deadline, mut pace) =
-            (call_of(id).ok_or_else(|| missing(id))?, Instant::now().checked_add(patience), Pace::new());
+        let call_id = call_id_in(id).ok_or_else(|| not_in_store(id))?;
+        let deadline = Instant::now().checked_add(timeout);
+        let mut backoff = Backoff::new();
         loop {
-            // A refusal after the call has been taken would be stored as its outcome.
-            self.pipeline.is_open(asking, None)?;
-            let outcome = match self.take(asking, &call, id).await? {
+            // This is checked first, because a refusal after the claim would be stored as the call's outcome.
+            self.pipeline.check_open(resumer)?;
+            let outcome = match self.try_claim(resumer, &call_id, id).await? {
                 Found::Ended(outcome) => return Ok(outcome),
-                Found::Taken(taken, record, step) => Some(self.run_again(asking, parent, taken, *record, step).await?),
+                Found::Claimed { claim, record, step } => {
+                    Some(self.run_again(resumer, parent, claim, *record, step).await?)
+                }
                 Found::Waiting(outcome) => Some(outcome),
-                // Another process has it, and its outcome will be this one's too.
+                // Its outcome will be this resume's too, so wait for it whatever the timeout is.
                 Found::Running => None,
             };
             let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            if let Some(outcome) = outcome.filter(|outcome| outcome.pending.is_none() || is_late) {
+            if let Some(outcome) = outcome
+                && (outcome.pending.is_none() || is_late)
+            {
                 return Ok(outcome);
             }
-            pace.pause(asking).await?;
+            backoff.sleep(resumer).await?;
         }
     }
 
-    /// `id` is what the caller gave.
-    async fn take(&self, asking: &ToolContext, call: &str, id: &str) -> Result<Found> {
-        let (pipeline, backend) = (&self.pipeline, self.pipeline.backend()?);
-        let record = backend.call(call.into()).await?;
-        let mut record =
-            record.filter(|record| record.caller.owner() == asking.caller().owner()).ok_or_else(|| missing(id))?;
-        if record.kit != pipeline.keys.full_name() {
+    /// Claims the call if it is ready to run. Errors name it by `given_id`, which is the id that the caller used.
+    async fn try_claim(&self, resumer: &ToolContext, call_id: &str, given_id: &str) -> Result<Found> {
+        let backend = self.pipeline.backend()?;
+        let record = backend.call(call_id.into()).await?;
+        let Some(record) = record.filter(|record| record.caller.owner() == resumer.caller().owner()) else {
+            return Err(not_in_store(given_id));
+        };
+        if record.kit != self.pipeline.keys.full_name() {
             return Err(error!(
                 NotFound,
-                "{id} is a call to the kit `{}`, and only a kit of that name can resume it.", record.kit
+                "{given_id} is a call to the kit `{}`, and only a kit of that name can resume it.", record.kit
             ));
         }
-        // A stored outcome is the tool's too, so it needs the same permission.
-        self.entry(&record.tool, &record.caller.clone().narrowed(asking.caller().clone())?)?;
+        // A stored outcome is the tool's too, so reading it needs the same permission as calling the tool.
+        let caller = record.caller.clone().narrowed(resumer.caller().clone())?;
+        self.entry(&record.tool, &caller)?;
+
         let wait = match &record.state {
-            CallState::Waiting { wait } => wait.clone(),
+            CallState::Waiting { wait } => wait,
             CallState::Done { outcome, .. } => return Ok(Found::Ended((**outcome).clone())),
-            CallState::Running { until } if now() <= *until => return Ok(Found::Running),
+            CallState::Running { .. } if record.is_running() => return Ok(Found::Running),
             CallState::Running { .. } => {
-                let unknown = error!(
+                return Ok(Found::Ended(Outcome::failure(error!(
                     Failed,
                     "outcome unknown: the process that resumed `{}` stopped in mid-run, so the work may or may not have been done. It is not run again. Check its effects.",
                     record.tool
-                );
-                return Ok(Found::Ended(Err(unknown).into()));
+                ))));
             }
             CallState::Live { .. } => {
-                return Err(error!(Conflict, "{id} belongs to a call that waits by itself, and cannot be resumed."));
+                return Err(error!(
+                    Conflict,
+                    "{given_id} belongs to a call that waits by itself, and cannot be resumed."
+                ));
             }
         };
         if let Some(earlier) = &record.after
-            && backend.call(earlier.clone()).await?.is_some_and(|earlier| earlier.holds_others_up())
+            && let Some(earlier) = backend.call(earlier.clone()).await?
+            && (earlier.is_running() || matches!(earlier.state, CallState::Waiting { .. }))
         {
-            return Ok(Found::Waiting(record.pending()));
+            return Ok(Found::Waiting(record.pending_outcome()));
         }
-        let waiting = record.clone();
+
+        let mut running = record.clone();
         let step = match wait {
             Wait::Approval(approval) => {
-                let Some(settled) = approval.settled(&record.tool) else { return Ok(Found::Waiting(record.pending())) };
-                record.decisions.insert(approval.step.clone(), settled);
-                record.approvals.push(*approval.clone());
-                Some(approval.step)
+                let Some(decision) = approval.decision(&record.tool) else {
+                    return Ok(Found::Waiting(record.pending_outcome()));
+                };
+                running.decisions.insert(approval.step.clone(), decision);
+                running.approvals.push((**approval).clone());
+                Some(approval.step.clone())
             }
-            Wait::Task { id } if backend.task(id.clone()).await?.is_some_and(|task| task.finished_at.is_none()) => {
-                return Ok(Found::Waiting(record.pending()));
+            Wait::Task { id } => {
+                let task = backend.task(id.clone()).await?;
+                if task.is_some_and(|task| task.finished_at.is_none()) {
+                    return Ok(Found::Waiting(record.pending_outcome()));
+                }
+                Some(id.clone())
             }
-            Wait::Task { id } => Some(id),
             Wait::Call { .. } => None,
         };
-        (record.version, record.state) = (record.version + 1, CallState::Running { until: now() + pipeline.lease() });
-        Ok(match Taken::take(pipeline.clone(), waiting, record.clone()).await? {
-            Some(taken) => Found::Taken(taken, record.into(), step),
-            None => Found::Running,
-        })
+        running.version += 1;
+        running.state = CallState::Running { until: now() + self.pipeline.lease() };
+        match Claim::take(self.pipeline.clone(), record, running.clone()).await? {
+            Some(claim) => Ok(Found::Claimed { claim, record: running.into(), step }),
+            None => Ok(Found::Running),
+        }
     }
 
+    /// Takes a claimed call through the whole pipeline again, and stores its outcome.
     async fn run_again(
         self: &Arc<Self>,
-        asking: &ToolContext,
+        resumer: &ToolContext,
         parent: Option<&ToolContext>,
-        mut taken: Taken,
+        mut claim: Claim,
         record: CallRecord,
         step: Option<String>,
     ) -> Result<Outcome> {
         let CallRecord { id, tool, arguments, caller, decisions, .. } = record;
-        let number = u128::from_str_radix(&id["call_".len()..], 16).map_err(|_| missing(&id))?;
-        let caller = caller.narrowed(asking.caller().clone())?;
-        let context = ToolContext::new(number, parent, caller, self.clone(), asking.token().child_token());
-        let mut journal = Journal::default();
-        (journal.decisions, journal.expected) = (decisions, step);
-        let _ = context.journal().set(Mutex::new(journal).into());
-        taken.watch(context.clone());
+        let number = u128::from_str_radix(&id["call_".len()..], 16).map_err(|_| not_in_store(&id))?;
+        let caller = caller.narrowed(resumer.caller().clone())?;
+        let context = ToolContext::new(number, parent, caller, self.clone(), resumer.token().child_token());
+        {
+            let mut journal = context.journal_or_new();
+            journal.decisions = decisions;
+            journal.resumed_for = step;
+        }
+        claim.set_context(context.clone());
 
-        // On our threads, since a plain function may keep the host's busy for longer than the lease.
-        let (pipeline, call) = (self.pipeline.clone(), id.clone());
-        let _heartbeat = runtime::on_our_threads::<(), _>(async move {
-            loop {
-                tokio::time::sleep(Duration::from_secs_f64(pipeline.lease() / 4.0)).await;
-                let renew = |record: &mut CallRecord| {
-                    let CallState::Running { until } = &mut record.state else { return Ok(((), false)) };
-                    *until = now() + pipeline.lease();
-                    Ok(((), true))
-                };
-                let _ = pipeline.update(&call, renew).await;
-            }
-        });
+        // This runs on our threads, since a plain function may keep the host's busy for longer than the lease.
+        let _heartbeat = runtime::on_our_threads(keep_renewing_lease(self.pipeline.clone(), id.clone()));
         let mut outcome = self.clone().run(context, tool, Ok(arguments)).await;
-        if let Some(error) = outcome.error.as_ref().filter(|error| is_interruption(error))
-            && taken.hand_back().await?
+        if let Some(error) = &outcome.error
+            && error.is_interruption()
+            && claim.release().await?
         {
             let message = format!("{error} Nothing has run, and the call can be resumed again.");
             return Err(ToolError::new(error.code(), message));
         }
-        taken.keep();
+        claim.keep();
+
+        // A call that has been suspended again has written its own record.
         if outcome.pending.is_none() {
-            let done = |record: &mut CallRecord| {
+            let end = |record: &mut CallRecord| {
                 record.state = CallState::Done { outcome: outcome.clone().into(), at: now() };
-                Ok(((), true))
+                Ok(Update::Write(()))
             };
-            // The tool has run, and its caller must hear how that went.
-            if let Err(error) = self.pipeline.update(&id, done).await {
+            // The tool has run, so its caller must hear how that went even if the store fails.
+            if let Err(error) = self.pipeline.update_record(&id, end).await {
                 outcome.text += &format!("\n[This outcome could not be stored: {error}]");
             }
         }
@@ -160,12 +178,16 @@ impl Route {
     }
 }
 
-impl CallRecord {
-    fn holds_others_up(&self) -> bool {
-        match self.state {
-            CallState::Running { until } => now() <= until,
-            CallState::Waiting { .. } => true,
-            CallState::Live { .. } | CallState::Done { .. } => false,
-        }
+/// Shows other processes that the call is still running, until the future is dropped.
+async fn keep_renewing_lease(pipeline: Arc<Pipeline>, call_id: String) -> Result<()> {
+    loop {
+        tokio::time::sleep(Duration::from_secs_f64(pipeline.lease() / 4.0)).await;
+        let renew = |record: &mut CallRecord| {
+            let CallState::Running { until } = &mut record.state else { return Ok(Update::Skip(())) };
+            *until = now() + pipeline.lease();
+            Ok(Update::Write(()))
+        };
+        // After a failure, there are three more tries before the lease ends.
+        let _ = pipeline.update_record(&call_id, renew).await;
     }
 }

@@ -16,6 +16,7 @@ use crate::tool::{Event, Hold};
 pub use queue::MAX_EVENT_BYTES;
 use queue::Queue;
 
+/// A host takes from it by polling, by blocking in [`Self::wait`], or from an event loop with [`Self::notify`].
 #[derive(Default)]
 pub(crate) struct Mailbox {
     state: Mutex<State>,
@@ -25,30 +26,34 @@ pub(crate) struct Mailbox {
 #[derive(Default)]
 struct State {
     queue: Queue,
-    waiting: BTreeMap<u64, oneshot::Sender<Answer>>,
-    /// How many holds there are for events alone, and for requests.
-    holds: [usize; 2],
+    /// Where to send the answer to each open question, by its id.
+    unanswered: BTreeMap<u64, oneshot::Sender<Answer>>,
+    /// How many [`Hold`]s keep the host taking events after the outcome.
+    event_holds: usize,
+    /// How many keep it answering requests.
+    request_holds: usize,
     /// Something has happened since the host last looked.
-    woken: bool,
+    is_woken: bool,
+    /// How many threads are in [`Mailbox::wait`].
     sleepers: usize,
     waker: Option<Waker>,
-    closed: bool,
+    is_closed: bool,
 }
 
 /// A request that waits for its answer. Dropping it withdraws the request.
-pub(super) struct Asked {
+pub(super) struct PendingAnswer {
     mailbox: Arc<Mailbox>,
     id: u64,
     receiver: oneshot::Receiver<Answer>,
 }
 
-impl Asked {
+impl PendingAnswer {
     pub(super) async fn answer(&mut self) -> Result<Answer> {
         (&mut self.receiver).await.map_err(|_| error!(Cancelled, "the host program stopped listening to this call."))
     }
 }
 
-impl Drop for Asked {
+impl Drop for PendingAnswer {
     fn drop(&mut self) {
         self.mailbox.withdraw(self.id);
     }
@@ -59,72 +64,80 @@ impl Mailbox {
         lock(&self.state)
     }
 
-    fn stir(&self, mut state: MutexGuard<'_, State>) {
-        state.woken = true;
-        let (waker, has_sleepers) = (state.waker.take(), state.sleepers > 0);
+    /// Unlocks the state, and wakes the host in whichever way it is waiting.
+    fn wake_host(&self, mut state: MutexGuard<'_, State>) {
+        state.is_woken = true;
+        let waker = state.waker.take();
+        let has_sleepers = state.sleepers > 0;
         drop(state);
         if has_sleepers {
             self.when_ready.notify_all();
         }
-        waker.into_iter().for_each(Waker::wake);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
     }
 
-    pub(super) fn ask(self: &Arc<Self>, question: Question) -> Asked {
+    /// Queues a question for the host.
+    pub(super) fn ask(self: &Arc<Self>, question: Question) -> PendingAnswer {
         self.await_answer(question.id, Some(question))
     }
 
-    /// For a request that the host is already working on.
-    pub(super) fn expect(self: &Arc<Self>, id: u64) -> Asked {
+    /// Waits for the answer to a request that the host is already working on.
+    pub(super) fn expect_answer(self: &Arc<Self>, id: u64) -> PendingAnswer {
         self.await_answer(id, None)
     }
 
-    fn await_answer(self: &Arc<Self>, id: u64, question: Option<Question>) -> Asked {
+    fn await_answer(self: &Arc<Self>, id: u64, question: Option<Question>) -> PendingAnswer {
         let (sender, receiver) = oneshot::channel();
         let mut state = self.state();
-        if !state.closed {
-            state.waiting.insert(id, sender);
+        if !state.is_closed {
+            state.unanswered.insert(id, sender);
             if let Some(question) = question {
                 state.queue.push(Request::Question(question));
             }
-            self.stir(state);
+            self.wake_host(state);
         }
-        Asked { mailbox: self.clone(), id, receiver }
+        PendingAnswer { mailbox: self.clone(), id, receiver }
     }
 
     pub(super) fn answer(&self, id: u64, answer: Answer) {
-        let sender = self.state().waiting.remove(&id);
-        sender.map(|sender| sender.send(answer));
+        let sender = self.state().unanswered.remove(&id);
+        if let Some(sender) = sender {
+            // This fails only if the call has stopped waiting.
+            let _ = sender.send(answer);
+        }
     }
 
     /// Takes an unanswered request back, or tells the host to stop if it has seen it.
     fn withdraw(&self, id: u64) {
         let mut state = self.state();
-        // It is dropped once the mailbox is unlocked, since that may wake the call.
-        if let Some(_sender) = state.waiting.remove(&id) {
+        // Dropping the sender may wake the call, so it is kept until the mailbox is unlocked.
+        if let Some(_sender) = state.unanswered.remove(&id) {
             if !state.queue.remove_question(id) {
                 state.queue.push(Request::Cancel { id });
             }
-            self.stir(state);
+            self.wake_host(state);
         }
     }
 
-    pub(super) fn tell(&self, event: Event) {
+    pub(super) fn send_event(&self, event: Event) {
         let mut state = self.state();
-        if state.closed {
+        if state.is_closed {
             return;
         }
         state.queue.push_event(event);
-        self.stir(state);
+        self.wake_host(state);
     }
 
     /// Queues the call's outcome behind what the call has said so far.
-    pub(super) fn conclude(&self, outcome: Outcome) {
+    pub(super) fn send_outcome(&self, outcome: Outcome) {
         self.state().queue.push(Request::Done { outcome, more: None });
     }
 
-    /// Forgets what has when_ready so far. Whoever calls this then looks at everything.
+    /// Forgets earlier wake-ups. Whoever calls this must then look at everything that could have caused one.
     pub(crate) fn settle(&self) {
-        self.state().woken = false;
+        self.state().is_woken = false;
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -135,70 +148,86 @@ impl Mailbox {
         self.state().queue.pop()
     }
 
+    /// Keeps the host answering requests, or only taking events, after the outcome and until the result is dropped.
     pub(super) fn hold(self: &Arc<Self>, for_requests: bool) -> Hold {
-        struct Held(Arc<Mailbox>, usize);
-        impl Drop for Held {
-            fn drop(&mut self) {
-                let mut state = self.0.state();
-                state.holds[self.1] -= 1;
-                self.0.stir(state);
-            }
-        }
-        self.state().holds[usize::from(for_requests)] += 1;
-        Box::new(Held(self.clone(), usize::from(for_requests)))
+        *self.state().holds(for_requests) += 1;
+        Box::new(MailboxHold { mailbox: self.clone(), for_requests })
     }
 
+    /// What may still follow the outcome.
     pub(super) fn more(&self) -> Option<More> {
         let state = self.state();
-        match state.holds {
-            [0, 0] if state.queue.is_empty() => None,
-            [_, 0] => Some(More::Events),
-            _ => Some(More::Requests),
+        if state.request_holds > 0 {
+            Some(More::Requests)
+        } else if state.event_holds > 0 || !state.queue.is_empty() {
+            Some(More::Events)
+        } else {
+            None
         }
     }
 
-    pub(super) fn is_stirred(&self) -> bool {
-        self.state().is_stirred()
+    pub(super) fn is_ready(&self) -> bool {
+        self.state().is_ready()
     }
 
     /// Wakes `waker` once, as soon as there may be something to take.
     pub(crate) fn notify(&self, waker: Waker) {
         let mut state = self.state();
         state.waker = Some(waker);
-        if state.is_stirred() {
-            self.stir(state);
+        if state.is_ready() {
+            self.wake_host(state);
         }
     }
 
+    /// Blocks until there may be something to take, or until `timeout` is up.
     pub(super) fn wait(&self, timeout: Duration) {
         let mut state = self.state();
         state.sleepers += 1;
-        let waited = self.when_ready.wait_timeout_while(state, timeout, |state| !state.is_stirred());
-        waited.unwrap_or_else(PoisonError::into_inner).0.sleepers -= 1;
+        let waited = self.when_ready.wait_timeout_while(state, timeout, |state| !state.is_ready());
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        state.sleepers -= 1;
     }
 
-    pub(super) fn is_taking(&self) -> bool {
-        !self.state().closed
+    pub(super) fn is_open(&self) -> bool {
+        !self.state().is_closed
     }
 
     /// Keeps what is queued, and accepts nothing more.
     pub(crate) fn stop_taking(&self) {
-        self.state().closed = true;
+        self.state().is_closed = true;
     }
 
+    /// Drops what is queued, fails the open questions, and accepts nothing more.
     pub(super) fn close(&self) {
         self.stop_taking();
         let mut state = self.state();
-        let abandoned = (std::mem::take(&mut state.waiting), std::mem::take(&mut state.queue));
-        // Dropping a sender wakes its call, which locks this mailbox.
+        let abandoned = (std::mem::take(&mut state.unanswered), std::mem::take(&mut state.queue));
+        // Dropping a sender wakes its call, which locks this mailbox, so the lock is released first.
         drop(state);
         drop(abandoned);
     }
 }
 
+struct MailboxHold {
+    mailbox: Arc<Mailbox>,
+    for_requests: bool,
+}
+
+impl Drop for MailboxHold {
+    fn drop(&mut self) {
+        let mut state = self.mailbox.state();
+        *state.holds(self.for_requests) -= 1;
+        self.mailbox.wake_host(state);
+    }
+}
+
 impl State {
-    fn is_stirred(&self) -> bool {
-        self.woken || !self.queue.is_empty()
+    fn holds(&mut self, for_requests: bool) -> &mut usize {
+        if for_requests { &mut self.request_holds } else { &mut self.event_holds }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.is_woken || !self.queue.is_empty()
     }
 }
 
@@ -208,6 +237,6 @@ impl Wake for Mailbox {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.stir(self.state());
+        self.wake_host(self.state());
     }
 }

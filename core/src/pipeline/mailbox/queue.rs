@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::pipeline::Request;
 use crate::tool::Event;
 
-/// A slow listener costs no more memory than this. Beyond it the oldest events are dropped.
+/// How much memory the events for a slow listener may take. Beyond this, the oldest events are dropped.
 pub const MAX_EVENT_BYTES: usize = 2 * 1024 * 1024;
 
 /// How long events may keep a call's questions and its outcome waiting, in all.
@@ -20,19 +20,19 @@ const MAX_JOINED_BYTES: usize = 64 * 1024;
 
 #[derive(Default)]
 pub(super) struct Queue {
-    /// Each with its place in the order of arrival, as in `requests`.
+    /// Each event and each request comes with its number in the order of arrival.
     events: VecDeque<(u64, Event)>,
     requests: VecDeque<(u64, Request)>,
     arrivals: u64,
     event_bytes: usize,
-    /// Output that was dropped, which the next output event owns up to.
+    /// How many bytes of output were dropped. The next output event reports them.
     omitted: u64,
-    pace: Pace,
+    speed: HostSpeed,
 }
 
 /// How fast the host takes its events, judged by when it comes back for more.
 #[derive(Default)]
-struct Pace {
+struct HostSpeed {
     /// When it took the event that it is working on, and whether a request was waiting behind that.
     busy: Option<(Instant, bool)>,
     /// How long the latest event took.
@@ -51,16 +51,17 @@ impl Queue {
         self.requests.push_back((self.arrivals, request));
     }
 
-    /// False if the host has taken it already.
+    /// Takes a question out of the queue. Gives false if the host has already taken it.
     pub(super) fn remove_question(&mut self, id: u64) -> bool {
-        let is_it = |(_, request): &(u64, Request)| matches!(request, Request::Question(queued) if queued.id == id);
-        self.requests.iter().position(is_it).and_then(|at| self.requests.remove(at)).is_some()
+        let before = self.requests.len();
+        self.requests.retain(|(_, request)| !matches!(request, Request::Question(question) if question.id == id));
+        self.requests.len() < before
     }
 
     pub(super) fn push_event(&mut self, event: Event) {
         while self.event_bytes > MAX_EVENT_BYTES {
             let Some((_, dropped)) = self.events.pop_front() else { break };
-            self.event_bytes -= weight(&dropped);
+            self.event_bytes -= memory_cost(&dropped);
             if let Event::Output { text, .. } = dropped {
                 self.omitted += text.len() as u64;
             }
@@ -69,19 +70,19 @@ impl Queue {
             return;
         }
         self.arrivals += 1;
-        self.event_bytes += weight(&event);
+        self.event_bytes += memory_cost(&event);
         self.events.push_back((self.arrivals, event));
     }
 
-    /// Adds output to the last event, if that is more of the same.
+    /// Adds output to the last event, if that is from the same stream and nothing came between. Says whether it did.
     fn join(&mut self, event: &Event) -> bool {
         let Event::Output { job_id, stream, text, .. } = event else { return false };
-        let Some((place, Event::Output { job_id: last_job, stream: last_stream, text: joined, .. })) =
+        let Some((arrival, Event::Output { job_id: last_job, stream: last_stream, text: joined, .. })) =
             self.events.back_mut()
         else {
             return false;
         };
-        let is_adjacent = *place == self.arrivals && last_job == job_id && last_stream == stream;
+        let is_adjacent = *arrival == self.arrivals && last_job == job_id && last_stream == stream;
         if !is_adjacent || joined.len() + text.len() > MAX_JOINED_BYTES {
             return false;
         }
@@ -94,15 +95,15 @@ impl Queue {
         self.pop_at(Instant::now)
     }
 
-    /// The clock is read only where there are events.
+    /// `now` is a function, so that a call with no events does not pay for reading the clock.
     fn pop_at(&mut self, now: impl Fn() -> Instant) -> Option<Request> {
-        if let Some((since, held_up_a_request)) = self.pace.busy.take() {
-            self.pace.latest = now() - since;
+        if let Some((since, held_up_a_request)) = self.speed.busy.take() {
+            self.speed.latest = now() - since;
             if held_up_a_request {
-                self.pace.delay += self.pace.latest;
+                self.speed.delay += self.speed.latest;
             }
         }
-        let is_too_slow = self.pace.delay + self.pace.latest > MAX_DELAY;
+        let is_too_slow = self.speed.delay + self.speed.latest > MAX_DELAY;
         let is_events_turn = match (self.events.front(), self.requests.front()) {
             (Some((event, _)), Some((request, _))) => event < request && !is_too_slow,
             (event, _) => event.is_some(),
@@ -111,21 +112,24 @@ impl Queue {
             return self.requests.pop_front().map(|(_, request)| request);
         }
         let (_, mut event) = self.events.pop_front()?;
-        self.event_bytes -= weight(&event);
+        self.event_bytes -= memory_cost(&event);
         if let Event::Output { omitted_bytes, .. } = &mut event {
             *omitted_bytes = std::mem::take(&mut self.omitted);
         }
-        self.pace.busy = Some((now(), !self.requests.is_empty()));
+        self.speed.busy = Some((now(), !self.requests.is_empty()));
         Some(Request::Event(event))
     }
 }
 
-fn weight(event: &Event) -> usize {
-    200 + match event {
+/// Roughly how many bytes a queued event takes.
+fn memory_cost(event: &Event) -> usize {
+    const OVERHEAD: usize = 200;
+    let payload = match event {
         Event::Output { text, .. } => text.len(),
         Event::Progress { message, .. } => message.as_ref().map_or(0, String::len),
         Event::Changed { paths, .. } => paths.iter().map(String::len).sum(),
-    }
+    };
+    OVERHEAD + payload
 }
 
 #[cfg(test)]
@@ -182,7 +186,9 @@ mod tests {
     #[test]
     fn output_past_the_bound_is_dropped_and_counted() {
         let (mut queue, line) = (Queue::default(), "x".repeat(1000));
-        (0..10_000).for_each(|_| queue.push_event(output(Stdout, &line)));
+        for _ in 0..10_000 {
+            queue.push_event(output(Stdout, &line));
+        }
         let (mut kept, mut omitted) = (0, 0);
         while let Some(Request::Event(Event::Output { text, omitted_bytes, .. })) = queue.pop() {
             kept += text.len();

@@ -1,18 +1,18 @@
-//! Tells the model which arguments an approver has changed.
+//! Tells the model which arguments an approver has changed. It would otherwise take the result for that of its own call.
 
 use serde_json::{Map, Value};
 
-use super::Pipeline;
 use crate::outcome::Outcome;
+use crate::pipeline::Pipeline;
 use crate::text::clip;
 use crate::tool::ToolContext;
 
 /// How much of a changed argument the model is shown.
-const MAX_SHOWN_CHANGE: usize = 1000;
+const MAX_SHOWN_BYTES: usize = 1000;
 
-/// What came of asking for approval, when the answer was yes.
+/// An approver's yes.
 #[derive(Default)]
-pub(super) struct Approved {
+pub(in crate::pipeline) struct Approved {
     /// The arguments that the approver changed, with their new values. One that it removed is null.
     changes: Map<String, Value>,
 }
@@ -26,18 +26,23 @@ impl Approved {
 }
 
 impl Pipeline {
-    /// Without this, the model would take the result for that of the call that it made.
-    pub(super) fn tell_of_changes(&self, context: &ToolContext, approved: Approved, outcome: &mut Outcome) {
+    /// Adds a note on the changes, if there are any, to the outcome's text.
+    pub(in crate::pipeline) fn report_changed_arguments(
+        &self,
+        context: &ToolContext,
+        approved: Approved,
+        outcome: &mut Outcome,
+    ) {
         if approved.changes.is_empty() {
             return;
         }
         // Masking comes first, because it would not recognise a credential that has been cut short.
         let mut changes = Value::Object(approved.changes);
-        self.secrets.scrub_value(context, &mut changes);
-        // A sentence about each field keeps one long value from hiding the others.
+        self.secrets.mask_value(context, &mut changes);
+        // Each field is cut by itself, so that one long value does not hide the others.
         let fields = changes.as_object().into_iter().flatten().map(|(name, value)| match value {
             Value::Null => format!("`{name}` was left out"),
-            value => format!("`{name}` was {}", clip(&value.to_string(), MAX_SHOWN_CHANGE)),
+            value => format!("`{name}` was {}", clip(&value.to_string(), MAX_SHOWN_BYTES)),
         });
         let fields = fields.collect::<Vec<_>>().join("; ");
         if !outcome.text.is_empty() && !outcome.text.ends_with('\n') {

@@ -1,0 +1,124 @@
+//! The functions that a host gives a kit besides its tools. They stay with the host, and the kit only counts them.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use futures_lite::future::{or, yield_now};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Pipeline, Route, Topic};
+use crate::outcome::{ErrorCode, Result, ToolError, error};
+use crate::runtime;
+use crate::tool::ToolContext;
+
+/// A kind of function that a host can give a kit, besides its tools.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Handler {
+    /// Decides on calls that need approval.
+    Approver,
+    /// Resolves a credential's name.
+    Credentials,
+    /// Sees each call's arguments.
+    Before,
+    /// Sees each call's outcome.
+    After,
+    /// Says where the toolset `storage` finds a caller's folders.
+    Locations,
+    /// Says who sent an HTTP request, to a server that was started with `identify`.
+    Caller,
+}
+
+/// Which handlers the host has added.
+#[derive(Default)]
+pub(crate) struct Handlers {
+    approver: AtomicBool,
+    locations: AtomicBool,
+    before_hooks: AtomicUsize,
+    after_hooks: AtomicUsize,
+}
+
+impl Handlers {
+    /// Records a handler. For a hook it gives its index among those of its stage, and otherwise 0.
+    pub(crate) fn add(&self, handler: Handler) -> usize {
+        match handler {
+            Handler::Before => return self.before_hooks.fetch_add(1, Ordering::AcqRel),
+            Handler::After => return self.after_hooks.fetch_add(1, Ordering::AcqRel),
+            Handler::Approver => self.approver.store(true, Ordering::Release),
+            Handler::Locations => self.locations.store(true, Ordering::Release),
+            Handler::Credentials | Handler::Caller => {}
+        }
+        0
+    }
+
+    pub(super) fn has_approver(&self) -> bool {
+        self.approver.load(Ordering::Acquire)
+    }
+
+    pub(super) fn before_hooks(&self) -> usize {
+        self.before_hooks.load(Ordering::Acquire)
+    }
+
+    pub(super) fn after_hooks(&self) -> usize {
+        self.after_hooks.load(Ordering::Acquire)
+    }
+
+    #[cfg(feature = "store")]
+    pub(crate) fn has_hooks(&self) -> bool {
+        self.before_hooks() > 0 || self.after_hooks() > 0
+    }
+}
+
+impl Pipeline {
+    /// Asks a handler, which errors call `name`. If it fails or is late, the call is denied.
+    pub(super) async fn ask_handler(
+        &self,
+        route: &Route,
+        context: &ToolContext,
+        topic: Topic,
+        name: &str,
+    ) -> Result<Value> {
+        let limit = self.keys.limits.call_timeout;
+        let timeout = async {
+            // Yield first, so that a handler that answers at once needs no timer.
+            yield_now().await;
+            runtime::sleep_until(limit.deadline()).await;
+            Err(error!(Denied, "{name} did not answer within {limit}."))
+        };
+        let answer = or(route.ask(context, topic), timeout).await;
+        let value = answer.and_then(|answer| answer.into_value(name, self.keys.show_exceptions));
+        value.map_err(|error| ToolError::new(ErrorCode::Denied, error.message()))
+    }
+
+    /// Asks the host where the caller's folders are. Gives `None` if it has no handler for that.
+    pub(super) async fn locations(&self, route: &Route, context: &ToolContext) -> Result<Option<Value>> {
+        if !self.handlers.locations.load(Ordering::Acquire) {
+            return Ok(None);
+        }
+        let answer = self.ask_handler(route, context, Topic::Locations {}, "the host's `locations`");
+        context.until_cancelled(answer).await.map(Some)
+    }
+
+    /// Asks the host who sent an HTTP request. The answer can only narrow the caller that the `server` runs as.
+    #[cfg(feature = "mcp")]
+    pub(crate) async fn identify(
+        &self,
+        route: &Route,
+        server: &ToolContext,
+        headers: std::collections::BTreeMap<String, String>,
+    ) -> Result<crate::tool::Caller> {
+        let route = route.side_by_side(Default::default());
+        let context = route.context_under(None, server.caller().clone(), server.token().child_token());
+        match self.ask_handler(&route, &context, Topic::Caller { headers }, "the host's `caller`").await? {
+            Value::Null | Value::Bool(false) => Err(error!(Denied, "the host does not know this caller")),
+            // serde would read an empty list as the default caller, who may do everything.
+            Value::Array(_) => Err(error!(Denied, "the host's `caller` gave a list, and not a caller")),
+            answer => {
+                let caller = crate::settings::parse(answer)
+                    .map_err(|problem| error!(Denied, "the host's `caller` did not give one: {problem}"))?;
+                server.caller().clone().narrowed(caller)
+            }
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! How a call reached its kit, and so where its questions and events go.
+//!
+//! A [`Route`] joins a kit's pipeline to the [link to the host](host), the [chain of mounts](mounts) that the call
+//! came through, and the [MCP client](client) that made it. The [table of running calls](running) lets what a host's
+//! function starts find its parent call, and that call's route.
+
+mod client;
+mod host;
+mod mounts;
+mod running;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use client::{Client, ElicitationRequest};
+pub(super) use running::Registration;
+pub(crate) use running::running_call;
+
+use super::ids::next_call_id;
+use super::registry::Entry;
+use super::{Answer, Mailbox, Pipeline, Topic};
+use crate::outcome::{Outcome, Result};
+use crate::settings::Verdict;
+use crate::tool::{BoxFuture, Caller, Environment, Event, Hold, Services, ToolContext};
+use host::HostLink;
+use mounts::MountChain;
+
+/// A call and the calls that its tool makes share one route.
+#[derive(Clone)]
+pub(crate) struct Route {
+    /// The kit that the call has reached.
+    pub(crate) pipeline: Arc<Pipeline>,
+    pub(super) host: HostLink,
+    mounts: MountChain,
+    pub(crate) client: Client,
+}
+
+// Making routes.
+impl Route {
+    /// A route for a call from Rust. No host drives it, so it cannot reach a host's functions.
+    pub(crate) fn new(pipeline: Arc<Pipeline>) -> Self {
+        Self { host: HostLink::new(pipeline.id), pipeline, mounts: MountChain::default(), client: Client::default() }
+    }
+
+    /// Says that the caller's thread has nothing else to do, so that a blocking tool may run on it.
+    pub(crate) fn blocking(mut self) -> Self {
+        self.host.is_blocking = true;
+        self
+    }
+
+    /// Sends the call's questions to a host's `mailbox`, and its events too if the host wants them.
+    pub(crate) fn driven_by(mut self, mailbox: &Arc<Mailbox>, wants_events: bool) -> Self {
+        self.host.questions = Some(mailbox.clone());
+        if wants_events {
+            self.host.events = Some(mailbox.clone());
+        }
+        self
+    }
+
+    /// Gives what a host's tool starts in its own kit the same client and mounts as the tool's call, `parent`.
+    pub(crate) fn nested_in(mut self, parent: Option<&ToolContext>) -> Self {
+        if let Some(theirs) = parent.and_then(Self::of)
+            && theirs.pipeline.id == self.pipeline.id
+        {
+            self.client = theirs.client.clone();
+            self.mounts = theirs.mounts.clone();
+        }
+        self
+    }
+
+    /// A route for calls that run alongside others, such as a server's. The host did not start them one by one.
+    pub(crate) fn side_by_side(&self, client: Client) -> Arc<Self> {
+        let host = self.host.without_direct_call();
+        Arc::new(Self { pipeline: self.pipeline.clone(), host, mounts: self.mounts.clone(), client })
+    }
+
+    /// A route from the same host to another kit.
+    pub(crate) fn onto(&self, pipeline: Arc<Pipeline>) -> Self {
+        let client = Client { tools: None, ..self.client.clone() };
+        Self { pipeline, host: self.host.for_new_call(), mounts: self.mounts.clone(), client }
+    }
+
+    /// The route on which the call `context` goes on to a mounted kit.
+    pub(super) fn through_mount(
+        &self,
+        context: &ToolContext,
+        mounted: Arc<Pipeline>,
+        prefix: Arc<str>,
+        has_permission: bool,
+    ) -> Arc<Self> {
+        let mut route = self.onto(mounted);
+        route.host = self.host.one_level_below(context);
+        route.mounts.push(self.pipeline.clone(), prefix, has_permission);
+        Arc::new(route)
+    }
+
+    /// The route that a call is on.
+    pub(super) fn of(context: &ToolContext) -> Option<&Self> {
+        (context.services() as &dyn Any).downcast_ref()
+    }
+}
+
+// Making and running calls.
+impl Route {
+    /// The context for a call by the host itself.
+    pub(crate) fn context(self: &Arc<Self>) -> ToolContext {
+        self.context_for(None, Caller::default())
+    }
+
+    /// The context for a new call. It is cancelled with its parent, or with the kit if it has none.
+    pub(crate) fn context_for(self: &Arc<Self>, parent: Option<&ToolContext>, caller: Caller) -> ToolContext {
+        let cancel = match parent {
+            Some(parent) => parent.token().child_token(),
+            None => self.pipeline.new_token(),
+        };
+        self.context_under(parent, caller, cancel)
+    }
+
+    /// The context for a new call that `cancel` cancels.
+    pub(crate) fn context_under(
+        self: &Arc<Self>,
+        parent: Option<&ToolContext>,
+        caller: Caller,
+        cancel: CancellationToken,
+    ) -> ToolContext {
+        let context = ToolContext::new(next_call_id(), parent, caller, self.clone(), cancel);
+        self.host.note_call(&context);
+        context
+    }
+
+    /// Calls a tool through every gate that applies. Dropping the future cancels the call.
+    pub(crate) async fn run(self: Arc<Self>, context: ToolContext, tool: String, arguments: Result<Value>) -> Outcome {
+        let (route, tool) = match self.via_outermost(&tool, context.caller()) {
+            Some((route, name)) => (Arc::new(route), name),
+            None => (self, tool),
+        };
+        route.run_here(&context, &tool, arguments).await
+    }
+
+    /// Calls a tool through this kit's gate alone.
+    pub(super) async fn run_here(&self, context: &ToolContext, tool: &str, arguments: Result<Value>) -> Outcome {
+        let cancel_when_dropped = context.token().drop_guard_ref();
+        let outcome = self.pipeline.call(self, context, tool, arguments).await;
+        cancel_when_dropped.disarm();
+        outcome
+    }
+
+    /// Says whether [`Self::run`] would be allowed, denied or put to an approver.
+    pub(crate) async fn verdict(&self, context: &ToolContext, tool: String, arguments: Value) -> Verdict {
+        match self.via_outermost(&tool, context.caller()) {
+            Some((route, name)) => route.pipeline.verdict(&route, context, &name, arguments).await,
+            None => self.pipeline.verdict(self, context, &tool, arguments).await,
+        }
+    }
+
+    /// What a mounted tool calls in its own kit must pass every gate that its own call did. This gives the route to
+    /// the outermost kit and the tool's name there, or `None` if there is no mount or no such tool.
+    fn via_outermost(&self, tool: &str, caller: &Caller) -> Option<(Self, String)> {
+        let outermost = self.mounts.kits().next()?;
+        self.entry(tool, caller).ok()?;
+        let route = Self { pipeline: outermost.clone(), mounts: MountChain::default(), ..self.clone() };
+        Some((route, self.mounts.outermost_name(tool)))
+    }
+
+    /// Finds what the call `context` is to run: a task if it is an attempt at one, and otherwise a tool.
+    pub(super) fn look_up_for(&self, context: &ToolContext, name: &str) -> Result<Arc<Entry>> {
+        match context.attempt() {
+            Some(_) => self.pipeline.registry.task(name, context.caller()),
+            None => self.entry(name, context.caller()),
+        }
+    }
+
+    /// Finds a tool that `caller` may use. The client's own version of a built-in tool takes the place of the kit's.
+    pub(super) fn entry(&self, tool: &str, caller: &Caller) -> Result<Arc<Entry>> {
+        let entry = self.pipeline.registry.get_through_mount(tool, caller, self.mounts.has_permission())?;
+        if let Some(tools) = &self.client.tools
+            && let Ok(clients_own) = tools.get(tool, caller)
+        {
+            return Ok(clients_own);
+        }
+        Ok(entry)
+    }
+}
+
+// What a call asks of its route.
+impl Route {
+    /// The kits that the call has reached, from the outermost on.
+    pub(crate) fn kits(&self) -> impl DoubleEndedIterator<Item = &Arc<Pipeline>> {
+        self.mounts.kits().chain([&self.pipeline])
+    }
+
+    /// The nearest of those kits that has an approver.
+    pub(super) fn approving_kit(&self) -> Option<&Arc<Pipeline>> {
+        self.kits().rfind(|kit| kit.has_approver())
+    }
+
+    pub(super) fn has_approver(&self) -> bool {
+        self.approving_kit().is_some() || self.client.approver.is_some()
+    }
+
+    /// Whether the client has already approved and recorded this very call. That never covers a nested one.
+    pub(super) fn is_cleared(&self, context: &ToolContext) -> bool {
+        self.client.is_cleared && context.depth() == 0
+    }
+
+    /// Puts a question to one of the host's functions for this kit, and waits for the answer.
+    pub(super) fn ask(&self, context: &ToolContext, topic: Topic) -> impl Future<Output = Result<Answer>> {
+        self.host.ask(self.pipeline.id, context, topic)
+    }
+
+    /// The host's environment variables. The first use copies them, and must be on the host's thread.
+    pub(crate) fn shared_environment(&self) -> &Arc<Environment> {
+        self.host.environment()
+    }
+}
+
+impl Services for Route {
+    fn call(self: Arc<Self>, parent: ToolContext, tool: String, arguments: Value) -> BoxFuture<Outcome> {
+        let context = self.context_for(Some(&parent), parent.caller().clone());
+        Box::pin(self.run(context, tool, Ok(arguments)))
+    }
+
+    fn check(self: Arc<Self>, parent: ToolContext, tool: String, arguments: Value) -> BoxFuture<Verdict> {
+        let context = self.context_for(Some(&parent), parent.caller().clone());
+        Box::pin(async move { self.verdict(&context, tool, arguments).await })
+    }
+
+    fn locations(self: Arc<Self>, context: ToolContext) -> BoxFuture<Result<Option<Value>>> {
+        Box::pin(async move { self.pipeline.locations(&self, &context).await })
+    }
+
+    fn look_up(&self, context: &ToolContext, tool: &str) -> Result<()> {
+        match self.via_outermost(tool, context.caller()) {
+            Some((route, name)) => route.entry(&name, context.caller())?,
+            None => self.entry(tool, context.caller())?,
+        };
+        Ok(())
+    }
+
+    fn is_heard(&self) -> bool {
+        self.host.events.is_some() || self.client.events.as_ref().is_some_and(|events| events.is_open())
+    }
+
+    fn emit(&self, context: &ToolContext, mut event: Event) {
+        self.pipeline.secrets.mask_event(context, &mut event);
+        if let Some(events) = &self.client.events {
+            events.send_event(event.clone());
+        }
+        if let Some(events) = &self.host.events {
+            events.send_event(event);
+        }
+    }
+
+    fn hold(&self, for_requests: bool) -> Option<Hold> {
+        let mailbox = if for_requests { &self.host.questions } else { &self.host.events };
+        Some(mailbox.as_ref()?.hold(for_requests))
+    }
+
+    fn environment(&self) -> &Arc<Environment> {
+        self.host.environment()
+    }
+}
