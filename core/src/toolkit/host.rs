@@ -28,7 +28,7 @@ mod reply;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub use self::errors::*;
 pub use self::reply::read_operation;
@@ -54,7 +54,7 @@ pub struct Options {
     pub parent: Option<u64>,
     /// Whether the host wants [`Request::Event`].
     pub events: bool,
-    /// On whose behalf. Each narrows the one before, and the first narrows the parent's caller.
+    /// On whose behalf the call is made. Each narrows the one before, and the first narrows the parent's caller.
     pub callers: Vec<Caller>,
 }
 
@@ -63,7 +63,7 @@ pub fn unconnected(settings: Settings) -> Result<Toolkit, SetupError> {
     Toolkit::unconnected(settings)
 }
 
-/// What [`Question::kit`] calls this kit.
+/// The number that stands for this kit in [`Question::kit`].
 pub fn id(kit: &Toolkit) -> u64 {
     kit.0.pipeline.id
 }
@@ -81,28 +81,32 @@ pub fn may_mask(kit: &Toolkit) -> bool {
 /// Reads a tool's definition, as a host writes it.
 pub fn tool_spec(mut spec: Value) -> Result<ToolSpec, SetupError> {
     let name = spec.get("name").and_then(Value::as_str).unwrap_or("?").to_owned();
-    // In a schema, null is a value and does not mean "the default".
-    let [input, output] = ["input_schema", "output_schema"]
-        .map(|key| spec.get_mut(key).map(Value::take).filter(|schema| !schema.is_null()));
+    // `parse` drops nulls, but inside a schema null is a value. So the schemas are taken out first.
+    let mut take_schema = |key: &str| spec.get_mut(key).map(Value::take).filter(|schema| !schema.is_null());
+    let input = take_schema("input_schema");
+    let output = take_schema("output_schema");
     let spec: ToolSpec = parse(spec).map_err(|problem| SetupError(format!("tool `{name}`: {problem}")))?;
     Ok(ToolSpec { input_schema: input.unwrap_or(spec.input_schema), output_schema: output, ..spec })
 }
 
 /// Starts a call to a tool. `arguments` is an object or JSON text, or says why the host's could not be made JSON.
 pub fn call(kit: &Toolkit, tool: String, arguments: Result<Value, String>, options: Options) -> Call {
-    let Connection { mailbox, route, context, refusal, .. } = connect(kit, options);
-    // A caller that may not be, is refused inside the pipeline, so that the audit log has it.
-    let arguments = refusal.map_or(arguments.map_err(|problem| error!(InvalidArguments, "{problem}")), Err);
+    let Prepared { mailbox, route, context, refusal, .. } = prepare(kit, options);
+    // Contradictory callers are refused inside the pipeline, so that the audit log has the call.
+    let arguments = match refusal {
+        Some(refusal) => Err(refusal),
+        None => arguments.map_err(|problem| error!(InvalidArguments, "{problem}")),
+    };
     let kit = kit.clone();
     Call::new(mailbox, context.token().clone(), async move {
         let outcome = route.run(context, tool, arguments).await;
-        // The host may have let go of the kit, which must not close under a running call.
+        // This reference has kept the kit open under the call, even if the host has let go of it.
         drop(kit);
         outcome
     })
 }
 
-/// The short way to call one of the host's own tools. `None` if this call has to go by [`call`].
+/// Starts a call to one of the host's own tools on the direct path. Gives `None` if it has to go through [`call`].
 pub fn begin(kit: &Toolkit, tool: &str, options: &Options) -> Option<Invocation> {
     if options.parent.is_some() || options.events {
         return None;
@@ -114,12 +118,9 @@ pub fn begin(kit: &Toolkit, tool: &str, options: &Options) -> Option<Invocation>
 /// Starts `operation`: an object with an `op`, that op's fields, and the [`Options`].
 /// `docs/c.md` lists them. Each one ends in an outcome, and an unknown one is `unsupported`.
 pub fn start(kit: &Toolkit, mut operation: Value) -> Call {
-    let mut take = |name: &str| operation.as_object_mut().and_then(|fields| fields.shift_remove(name));
-    let options =
-        Value::from_iter(["parent", "events", "callers"].into_iter().filter_map(|name| Some((name, take(name)?))));
-    let options = match parse(options) {
+    let options = match take_options(&mut operation) {
         Ok(options) => options,
-        Err(problem) => return refused(kit, error!(InvalidArguments, "{problem}")),
+        Err(error) => return refused(kit, error),
     };
     match Operation::parse(operation) {
         // `drive` refuses contradictory callers at once, but a refused call to a tool belongs in the audit log.
@@ -131,13 +132,24 @@ pub fn start(kit: &Toolkit, mut operation: Value) -> Call {
     }
 }
 
-/// `work` gets the kit, the route to the host, its own context and its parent's.
+/// Takes the fields that every operation has out of its JSON.
+fn take_options(operation: &mut Value) -> Result<Options> {
+    let mut options = Map::new();
+    if let Some(fields) = operation.as_object_mut() {
+        for name in ["parent", "events", "callers"] {
+            options.extend(fields.shift_remove_entry(name));
+        }
+    }
+    parse(options.into()).map_err(|problem| error!(InvalidArguments, "{problem}"))
+}
+
+/// Makes a [`Call`] of any work. `work` gets the kit, the route to the host, its own context and its parent's.
 pub(crate) fn drive<F: Future<Output = Outcome> + Send>(
     kit: &Toolkit,
     options: Options,
     work: impl FnOnce(Toolkit, Arc<Route>, ToolContext, Option<ToolContext>) -> F + Send + 'static,
 ) -> Call {
-    let Connection { mailbox, route, context, parent, refusal } = connect(kit, options);
+    let Prepared { mailbox, route, context, parent, refusal } = prepare(kit, options);
     if let Some(refusal) = refusal {
         return refused(kit, refusal);
     }
@@ -148,16 +160,17 @@ pub(crate) fn drive<F: Future<Output = Outcome> + Send>(
     })
 }
 
-struct Connection {
+/// What every call that a host drives starts with.
+struct Prepared {
     mailbox: Arc<Mailbox>,
     route: Arc<Route>,
     context: ToolContext,
     parent: Option<ToolContext>,
-    /// Set if the callers contradict each other. The context then has the parent's.
+    /// The error, if the callers contradict each other. The context then has the parent's caller.
     refusal: Option<ToolError>,
 }
 
-fn connect(kit: &Toolkit, options: Options) -> Connection {
+fn prepare(kit: &Toolkit, options: Options) -> Prepared {
     let mailbox = Arc::<Mailbox>::default();
     let parent = options.parent.and_then(running_call);
     let route = Arc::new(kit.route().nested_in(parent.as_ref()).driven_by(&mailbox, options.events));
@@ -167,13 +180,14 @@ fn connect(kit: &Toolkit, options: Options) -> Connection {
         Err(refusal) => (inherited(), Some(refusal)),
     };
     let context = route.context_for(parent.as_ref(), caller);
-    // The request has been withdrawn, so a tool that was told to stop can start nothing more.
+    // An unknown parent is a request that has been withdrawn. A tool that was told to stop may start nothing more.
     if options.parent.is_some() && parent.is_none() {
         context.token().cancel();
     }
-    Connection { context, mailbox, route, parent, refusal }
+    Prepared { context, mailbox, route, parent, refusal }
 }
 
+/// A call that ends at once with `error`.
 fn refused(kit: &Toolkit, error: ToolError) -> Call {
-    Call::new(Arc::default(), kit.0.pipeline.new_token(), async { Err(error).into() })
+    Call::new(Arc::default(), kit.0.pipeline.new_token(), async { Outcome::failure(error) })
 }

@@ -50,8 +50,8 @@ impl Toolkit {
     /// Checks the settings, and waits for their `mcp_servers`. Without those it starts no thread. It creates no file but the audit log.
     pub fn new(settings: Settings) -> Result<Self, SetupError> {
         let kit = Self::unconnected(settings)?;
-        runtime::block_on(kit.connect(&Arc::new(kit.route()).context()))
-            .map_err(|error| SetupError(error.to_string()))?;
+        let context = Arc::new(kit.route()).context();
+        runtime::block_on(kit.connect(&context)).map_err(|error| SetupError(error.to_string()))?;
         Ok(kit)
     }
 
@@ -98,12 +98,12 @@ impl Toolkit {
         runtime::block_on(self.call_on(self.route().blocking(), tool, arguments))
     }
 
-    /// A mark for [`Self::undo`].
+    /// Gives a mark for the present state of the files, which [`Self::undo`] can go back to.
     pub fn checkpoint(&self) -> String {
         UntrackedChanges::stamp(self.0.files.workspace.checkpoint())
     }
 
-    /// Takes back all that this kit's file tools did since `mark`, or nothing. What commands did is not covered.
+    /// Takes back all that this kit's file tools did since `mark`, or else nothing. What commands did is not covered.
     pub async fn undo(&self, mark: &str) -> Outcome {
         self.undo_in(Arc::new(self.route()).context(), Undo::Since(mark.into())).await
     }
@@ -119,16 +119,11 @@ impl Toolkit {
         &self.0.pipeline
     }
 
+    /// The first root, unless it is only one of the `read_only_roots` of a kit that may write.
     #[cfg(feature = "cli")]
     pub(crate) fn first_root(&self) -> Option<std::path::PathBuf> {
-        self.0
-            .files
-            .workspace
-            .rules
-            .roots
-            .first()
-            .filter(|root| root.writable || self.0.pipeline.keys.read_only)
-            .map(|root| root.path.clone())
+        let root = self.0.files.workspace.rules.roots.first()?;
+        if root.writable || self.0.pipeline.keys.read_only { Some(root.path.clone()) } else { None }
     }
 
     #[cfg(feature = "cli")]
@@ -140,12 +135,13 @@ impl Toolkit {
         format.definitions(self.0.pipeline.registry.list(caller)?.iter().map(|entry| &entry.tool.spec))
     }
 
+    /// The async form of [`Self::close`].
     pub(crate) async fn closed(&self) {
         self.0.pipeline.close();
         for job in self.0.shell.jobs.close() {
             job.gone().await;
         }
-        // Every kit's, since a change to this kit's files may have come through another that mounts it.
+        // This waits for every kit's changes, since one to this kit's files may come from a kit that mounts it.
         changes_ended().await;
         self.0.shell.sandbox.close();
         self.0.storage.close();
@@ -169,6 +165,7 @@ impl Toolkit {
         self.0.pipeline.run_audited(&context, "undo", undo).await
     }
 
+    /// A route to this kit that no host drives yet.
     pub(crate) fn route(&self) -> Route {
         Route::new(self.0.pipeline.clone())
     }
@@ -180,6 +177,7 @@ impl Toolkit {
     }
 }
 
+/// Stand-ins for the module `adopt`.
 #[cfg(not(all(feature = "store", feature = "mcp")))]
 impl Toolkit {
     pub(crate) async fn add_saved_tools(&self, _: &crate::tool::Environment) -> Result<(), ToolError> {

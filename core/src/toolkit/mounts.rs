@@ -13,6 +13,7 @@ use crate::runtime;
 use crate::settings::{ServerEntry, Settings};
 use crate::tool::{BoxFuture, Environment, ToolContext};
 
+/// What a kit has mounted, and how often it is mounted itself.
 #[derive(Default)]
 pub(super) struct Mounts {
     kits: Mutex<Vec<Mounted>>,
@@ -22,15 +23,16 @@ pub(super) struct Mounts {
     /// The kit that holds the tools of the server which the host reaches for this one.
     #[cfg(feature = "mcp")]
     hosted: Mutex<Option<Toolkit>>,
-    /// The server whose tools this kit holds, if that is what it is for.
+    /// The connection to a server, if this kit exists to hold that server's tools.
     #[cfg(feature = "mcp")]
     pub(super) remote: std::sync::OnceLock<Arc<crate::mcp::Remote>>,
 }
 
 struct Mounted {
     kit: Toolkit,
-    _follower: Arc<Follower>,
-    /// It still counts among the kit's `holders`.
+    /// Keeps the outer kit's list of tools up to date.
+    _listener: Arc<Follower>,
+    /// The outer kit still counts among this one's `holders`.
     is_held: bool,
 }
 
@@ -38,61 +40,65 @@ impl Toolkit {
     /// Adds `other`'s tools, and those that it gets later. A call passes both kits' gates. Closing this kit closes
     /// `other`, unless another open kit has mounted it too.
     pub fn mount(&self, other: &Self, mount: Mount) -> Result<(), SetupError> {
-        if other.holds(self) {
+        if other.contains(self) {
             return Err(SetupError("a kit cannot be mounted inside itself.".into()));
         }
-        other.guard_data_of(self)?;
-        let follower = self.0.pipeline.mount(other.0.pipeline.clone(), mount)?;
+        other.protect_data_of(self)?;
+        let listener = self.0.pipeline.mount(other.0.pipeline.clone(), mount)?;
         other.0.mounts.holders.fetch_add(1, Ordering::AcqRel);
-        lock(&self.0.mounts.kits).push(Mounted { kit: other.clone(), _follower: follower, is_held: true });
+        lock(&self.0.mounts.kits).push(Mounted { kit: other.clone(), _listener: listener, is_held: true });
         Ok(())
     }
 
-    /// A kit of an MCP server's tools. `server` is an entry as in the setting `mcp_servers`, such as `{"url": ...}`.
+    /// Makes a kit of an MCP server's tools. `server` is an entry as in the setting `mcp_servers`, such as `{"url": ...}`.
     pub async fn from_mcp(server: Value) -> Result<Self, ToolError> {
         let kit = Self::assemble(Settings::default())?;
         kit.mount_server(&server_entry(server)?, "", &crate::settings::environment()).await?;
         Ok(kit)
     }
 
-    fn guard_data_of(&self, outer: &Self) -> Result<(), SetupError> {
+    /// Keeps this kit's tools, and those of the kits mounted in it, away from the outer kit's own data.
+    fn protect_data_of(&self, outer: &Self) -> Result<(), SetupError> {
         self.0.files.workspace.rules.guard_too(&outer.0.files.workspace.rules);
         self.verify_sandbox()?;
-        self.0.mounts.kits().iter().try_for_each(|inner| inner.guard_data_of(outer))
+        self.0.mounts.kits().iter().try_for_each(|inner| inner.protect_data_of(outer))
     }
 
-    fn holds(&self, kit: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &kit.0) || self.0.mounts.kits().iter().any(|inner| inner.holds(kit))
+    /// Whether `kit` is this one, or is mounted in it at any depth.
+    fn contains(&self, kit: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &kit.0) || self.0.mounts.kits().iter().any(|inner| inner.contains(kit))
     }
 
     /// Mounts the setting `mcp_servers`. They start side by side, and are listed in the order of their names.
     pub(crate) async fn connect(&self, context: &ToolContext) -> Result<()> {
         let servers = self.0.pipeline.keys.mcp_servers.iter().filter(|(_, entry)| !entry.disabled);
-        let about = |name: &str, error: ToolError| {
+        let in_settings = |name: &str, error: ToolError| {
             error.within(format_args!("{}: `mcp_servers.{name}`", self.0.settings.source()))
         };
         let mut starting = Vec::new();
         for (name, entry) in servers {
-            let reaching = self.reach(entry, context.services().environment()).map_err(|error| about(name, error))?;
-            starting.push((name, entry, runtime::on_our_threads(reaching)));
+            let connecting =
+                self.connect_to(entry, context.services().environment()).map_err(|error| in_settings(name, error))?;
+            starting.push((name, entry, runtime::on_our_threads(connecting)));
         }
-        for (name, entry, reaching) in starting {
-            let mounted = reaching.await.and_then(|kit| self.mount_named(&kit, entry, name));
-            mounted.map_err(|error| about(name, error))?;
+        for (name, entry, connecting) in starting {
+            let mounted = connecting.await.and_then(|kit| self.mount_named(&kit, entry, name));
+            mounted.map_err(|error| in_settings(name, error))?;
         }
         Ok(())
     }
 
+    /// Mounts a server's kit with the server's `name` as the default prefix.
     fn mount_named(&self, kit: &Self, entry: &ServerEntry, name: &str) -> Result<()> {
-        let plain = |name: &str| name.replace(|part: char| !part.is_ascii_alphanumeric() && part != '-', "_");
-        let mounted = self.mount_reached(kit, entry, &format!("{}_", plain(name)));
+        let sanitize = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let prefix = sanitize(name);
+        let result = self.mount_server_kit(kit, entry, &format!("{prefix}_"));
         // Names such as `a.b` and `a b`, or any two in Chinese, give the same prefix, and their tools may then clash.
-        let has_twin =
-            self.0.pipeline.keys.mcp_servers.keys().any(|other| other != name && plain(other) == plain(name));
-        if mounted.is_err() && has_twin {
-            return self.mount_reached(kit, entry, &format!("{}_", Mount::hashed_name(&plain(name), name)));
+        let mut names = self.0.pipeline.keys.mcp_servers.keys();
+        if result.is_err() && names.any(|other| other != name && sanitize(other) == prefix) {
+            return self.mount_server_kit(kit, entry, &format!("{}_", Mount::hashed_name(&prefix, name)));
         }
-        mounted
+        result
     }
 
     /// Mounts the tools of a server that the host reaches itself, in the place of those that it listed before.
@@ -105,7 +111,7 @@ impl Toolkit {
         }
         let kit = self.kit_for_server()?;
         kit.0.pipeline.replace_server_tools(kit.0.pipeline.id, tools)?;
-        self.mount_reached(&kit, &ServerEntry::default(), "")?;
+        self.mount_server_kit(&kit, &ServerEntry::default(), "")?;
         *hosted = Some(kit);
         Ok(())
     }
@@ -115,14 +121,15 @@ impl Toolkit {
         Err(super::serve::no_mcp())
     }
 
-    /// `prefix` is the default.
+    /// Connects to a server and mounts its tools. `prefix` applies if the entry has none.
     pub(crate) async fn mount_server(&self, entry: &ServerEntry, prefix: &str, host: &Environment) -> Result<()> {
-        self.mount_reached(&self.reach(entry, host)?.await?, entry, prefix)
+        let kit = self.connect_to(entry, host)?.await?;
+        self.mount_server_kit(&kit, entry, prefix)
     }
 
-    fn mount_reached(&self, kit: &Self, entry: &ServerEntry, prefix: &str) -> Result<()> {
-        let mount =
-            Mount { prefix: entry.prefix.as_deref().unwrap_or(prefix).into(), permission: entry.permission.clone() };
+    fn mount_server_kit(&self, kit: &Self, entry: &ServerEntry, default_prefix: &str) -> Result<()> {
+        let prefix = entry.prefix.as_deref().unwrap_or(default_prefix).into();
+        let mount = Mount { prefix, permission: entry.permission.clone() };
         self.mount(kit, mount).map_err(|problem| ToolError::new(ErrorCode::Conflict, problem.0))
     }
 
@@ -130,24 +137,28 @@ impl Toolkit {
     #[cfg(feature = "mcp")]
     fn kit_for_server(&self) -> Result<Self> {
         let mut settings = Settings::default();
-        let keys = &self.0.pipeline.keys;
-        settings.keys.env = keys.env.clone();
-        settings.keys.limits = keys.limits;
+        let config = &self.0.pipeline.keys;
+        settings.keys.env = config.env.clone();
+        settings.keys.limits = config.limits;
         settings.keys.roots = Some(Vec::new());
-        settings.keys.show_exceptions = keys.show_exceptions;
+        settings.keys.show_exceptions = config.show_exceptions;
         Ok(Self::assemble(settings)?)
     }
 
+    /// Checks a server's entry at once. The future connects, and gives a kit of the server's tools.
     #[cfg(feature = "mcp")]
-    fn reach(&self, entry: &ServerEntry, host: &Environment) -> Result<BoxFuture<Result<Self>>> {
+    fn connect_to(&self, entry: &ServerEntry, host: &Environment) -> Result<BoxFuture<Result<Self>>> {
         let kit = self.kit_for_server()?;
         let remote = crate::mcp::Remote::new(entry, &kit.0.pipeline, host)?;
         let _ = kit.0.mounts.remote.set(remote.clone());
-        Ok(Box::pin(async move { remote.connect().await.map(|_| kit) }))
+        Ok(Box::pin(async move {
+            remote.connect().await?;
+            Ok(kit)
+        }))
     }
 
     #[cfg(not(feature = "mcp"))]
-    fn reach(&self, _: &ServerEntry, _: &Environment) -> Result<BoxFuture<Result<Self>>> {
+    fn connect_to(&self, _: &ServerEntry, _: &Environment) -> Result<BoxFuture<Result<Self>>> {
         Err(super::serve::no_mcp())
     }
 }
@@ -176,6 +187,7 @@ impl Mounts {
         }
     }
 
+    /// Stops counting among the holders of the mounted kits.
     fn release(&self) {
         for mounted in lock(&self.kits).iter_mut().filter(|mounted| mounted.is_held) {
             mounted.is_held = false;
@@ -188,7 +200,10 @@ impl Drop for Mounts {
     fn drop(&mut self) {
         self.release();
         #[cfg(feature = "mcp")]
-        drop(self.remote.get().map(|remote| remote.close()));
+        if let Some(remote) = self.remote.get() {
+            // Closing starts at once. The future only waits for it to end, which a drop cannot do.
+            drop(remote.close());
+        }
     }
 }
 

@@ -67,6 +67,14 @@ pub(crate) enum Operation {
         #[serde(default)]
         audio: bool,
     },
+    /// Gives an outcome as the result of MCP's `tools/call`, for a host that serves with another library.
+    #[cfg(feature = "mcp")]
+    McpResult {
+        tool: String,
+        outcome: Box<Outcome>,
+        /// The client's name.
+        client: Option<String>,
+    },
     ToolOptions {},
 
     // The kit's files, sandboxes and callers.
@@ -293,6 +301,12 @@ impl Operation {
                 let limit = pipeline.keys.limits.output_bytes;
                 let (text, content) = split(&text, &content, Takes { gif: true, audio }, limit);
                 json!({"text": text, "content": content})
+            }
+            #[cfg(feature = "mcp")]
+            Self::McpResult { tool, outcome, client } => {
+                let entry = pipeline.registry.get(&tool, caller).ok();
+                let schema = entry.as_ref().and_then(|entry| entry.tool.spec.output_schema.as_ref());
+                crate::mcp::outcomes::to_result_json(*outcome, schema, client.as_deref())
             }
             Self::ToolOptions {} => pipeline.tool_options(caller)?,
 

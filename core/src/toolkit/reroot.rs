@@ -1,4 +1,4 @@
-//! The built-in tools again, for the roots that an MCP client names.
+//! Makes a copy of the built-in tools for each set of roots that an MCP client names.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -16,44 +16,52 @@ use crate::policy::Access;
 use crate::settings::{Toolset, environment, with_environment};
 use crate::workspace::Workspace;
 
-/// How many sets of roots keep their tools, by latest use. With a set go its temporary folder and its list of changes to undo.
-const KEPT: usize = 64;
+/// How many sets of roots keep their tools. The least recently used set goes first, and with it go its temporary
+/// folder and its list of changes to undo.
+const MAX_ROOT_SETS: usize = 64;
 
-struct Site {
+struct RootSet {
     roots: Vec<PathBuf>,
     tools: Arc<Registry>,
     shell: Arc<Shell>,
 }
 
+/// The sets of roots that have tools, the most recently used first.
 #[derive(Default)]
-pub(super) struct Rerooted(PerProcess<Mutex<VecDeque<Site>>>);
+pub(super) struct Rerooted(PerProcess<Mutex<VecDeque<RootSet>>>);
 
 impl Rerooted {
     pub(super) fn close(&self) {
-        self.0.existing().inspect(|sites| lock(sites).iter().for_each(|site| site.shell.sandbox.close()));
+        let Some(sets) = self.0.existing() else { return };
+        for set in lock(sets).iter() {
+            set.shell.sandbox.close();
+        }
     }
 }
 
 impl Toolkit {
-    /// `None` if the settings name folders, or no tool would use them.
+    /// The function that gives a server the tools for a client's roots. It is `None` if the settings name folders, or
+    /// if no tool would use them.
     pub(super) fn reroot(&self) -> Option<Reroot> {
-        let (keys, parts) = (&self.0.pipeline.keys, Arc::downgrade(&self.0));
-        let is_open = keys.roots.is_none()
-            && keys.read_only_roots.is_empty()
-            && (keys.has(Toolset::Files) || keys.has(Toolset::Shell));
-        is_open.then(|| -> Reroot {
-            // A client names its roots on one of our threads, so the host's variables are read now.
-            let variables = environment();
-            Box::new(move |urls, is_trusted| {
-                let parts = parts.upgrade().ok_or_else(|| error!(Cancelled, "this toolkit has been closed."))?;
-                with_environment(variables.clone(), || parts.tools_in(urls, is_trusted))
-            })
-        })
+        let config = &self.0.pipeline.keys;
+        let names_folders = config.roots.is_some() || !config.read_only_roots.is_empty();
+        let uses_roots = config.has(Toolset::Files) || config.has(Toolset::Shell);
+        if names_folders || !uses_roots {
+            return None;
+        }
+        let parts = Arc::downgrade(&self.0);
+        // A client names its roots on one of our threads, so the host's variables are read here.
+        let variables = environment();
+        Some(Box::new(move |urls, is_trusted| {
+            let parts = parts.upgrade().ok_or_else(|| error!(Cancelled, "this toolkit has been closed."))?;
+            with_environment(variables.clone(), || parts.tools_in(urls, is_trusted))
+        }))
     }
 }
 
 impl Parts {
-    /// A client that is not trusted can only narrow the default root.
+    /// Gives the tools for the roots at `urls`. A client that is not trusted can only narrow the default root, and gets
+    /// `None`, which means the kit's own tools, if none of its roots does that.
     fn tools_in(&self, urls: &[String], is_trusted: bool) -> Result<Option<Arc<Registry>>> {
         let default = &self.files.workspace;
         let folders =
@@ -71,10 +79,11 @@ impl Parts {
         if roots.is_empty() && !is_trusted {
             return Ok(None);
         }
-        let mut sites = lock(self.servers.rerooted.0.get());
-        if let Some(used) = sites.iter().position(|site| site.roots == roots) {
-            sites.make_contiguous()[..=used].rotate_right(1);
-            return Ok(Some(sites[0].tools.clone()));
+        let mut sets = lock(self.servers.rerooted.0.get());
+        if let Some(index) = sets.iter().position(|set| set.roots == roots) {
+            // Move the set to the front.
+            sets.make_contiguous()[..=index].rotate_right(1);
+            return Ok(Some(sets[0].tools.clone()));
         }
         let mut settings = self.settings.clone();
         settings.keys.roots = Some(roots.clone());
@@ -85,8 +94,8 @@ impl Parts {
         }
         let tools = Arc::new(self.pipeline.registry.empty_copy());
         add_rooted_tools(&tools, &settings.keys, &Files::new(workspace), &shell)?;
-        sites.truncate(KEPT - 1);
-        sites.push_front(Site { roots, tools: tools.clone(), shell });
+        sets.truncate(MAX_ROOT_SETS - 1);
+        sets.push_front(RootSet { roots, tools: tools.clone(), shell });
         Ok(Some(tools))
     }
 }

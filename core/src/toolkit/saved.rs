@@ -19,13 +19,14 @@ use crate::tool::Body;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Code {
-    /// For people.
+    /// The function's signature, for people to read.
     signature: String,
     /// Whatever the host needs to make the function again.
     code: Value,
 }
 
-/// `namespace/name:version`, of which only the name is needed.
+/// Names a saved kit. The namespace and the version are optional, and may be written into `name` instead, as in
+/// `namespace/name:version`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Reference {
@@ -35,22 +36,33 @@ pub(crate) struct Reference {
 }
 
 impl Reference {
-    fn parts(self, keys: &Config) -> Result<(String, String, Option<String>)> {
-        let (rest, version) =
-            self.name.split_once(':').map_or((&*self.name, None), |(rest, version)| (rest, Some(version)));
-        let (namespace, name) = rest.split_once('/').map_or((None, rest), |(namespace, name)| (Some(namespace), name));
-        let one = |key: &str, inline: Option<&str>, apart: Option<String>| match (inline, apart) {
-            (Some(inline), Some(apart)) if inline != apart => {
-                Err(error!(InvalidArguments, "the kit's `{key}` is given twice, and differently."))
-            }
-            (inline, apart) => inline.map(Into::into).or(apart).map(|part| checked(key, part)).transpose(),
+    /// Gives the namespace, the name and the version.
+    fn resolve(self, config: &Config) -> Result<(String, String, Option<String>)> {
+        let (rest, inline_version) = match self.name.split_once(':') {
+            Some((rest, version)) => (rest, Some(version)),
+            None => (self.name.as_str(), None),
         };
-        let namespace = one("namespace", namespace, self.namespace)?.unwrap_or(keys.namespace().into());
-        Ok((namespace, checked("name", name.into())?, one("version", version, self.version.map(|version| version.0))?))
+        let (inline_namespace, name) = match rest.split_once('/') {
+            Some((namespace, name)) => (Some(namespace), name),
+            None => (None, rest),
+        };
+        let namespace = given_once("namespace", inline_namespace, self.namespace)?;
+        let name = valid_part("name", name.into())?;
+        let version = given_once("version", inline_version, self.version.map(|version| version.0))?;
+        Ok((namespace.unwrap_or(config.namespace().into()), name, version))
     }
 }
 
-fn checked(key: &str, part: String) -> Result<String> {
+/// One part of a reference, from inside the name or from its own field. If it is in both, they must agree.
+fn given_once(key: &str, inline: Option<&str>, field: Option<String>) -> Result<Option<String>> {
+    if inline.is_some() && field.is_some() && inline != field.as_deref() {
+        return Err(error!(InvalidArguments, "the kit's `{key}` is given twice, and differently."));
+    }
+    let Some(part) = inline.map(String::from).or(field) else { return Ok(None) };
+    valid_part(key, part).map(Some)
+}
+
+fn valid_part(key: &str, part: String) -> Result<String> {
     if part.is_empty() || part.len() > 128 || part.contains(|c: char| c.is_control() || "/:".contains(c)) {
         return Err(error!(
             InvalidArguments,
@@ -60,6 +72,7 @@ fn checked(key: &str, part: String) -> Result<String> {
     Ok(part)
 }
 
+/// A hash that is equal for equal JSON, whatever the order of its keys. It is part of the store's format.
 fn hash(value: &Value) -> String {
     let mut value = value.clone();
     value.sort_all_objects();
@@ -85,6 +98,7 @@ impl SavedKit {
         view
     }
 
+    /// What a list of kits shows of this one.
     pub(crate) fn summary(&self) -> Value {
         let tools: Vec<_> = self.tools().iter().map(|tool| &tool["spec"]["name"]).collect();
         let Self { namespace, name, version, saved_at, hash, .. } = self;
@@ -94,16 +108,16 @@ impl SavedKit {
         })
     }
 
+    /// Fails if the manifest does not match its hash, and names the tool that was changed if there is one.
     fn verify(self) -> Result<Self> {
         if hash(&self.manifest) == self.hash {
             return Ok(self);
         }
         let is_altered = |tool: &&Value| tool["hash"] != hash(&json!([tool["spec"], tool["code"]]));
-        let what = self
-            .tools()
-            .iter()
-            .find(is_altered)
-            .map_or("its manifest".into(), |tool| format!("the tool {}", tool["spec"]["name"]));
+        let what = match self.tools().iter().find(is_altered) {
+            Some(tool) => format!("the tool {}", tool["spec"]["name"]),
+            None => "its manifest".into(),
+        };
         Err(error!(
             Conflict,
             "{} was changed after it was saved: {what} no longer matches its hash. Remove the kit, and save it again.",
@@ -113,25 +127,27 @@ impl SavedKit {
 }
 
 impl Toolkit {
-    /// Gives the kit's reference. `launcher` starts the `toolhaft` of the host's `language`.
+    /// Saves the kit, and gives its reference. `launcher` is the command that starts `toolhaft` in the host's `language`.
     pub(super) async fn save(
         &self,
         language: String,
         launcher: Vec<String>,
         mut code: BTreeMap<String, Code>,
     ) -> Result<String> {
-        let (pipeline, keys) = (&self.0.pipeline, &self.0.pipeline.keys);
-        let name = keys.name.clone().ok_or_else(|| error!(InvalidArguments, "a kit needs a `name` to be saved."))?;
-        let (name, namespace) = (checked("name", name)?, checked("namespace", keys.namespace().into())?);
-        let version = checked("version", keys.version.as_ref().map_or("1".into(), |version| version.0.clone()))?;
+        let pipeline = &self.0.pipeline;
+        let config = &pipeline.keys;
+        let name = config.name.clone().ok_or_else(|| error!(InvalidArguments, "a kit needs a `name` to be saved."))?;
+        let name = valid_part("name", name)?;
+        let namespace = valid_part("namespace", config.namespace().into())?;
+        let version = valid_part("version", config.version.as_ref().map_or("1".into(), |version| version.0.clone()))?;
         let refuse = |what: String| error!(Unsupported, "`{name}` cannot be saved, because {what}. Nothing was saved.");
         // A kit that came back without them would allow what this one refuses.
-        if pipeline.handlers.has_hooks() || keys.locations {
+        if pipeline.handlers.has_hooks() || config.locations {
             return Err(refuse("its `hooks` or `locations` cannot be kept. Give those to `load` instead".into()));
         }
         let mut tools = Vec::new();
         for entry in pipeline.registry.all()?.iter().filter(|entry| !matches!(entry.tool.body, Body::BuiltIn(_))) {
-            let tool = entry.tool.spec.name();
+            let tool = entry.name();
             if entry.is_mounted() {
                 return Err(refuse(format!("`{tool}` belongs to a mounted server or kit. Mount that after loading")));
             }
@@ -140,13 +156,13 @@ impl Toolkit {
             let spec = json!(entry.tool.spec);
             tools.push(json!({"hash": hash(&json!([spec, code])), "signature": signature, "spec": spec, "code": code}));
         }
-        let manifest =
-            json!({"language": language, "settings": self.0.settings.to_keep().map_err(refuse)?, "tools": tools});
-        let (hash, store) = (hash(&manifest), store(keys)?);
-        let saved = store
-            .save_kit(SavedKit { namespace, name, version, saved_at: now(), hash: hash.clone(), launcher, manifest })
-            .await?;
-        // A script that saves often just ends, and its file should then hold everything.
+        let settings = self.0.settings.to_saved().map_err(refuse)?;
+        let manifest = json!({"language": language, "settings": settings, "tools": tools});
+        let hash = hash(&manifest);
+        let kit = SavedKit { namespace, name, version, saved_at: now(), hash: hash.clone(), launcher, manifest };
+        let store = store(config)?;
+        let saved = store.save_kit(kit).await?;
+        // A script often ends right after it saves. Close the store, so that its one file then holds everything.
         store.release().await;
         if saved.hash != hash {
             return Err(error!(
@@ -162,17 +178,17 @@ impl Toolkit {
         store(&self.0.pipeline.keys)?.kits(None).await
     }
 
-    /// With no version, the one that was saved last.
+    /// Finds a saved kit and checks its hash. With no version, it is the one that was saved last.
     pub(crate) async fn saved_kit(&self, reference: Reference) -> Result<SavedKit> {
         self.find_saved(reference).await?.verify()
     }
 
-    /// Removing "the latest" twice would remove two, so among several the version must be named.
+    /// Removes a saved kit. Among several versions one must be named, since removing "the latest" twice would remove two.
     pub(crate) async fn remove_saved(&self, reference: Reference) -> Result<String> {
-        let (store, is_exact) =
-            (store(&self.0.pipeline.keys)?, reference.version.is_some() || reference.name.contains(':'));
+        let store = store(&self.0.pipeline.keys)?;
+        let names_version = reference.version.is_some() || reference.name.contains(':');
         let kit = self.find_saved(reference).await?;
-        if !is_exact && store.kits(Some((kit.namespace.clone(), kit.name.clone()))).await?.len() > 1 {
+        if !names_version && store.kits(Some((kit.namespace.clone(), kit.name.clone()))).await?.len() > 1 {
             return Err(error!(Ambiguous, "that kit has several versions. Name one, as in {}.", kit.reference()));
         }
         store.remove_kit(kit.clone()).await?;
@@ -181,22 +197,21 @@ impl Toolkit {
     }
 
     async fn find_saved(&self, reference: Reference) -> Result<SavedKit> {
-        let keys = &self.0.pipeline.keys;
-        let (namespace, name, version) = reference.parts(keys)?;
-        let wanted =
-            format!("{namespace}/{name}{}", version.as_ref().map(|version| format!(":{version}")).unwrap_or_default());
-        let versions = store(keys)?.kits(Some((namespace, name))).await?;
-        if let Some(kit) =
-            versions.into_iter().rfind(|kit| version.as_ref().is_none_or(|version| *version == kit.version))
-        {
+        let config = &self.0.pipeline.keys;
+        let (namespace, name, version) = reference.resolve(config)?;
+        let wanted = match &version {
+            Some(version) => format!("{namespace}/{name}:{version}"),
+            None => format!("{namespace}/{name}"),
+        };
+        let versions = store(config)?.kits(Some((namespace, name))).await?;
+        let is_wanted = |kit: &SavedKit| version.as_ref().is_none_or(|version| *version == kit.version);
+        if let Some(kit) = versions.into_iter().rfind(is_wanted) {
             return Ok(kit);
         }
         let known: Vec<_> = self.saved_kits().await?.iter().map(SavedKit::reference).collect();
-        let (hint, all) = (
-            did_you_mean(&wanted, known.iter().map(String::as_str)),
-            if known.is_empty() { "none".into() } else { known.join(", ") },
-        );
-        let store = keys.store_path().map(|path| path.display().to_string()).unwrap_or_default();
+        let hint = did_you_mean(&wanted, known.iter().map(String::as_str));
+        let all = if known.is_empty() { "none".into() } else { known.join(", ") };
+        let store = config.store_path().map(|path| path.display().to_string()).unwrap_or_default();
         Err(error!(NotFound, "the store {store} has no kit {wanted}.{hint} Saved: {}.", clip(&all, 1000)))
     }
 
@@ -207,16 +222,14 @@ impl Toolkit {
         settings
     }
 
-    /// After a host has made the functions again: they must still take and give what they did.
+    /// Checks that the functions which a host has made again still take and give what they did when they were saved.
     pub(super) fn compare_with(&self, saved: &SavedKit) -> Result<()> {
         let entries = self.0.pipeline.registry.all()?;
         for spec in saved.tools().iter().map(|tool| &tool["spec"]) {
-            let now = entries
-                .iter()
-                .find(|entry| spec["name"] == entry.tool.spec.name)
-                .map(|entry| json!(entry.tool.spec))
-                .unwrap_or_default();
-            if let Some(key) = ["name", "input_schema", "output_schema"].into_iter().find(|key| now[key] != spec[key]) {
+            let entry = entries.iter().find(|entry| spec["name"] == entry.name());
+            let current = json!(entry.map(|entry| &entry.tool.spec));
+            let mut keys = ["name", "input_schema", "output_schema"].into_iter();
+            if let Some(key) = keys.find(|key| current[key] != spec[key]) {
                 return Err(error!(
                     Conflict,
                     "the tool {} of {} no longer has the `{key}` that it was saved with. Restore the code that it imports, or save a new version.",
@@ -230,21 +243,18 @@ impl Toolkit {
 }
 
 impl Settings {
-    /// As they were given, with absolute paths, and without what names the kit or may be secret.
-    fn to_keep(&self) -> Result<Value, String> {
+    /// The settings to save: as they were given, with absolute paths, and without what names the kit or may be secret.
+    fn to_saved(&self) -> Result<Value, String> {
         let mut given = self.anchored()?;
         if let Some(server) = self.keys.mcp_servers.keys().next() {
             return Err(format!("`mcp_servers.{server}` is a mounted server. Give that to `load` instead"));
         }
-        for (holder, key) in
-            [("", "name"), ("", "namespace"), ("", "version"), ("", "store"), ("/env", "set"), ("/tasks", "temporal")]
-        {
-            given.pointer_mut(holder).and_then(Value::as_object_mut).map(|holder| holder.shift_remove(key));
+        let top_level = ["name", "namespace", "version", "store", "http_token", "locations"].map(|key| ("", key));
+        for (pointer, key) in top_level.into_iter().chain([("/env", "set"), ("/tasks", "temporal")]) {
+            if let Some(Value::Object(fields)) = given.pointer_mut(pointer) {
+                fields.shift_remove(key);
+            }
         }
-        given
-            .as_object_mut()
-            .into_iter()
-            .for_each(|given| given.retain(|key, _| key != "http_token" && key != "locations"));
         Ok(given)
     }
 }

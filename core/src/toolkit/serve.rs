@@ -47,10 +47,11 @@ pub(super) struct Servers {
 }
 
 impl Servers {
-    /// The one at `url`, or all.
+    /// Stops the server at `url`, or all of them.
     pub(super) async fn stop(&self, url: Option<&str>) {
-        let running = self.running.existing().map(|running| lock(running).clone());
-        for server in running.iter().flatten().filter(|server| url.is_none_or(|url| url == server.url)) {
+        let Some(running) = self.running.existing() else { return };
+        let running = lock(running).clone();
+        for server in running.iter().filter(|server| url.is_none_or(|url| url == server.url)) {
             server.stop().await;
         }
     }
@@ -79,36 +80,39 @@ impl Toolkit {
         self.listen(route.clone(), route.context(), &Address { host: host.into(), port }, false)
     }
 
-    /// `None` for standard input and output.
+    /// The address to serve HTTP on, or `None` to serve on standard input and output.
     pub(crate) fn address(&self, Endpoint { transport, host, port }: Endpoint) -> Result<Option<Address>> {
-        let (set, is_given) = (self.0.pipeline.keys.http_address(), host.is_some() || port.is_some());
+        let configured = self.0.pipeline.keys.http_address();
+        let is_given = host.is_some() || port.is_some();
         match transport {
             Some(Transport::Stdio) if is_given => {
                 Err(error!(InvalidArguments, "`host` and `port` are for the transport `http`."))
             }
             Some(Transport::Stdio) => Ok(None),
-            None if !is_given && set.is_none() => Ok(None),
+            None if !is_given && configured.is_none() => Ok(None),
             _ => {
-                let set = set.unwrap_or_default();
-                let address = Address { host: host.unwrap_or(set.host), port: port.unwrap_or(set.port) };
-                address.ip().map(|_| Some(address))
+                let default = configured.unwrap_or_default();
+                let address = Address { host: host.unwrap_or(default.host), port: port.unwrap_or(default.port) };
+                // This refuses a host that is not a loopback address.
+                address.ip()?;
+                Ok(Some(address))
             }
         }
     }
 
     /// The settings entry for a client. Without an `address`, the client is to run `command`.
     pub(crate) fn mcp_json(&self, address: Option<Address>, command: &[String], host: &Environment) -> Result<Value> {
-        let keys = &self.0.pipeline.keys;
+        let config = &self.0.pipeline.keys;
         let mut entry = match (&address, command) {
             (Some(address), _) => json!({"type": "http", "url": address.url()}),
             (None, [program, arguments @ ..]) => json!({"command": program, "args": arguments}),
             (None, []) => return Err(error!(InvalidArguments, "a client needs the `command` that serves this kit.")),
         };
         // The entry gets pasted into files that are shared, so it names the token's variable instead.
-        if address.is_some() && keys.bearer_token(host)?.is_some() {
+        if address.is_some() && config.bearer_token(host)?.is_some() {
             entry["headers"] = json!({"Authorization": "Bearer ${TOOLHAFT_HTTP_TOKEN}"});
         }
-        Ok(json!({"mcpServers": {keys.name.as_deref().unwrap_or("toolhaft"): entry}}))
+        Ok(json!({"mcpServers": {config.name.as_deref().unwrap_or("toolhaft"): entry}}))
     }
 }
 
@@ -118,7 +122,7 @@ impl Toolkit {
         crate::mcp::serve_stdio(crate::mcp::Service::new(route, context, self.reroot())?).await
     }
 
-    /// The server ends when `context` is cancelled, and until then the host keeps listening to `route`.
+    /// Starts an HTTP server. It ends when `context` is cancelled, and until then the host keeps answering on `route`.
     pub(crate) fn listen(
         &self,
         route: Arc<Route>,
@@ -127,10 +131,12 @@ impl Toolkit {
         identifies: bool,
     ) -> Result<Server> {
         context.check()?;
-        let (stop, hold) = (context.token().clone(), context.services().hold(true));
-        let (url, stopped) =
-            crate::mcp::listen(crate::mcp::Service::new(route, context, self.reroot())?, address, identifies, hold)?;
-        let (server, mut running) = (Server { url, stop, stopped }, lock(self.0.servers.running.get()));
+        let stop = context.token().clone();
+        let hold = context.services().hold(true);
+        let service = crate::mcp::Service::new(route, context, self.reroot())?;
+        let (url, stopped) = crate::mcp::listen(service, address, identifies, hold)?;
+        let server = Server { url, stop, stopped };
+        let mut running = lock(self.0.servers.running.get());
         running.retain(|server| !server.stopped.is_cancelled());
         running.push(server.clone());
         Ok(server)

@@ -12,9 +12,11 @@ use crate::provider::{Format, HandledCall, Requested, Turn, alias, messages, rea
 use crate::tool::{BoxFuture, Caller, ToolContext};
 
 /// How many read-only calls run at once.
-const OVERLAP: usize = 16;
+const MAX_CONCURRENT: usize = 16;
 
-/// Each call is a sibling of `context`, and is cancelled with it. Only neighbours that change nothing overlap.
+/// Runs a message's calls in order. Only neighbours that change nothing run at the same time.
+///
+/// `context` is the operation's own. The calls are children of its `parent`, and are cancelled with `context`.
 pub(super) async fn handle(
     route: Arc<Route>,
     context: &ToolContext,
@@ -23,52 +25,62 @@ pub(super) async fn handle(
     expected: Option<Format>,
 ) -> Result<Turn> {
     let (format, requested) = read_calls(message, route.pipeline.keys.name.as_deref())?;
-    let expected = expected.map(|format| if format == Format::OpenAiStrict { Format::OpenAi } else { format });
-    if let Some((found, expected)) = format.zip(expected).filter(|(found, expected)| found != expected) {
-        return Err(error!(InvalidArguments, "the message is in the format {found}, not {expected}."));
-    }
-    let is_read_only = |tool: &str| {
-        let entry = route.pipeline.registry.get(tool, context.caller());
-        entry.is_ok_and(|entry| entry.tool.spec.read_only == Some(true))
-    };
-    let (mut calls, mut outcomes) = (Vec::<HandledCall>::new(), Vec::<Outcome>::new());
+    check_format(format, expected)?;
+    let (registry, caller) = (&route.pipeline.registry, context.caller());
+    let is_read_only =
+        |tool: &str| registry.get(tool, caller).is_ok_and(|entry| entry.tool.spec.read_only == Some(true));
+
+    let mut turn = Turn { format, messages: Vec::new(), calls: Vec::new(), outcomes: Vec::new() };
     let mut requested =
-        requested.into_iter().map(|call| (own_name(&route, context.caller(), &call.tool), call)).peekable();
-    while let Some(first) = requested.next() {
-        let mut group = vec![first];
-        while group.len() < OVERLAP && is_read_only(&group[0].0) {
-            let Some(next) = requested.next_if(|(tool, _)| is_read_only(tool)) else { break };
-            group.push(next);
+        requested.into_iter().map(|call| (registered_name(&route, caller, &call.tool), call)).peekable();
+    while let Some((tool, call)) = requested.next() {
+        let may_overlap = is_read_only(&tool);
+        let mut batch: Vec<(String, Requested)> = vec![(tool, call)];
+        while may_overlap
+            && batch.len() < MAX_CONCURRENT
+            && let Some(next) = requested.next_if(|(tool, _)| is_read_only(tool))
+        {
+            batch.push(next);
         }
-        let route = if group.len() > 1 { route.side_by_side(route.client.clone()) } else { route.clone() };
-        // The calls keep their order, so none runs before one that has been put aside.
-        let after = calls
-            .iter()
-            .zip(&outcomes)
-            .rfind(|(_, outcome)| outcome.pending.is_some())
-            .map(|(call, _)| call.call_id.clone());
-        let start = |(tool, mut call): (String, Requested)| -> BoxFuture<Outcome> {
-            let own = route.context_under(parent, context.caller().clone(), context.token().child_token());
-            if after.is_some() {
-                own.journal_or_new().after = after.clone();
+        let route = if batch.len() > 1 { route.side_by_side(route.client.clone()) } else { route.clone() };
+        // The calls keep their order, so none may run before one that has been suspended.
+        let last_suspended = turn.outcomes.iter().rposition(|outcome| outcome.pending.is_some());
+
+        let mut running: Vec<BoxFuture<Outcome>> = Vec::new();
+        for (tool, mut call) in batch {
+            let call_context = route.context_under(parent, caller.clone(), context.token().child_token());
+            if let Some(index) = last_suspended {
+                call_context.journal_or_new().after = Some(turn.calls[index].call_id.clone());
             }
             if format == Some(Format::Anthropic)
-                && let (Ok(entry), Ok(arguments)) =
-                    (route.pipeline.registry.get(&tool, context.caller()), &mut call.arguments)
+                && let Ok(entry) = registry.get(&tool, caller)
+                && let Ok(arguments) = &mut call.arguments
             {
                 restore_fields(&entry.tool.spec, arguments);
             }
-            calls.push(HandledCall { id: call.id, tool: call.tool, call_id: own.call_id(), echo: call.echo });
-            Box::pin(route.clone().run(own, tool, call.arguments))
-        };
-        let running = group.into_iter().map(start).collect();
-        outcomes.extend(together(running).await);
+            let call_id = call_context.call_id();
+            turn.calls.push(HandledCall { id: call.id, tool: call.tool, call_id, echo: call.echo });
+            running.push(Box::pin(route.clone().run(call_context, tool, call.arguments)));
+        }
+        turn.outcomes.extend(join_all(running).await);
     }
-    Ok(answered(&route, Turn { format, messages: Vec::new(), calls, outcomes }))
+    Ok(with_messages(&route, turn))
+}
+
+fn check_format(found: Option<Format>, expected: Option<Format>) -> Result<()> {
+    let (Some(found), Some(mut expected)) = (found, expected) else { return Ok(()) };
+    // Strict mode changes the tools' definitions, and not the model's messages.
+    if expected == Format::OpenAiStrict {
+        expected = Format::OpenAi;
+    }
+    if found != expected {
+        return Err(error!(InvalidArguments, "the message is in the format {found}, not {expected}."));
+    }
+    Ok(())
 }
 
 /// The kit's name for the tool that the model named, which may be a mounted tool's alias.
-fn own_name(route: &Route, caller: &Caller, named: &str) -> String {
+fn registered_name(route: &Route, caller: &Caller, named: &str) -> String {
     let registry = &route.pipeline.registry;
     if registry.get(named, caller).is_ok() {
         return named.to_owned();
@@ -78,13 +90,13 @@ fn own_name(route: &Route, caller: &Caller, named: &str) -> String {
     mounted.find(|spec| alias(&spec.name) == named).map_or(named, |spec| spec.name()).to_owned()
 }
 
-/// Takes up a turn's pending calls, in their order. The others keep their outcomes.
+/// Resumes a turn's pending calls, in their order. The others keep their outcomes.
 pub(super) async fn resume(
     route: Arc<Route>,
     context: &ToolContext,
     parent: Option<&ToolContext>,
     mut turn: Turn,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Turn> {
     if turn.calls.len() != turn.outcomes.len() {
         return Err(error!(
@@ -94,29 +106,31 @@ pub(super) async fn resume(
     }
     let started = Instant::now();
     for (call, outcome) in turn.calls.iter().zip(&mut turn.outcomes).filter(|(_, outcome)| outcome.pending.is_some()) {
-        let resumed = route.resume(context, parent, &call.call_id, patience.saturating_sub(started.elapsed())).await;
+        let resumed = route.resume(context, parent, &call.call_id, timeout.saturating_sub(started.elapsed())).await;
         *outcome = match resumed {
-            // Any other refusal leaves the call waiting, and the turn must stay able to resume it.
-            Err(error) if error.code() == ErrorCode::NotFound => Err(error).into(),
+            // A call that is gone fails. After any other refusal it still waits, so the turn must stay as it is.
+            Err(error) if error.code() == ErrorCode::NotFound => Outcome::failure(error),
             other => other?,
         };
     }
-    Ok(answered(&route, turn))
+    Ok(with_messages(&route, turn))
 }
 
-fn answered(route: &Route, turn: Turn) -> Turn {
-    let limit = route.pipeline.keys.limits.output_bytes;
-    Turn {
-        messages: turn.format.map(|format| messages(format, &turn.calls, &turn.outcomes, limit)).unwrap_or_default(),
-        ..turn
-    }
+/// Fills in the messages that carry the outcomes back to the model.
+fn with_messages(route: &Route, mut turn: Turn) -> Turn {
+    turn.messages = match turn.format {
+        Some(format) => messages(format, &turn.calls, &turn.outcomes, route.pipeline.keys.limits.output_bytes),
+        None => Vec::new(),
+    };
+    turn
 }
 
-async fn together(mut calls: Vec<BoxFuture<Outcome>>) -> impl Iterator<Item = Outcome> {
+/// Runs the calls at the same time, and gives their outcomes in the calls' order.
+async fn join_all(mut calls: Vec<BoxFuture<Outcome>>) -> impl Iterator<Item = Outcome> {
     let mut outcomes = vec![None; calls.len()];
-    std::future::poll_fn(|waker| {
+    std::future::poll_fn(|task| {
         for (call, outcome) in calls.iter_mut().zip(&mut outcomes).filter(|(_, outcome)| outcome.is_none()) {
-            if let Poll::Ready(ended) = call.as_mut().poll(waker) {
+            if let Poll::Ready(ended) = call.as_mut().poll(task) {
                 *outcome = Some(ended);
             }
         }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use crate::outcome::text_of;
 use crate::text::replace_lone_surrogates;
 
 /// Parses an operation for [`start`](super::start).
@@ -14,29 +15,30 @@ pub fn read_operation(json: &str) -> serde_json::Result<Value> {
         Ok(operation) => return Ok(operation),
         Err(problem) => problem,
     };
-    let Cow::Owned(mended) = replace_lone_surrogates(json.as_bytes()) else { return Err(problem) };
-    let mut operation: Value = serde_json::from_slice(&mended)?;
+    let Cow::Owned(replaced) = replace_lone_surrogates(json.as_bytes()) else { return Err(problem) };
+    let mut operation: Value = serde_json::from_slice(&replaced)?;
     if operation["op"] != "handle" {
         return Err(problem);
     }
-    spoil_arguments(&mut operation["message"]);
+    // A U+FFFD may also be one that the model wrote. To tell the two apart, read the text again with another character
+    // in each lone surrogate's place. Only hex digits were replaced, and no escape that starts with `e` is a surrogate.
+    let other = std::iter::zip(json.bytes(), replaced).map(|(old, new)| if old == new { old } else { b'e' });
+    let other: Value = serde_json::from_slice(&other.collect::<Vec<_>>())?;
+    restore_surrogates(&mut operation["message"], &other["message"]);
     Ok(operation)
 }
 
-/// A tool must not run on other arguments than it was sent. So those in which a character was replaced become JSON
-/// text with a lone surrogate again, which is refused when that call's turn comes.
-fn spoil_arguments(node: &mut Value) {
-    for item in node.as_array_mut().into_iter().flatten() {
-        spoil_arguments(item);
+/// A tool must not run on other arguments than it was sent. So arguments that differ from their `other` reading become
+/// JSON text with a lone surrogate in it again, which the pipeline refuses when that call's turn comes.
+fn restore_surrogates(node: &mut Value, other: &Value) {
+    for (index, item) in node.as_array_mut().into_iter().flatten().enumerate() {
+        restore_surrogates(item, &other[index]);
     }
     for (key, value) in node.as_object_mut().into_iter().flatten() {
         if !matches!(key.as_str(), "arguments" | "input" | "args") {
-            spoil_arguments(value);
-            continue;
-        }
-        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-        if text.contains(char::REPLACEMENT_CHARACTER) {
-            *value = text.replace(char::REPLACEMENT_CHARACTER, r"\ud800").into();
+            restore_surrogates(value, &other[key]);
+        } else if *value != other[key] {
+            *value = text_of(value).replace(char::REPLACEMENT_CHARACTER, r"\ud800").into();
         }
     }
 }
@@ -53,5 +55,13 @@ mod tests {
             serde_json::json!([{"text": "Hi \u{fffd}"}, {"input": r#"{"a":"\ud800"}"#}, {"input": {"a": "😀"}}]);
         assert_eq!(operation["message"], expected);
         assert!(read_operation(&format!(r#"{{"op": "call", "arguments": {parts}}}"#)).is_err());
+    }
+
+    #[test]
+    fn a_real_replacement_character_survives_another_calls_half_emoji() {
+        let parts = r#"[{"input": {"a": "\uDFFD"}}, {"input": {"a": "\ufffd"}}]"#;
+        let operation = read_operation(&format!(r#"{{"op": "handle", "message": {parts}}}"#)).unwrap();
+        let expected = serde_json::json!([{"input": r#"{"a":"\ud800"}"#}, {"input": {"a": "\u{fffd}"}}]);
+        assert_eq!(operation["message"], expected);
     }
 }
