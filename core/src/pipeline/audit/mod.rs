@@ -73,7 +73,7 @@ fn open_for_appending(path: &Path) -> io::Result<File> {
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
     }
-    std::os::unix::fs::OpenOptionsExt::mode(&mut File::options(), 0o600).append(true).create(true).open(path)
+    crate::os::user::private_file_options().append(true).create(true).open(path)
 }
 
 /// One call's line. It is written when it is dropped, so that a call which is abandoned is recorded too, as cancelled.
