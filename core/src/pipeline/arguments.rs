@@ -47,7 +47,7 @@ fn not_json(problem: serde_json::Error) -> ToolError {
     error!(InvalidArguments, "they are not valid JSON: {problem}.")
 }
 
-/// Removes optional fields that hold `""`. Many models fill in every field, and send that when they have nothing to say.
+/// Removes optional fields that hold `""`. Many models fill in every field, and send that for "nothing".
 fn remove_empty_optionals(tool: &Tool, fields: &mut Map<String, Value>) {
     let schema = &tool.spec.input_schema;
     let is_required =

@@ -47,7 +47,9 @@ struct Parts {
 }
 
 impl Toolkit {
-    /// Checks the settings, and waits for their `mcp_servers`. Without those it starts no thread. It creates no file but the audit log.
+    /// Checks the settings, and waits for their `mcp_servers`.
+    ///
+    /// Without such servers it starts no thread. It creates no file but the audit log.
     pub fn new(settings: Settings) -> Result<Self, SetupError> {
         let kit = Self::unconnected(settings)?;
         let context = Arc::new(kit.route()).context();

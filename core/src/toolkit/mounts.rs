@@ -50,7 +50,9 @@ impl Toolkit {
         Ok(())
     }
 
-    /// Makes a kit of an MCP server's tools. `server` is an entry as in the setting `mcp_servers`, such as `{"url": ...}`.
+    /// Makes a kit of an MCP server's tools.
+    ///
+    /// `server` is an entry as in the setting `mcp_servers`, such as `{"url": ...}`.
     pub async fn from_mcp(server: Value) -> Result<Self, ToolError> {
         let kit = Self::assemble(Settings::default())?;
         kit.mount_server(&server_entry(server)?, "", &crate::settings::environment()).await?;

@@ -127,7 +127,9 @@ impl SavedKit {
 }
 
 impl Toolkit {
-    /// Saves the kit, and gives its reference. `launcher` is the command that starts `toolhaft` in the host's `language`.
+    /// Saves the kit, and gives its reference.
+    ///
+    /// `launcher` is the command that starts `toolhaft` in the host's `language`.
     pub(super) async fn save(
         &self,
         language: String,
@@ -183,7 +185,9 @@ impl Toolkit {
         self.find_saved(reference).await?.verify()
     }
 
-    /// Removes a saved kit. Among several versions one must be named, since removing "the latest" twice would remove two.
+    /// Removes a saved kit.
+    ///
+    /// Among several versions one must be named, since removing "the latest" twice would remove two.
     pub(crate) async fn remove_saved(&self, reference: Reference) -> Result<String> {
         let store = store(&self.0.pipeline.keys)?;
         let names_version = reference.version.is_some() || reference.name.contains(':');

@@ -1,4 +1,6 @@
-//! Tells the model which arguments an approver has changed. It would otherwise take the result for that of its own call.
+//! Tells the model which arguments an approver has changed.
+//!
+//! The model would otherwise take the result for that of its own call.
 
 use serde_json::{Map, Value};
 

@@ -15,7 +15,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use client::{Client, ElicitationRequest};
+pub(crate) use client::Client;
+#[cfg(feature = "mcp")]
+pub(crate) use client::ElicitationRequest;
 pub(super) use running::Registration;
 pub(crate) use running::running_call;
 
