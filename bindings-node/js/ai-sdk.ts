@@ -2,7 +2,7 @@
 
 import type { Content } from "./content.js";
 import type { KitHandle } from "./handle.js";
-import { callTool } from "./operations.js";
+import type { CallOptions } from "./options.js";
 import { type Outcome, ToolError } from "./outcome.js";
 import { performSync } from "./scope.js";
 import type { Foreign } from "./turns.js";
@@ -26,8 +26,11 @@ class ShownError extends ToolError {
 /** The calls of each step so far. A step is known by its list of messages, which the SDK gives to all of its calls. */
 const steps = new WeakMap<object, { readOnly: boolean; ended: Promise<unknown> }[]>();
 
+/** The kit's public `call`. It is passed in, so that a subclass that overrides it sees the SDK's calls too. */
+type CallTool = (tool: string, input: object, options: CallOptions) => Promise<Outcome>;
+
 /** @internal */
-export function toAiSdk(kit: KitHandle): Record<string, AiSdkTool> {
+export function toAiSdk(kit: KitHandle, callTool: CallTool): Record<string, AiSdkTool> {
   // Version 7 also takes version 6's parts, with a warning, so those are used until a call has shown the version.
   let isVersion7 = false;
   const toTool = ({ description, inputSchema, annotations, tool, fields }: Offer): AiSdkTool => ({
@@ -36,7 +39,7 @@ export function toAiSdk(kit: KitHandle): Record<string, AiSdkTool> {
     inputSchema: { [Symbol.for("vercel.ai.schema")]: true, jsonSchema: inputSchema, validate: undefined },
     async execute(input, options = {}) {
       isVersion7 = "context" in options;
-      const call = () => callTool(kit, tool, withRealNames(input, fields), { signal: options.abortSignal });
+      const call = () => callTool(tool, withRealNames(input, fields) as object, { signal: options.abortSignal });
       const step = "messages" in options ? options.messages : undefined;
       return toOutput(await runInOrder(step, annotations?.readOnlyHint === true, call));
     },

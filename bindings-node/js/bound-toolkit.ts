@@ -109,7 +109,7 @@ export class BoundToolkit {
   toAiSdk(): Record<string, AiSdkTool> {
     // biome-ignore lint/complexity/noArguments: the extra argument must not show in the signature
     refuseExtraOptions(arguments[0], "toAiSdk takes no options. Give them to the kit, or to `bind`.");
-    return toAiSdk(this.kitHandle);
+    return toAiSdk(this.kitHandle, (tool, input, options) => this.call(tool, input, options));
   }
 
   /** Gives the tool of this name, if it can be called. */

@@ -221,3 +221,16 @@ test("a long document is cut, and a block that no model takes is named", async (
   assert.match(value, /memo:\/\/1.*\nx{14000,15000}\n\[\.\.\. \d+ bytes omitted \.\.\.]\nx{14000,15000}\n/);
   assert.match(value, /image\/svg\+xml.*left out/);
 });
+
+test("a subclass that overrides `call` sees the SDK's calls", async () => {
+  const seen = [];
+  class Logged extends Toolkit {
+    call(tool, ...others) {
+      seen.push(tool);
+      return super.call(tool, ...others);
+    }
+  }
+  const kit = new Logged([{ name: "ping", description: "Answers.", execute: () => "pong" }]);
+  assert.equal(await kit.toAiSdk().ping.execute({}), "pong");
+  assert.deepEqual(seen, ["ping"]);
+});
