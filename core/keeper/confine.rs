@@ -1,34 +1,34 @@
 //! What the command's process gives up just before it becomes the command.
 
-use crate::protocol::{CONFINED, HAS_RULESET, Orders, RULESET};
+use crate::protocol::{CONFINED, HAS_RULESET, Options, RULESET};
 use crate::require;
 use crate::sys::{self, CAPGET, CAPSET, DUP3, LANDLOCK_RESTRICT_SELF, PRCTL, PRLIMIT, SECCOMP};
 
 /// Where the keeper finds the filter's reports. The child shares its descriptors until it runs the command.
 pub const LISTENER: i32 = 20;
 
-pub fn apply(orders: &Orders) {
+pub fn apply(options: &Options) {
     const NO_NEW_PRIVILEGES: i32 = 38;
-    if orders.flags & CONFINED == 0 {
+    if options.flags & CONFINED == 0 {
         return;
     }
     require(sys::plain(PRCTL, [NO_NEW_PRIVILEGES, 1]));
-    if orders.max_memory_bytes > 0 {
+    if options.max_memory_bytes > 0 {
         const FILE_SIZE: usize = 1;
         const DATA: usize = 2;
         const CORE: usize = 4;
-        for (resource, most) in [(FILE_SIZE, orders.max_memory_bytes), (DATA, orders.max_memory_bytes), (CORE, 0)] {
+        for (resource, most) in [(FILE_SIZE, options.max_memory_bytes), (DATA, options.max_memory_bytes), (CORE, 0)] {
             let limit = [most; 2];
             // SAFETY: `limit` has the layout of an rlimit64. It fails only if a lower limit is in force.
             unsafe { sys::call(PRLIMIT, [0, resource, limit.as_ptr() as usize]) };
         }
     }
     drop_capabilities();
-    if orders.flags & HAS_RULESET != 0 {
+    if options.flags & HAS_RULESET != 0 {
         require(sys::plain(LANDLOCK_RESTRICT_SELF, [RULESET]));
     }
-    if orders.filter_length > 0 {
-        install_filter(orders);
+    if options.filter_length > 0 {
+        install_filter(options);
     }
 }
 
@@ -47,15 +47,15 @@ fn drop_capabilities() {
     }
 }
 
-fn install_filter(orders: &Orders) {
+fn install_filter(options: &Options) {
     const SET_FILTER: usize = 1;
     const NEW_LISTENER: usize = 8;
     const CLOSE_ON_EXEC: i32 = 0o2000000;
-    let program = [orders.filter_length as usize, orders.filter.as_ptr() as usize];
-    let flags = if orders.max_tasks > 0 { NEW_LISTENER } else { 0 };
+    let program = [options.filter_length as usize, options.filter.as_ptr() as usize];
+    let flags = if options.max_tasks > 0 { NEW_LISTENER } else { 0 };
     // SAFETY: on a little-endian machine, `program` has the layout of a sock_fprog.
     let listener = require(unsafe { sys::call(SECCOMP, [SET_FILTER, flags, program.as_ptr() as usize]) });
-    if orders.max_tasks > 0 {
+    if options.max_tasks > 0 {
         require(sys::plain(DUP3, [listener, LISTENER, CLOSE_ON_EXEC]));
     }
 }

@@ -1,6 +1,6 @@
 //! Starts the command as the keeper's child.
 
-use crate::protocol::{CONTROL, FIRST_UNUSED, FOLDER, HAS_FOLDER, Orders, RULESET, TERMINAL, VARIABLE_MARK};
+use crate::protocol::{CONTROL, FIRST_UNUSED, FOLDER, HAS_FOLDER, Options, RULESET, TERMINAL, VARIABLE_PREFIX};
 use crate::sys::{self, CLOSE, CLOSE_RANGE, EXECVE, FCHDIR, FCNTL, IOCTL, SETSID};
 use crate::{confine, require, tree};
 
@@ -25,7 +25,7 @@ impl Command {
             hide(core::slice::from_raw_parts_mut(arguments.add(1), *stack - 1));
             let (mut next, mut kept) = (environment, environment);
             while !(*next).is_null() {
-                if **next == VARIABLE_MARK {
+                if **next == VARIABLE_PREFIX {
                     *kept = (*next).add(1);
                     kept = kept.add(1);
                 }
@@ -45,11 +45,11 @@ impl Command {
     }
 
     /// Returns the child's id, once it has become the command or failed to.
-    pub fn launch(self, orders: &Orders) -> i32 {
-        extern "C" fn in_child((command, orders): &(&Command, &Orders)) -> ! {
-            command.become_command(orders)
+    pub fn launch(self, options: &Options) -> i32 {
+        extern "C" fn in_child((command, options): &(&Command, &Options)) -> ! {
+            command.become_command(options)
         }
-        let child = require(sys::vfork(in_child, &(&self, orders)));
+        let child = require(sys::vfork(in_child, &(&self, options)));
         // The output pipes close when the command's own processes are done with them.
         for descriptor in [0, 1, 2, FOLDER, RULESET] {
             sys::plain(CLOSE, [descriptor]);
@@ -57,22 +57,22 @@ impl Command {
         child
     }
 
-    fn become_command(&self, orders: &Orders) -> ! {
+    fn become_command(&self, options: &Options) -> ! {
         const SET_FLAGS: i32 = 2;
         const CLOSE_ON_EXEC: i32 = 1;
         const TAKE_TERMINAL: i32 = 0x540E;
         // A session of its own, so that `kill 0` and Ctrl-C stop short of the keeper.
         require(sys::plain(SETSID, []));
-        if orders.flags & TERMINAL != 0 {
+        if options.flags & TERMINAL != 0 {
             require(sys::plain(IOCTL, [0, TAKE_TERMINAL, 0]));
         }
-        if orders.flags & HAS_FOLDER != 0 {
+        if options.flags & HAS_FOLDER != 0 {
             require(sys::plain(FCHDIR, [FOLDER]));
         }
         for descriptor in CONTROL..FIRST_UNUSED {
             sys::plain(FCNTL, [descriptor, SET_FLAGS, CLOSE_ON_EXEC]);
         }
-        confine::apply(orders);
+        confine::apply(options);
         sys::set_blocked_signals(0);
         if let [_, path, arguments @ ..] = self.arguments {
             // SAFETY: these are the kernel's own null-terminated strings and lists.

@@ -16,7 +16,7 @@ mod tree;
 
 use launch::Command;
 use protocol::{
-    CONTROL, EXITED, EXITED_ALONE, FAILED, GRACE_MILLISECONDS, HAS_HOST, HOST, MAX_FILTER, OUT_OF_MEMORY, Orders,
+    CONTROL, EXITED, EXITED_LAST, FAILED, GRACE_MILLISECONDS, HAS_HOST, HOST, MAX_FILTER, OUT_OF_MEMORY, Options,
     STARTED,
 };
 use quota::Quota;
@@ -37,14 +37,14 @@ unsafe extern "C" fn main(stack: *mut usize) -> ! {
     const CLOSE_ON_EXEC: usize = 0o2000000;
     sys::set_blocked_signals(!0);
     sys::plain(PRCTL, [SET_CHILD_SUBREAPER, 1]);
-    let mut orders = Orders { flags: 0, max_tasks: 0, max_memory_bytes: 0, filter_length: 0, filter: [0; MAX_FILTER] };
+    let mut options = Options { flags: 0, max_tasks: 0, max_memory_bytes: 0, filter_length: 0, filter: [0; MAX_FILTER] };
     let child_signal = 1u64 << (SIGCHLD - 1);
-    // SAFETY: the caller vouches for `stack`, the name ends in a NUL, any bytes are valid `Orders`, and
+    // SAFETY: the caller vouches for `stack`, the name ends in a NUL, any bytes are valid `Options`, and
     // a signal set is 8 bytes.
     let (command, deaths) = unsafe {
         sys::call(PRCTL, [SET_NAME, c"toolhaft-keeper".as_ptr() as usize]);
-        if sys::call(READ, [CONTROL as usize, &raw mut orders as usize, size_of::<Orders>()])
-            != size_of::<Orders>() as isize
+        if sys::call(READ, [CONTROL as usize, &raw mut options as usize, size_of::<Options>()])
+            != size_of::<Options>() as isize
         {
             sys::exit(2);
         }
@@ -55,8 +55,8 @@ unsafe extern "C" fn main(stack: *mut usize) -> ! {
     };
     // The command may then neither trace the keeper nor borrow its descriptors.
     sys::plain(PRCTL, [SET_DUMPABLE, 0]);
-    let (quota, host) = (Quota::new(&orders, command.page_bytes), if orders.flags & HAS_HOST != 0 { HOST } else { -1 });
-    let shell = command.launch(&orders);
+    let (quota, host) = (Quota::new(&options, command.page_bytes), if options.flags & HAS_HOST != 0 { HOST } else { -1 });
+    let shell = command.launch(&options);
     report(STARTED, shell);
     Keeper { shell, deaths, control: CONTROL, host, kill_at: None, tree: None, quota }.run()
 }
@@ -155,7 +155,7 @@ impl Keeper {
             }
         };
         if let Some(code) = code {
-            report(if is_alone { EXITED_ALONE } else { EXITED }, code);
+            report(if is_alone { EXITED_LAST } else { EXITED }, code);
         }
         if is_alone {
             sys::exit(0);

@@ -3,7 +3,7 @@
 //! The keeper's arguments are the program's path, and then the program's own arguments from its name
 //! on. Descriptors 0 to 2 are the command's.
 
-/// A stream socket. The library sends [`Orders`], and later single bytes: a signal for the whole tree,
+/// A stream socket. The library sends [`Options`], and later single bytes: a signal for the whole tree,
 /// to be followed by KILL after [`GRACE_MILLISECONDS`]. The keeper sends reports, and exits once the
 /// tree is gone.
 pub const CONTROL: i32 = 3;
@@ -18,13 +18,13 @@ pub const FIRST_UNUSED: i32 = 7;
 
 /// Starts each variable that is the command's. Under its own name, one like `LD_PRELOAD` would act on
 /// bubblewrap, outside the sandbox. It is a letter, since `bwrap` may be a script, whose shell drops odd names.
-pub const VARIABLE_MARK: u8 = b'x';
+pub const VARIABLE_PREFIX: u8 = b'x';
 
 pub const GRACE_MILLISECONDS: i64 = 2000;
 pub const MAX_FILTER: usize = 128;
 
 #[repr(C)]
-pub struct Orders {
+pub struct Options {
     pub flags: u64,
     /// For the whole tree. If not 0, the filter reports every new process and thread to the keeper.
     pub max_tasks: u64,
@@ -50,6 +50,6 @@ pub const FAILED: i32 = 2;
 /// The value is an exit code, or 128 plus a signal. Other processes of the tree live on.
 pub const EXITED: i32 = 3;
 /// Likewise, and the tree is gone.
-pub const EXITED_ALONE: i32 = 4;
+pub const EXITED_LAST: i32 = 4;
 /// The tree is being killed for passing its memory limit.
 pub const OUT_OF_MEMORY: i32 = 5;

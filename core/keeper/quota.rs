@@ -2,7 +2,7 @@
 //! `RLIMIT_NPROC` does not bind root at all.
 
 use crate::confine::LISTENER;
-use crate::protocol::Orders;
+use crate::protocol::Options;
 use crate::sys::{self, IOCTL};
 use crate::tree::Tree;
 
@@ -20,8 +20,8 @@ pub struct Quota {
 }
 
 impl Quota {
-    pub fn new(orders: &Orders, page_bytes: u64) -> Option<Self> {
-        let Orders { max_tasks, max_memory_bytes, .. } = *orders;
+    pub fn new(options: &Options, page_bytes: u64) -> Option<Self> {
+        let Options { max_tasks, max_memory_bytes, .. } = *options;
         (max_tasks > 0).then_some(Self {
             max_tasks,
             max_memory_bytes,

@@ -1,4 +1,65 @@
-//! Starting a command, and hearing what happens to it.
+//! Starts a command, and reports what happens to it.
+//!
+//! A [`ProcessTree`] is a command with every process that it starts. None of them outlives the tree's owner, or the
+//! host. One thread serves any number of trees: it blocks in [`wait`], and then takes each tree's [`Event`]s with
+//! [`ProcessTree::next_event`]. Output is read only as its event is taken, so a slow owner slows the command down, and
+//! nothing piles up in memory.
+//!
+//! This file has the types that every platform shares.
+
+use std::ffi::OsString;
+use std::io;
+
+use super::fs::WorkingFolder;
+pub(crate) use super::platform::keeper::UNSUPPORTED;
+use super::sandbox::Restrictions;
+#[cfg(feature = "mcp")]
+pub(crate) use super::unix::poll::has_hung_up;
+pub(crate) use super::unix::process::{ProcessTree, wait};
+pub(crate) use super::unix::spawn::{Reaper, probe};
+pub(crate) use super::unix::terminal::Terminal;
+
+/// What to start, and how.
+pub(crate) struct Command<'a> {
+    /// The program's path, followed by its arguments from its name on.
+    pub(crate) words: &'a [OsString],
+    /// The whole environment.
+    pub(crate) variables: Vec<(&'a OsString, &'a OsString)>,
+    pub(crate) folder: Option<&'a WorkingFolder>,
+    pub(crate) streams: Streams<'a>,
+    /// `None` starts it with no sandbox.
+    pub(crate) restrictions: Option<&'a Restrictions>,
+}
+
+/// Where a command's standard streams lead.
+#[derive(Clone, Copy)]
+pub(crate) enum Streams<'a> {
+    /// The command reads `input`, or nothing, and its output comes as events.
+    Captured { input: Option<&'a str>, discard_stdout: bool },
+    /// All three are a new [`Terminal`], whose output comes as [`Event::Stdout`].
+    Terminal,
+    /// Standard input and output are the caller's pipes. Only standard error comes as events.
+    #[cfg(feature = "mcp")]
+    Piped { stdin: &'a io::PipeReader, stdout: &'a io::PipeWriter },
+}
+
+/// Something that has happened to a process tree. What the command wrote before it exited comes before the exit.
+pub(crate) enum Event {
+    /// The buffer holds more of its standard output.
+    Stdout,
+    /// The buffer holds more of its standard error.
+    Stderr,
+    /// Its terminal may have room for input. This comes after every [`wait`], so a write may still take nothing.
+    Writable,
+    /// The program could not be started.
+    StartFailed(io::Error),
+    /// The tree is being killed, because it has passed its memory limit.
+    OutOfMemory,
+    /// The command's own process has ended. `was_last` says that no other process of the tree is left.
+    Exited { code: i32, was_last: bool },
+    /// The tree's keeper has exited, so no further event will come.
+    Gone { had_started: bool },
+}
 
 /// A request to end a process tree. It has its POSIX number on every platform, since `ps` takes those from the model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,6 +70,11 @@ impl Signal {
     pub(crate) const KILL: Self = Self(9);
     /// Asks a process to end.
     pub(crate) const TERMINATE: Self = Self(15);
+
+    /// The exit code that a shell reports for a process that this signal ended.
+    pub(crate) fn exit_code(self) -> i32 {
+        128 + i32::from(self.0)
+    }
 }
 
 impl From<u8> for Signal {

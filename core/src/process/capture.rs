@@ -10,7 +10,7 @@ pub(super) struct Capture {
     cleaner: Cleaner,
     /// Secrets are masked before anything is kept, so no later cut or page can split one.
     mask: Option<StreamMask>,
-    /// How much is kept at each end.
+    /// How many bytes are kept at each end.
     keep: usize,
     head: Vec<u8>,
     /// What follows the head, or at least its last `keep` bytes.
@@ -19,41 +19,46 @@ pub(super) struct Capture {
 }
 
 impl Capture {
-    pub(super) fn new(keep: usize, terminal: bool, mask: &Arc<Mask>) -> Self {
-        let mask = (!mask.is_empty()).then(|| StreamMask::new(mask.clone()));
-        Self { cleaner: Cleaner::new(terminal), mask, keep, head: Vec::new(), tail: Vec::new(), total: 0 }
+    pub(super) fn new(keep: usize, is_terminal: bool, mask: &Arc<Mask>) -> Self {
+        let mask = if mask.is_empty() { None } else { Some(StreamMask::new(mask.clone())) };
+        Self { cleaner: Cleaner::new(is_terminal), mask, keep, head: Vec::new(), tail: Vec::new(), total: 0 }
     }
 
-    /// Cleans and masks the next bytes into `settled`, and keeps them. `None` ends the last line.
-    pub(super) fn feed(&mut self, bytes: Option<&[u8]>, settled: &mut Vec<u8>) {
-        settled.clear();
+    /// Cleans and masks the next bytes, and keeps them. `None` ends the last line.
+    ///
+    /// `cleaned` is set to the text that has become final, which leaves out a line that may still be redrawn.
+    pub(super) fn feed(&mut self, bytes: Option<&[u8]>, cleaned: &mut Vec<u8>) {
+        cleaned.clear();
         match bytes {
-            Some(bytes) => self.cleaner.feed(bytes, settled),
-            None => self.cleaner.finish(settled),
+            Some(bytes) => self.cleaner.feed(bytes, cleaned),
+            None => self.cleaner.finish(cleaned),
         }
         if let Some(mask) = &mut self.mask {
-            let text = String::from_utf8_lossy(settled);
+            let text = String::from_utf8_lossy(cleaned);
             let masked = if bytes.is_some() { mask.feed(&text) } else { mask.finish(&text) };
-            *settled = masked.into_bytes();
-        } else if encoding_rs::Encoding::utf8_valid_up_to(settled) < settled.len() {
-            // Checking is several times faster than a conversion that finds nothing to do.
-            *settled = String::from_utf8_lossy(settled).into_owned().into_bytes();
+            *cleaned = masked.into_bytes();
+        } else if encoding_rs::Encoding::utf8_valid_up_to(cleaned) < cleaned.len() {
+            // The check above is several times faster than a conversion that finds nothing to do.
+            *cleaned = String::from_utf8_lossy(cleaned).into_owned().into_bytes();
         }
-        self.push(settled);
+        self.push(cleaned);
     }
 
     fn push(&mut self, text: &[u8]) {
         self.total += text.len() as u64;
-        let (head, rest) = text.split_at(text.len().min(self.keep - self.head.len()));
+        let head_room = self.keep - self.head.len();
+        let (head, rest) = text.split_at(text.len().min(head_room));
         self.head.extend_from_slice(head);
         let rest = &rest[rest.len().saturating_sub(self.keep)..];
+        // The tail may grow to twice its size before it is trimmed, so that its bytes are seldom moved.
         if rest.len() == self.keep || self.tail.len() + rest.len() > 2 * self.keep {
-            self.tail.drain(..self.tail.len().saturating_sub(self.keep - rest.len()));
+            let still_needed = self.keep - rest.len();
+            self.tail.drain(..self.tail.len().saturating_sub(still_needed));
         }
         self.tail.extend_from_slice(rest);
     }
 
-    /// The line that may still be redrawn.
+    /// The unfinished line, which may still be redrawn.
     pub(super) fn last_line(&self) -> Cow<'_, str> {
         let line = String::from_utf8_lossy(self.cleaner.unsettled());
         match &self.mask {
@@ -62,26 +67,34 @@ impl Capture {
         }
     }
 
+    /// What has been kept so far, with the unfinished line.
     pub(super) fn excerpt(&self) -> Excerpt {
         let last_line = self.last_line();
-        // The text is valid, so all that this drops is a character that a gap has cut.
-        let whole = |bytes: &[u8]| bytes.utf8_chunks().map(|chunk| chunk.valid()).collect::<String>();
-        if self.total == (self.head.len() + self.tail.len()) as u64 {
-            return Excerpt::from(whole(&[&self.head[..], &self.tail].concat()) + &last_line);
+        let is_complete = self.total == (self.head.len() + self.tail.len()) as u64;
+        if is_complete {
+            let all = [&self.head[..], &self.tail].concat();
+            return Excerpt::from(whole_characters(&all) + &last_line);
         }
         Excerpt {
-            head: whole(&self.head),
-            tail: Some(whole(&self.tail) + &last_line),
+            head: whole_characters(&self.head),
+            tail: Some(whole_characters(&self.tail) + &last_line),
             total: self.total + last_line.len() as u64,
         }
     }
 }
 
-/// A stream's text, or its two ends.
+/// Decodes a piece of valid text, without the characters that were cut in two at its ends.
+fn whole_characters(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().map(|chunk| chunk.valid()).collect()
+}
+
+/// A stream's whole text, or its two ends.
 #[derive(Default)]
 pub(crate) struct Excerpt {
     head: String,
+    /// `None` if `head` is the whole text.
     tail: Option<String>,
+    /// The length of the whole text.
     pub(crate) total: u64,
 }
 
@@ -92,7 +105,7 @@ impl From<String> for Excerpt {
 }
 
 impl Excerpt {
-    /// At most `limit` bytes, and how many were left out.
+    /// Returns at most `limit` bytes of the text, and how many were left out.
     pub(crate) fn cut(&self, limit: usize) -> (String, u64) {
         match &self.tail {
             Some(tail) => join_ends(&self.head, tail, self.total, limit),
@@ -104,26 +117,34 @@ impl Excerpt {
     }
 }
 
-/// Lets a reader who can only append follow a last line that may still be redrawn.
+/// Shows an unfinished line to a reader that can only append, such as the log.
+///
+/// If the line grows, the reader gets the new part. If it is redrawn, the reader gets it again on a line of its own.
+/// Both methods return what to append in two parts, a separator and the fresh text, so that nothing is copied.
 #[derive(Default)]
-pub(super) struct Follower {
+pub(super) struct LineFollower {
     shown: Vec<u8>,
 }
 
-impl Follower {
-    /// What to append for `text`, which starts where the line shown so far does.
-    pub(super) fn settled<'a>(&mut self, text: &'a [u8]) -> [&'a [u8]; 2] {
+impl LineFollower {
+    /// Takes final text, which starts where the unfinished line did.
+    pub(super) fn finished<'a>(&mut self, text: &'a [u8]) -> [&'a [u8]; 2] {
         if text.is_empty() {
             return [b"", b""];
         }
-        text.strip_prefix(&std::mem::take(&mut self.shown)[..]).map_or([b"\n", text], |rest| [b"", rest])
+        let shown = std::mem::take(&mut self.shown);
+        match text.strip_prefix(shown.as_slice()) {
+            Some(rest) => [b"", rest],
+            None => [b"\n", text],
+        }
     }
 
-    pub(super) fn unsettled<'a>(&mut self, line: &'a [u8]) -> [&'a [u8]; 2] {
-        let fresh = self.settled(line);
+    /// Takes the unfinished line as it stands now.
+    pub(super) fn unfinished<'a>(&mut self, line: &'a [u8]) -> [&'a [u8]; 2] {
+        let parts = self.finished(line);
         if !line.is_empty() {
             self.shown = line.to_vec();
         }
-        fresh
+        parts
     }
 }

@@ -1,88 +1,94 @@
 //! A program that we talk to over its standard input and output. Like a job, it cannot outlive its host.
 
 use std::ffi::OsString;
-use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, PipeReader, PipeWriter};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, poll};
 use tokio_util::sync::CancellationToken;
 
-use super::Setup;
-use super::keeper::{IS_AVAILABLE, Keeper, KeeperEvent, UNAVAILABLE};
-use crate::os::{Wakeup, lock};
+use crate::os::fs::WorkingFolder;
+use crate::os::process::{Command, Event, ProcessTree, Signal, Streams};
+use crate::os::{self, Wakeup, lock};
 use crate::policy::Variables;
-use crate::runtime;
 
-/// How long it has to end by itself, once its input is closed.
-const GRACE: Duration = Duration::from_millis(500);
-const KEPT_BYTES: usize = 2000;
+/// How long the program has to end by itself, once its input is closed.
+const GRACE_PERIOD: Duration = Duration::from_millis(500);
+const MAX_STDERR_BYTES: usize = 2000;
 
-/// Dropping it ends the program's whole tree.
+/// A running program. Dropping it ends the program's whole process tree.
 pub(crate) struct Child {
-    /// A copy that is never read.
+    /// A copy of its standard output, which is only checked for a hang-up and never read.
     output: PipeReader,
     stop: Wakeup,
     gone: CancellationToken,
-    remains: Arc<Mutex<Remains>>,
+    diagnostics: Arc<Mutex<Diagnostics>>,
 }
 
+/// What may explain why a program stopped answering.
 #[derive(Default)]
-struct Remains {
+struct Diagnostics {
     /// The end of its standard error. A library prints nothing, so the rest is dropped.
-    complaints: Vec<u8>,
-    end: Option<String>,
+    stderr: Vec<u8>,
+    /// How it ended, as a sentence with a leading space. It is empty if we ended it, or it still runs.
+    exit: String,
 }
 
 impl Child {
-    /// `command` is a program's path, followed by its arguments from its name on.
+    /// Starts a program, and returns it with its standard input and output.
+    ///
+    /// `words` are the program's path, followed by its arguments from its name on.
     pub(crate) fn start(
-        command: &[OsString],
+        words: &[OsString],
         variables: Variables,
-        folder: Option<OwnedFd>,
+        folder: Option<WorkingFolder>,
     ) -> io::Result<(Self, PipeWriter, PipeReader)> {
-        if !IS_AVAILABLE {
-            return Err(io::Error::new(io::ErrorKind::Unsupported, UNAVAILABLE));
+        if let Some(reason) = os::process::UNSUPPORTED {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
         }
-        let ((stdin, input), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        rustix::io::ioctl_fionbio(&errors, true)?;
-        let setup = Setup { folder, variables, input: None, interactive: false, confinement: Default::default() };
-        let keeper =
-            Keeper::start(command, &Variables::default(), &setup, [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
+        let (their_stdin, input) = io::pipe()?;
+        let (output, their_stdout) = io::pipe()?;
+        let tree = ProcessTree::spawn(&Command {
+            words,
+            variables: variables.iter().collect(),
+            folder: folder.as_ref(),
+            streams: Streams::Piped { stdin: &their_stdin, stdout: &their_stdout },
+            restrictions: None,
+        })?;
         let child = Self {
             output: output.try_clone()?,
-            stop: Wakeup::new()?,
+            stop: Wakeup::for_processes()?,
             gone: CancellationToken::new(),
-            remains: Arc::default(),
+            diagnostics: Arc::default(),
         };
-        let (stop, gone, remains) = (child.stop.clone(), child.gone.clone().drop_guard(), child.remains.clone());
-        runtime::spawn_thread("toolhaft-child", move || {
-            watch(keeper, errors, &stop, &remains);
-            drop(gone);
+        let stop = child.stop.clone();
+        let diagnostics = child.diagnostics.clone();
+        let announce_gone = child.gone.clone().drop_guard();
+        os::spawn_thread("toolhaft-child", move || {
+            supervise(tree, &stop, &diagnostics);
+            drop(announce_gone);
         })?;
         Ok((child, input, output))
     }
 
-    /// False as soon as its output is closed, which the thread that reads it learns only later.
+    /// Whether its standard output is still open. The thread that reads that output learns of the end only later.
     pub(crate) fn can_speak(&self) -> bool {
-        let mut watched = [PollFd::new(&self.output, PollFlags::IN)];
-        let _ = poll(&mut watched, Some(&Default::default()));
-        !watched[0].revents().contains(PollFlags::HUP)
+        !os::process::has_hung_up(&self.output)
     }
 
-    /// Ends the tree, and gives what is cancelled once it is gone.
+    /// Starts to end the process tree, and returns a token that is cancelled once it is gone.
     pub(crate) fn stop(&self) -> CancellationToken {
         self.stop.wake(0);
         self.gone.clone()
     }
 
-    /// How it ended and what it last said, as sentences with a leading space.
+    /// How it ended and what it last wrote to standard error, as sentences with a leading space.
     pub(crate) fn last_words(&self) -> String {
-        let Remains { complaints, end } = &*lock(&self.remains);
-        let complaints = String::from_utf8_lossy(complaints);
-        let said = (!complaints.trim().is_empty()).then(|| format!(" Its last output:\n{}", complaints.trim()));
-        end.iter().cloned().chain(said).collect()
+        let Diagnostics { stderr, exit } = &*lock(&self.diagnostics);
+        match String::from_utf8_lossy(stderr).trim() {
+            "" => exit.clone(),
+            stderr => format!("{exit} Its last output:\n{stderr}"),
+        }
     }
 }
 
@@ -92,41 +98,37 @@ impl Drop for Child {
     }
 }
 
-fn watch(mut keeper: Keeper, errors: PipeReader, stop: &Wakeup, remains: &Mutex<Remains>) {
-    let (mut errors, mut deadline, mut is_ending) = (Some(errors), None::<Instant>, false);
+/// Collects diagnostics until the tree is gone, and ends the tree once `stop` is woken or the program exits.
+fn supervise(mut tree: ProcessTree, stop: &Wakeup, diagnostics: &Mutex<Diagnostics>) {
+    let mut buffer = Vec::new();
+    let mut terminate_at = None;
+    let mut is_terminating = false;
     loop {
-        let mut watched = vec![PollFd::new(&keeper, PollFlags::IN), PollFd::new(stop, PollFlags::IN)];
-        watched.extend(errors.as_ref().map(|errors| PollFd::new(errors, PollFlags::IN)));
-        let patience = deadline.and_then(|deadline| deadline.saturating_duration_since(Instant::now()).try_into().ok());
-        let _ = poll(&mut watched, patience.as_ref());
-        let mut chunk = [0; 65536];
-        match errors.as_mut().map(|errors| errors.read(&mut chunk)) {
-            Some(Ok(0)) => errors = None,
-            Some(Ok(length)) => {
-                let complaints = &mut lock(remains).complaints;
-                complaints.extend_from_slice(&chunk[..length]);
-                complaints.drain(..complaints.len().saturating_sub(KEPT_BYTES));
-            }
-            _ => {}
+        let was_stopped = os::process::wait([&mut tree], stop, terminate_at, false);
+        if was_stopped && !is_terminating {
+            terminate_at.get_or_insert(Instant::now() + GRACE_PERIOD);
         }
-        if !stop.take().is_empty() && !is_ending {
-            deadline.get_or_insert(Instant::now() + GRACE);
-        }
-        while let Some(news) = keeper.news() {
-            match news {
-                KeeperEvent::Gone { .. } => return,
-                KeeperEvent::Failed(error) => lock(remains).end = Some(format!(" It could not be started: {error}.")),
-                KeeperEvent::Exited { code, .. } if !is_ending => {
-                    lock(remains).end = Some(format!(" It ended with exit code {code}."));
-                    // What it left behind would hold the pipes open.
-                    deadline = Some(Instant::now());
+        while let Some(event) = tree.next_event(&mut buffer) {
+            let Diagnostics { stderr, exit } = &mut *lock(diagnostics);
+            match event {
+                Event::Stderr => {
+                    stderr.extend_from_slice(&buffer);
+                    stderr.drain(..stderr.len().saturating_sub(MAX_STDERR_BYTES));
                 }
+                Event::StartFailed(error) => *exit = format!(" It could not be started: {error}."),
+                Event::Exited { code, .. } if !is_terminating => {
+                    *exit = format!(" It ended with exit code {code}.");
+                    // Any process that it left behind would hold the pipes open.
+                    terminate_at = Some(Instant::now());
+                }
+                Event::Gone { .. } => return,
                 _ => {}
             }
         }
-        if deadline.take_if(|deadline| Instant::now() >= *deadline).is_some() {
-            is_ending = true;
-            keeper.end_tree(libc::SIGTERM as u8);
+        if terminate_at.is_some_and(|time| time <= Instant::now()) {
+            terminate_at = None;
+            is_terminating = true;
+            tree.signal(Signal::TERMINATE);
         }
     }
 }

@@ -1,158 +1,119 @@
 //! A job as its callers see it. The supervisor's thread writes this state, and anyone may read it.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use futures_lite::future::or;
 use tokio::sync::Notify;
 
-use super::Setup;
-use super::capture::{Capture, Excerpt, Follower};
-use super::log::Log;
-use super::plan::{Action, Plan};
-use super::terminal::Keyboard;
-use crate::os::{Wakeup, lock};
+use super::capture::{Capture, LineFollower};
+use super::keyboard::Keyboard;
+use super::log::{Log, Page};
+use super::report::StepReport;
+use super::{Action, Plan, Report, Setup, Signal, Status, Step};
+use crate::os::sandbox::Backend;
+use crate::os::{self, Wakeup, lock};
 use crate::outcome::{Result, error};
 use crate::policy::Mask;
 use crate::runtime;
-use crate::settings::{Backend, Limits, Seconds};
+use crate::settings::{Limits, Seconds};
+use crate::text::clip;
 use crate::tool::{Hold, Stream, ToolContext};
 
+/// The most input that may wait for a terminal.
 const MAX_TYPED_BYTES: usize = 1024 * 1024;
-/// All the heads and tails of one job together.
+/// The steps of one job share this much for their heads and tails.
 const CAPTURE_BYTES: usize = 1024 * 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Status {
-    /// Only a step waits or is skipped.
-    Waiting,
-    Skipped,
-    Running,
-    Succeeded,
-    Failed,
-    TimedOut,
-    Killed,
-    OutputLimitExceeded,
-}
-
-impl Status {
-    pub(crate) fn has_ended(self) -> bool {
-        !matches!(self, Self::Waiting | Self::Running)
-    }
-}
-
-impl std::fmt::Display for Status {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
-}
 
 pub(crate) struct Job {
     pub(crate) id: String,
+    /// Each step's label.
     pub(crate) labels: Vec<String>,
     pub(crate) is_list: bool,
     pub(crate) interactive: bool,
     pub(crate) kill_after: Seconds,
+    /// What confines its commands.
     pub(crate) backend: Option<Backend>,
     pub(crate) is_offline: bool,
-    /// `None` for a job that `ps` shows to nobody.
+    /// The caller who may see it. `None` for a job that `ps` shows to nobody.
     pub(super) owner: Option<String>,
-    /// The jobs whose tool steps started this one.
-    pub(super) outer: Vec<String>,
+    /// The ids of the jobs whose tool steps led to this one.
+    pub(super) ancestors: Vec<String>,
     state: Mutex<State>,
     changed: Notify,
 }
 
 pub(super) struct State {
-    pub(super) status: Status,
+    status: Status,
     pub(super) steps: Vec<StepState>,
     pub(super) log: Log,
     /// Wakes the supervisor. `None` once every process of the job is gone.
-    pub(super) wakeup: Option<Wakeup>,
+    wakeup: Option<Wakeup>,
     /// A signal that the supervisor has yet to send.
-    pub(super) signal: Option<u8>,
+    pub(super) signal: Option<Signal>,
     pub(super) keyboard: Keyboard,
     /// How far `send` has shown the log.
     shown: u64,
-    pub(super) last_output: Option<Instant>,
-    /// These keep the host listening: while tool steps may come, and while output may.
-    pub(super) holds: [Option<Hold>; 2],
+    last_output: Option<Instant>,
+    /// Keeps the host answering requests after the call has ended, for as long as a tool step may make one.
+    pub(super) request_hold: Option<Hold>,
+    /// Keeps the host listening after the call has ended, for as long as output may come.
+    output_hold: Option<Hold>,
 }
 
 pub(super) struct StepState {
     pub(super) status: Status,
     pub(super) exit_code: Option<i32>,
     is_tool: bool,
-    /// Standard output and standard error, each with how much of its last line the log has.
-    pub(super) streams: [(Capture, Follower); 2],
+    /// Standard output and standard error.
+    pub(super) streams: [StreamState; 2],
 }
 
-/// A job at one moment.
-pub(crate) struct Report {
-    pub(crate) status: Status,
-    /// That of the first step that failed.
-    pub(crate) exit_code: Option<i32>,
-    /// The plan has ended, but processes that it started have not.
-    pub(crate) lingers: bool,
-    pub(crate) steps: Vec<StepReport>,
-}
-
-pub(crate) struct StepReport {
-    pub(crate) status: Status,
-    pub(crate) exit_code: Option<i32>,
-    pub(crate) streams: [Excerpt; 2],
-}
-
-/// A stretch of a job's log.
-pub(crate) struct Page {
-    pub(crate) text: String,
-    /// Where the text ends.
-    pub(crate) cursor: u64,
-    /// Bytes before the text that were asked for, and are not in it.
-    pub(crate) missed: u64,
-    pub(crate) has_more: bool,
+pub(super) struct StreamState {
+    pub(super) capture: Capture,
+    /// Knows how much of the stream's unfinished line is in the log.
+    logged: LineFollower,
 }
 
 impl Job {
     pub(super) fn new(context: &ToolContext, plan: &Plan, setup: &Setup, limits: &Limits, wakeup: Wakeup) -> Self {
-        let interactive = setup.interactive;
-        let temporary = setup.variables.get("TMPDIR").map_or(PathBuf::from("/tmp"), PathBuf::from);
-        let keep = limits
-            .output_bytes
-            .min((CAPTURE_BYTES / plan.steps.len().max(1)).max(limits.output_bytes / plan.steps.len().max(1)));
-        let keep = plan.max_output.map_or(keep, |most| most as usize);
+        let keep = capture_bytes(plan, limits);
         let mut mask = setup.variables.url_passwords();
         mask.extend(&Mask::of_credentials(lock(context.credentials()).iter()));
         let mask = Arc::new(mask);
-        let step = |step: &super::Step| StepState {
+        let new_stream =
+            || StreamState { capture: Capture::new(keep, setup.interactive, &mask), logged: LineFollower::default() };
+        let new_step = |step: &Step| StepState {
             status: Status::Waiting,
             exit_code: None,
             is_tool: matches!(step.action, Action::Tool { .. }),
-            streams: [(); 2].map(|()| (Capture::new(keep, interactive, &mask), Follower::default())),
+            streams: [new_stream(), new_stream()],
         };
+        let log_folder = setup.variables.get("TMPDIR").unwrap_or(OsStr::new(os::DEFAULT_TEMP_FOLDER));
         let state = State {
             status: Status::Running,
-            steps: plan.steps.iter().map(step).collect(),
-            log: Log::new(limits.log_bytes, temporary),
+            steps: plan.steps.iter().map(new_step).collect(),
+            log: Log::new(limits.log_bytes, log_folder.into()),
             wakeup: Some(wakeup),
             signal: None,
             keyboard: Keyboard::default(),
             shown: 0,
             last_output: None,
-            holds: [None, None],
+            request_hold: None,
+            output_hold: None,
         };
         Self {
+            // A forked child has its parent's random state, so the process id keeps their ids apart.
             id: format!("cmd_{:010x}", fastrand::u64(..1 << 40) ^ u64::from(std::process::id())),
-            labels: plan.steps.iter().map(|step| crate::text::clip(&step.label, 200).into_owned()).collect(),
+            labels: plan.steps.iter().map(|step| clip(&step.label, 200).into_owned()).collect(),
             is_list: plan.is_list,
-            interactive,
+            interactive: setup.interactive,
             kill_after: plan.kill_after,
             backend: setup.confinement.backend,
             is_offline: setup.confinement.is_offline,
-            outer: context.jobs().into(),
-            owner: plan.max_output.is_none().then(|| context.caller().owner()),
+            owner: if plan.is_untrusted() { None } else { Some(context.caller().owner()) },
+            ancestors: context.jobs().into(),
             state: Mutex::new(state),
             changed: Notify::new(),
         }
@@ -162,14 +123,33 @@ impl Job {
         lock(&self.state)
     }
 
-    pub(super) fn announce(&self) {
+    /// Says that the plan has ended with `status`, unless that has been said already.
+    pub(super) fn mark_ended(&self, status: Status) {
+        let mut state = self.state();
+        if !state.status.has_ended() {
+            state.status = status;
+            drop(state);
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Like [`Self::mark_ended`], and also says that no process is left.
+    pub(super) fn mark_gone(&self, status: Status) {
+        let mut state = self.state();
+        state.wakeup = None;
+        state.request_hold = None;
+        state.output_hold = None;
+        if !state.status.has_ended() {
+            state.status = status;
+        }
+        drop(state);
         self.changed.notify_waiters();
     }
 
-    async fn until(&self, holds: impl Fn(&State) -> bool) {
+    async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
         loop {
             let changed = self.changed.notified();
-            if holds(&self.state()) {
+            if condition(&self.state()) {
                 return;
             }
             changed.await;
@@ -178,44 +158,50 @@ impl Job {
 
     /// Waits for the plan's end.
     pub(crate) async fn ended(&self) {
-        self.until(|state| state.status.has_ended()).await;
+        self.wait_until(|state| state.status.has_ended()).await;
     }
 
-    /// Waits until no process of the job is left. One that the kernel cannot kill is not waited for long.
+    /// Waits until no process of the job is left, and returns whether that is so.
+    ///
+    /// It gives up after 10 seconds, because the kernel cannot kill every process.
     pub(crate) async fn gone(&self) -> bool {
-        let patience = Instant::now() + Duration::from_secs(10);
-        futures_lite::future::or(self.until(|state| state.wakeup.is_none()), runtime::sleep_until(Some(patience)))
-            .await;
+        let deadline = Instant::now() + Duration::from_secs(10);
+        or(self.wait_until(State::is_gone), runtime::sleep_until(Some(deadline))).await;
         self.is_gone()
     }
 
     pub(crate) fn is_gone(&self) -> bool {
-        self.state().wakeup.is_none()
+        self.state().is_gone()
     }
 
-    /// Waits until output has come since `from` and then paused, or nothing has come for `silence`.
+    /// Waits until the plan ends, or output has come since `from` and then paused, or nothing has come for `silence`.
     pub(crate) async fn paused(&self, from: Instant, silence: Duration) {
         const PAUSE: Duration = Duration::from_millis(300);
         let quiet = async {
             loop {
-                let last = self.state().last_output.filter(|last| *last >= from);
+                let last_output = self.state().last_output;
+                let quiet_at = match last_output {
+                    Some(last) if last >= from => last + PAUSE,
+                    _ => from + silence,
+                };
                 let now = Instant::now();
-                if last.map_or(from + silence, |last| last + PAUSE) <= now {
+                if quiet_at <= now {
                     return;
                 }
                 runtime::sleep_until(Some(now + PAUSE / 10)).await;
             }
         };
-        futures_lite::future::or(self.ended(), quiet).await;
+        or(self.ended(), quiet).await;
     }
 
-    /// Skips the remaining steps, and sends `signal` to every process. KILL follows after 2 s.
-    pub(crate) fn kill(&self, signal: impl Into<super::Signal>) {
+    /// Skips the remaining steps, and sends `signal` to every process. Whatever is left after 2 seconds is killed.
+    pub(crate) fn kill(&self, signal: impl Into<Signal>) {
         let mut state = self.state();
-        state.signal = Some(signal.into().0);
-        state.wakeup.iter().for_each(|wakeup| wakeup.wake(0));
+        state.signal = Some(signal.into());
+        state.wake_supervisor();
     }
 
+    /// Queues `text` for the job's terminal. With `close`, the end of input follows it.
     pub(crate) fn type_in(&self, text: &str, close: bool) -> Result<()> {
         let mut state = self.state();
         let id = &self.id;
@@ -238,115 +224,121 @@ impl Job {
             ));
         }
         state.keyboard.push(text, close);
-        state.wakeup.iter().for_each(|wakeup| wakeup.wake(0));
+        state.wake_supervisor();
         Ok(())
     }
 
-    /// Lets the job go on reaching the host after its call has ended.
+    /// Lets the job go on reaching the host after the call of `context` has ended.
     pub(crate) fn outlive(&self, context: &ToolContext) {
         let mut state = self.state();
-        if state.wakeup.is_some() {
-            state.holds =
-                [state.awaits_tools().then(|| context.services().hold(true)).flatten(), context.services().hold(false)];
+        if state.is_gone() {
+            return;
         }
+        if state.has_unfinished_tools() {
+            state.request_hold = context.services().hold(true);
+        }
+        state.output_hold = context.services().hold(false);
     }
 
+    /// The job's status and, once it has ended, its exit code.
     pub(crate) fn status(&self) -> (Status, Option<i32>) {
         let state = self.state();
-        let failure =
-            state.steps.iter().filter(|step| step.status != Status::Succeeded).find_map(|step| step.exit_code);
-        (
-            state.status,
-            failure.or((state.status == Status::Succeeded).then_some(0)).filter(|_| state.status.has_ended()),
-        )
+        (state.status, state.exit_code())
     }
 
     pub(crate) fn report(&self) -> Report {
-        // The steps are read second, so they are never older than the status.
-        let (status, exit_code) = self.status();
         let state = self.state();
-        let step = |step: &StepState| StepReport {
+        let report_step = |step: &StepState| StepReport {
             status: step.status,
             exit_code: step.exit_code,
-            streams: [0, 1].map(|stream| step.streams[stream].0.excerpt()),
+            streams: step.streams.each_ref().map(|stream| stream.capture.excerpt()),
         };
         Report {
-            status,
-            exit_code,
-            lingers: status.has_ended() && state.wakeup.is_some(),
-            steps: state.steps.iter().map(step).collect(),
+            status: state.status,
+            exit_code: state.exit_code(),
+            lingers: state.status.has_ended() && !state.is_gone(),
+            steps: state.steps.iter().map(report_step).collect(),
         }
     }
 
     /// The log's last `lines`, within `limit` bytes.
     pub(crate) fn log_tail(&self, lines: usize, limit: usize) -> Page {
-        let mut state = self.state();
-        let log = state.full_log();
-        let from = log.start.max(log.end.saturating_sub(limit as u64));
-        let mut page = page(log, from, limit);
+        let mut page = self.state().full_log().last_page(0, limit);
         let body = page.text.strip_suffix('\n').unwrap_or(&page.text);
-        match body.rmatch_indices('\n').nth(lines.saturating_sub(1)) {
-            Some((at, _)) => drop(page.text.drain(..=at)),
-            None => page.missed = from,
+        if let Some((line_end, _)) = body.rmatch_indices('\n').nth(lines.saturating_sub(1)) {
+            // Every line that was asked for is there, so nothing counts as missed.
+            page.text.drain(..=line_end);
+            page.missed = 0;
         }
         page
     }
 
-    /// Up to `limit` bytes from `cursor`. `None` if the log does not reach that far.
+    /// Up to `limit` bytes of the log from `cursor`, or `None` if the log does not reach that far.
     pub(crate) fn log_from(&self, cursor: u64, limit: usize) -> Option<Page> {
-        let mut state = self.state();
-        let log = state.full_log();
-        (cursor <= log.end)
-            .then(|| Page { missed: log.start.saturating_sub(cursor), ..page(log, cursor.max(log.start), limit) })
+        self.state().full_log().page(cursor, limit)
     }
 
-    /// The end of what has come since the last look.
+    /// The last `limit` bytes of what has been logged since the previous call.
     pub(crate) fn log_unseen(&self, limit: usize) -> Page {
         let mut state = self.state();
         let shown = state.shown;
-        let log = state.full_log();
-        let from = shown.max(log.start).max(log.end.saturating_sub(limit as u64));
-        let page = Page { missed: from - shown, ..page(log, from, limit) };
+        let page = state.full_log().last_page(shown, limit);
         state.shown = page.cursor;
         page
     }
 }
 
 impl State {
-    pub(super) fn awaits_tools(&self) -> bool {
+    fn is_gone(&self) -> bool {
+        self.wakeup.is_none()
+    }
+
+    fn wake_supervisor(&self) {
+        if let Some(wakeup) = &self.wakeup {
+            wakeup.wake(0);
+        }
+    }
+
+    pub(super) fn has_unfinished_tools(&self) -> bool {
         self.steps.iter().any(|step| step.is_tool && !step.status.has_ended())
     }
 
-    /// Cleans a stream's next bytes into `settled`, and keeps them. `None` ends its last line.
-    pub(super) fn record(&mut self, step: usize, stream: Stream, bytes: Option<&[u8]>, settled: &mut Vec<u8>) {
-        let (capture, follower) = &mut self.steps[step].streams[stream as usize];
-        capture.feed(bytes, settled);
-        follower.settled(settled).into_iter().for_each(|part| self.log.append(part));
+    fn exit_code(&self) -> Option<i32> {
+        match self.status {
+            Status::Succeeded => Some(0),
+            status if status.has_ended() => {
+                self.steps.iter().filter(|step| step.status != Status::Succeeded).find_map(|step| step.exit_code)
+            }
+            _ => None,
+        }
     }
 
-    /// The log, with the lines that have not ended yet, such as prompts.
+    /// Cleans a stream's next bytes into `cleaned`, and keeps them. `None` ends the stream's last line.
+    pub(super) fn record(&mut self, step: usize, stream: Stream, bytes: Option<&[u8]>, cleaned: &mut Vec<u8>) {
+        let StreamState { capture, logged } = &mut self.steps[step].streams[stream as usize];
+        capture.feed(bytes, cleaned);
+        for part in logged.finished(cleaned) {
+            self.log.append(part);
+        }
+        self.last_output = Some(Instant::now());
+    }
+
+    /// The log, after adding the lines that have not ended yet, such as prompts.
     fn full_log(&mut self) -> &Log {
-        for (capture, follower) in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
-            follower.unsettled(capture.last_line().as_bytes()).into_iter().for_each(|part| self.log.append(part));
+        for StreamState { capture, logged } in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
+            for part in logged.unfinished(capture.last_line().as_bytes()) {
+                self.log.append(part);
+            }
         }
         &self.log
     }
 }
 
-/// Reads whole characters, and whole lines if there is more to come.
-fn page(log: &Log, from: u64, limit: usize) -> Page {
-    let is_inner = |byte: &&u8| **byte & 0xC0 == 0x80;
-    let mut bytes = log.read(from, limit.saturating_add(1));
-    let has_more = bytes.len() > limit;
-    if has_more {
-        let whole = limit - bytes.iter().rev().take(3).take_while(is_inner).count();
-        bytes.truncate(memchr::memrchr(b'\n', &bytes[..whole]).map_or(whole, |at| at + 1));
+/// How many bytes to keep at each end of each stream.
+fn capture_bytes(plan: &Plan, limits: &Limits) -> usize {
+    if let Some(max_output) = plan.max_output {
+        return max_output as usize;
     }
-    let broken = bytes.iter().take(3).take_while(is_inner).count();
-    Page {
-        text: String::from_utf8_lossy(&bytes[broken..]).into_owned(),
-        cursor: from + bytes.len() as u64,
-        missed: 0,
-        has_more,
-    }
+    let share = CAPTURE_BYTES.max(limits.output_bytes) / plan.steps.len().max(1);
+    share.min(limits.output_bytes)
 }

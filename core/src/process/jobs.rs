@@ -1,118 +1,136 @@
-//! A kit's jobs, and the limits on how many are kept.
+//! A toolkit's jobs, and the limits on how many are kept.
 
 use std::sync::{Arc, Mutex};
 
 use super::supervisor::Supervisor;
-use super::{Job, Plan, Setup, keeper};
-use crate::os::{PerProcess, Wakeup, lock};
+use super::{Job, Plan, Setup, Signal};
+use crate::os::{self, PerProcess, Wakeup, lock};
 use crate::outcome::{Result, error};
-use crate::runtime;
 use crate::settings::Limits;
 use crate::text::clip;
 use crate::tool::ToolContext;
 
 const MAX_LIVE: usize = 1024;
-/// For each caller, so that a busy one does not push out another's. And for all callers together.
-const MAX_FINISHED: usize = 100;
-const MAX_FINISHED_IN_ALL: usize = 2000;
+/// Each caller has a limit of its own, so that a busy one does not push out another's finished jobs.
+const MAX_FINISHED_PER_CALLER: usize = 100;
+const MAX_FINISHED: usize = 2000;
 /// Older finished jobs keep only the end of their logs, in memory.
 const MAX_FINISHED_ON_DISK: usize = 8;
 
+/// The jobs that a toolkit has started in this process.
 #[derive(Default)]
 pub(crate) struct Jobs(PerProcess<Arc<Table>>);
 
-/// Live jobs in the order of their start, and finished ones in the order of their end.
+/// The part of [`Jobs`] that supervisors share.
 #[derive(Default)]
 pub(super) struct Table(Mutex<Lists>);
 
 #[derive(Default)]
 struct Lists {
+    /// The jobs that still have a process, in the order of their start.
     live: Vec<Arc<Job>>,
+    /// The others, in the order of their end.
     finished: Vec<Arc<Job>>,
-    closed: bool,
+    is_closed: bool,
 }
 
 impl Jobs {
+    /// Starts a job on a thread of its own.
     pub(crate) fn start(&self, context: &ToolContext, plan: Plan, setup: Setup, limits: &Limits) -> Result<Arc<Job>> {
-        if !keeper::IS_AVAILABLE {
-            return Err(error!(Unsupported, "{}.", keeper::UNAVAILABLE));
+        if let Some(reason) = os::process::UNSUPPORTED {
+            return Err(error!(Unsupported, "{reason}."));
         }
-        let unstarted = |error| error!(Failed, "the job could not be started: {error}.");
-        let wakeup = Wakeup::small().map_err(unstarted)?;
+        let not_started = |error| error!(Failed, "the job could not be started: {error}.");
+        let wakeup = Wakeup::for_processes().map_err(not_started)?;
         let job = Arc::new(Job::new(context, &plan, &setup, limits, wakeup.clone()));
         let table = self.0.get();
         let mut lists = lock(&table.0);
-        if lists.closed {
+        if lists.is_closed {
             return Err(context.interruption(""));
         }
         if lists.live.len() >= MAX_LIVE {
             return Err(error!(TooLarge, "{MAX_LIVE} jobs are running, which is the limit. End some with `ps`."));
         }
-        let supervisor =
-            Supervisor::new(job.clone(), table.clone(), context.detached(Some(&job.id)), plan, setup, wakeup);
-        runtime::spawn_thread("toolhaft-job", move || supervisor.run()).map_err(unstarted)?;
+        let job_context = context.detached(Some(&job.id));
+        let supervisor = Supervisor::new(job.clone(), table.clone(), job_context, plan, setup, wakeup);
+        os::spawn_thread("toolhaft-job", move || supervisor.run()).map_err(not_started)?;
         lists.live.push(job.clone());
         Ok(job)
     }
 
     /// The caller's finished jobs, and then its live ones.
     pub(crate) fn all(&self, context: &ToolContext) -> Vec<Arc<Job>> {
-        let (lists, owner) = (lock(&self.0.get().0), Some(context.caller().owner()));
+        let owner = Some(context.caller().owner());
+        let lists = lock(&self.0.get().0);
         lists.finished.iter().chain(&lists.live).filter(|job| job.owner == owner).cloned().collect()
     }
 
-    /// Another caller's job is as good as not there.
+    /// Finds one of the caller's jobs. Another caller's job is reported as missing.
     pub(crate) fn get(&self, context: &ToolContext, id: &str) -> Result<Arc<Job>> {
         let job = self.all(context).into_iter().find(|job| job.id == id);
         job.ok_or_else(|| {
+            let id = clip(id, 60);
             error!(
                 NotFound,
-                "there is no job {}. `ps` lists them, with the last {MAX_FINISHED} that finished.",
-                clip(id, 60)
+                "there is no job {id}. `ps` lists them, with the last {MAX_FINISHED_PER_CALLER} that finished."
             )
         })
     }
 
     /// Ends a job, and those that its tool steps started. Returns whether all their processes are gone.
-    pub(crate) async fn kill(&self, job: &Job, signal: impl Into<super::Signal>) -> bool {
-        let signal = signal.into().0;
+    pub(crate) async fn kill(&self, job: &Job, signal: impl Into<Signal>) -> bool {
+        let signal = signal.into();
         job.kill(signal);
-        let inner = self.0.get().kill_inner(job, signal);
+        let nested = self.0.get().kill_nested(job, signal);
         let mut is_gone = job.gone().await;
-        for job in inner {
+        for job in nested {
             is_gone &= job.gone().await;
         }
         is_gone
     }
 
-    /// Starts to end every job, and returns them.
+    /// Refuses new jobs, starts to end the live ones, and returns those.
     pub(crate) fn close(&self) -> Vec<Arc<Job>> {
         let mut lists = lock(&self.0.get().0);
-        lists.closed = true;
-        lists.live.iter().for_each(|job| job.kill(super::Signal::TERMINATE));
+        lists.is_closed = true;
+        for job in &lists.live {
+            job.kill(Signal::TERMINATE);
+        }
         lists.live.clone()
     }
 }
 
 impl Table {
-    pub(super) fn kill_inner(&self, outer: &Job, signal: u8) -> Vec<Arc<Job>> {
-        let inner: Vec<_> = lock(&self.0).live.iter().filter(|job| job.outer.contains(&outer.id)).cloned().collect();
-        inner.iter().for_each(|job| job.kill(signal));
-        inner
+    /// Starts to end the jobs that the tool steps of `outer` led to, and returns them.
+    pub(super) fn kill_nested(&self, outer: &Job, signal: Signal) -> Vec<Arc<Job>> {
+        let is_nested = |job: &&Arc<Job>| job.ancestors.contains(&outer.id);
+        let nested: Vec<_> = lock(&self.0).live.iter().filter(is_nested).cloned().collect();
+        for job in &nested {
+            job.kill(signal);
+        }
+        nested
     }
 
+    /// Moves a job from the live list to the finished one, and keeps that within its limits.
     pub(super) fn retire(&self, job: &Arc<Job>) {
-        let mut lists = lock(&self.0);
-        lists.live.retain(|live| !Arc::ptr_eq(live, job));
-        lists.finished.extend(job.owner.is_some().then(|| job.clone()));
-        let oldest_own =
-            lists.finished.iter().enumerate().rev().filter(|(_, other)| other.owner == job.owner).nth(MAX_FINISHED);
-        if let Some(at) = oldest_own.map(|(at, _)| at).or((lists.finished.len() > MAX_FINISHED_IN_ALL).then_some(0)) {
-            lists.finished.remove(at);
+        let Lists { live, finished, .. } = &mut *lock(&self.0);
+        live.retain(|other| !Arc::ptr_eq(other, job));
+        if job.owner.is_some() {
+            finished.push(job.clone());
         }
+
+        let mut same_owner = (0..finished.len()).rev().filter(|index| finished[*index].owner == job.owner);
+        if let Some(oldest) = same_owner.nth(MAX_FINISHED_PER_CALLER) {
+            finished.remove(oldest);
+        } else if finished.len() > MAX_FINISHED {
+            finished.remove(0);
+        }
+
         if job.state().log.is_on_disk() {
-            let on_disk = lists.finished.iter().rev().filter(|job| job.state().log.is_on_disk());
-            on_disk.skip(MAX_FINISHED_ON_DISK).for_each(|job| job.state().log.shrink());
+            let on_disk = finished.iter().rev().filter(|other| other.state().log.is_on_disk());
+            for older in on_disk.skip(MAX_FINISHED_ON_DISK) {
+                older.state().log.move_to_memory();
+            }
         }
     }
 }

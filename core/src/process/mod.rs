@@ -1,30 +1,34 @@
 //! Jobs and their output.
 //!
-//! A [`Job`] runs a [`Plan`] on one thread, which polls the pipes of all its commands. Each command
-//! starts under a keeper (`core/keeper`), a tiny program that ends the command's whole tree when
-//! asked to, or when the host dies.
+//! A [`Job`] runs a [`Plan`] of steps. Each job has one thread, its supervisor, which starts the steps and receives
+//! the events of all their commands from `os::process`. Output is cleaned and masked as it arrives, and then goes to
+//! three places: the head and tail of each stream (`capture`), the job's log (`log`), and a listening host (`live`).
+//! [`Jobs`] is a toolkit's table of jobs.
 
 mod capture;
 #[cfg(feature = "mcp")]
 mod child;
-mod command;
 mod job;
 mod jobs;
-mod keeper;
+mod keyboard;
 mod live;
 mod log;
 mod plan;
-mod spawn;
-#[cfg(feature = "mcp")]
-mod stdio;
+mod report;
 mod supervisor;
-mod terminal;
 
-pub(crate) use crate::os::process::Signal;
 pub(crate) use capture::Excerpt;
-pub(crate) use job::{Job, Page, Report, Status};
-pub(crate) use jobs::Jobs;
-pub(crate) use plan::{Action, Plan, Step};
-pub(crate) use spawn::{Setup, probe};
 #[cfg(feature = "mcp")]
-pub(crate) use {child::Child, stdio::Stdio};
+pub(crate) use child::Child;
+pub(crate) use job::Job;
+pub(crate) use jobs::Jobs;
+pub(crate) use log::Page;
+pub(crate) use plan::{Action, Plan, Setup, Step};
+pub(crate) use report::{Report, Status};
+
+#[cfg(feature = "mcp")]
+pub(crate) use crate::os::Stdio;
+pub(crate) use crate::os::process::Signal;
+
+#[allow(non_upper_case_globals)]
+pub(crate) const probe: () = ();

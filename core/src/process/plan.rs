@@ -1,34 +1,39 @@
-//! What a job runs: steps, and what each one waits for.
+//! What a job runs: its steps, what each one waits for, and what their commands share.
 
 use std::ffi::OsString;
 
 use serde_json::Value;
 
+use crate::os::fs::WorkingFolder;
 use crate::policy::Variables;
+use crate::sandbox::Confinement;
 use crate::settings::Seconds;
 
+/// A job's steps, and the rules for running them.
 pub(crate) struct Plan {
-    /// In written order.
+    /// The steps, in the order in which they were written.
     pub(crate) steps: Vec<Step>,
     /// A failure skips every step that has not started.
     pub(crate) strict: bool,
-    /// Drops standard output.
+    /// Standard output is discarded.
     pub(crate) quiet: bool,
     pub(crate) kill_after: Seconds,
     /// Whether the caller wrote a list, and so expects a result for each step.
     pub(crate) is_list: bool,
-    /// Set for untrusted code. It is killed with no grace: at `kill_after`, past this much output, or
-    /// when its first process ends. `ps` does not show it.
+    /// The most output that untrusted code may write. Setting it marks the plan as untrusted.
+    ///
+    /// Such a job is killed with no grace period: at `kill_after`, past this many bytes, or when its first process
+    /// ends. `ps` does not show it.
     pub(crate) max_output: Option<u64>,
 }
 
 impl Plan {
-    /// Runs one program. `words` are as in [`Action::Command`].
+    /// A plan that runs one program. `words` are as in [`Action::Command`].
     pub(crate) fn single(label: String, words: Vec<OsString>) -> Self {
         Self::of(label, Action::Command { words, variables: Variables::default() })
     }
 
-    /// Has one step.
+    /// A plan with one step.
     pub(crate) fn of(label: String, action: Action) -> Self {
         let step = Step { label, action, follows: Vec::new(), needs: Vec::new() };
         Self {
@@ -40,15 +45,19 @@ impl Plan {
             max_output: None,
         }
     }
+
+    pub(super) fn is_untrusted(&self) -> bool {
+        self.max_output.is_some()
+    }
 }
 
 pub(crate) struct Step {
-    /// The command or tool, as people are shown it.
+    /// The command or tool, as it is shown to people.
     pub(crate) label: String,
     pub(crate) action: Action,
-    /// Steps that must have ended, in whatever way.
+    /// The steps that must have ended first, in whatever way.
     pub(crate) follows: Vec<usize>,
-    /// Steps that must have succeeded.
+    /// The steps that must have succeeded first.
     pub(crate) needs: Vec<usize>,
 }
 
@@ -56,11 +65,23 @@ pub(crate) enum Action {
     Command {
         /// A program's path, followed by its arguments from its name on.
         words: Vec<OsString>,
-        /// Beside those that all the job's commands get.
+        /// The variables that it gets in addition to those in the job's [`Setup`].
         variables: Variables,
     },
     Tool {
         name: String,
         input: Value,
     },
+}
+
+/// What all the commands of one job share.
+pub(crate) struct Setup {
+    /// The folder that they start in. It is closed once the last of them has started.
+    pub(crate) folder: Option<WorkingFolder>,
+    pub(crate) variables: Variables,
+    /// Standard input. Every command reads its own copy.
+    pub(crate) input: Option<String>,
+    /// The commands run on a terminal.
+    pub(crate) interactive: bool,
+    pub(crate) confinement: Confinement,
 }

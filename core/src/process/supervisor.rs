@@ -1,47 +1,51 @@
-//! A job's thread: starts each step when its turn comes, and reads every command's output.
+//! A job's thread. It starts each step when its turn comes, and acts on the events of every command.
 
-use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::Pid;
+use serde_json::Value;
 
-use super::command::Command;
 use super::jobs::Table;
-use super::keeper::KeeperEvent;
-use super::live::Live;
-use super::spawn::reap;
-use super::{Action, Job, Plan, Setup, Status};
-use crate::os::Wakeup;
-use crate::outcome::Outcome;
+use super::live::LiveOutput;
+use super::{Action, Job, Plan, Setup, Signal, Status};
+use crate::os::process::{Command, Event, ProcessTree, Reaper, Streams};
+use crate::os::{self, Wakeup};
+use crate::outcome::{Outcome, Result};
 use crate::runtime;
 use crate::tool::{Stream, ToolContext};
 
-const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
-
-type StepOutcome = (usize, Outcome);
+/// The exit code that a shell gives a command that cannot be started.
+const CANNOT_START: i32 = 126;
 
 pub(super) struct Supervisor {
     job: Arc<Job>,
     table: Arc<Table>,
-    /// Its cancellation is the job's own, since the job may outlive its call.
+    /// This context is cancelled with the job, and not with the call that started it, which the job may outlive.
     context: ToolContext,
     plan: Plan,
     setup: Setup,
     wakeup: Wakeup,
-    /// Those whose trees are not gone yet, even if their steps have ended.
-    commands: Vec<Command>,
-    /// Keepers that are on their way out. Taking a sandbox down is slow, and no result need wait for it.
-    leaving: Vec<Pid>,
-    tool_results: (mpsc::Sender<StepOutcome>, mpsc::Receiver<StepOutcome>),
+    /// The commands that still have a process, even if their steps have ended.
+    commands: Vec<RunningCommand>,
+    /// The keepers of finished commands. Taking a sandbox down is slow, and no result needs to wait for that.
+    exiting: Vec<Reaper>,
+    /// Tool steps run on the runtime, and send their index and outcome through this channel.
+    outcome_sender: mpsc::Sender<(usize, Outcome)>,
+    outcome_receiver: mpsc::Receiver<(usize, Outcome)>,
     deadline: Option<Instant>,
     /// Why the job is being ended early.
-    stopped: Option<Status>,
-    live: Live,
+    stop_reason: Option<Status>,
+    live: LiveOutput,
     bytes_read: u64,
+    /// Buffers that are used again for each piece of output, as it was read and after cleaning.
     raw: Vec<u8>,
-    settled: Vec<u8>,
+    cleaned: Vec<u8>,
+}
+
+struct RunningCommand {
+    step: usize,
+    tree: ProcessTree,
 }
 
 impl Supervisor {
@@ -53,143 +57,184 @@ impl Supervisor {
         setup: Setup,
         wakeup: Wakeup,
     ) -> Self {
-        if let Some(input) = setup.input.as_ref().filter(|_| setup.interactive) {
+        if setup.interactive
+            && let Some(input) = &setup.input
+        {
             job.state().keyboard.push(input, false);
         }
-        let (deadline, tool_results) = (plan.kill_after.deadline(), mpsc::channel());
-        let (commands, live, raw, settled) = Default::default();
+        let (outcome_sender, outcome_receiver) = mpsc::channel();
         Self {
             job,
             table,
             context,
+            deadline: plan.kill_after.deadline(),
             plan,
             setup,
             wakeup,
-            commands,
-            leaving: Vec::new(),
-            tool_results,
-            deadline,
-            stopped: None,
-            live,
+            commands: Vec::new(),
+            exiting: Vec::new(),
+            outcome_sender,
+            outcome_receiver,
+            stop_reason: None,
+            live: LiveOutput::default(),
             bytes_read: 0,
-            raw,
-            settled,
+            raw: Vec::new(),
+            cleaned: Vec::new(),
         }
     }
 
+    /// Runs the job until every process of it is gone.
     pub(super) fn run(mut self) {
-        let status =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.supervise())).unwrap_or(Status::Failed);
-        // Every descriptor is closed before anyone hears that the job is gone.
-        let Self { job, table, leaving, .. } = { self };
+        let status = catch_unwind(AssertUnwindSafe(|| self.supervise())).unwrap_or(Status::Failed);
+        // The braces drop the other fields here, so that every handle is closed before anyone hears of the end.
+        let Self { job, table, exiting, .. } = { self };
         table.retire(&job);
-        let mut state = job.state();
-        (state.wakeup, state.holds) = (None, [None, None]);
-        if !state.status.has_ended() {
-            state.status = status;
-        }
-        drop(state);
-        job.announce();
-        leaving.into_iter().for_each(reap);
+        job.mark_gone(status);
+        drop(exiting);
     }
 
     fn supervise(&mut self) -> Status {
         loop {
-            self.obey();
+            self.stop_if_due();
             self.start_ready_steps();
-            if self.job.state().steps.iter().all(|step| step.status != Status::Waiting) {
-                self.setup.folder = None;
-            }
-            match self.verdict() {
-                Some(status) if self.commands.is_empty() => return status,
-                // A job that is being ended has not ended until its trees are gone.
-                Some(status) if self.stopped.is_none() && !self.job.state().status.has_ended() => {
-                    self.job.state().status = status;
-                    self.job.announce();
+            self.release_unneeded();
+            if let Some(status) = self.final_status() {
+                if self.commands.is_empty() {
+                    return status;
                 }
-                _ => {}
+                // A plan that ends by itself may leave processes running. One that is stopped has not ended until
+                // they are gone.
+                if self.stop_reason.is_none() {
+                    self.job.mark_ended(status);
+                }
             }
-            self.wait();
+            self.exiting.clear();
+            if self.wait() {
+                while let Ok((step, outcome)) = self.outcome_receiver.try_recv() {
+                    self.end_tool_step(step, &outcome);
+                }
+            }
+            for command in std::mem::take(&mut self.commands) {
+                self.handle_events(command);
+            }
+            self.live.flush(&self.context, &self.job);
         }
     }
 
-    fn obey(&mut self) {
-        let asked = self.job.state().signal.take().map(|signal| (signal, Status::Killed));
-        let signal = if self.plan.max_output.is_some() { super::Signal::KILL } else { super::Signal::TERMINATE }.0;
-        let late = self.deadline.take_if(|deadline| *deadline <= Instant::now()).map(|_| (signal, Status::TimedOut));
-        if let Some((signal, why)) = asked.or(late) {
-            self.stopped.get_or_insert(why);
-            self.context.token().cancel();
-            self.table.kill_inner(&self.job, signal);
-            self.commands.iter_mut().for_each(|command| command.keeper.end_tree(signal));
+    /// Blocks until a command has an event or a timer is due. Returns whether another thread woke it.
+    fn wait(&mut self) -> bool {
+        let state = self.job.state();
+        let has_input = state.keyboard.len() > 0;
+        let deadline = [self.deadline, self.live.due, state.keyboard.due].into_iter().flatten().min();
+        drop(state);
+        let trees = self.commands.iter_mut().map(|command| &mut command.tree);
+        os::process::wait(trees, &self.wakeup, deadline, has_input)
+    }
+
+    /// Starts to end the job, if someone has asked for that or its time is up.
+    fn stop_if_due(&mut self) {
+        let requested = self.job.state().signal.take();
+        let is_late = self.deadline.take_if(|deadline| *deadline <= Instant::now()).is_some();
+        let (signal, reason) = match requested {
+            Some(signal) => (signal, Status::Killed),
+            None if is_late && self.plan.is_untrusted() => (Signal::KILL, Status::TimedOut),
+            None if is_late => (Signal::TERMINATE, Status::TimedOut),
+            None => return,
+        };
+        self.stop_reason.get_or_insert(reason);
+        self.context.token().cancel();
+        self.table.kill_nested(&self.job, signal);
+        for command in &mut self.commands {
+            command.tree.signal(signal);
+        }
+    }
+
+    /// Lets go of what only the steps still to come would need.
+    fn release_unneeded(&mut self) {
+        let mut state = self.job.state();
+        if state.steps.iter().all(|step| step.status != Status::Waiting) {
+            self.setup.folder = None;
+        }
+        if !state.has_unfinished_tools() {
+            state.request_hold = None;
         }
     }
 
     /// The job's status, once every step has ended.
-    fn verdict(&self) -> Option<Status> {
-        let mut state = self.job.state();
-        if !state.awaits_tools() {
-            state.holds[0] = None;
+    fn final_status(&self) -> Option<Status> {
+        let steps = &self.job.state().steps;
+        if steps.iter().any(|step| !step.status.has_ended()) {
+            return None;
         }
-        let all = |holds: fn(Status) -> bool| state.steps.iter().all(|step| holds(step.status));
-        let own = if all(|status| status == Status::Succeeded) {
-            Status::Succeeded
-        } else {
-            self.stopped.unwrap_or(Status::Failed)
-        };
-        all(Status::has_ended).then_some(own)
+        if steps.iter().all(|step| step.status == Status::Succeeded) {
+            return Some(Status::Succeeded);
+        }
+        Some(self.stop_reason.unwrap_or(Status::Failed))
     }
 
     fn start_ready_steps(&mut self) {
-        while let Some(index) = self.next_step() {
-            match &self.plan.steps[index].action {
+        while let Some(step) = self.claim_next_step() {
+            match &self.plan.steps[step].action {
                 Action::Command { words, variables } => {
-                    match Command::start(index, words, variables, &self.setup, self.plan.quiet) {
-                        Ok(command) => self.commands.push(command),
-                        Err(error) => self.end_with(
-                            index,
-                            Stream::Stderr,
-                            &format!("The command could not be started: {error}.\n"),
-                            126,
-                        ),
+                    let command = Command {
+                        words,
+                        variables: self.setup.variables.iter().chain(variables.iter()).collect(),
+                        folder: self.setup.folder.as_ref(),
+                        streams: self.streams(),
+                        restrictions: self.setup.confinement.restrictions.as_ref(),
+                    };
+                    match ProcessTree::spawn(&command) {
+                        Ok(tree) => self.commands.push(RunningCommand { step, tree }),
+                        Err(error) => self.fail_step(step, &start_failure(&error), CANNOT_START),
                     }
                 }
                 Action::Tool { name, input } => {
-                    let threads = match runtime::start() {
-                        Ok(threads) => threads,
-                        Err(shortage) => {
-                            self.end_with(index, Stream::Stderr, &format!("{shortage}\n"), 126);
-                            continue;
-                        }
-                    };
-                    let (call, results, wakeup) =
-                        (self.context.call(name, input.clone()), self.tool_results.0.clone(), self.wakeup.clone());
-                    threads.spawn(async move {
-                        let _ = results.send((index, call.await));
-                        wakeup.wake(0);
-                    });
+                    if let Err(shortage) = self.start_tool(step, name, input) {
+                        self.fail_step(step, &format!("{shortage}\n"), CANNOT_START);
+                    }
                 }
             }
         }
     }
 
-    /// Skips the steps that can no longer run, and marks one that can as running.
-    fn next_step(&self) -> Option<usize> {
-        let steps = &mut self.job.state().steps;
-        let halted =
-            self.stopped.is_some() || (self.plan.strict && steps.iter().any(|step| step.status == Status::Failed));
+    fn streams(&self) -> Streams<'_> {
+        if self.setup.interactive {
+            return Streams::Terminal;
+        }
+        Streams::Captured { input: self.setup.input.as_deref(), discard_stdout: self.plan.quiet }
+    }
+
+    fn start_tool(&self, step: usize, name: &str, input: &Value) -> Result<()> {
+        let runtime = runtime::start()?;
+        let call = self.context.call(name, input.clone());
+        let sender = self.outcome_sender.clone();
+        let wakeup = self.wakeup.clone();
+        runtime.spawn(async move {
+            let _ = sender.send((step, call.await));
+            wakeup.wake(0);
+        });
+        Ok(())
+    }
+
+    /// Skips the steps that can never run, and marks the first that can run now as running.
+    fn claim_next_step(&self) -> Option<usize> {
+        let states = &mut self.job.state().steps;
+        let has_failed = states.iter().any(|state| state.status == Status::Failed);
+        let is_halted = self.stop_reason.is_some() || (self.plan.strict && has_failed);
         let mut index = 0;
         while let Some(step) = self.plan.steps.get(index) {
-            let is_waiting = steps[index].status == Status::Waiting;
-            let is_doomed =
-                |other: &usize| steps[*other].status.has_ended() && steps[*other].status != Status::Succeeded;
-            if is_waiting && (halted || step.needs.iter().any(is_doomed)) {
-                steps[index].status = Status::Skipped;
-                // An earlier step may wait for this one.
+            if states[index].status != Status::Waiting {
+                index += 1;
+                continue;
+            }
+            let has_ended = |other: &usize| states[*other].status.has_ended();
+            let has_ended_badly = |other: &usize| has_ended(other) && states[*other].status != Status::Succeeded;
+            if is_halted || step.needs.iter().any(has_ended_badly) {
+                states[index].status = Status::Skipped;
+                // The search starts again, because an earlier step may be waiting for this one.
                 index = 0;
-            } else if is_waiting && step.follows.iter().chain(&step.needs).all(|other| steps[*other].status.has_ended())
-            {
-                steps[index].status = Status::Running;
+            } else if step.follows.iter().chain(&step.needs).all(has_ended) {
+                states[index].status = Status::Running;
                 return Some(index);
             } else {
                 index += 1;
@@ -198,147 +243,106 @@ impl Supervisor {
         None
     }
 
-    fn wait(&mut self) {
-        self.leaving.drain(..).for_each(reap);
-        let ready = self.poll();
-        self.wakeup.take();
-        while let Ok((index, outcome)) = self.tool_results.1.try_recv() {
-            let own_code =
-                outcome.value["exit_code"].as_i64().and_then(|code| i32::try_from(code).ok()).filter(|code| *code != 0);
-            let (stream, code) =
-                if outcome.is_ok() { (Stream::Stdout, 0) } else { (Stream::Stderr, own_code.unwrap_or(1)) };
-            let text = if self.plan.quiet && code == 0 {
-                String::new()
-            } else {
-                outcome.text.trim_end_matches('\n').to_owned() + "\n"
-            };
-            self.end_with(index, stream, &text, code);
-            // A tool's outcome says what really happened, even if the job was stopped while it ran.
-            if outcome.is_ok() {
-                self.job.state().steps[index].status = Status::Succeeded;
-            }
-        }
-        for (mut command, [news, outputs @ ..]) in std::mem::take(&mut self.commands).into_iter().zip(ready) {
-            for stream in STREAMS.into_iter().filter(|stream| outputs[*stream as usize]) {
-                self.read(&mut command, stream);
-            }
-            if let Some(terminal) = &command.terminal {
-                self.job.state().keyboard.send(terminal);
-            }
-            if !(news && self.hear(&mut command)) {
-                self.commands.push(command);
-            }
-        }
-        self.live.flush(&self.context, &self.job);
-    }
-
-    /// For each command, whether its keeper, its standard output and its standard error have something.
-    fn poll(&self) -> Vec<[bool; 3]> {
-        let typing = if self.job.state().keyboard.len() > 0 { PollFlags::OUT } else { PollFlags::empty() };
-        let sources = |command: &'_ Command| [true, command.outputs[0].is_some(), command.outputs[1].is_some()];
-        let mut watched = vec![PollFd::new(&self.wakeup, PollFlags::IN)];
-        for command in &self.commands {
-            watched.push(PollFd::from_borrowed_fd(command.keeper.as_fd(), PollFlags::IN));
-            watched.extend(command.outputs.iter().flatten().map(|output| PollFd::new(output, PollFlags::IN | typing)));
-        }
-        let due = self.deadline.into_iter().chain(self.live.due).chain(self.job.state().keyboard.due).min();
-        let timeout = due.and_then(|due| due.saturating_duration_since(Instant::now()).try_into().ok());
-        // After an interruption nothing is marked ready, and the loop comes round again.
-        let _ = poll(&mut watched, timeout.as_ref());
-        let mut ready = watched[1..].iter().map(|watch| !watch.revents().is_empty());
-        self.commands
-            .iter()
-            .map(|command| sources(command).map(|is_watched| is_watched && ready.next().unwrap_or(false)))
-            .collect()
-    }
-
-    /// Acts on a keeper's reports. Returns whether its tree is gone.
-    fn hear(&mut self, command: &mut Command) -> bool {
-        while let Some(news) = command.keeper.news() {
-            // All that the shell wrote is in the pipes by now. A child that goes on writing must not hold us here.
-            for stream in STREAMS {
-                let mut budget = 1024 * 1024usize;
-                while budget > 0 && self.read(command, stream) {
-                    budget = budget.saturating_sub(self.raw.len());
-                }
-            }
-            let is_running = self.job.state().steps[command.step].status == Status::Running;
-            match news {
-                KeeperEvent::Failed(error) => self.record(
-                    command.step,
-                    Stream::Stderr,
-                    Some(format!("The command could not be started: {error}.\n").as_bytes()),
-                ),
-                KeeperEvent::Exited { code, alone } => {
-                    self.end_step(command.step, code);
-                    if alone {
-                        // After a kill, "gone" covers the keeper too.
-                        self.leaving.extend(self.stopped.is_none().then(|| command.keeper.release()).flatten());
-                        return true;
+    /// Acts on a command's events, and puts the command back in the list unless all its processes are gone.
+    fn handle_events(&mut self, mut command: RunningCommand) {
+        let step = command.step;
+        while let Some(event) = command.tree.next_event(&mut self.raw) {
+            match event {
+                Event::Stdout => self.take_output(&mut command, Stream::Stdout),
+                Event::Stderr => self.take_output(&mut command, Stream::Stderr),
+                Event::Writable => {
+                    if let Some(terminal) = command.tree.terminal() {
+                        self.job.state().keyboard.send(terminal);
                     }
-                    self.plan.max_output.inspect(|_| command.keeper.end_tree(libc::SIGKILL as u8));
                 }
-                KeeperEvent::OutOfMemory => {
-                    self.record(command.step, Stream::Stderr, Some(b"Killed: out of memory.\n"))
+                Event::StartFailed(error) => self.record(step, Stream::Stderr, Some(start_failure(&error).as_bytes())),
+                Event::OutOfMemory => self.record(step, Stream::Stderr, Some(b"Killed: out of memory.\n")),
+                Event::Exited { code, was_last: false } => {
+                    self.end_step(step, code);
+                    if self.plan.is_untrusted() {
+                        command.tree.signal(Signal::KILL);
+                    }
                 }
-                KeeperEvent::Gone { had_started: false } => {
-                    self.end_with(command.step, Stream::Stderr, "The command could not be started.\n", 126);
-                    return true;
+                Event::Exited { code, was_last: true } => {
+                    self.end_step(step, code);
+                    // Whoever kills a job is promised that nothing of it is left, so then the keeper is waited for.
+                    if self.stop_reason.is_none() {
+                        self.exiting.extend(command.tree.detach());
+                    }
+                    return;
                 }
-                KeeperEvent::Gone { .. } if is_running => {
-                    self.end_with(
-                        command.step,
-                        Stream::Stderr,
-                        "The command's keeper ended before it did.\n",
-                        128 + libc::SIGKILL,
-                    );
-                    return true;
-                }
-                KeeperEvent::Gone { .. } => {
-                    STREAMS.into_iter().for_each(|stream| self.record(command.step, stream, None));
-                    return true;
+                Event::Gone { had_started } => {
+                    let is_running = self.job.state().steps[step].status == Status::Running;
+                    if !had_started {
+                        self.fail_step(step, "The command could not be started.\n", CANNOT_START);
+                    } else if is_running {
+                        self.fail_step(step, "The command's keeper ended before it did.\n", Signal::KILL.exit_code());
+                    } else {
+                        self.end_lines(step);
+                    }
+                    return;
                 }
             }
         }
-        false
+        self.commands.push(command);
     }
 
-    fn read(&mut self, command: &mut Command, stream: Stream) -> bool {
+    /// Records the output in `self.raw`, and kills the command if that takes the job past its limit.
+    fn take_output(&mut self, command: &mut RunningCommand, stream: Stream) {
         let mut raw = std::mem::take(&mut self.raw);
-        let has_output = command.read(stream as usize, &mut raw);
-        let room = self.plan.max_output.map_or(u64::MAX, |most| most.saturating_sub(self.bytes_read));
+        let room = self.plan.max_output.unwrap_or(u64::MAX).saturating_sub(self.bytes_read);
         self.bytes_read += raw.len() as u64;
         if raw.len() as u64 > room {
             raw.truncate(room as usize);
-            self.stopped.get_or_insert(Status::OutputLimitExceeded);
-            command.keeper.end_tree(libc::SIGKILL as u8);
-            command.outputs = [None, None];
+            self.stop_reason.get_or_insert(Status::OutputLimitExceeded);
+            command.tree.signal(Signal::KILL);
+            command.tree.close_output();
         }
-        if has_output {
-            self.record(command.step, stream, Some(&raw));
-        }
+        self.record(command.step, stream, Some(&raw));
         self.raw = raw;
-        has_output
     }
 
-    /// `None` ends the stream's last line.
+    /// Adds `bytes` to a step's output. `None` ends the stream's last line.
     fn record(&mut self, step: usize, stream: Stream, bytes: Option<&[u8]>) {
-        let mut state = self.job.state();
-        state.record(step, stream, bytes, &mut self.settled);
-        state.last_output = Some(Instant::now());
-        drop(state);
-        self.live.settled(&self.context, &self.job, step, stream, &self.settled);
+        self.job.state().record(step, stream, bytes, &mut self.cleaned);
+        self.live.push(&self.context, &self.job, step, stream, &self.cleaned);
     }
 
-    fn end_with(&mut self, step: usize, stream: Stream, text: &str, code: i32) {
-        self.record(step, stream, Some(text.as_bytes()));
+    fn end_lines(&mut self, step: usize) {
+        self.record(step, Stream::Stdout, None);
+        self.record(step, Stream::Stderr, None);
+    }
+
+    /// Ends a tool step as if it were a command that had printed the outcome's text.
+    fn end_tool_step(&mut self, step: usize, outcome: &Outcome) {
+        let text = format!("{}\n", outcome.text.trim_end_matches('\n'));
+        if !outcome.is_ok() {
+            let own_code = outcome.value["exit_code"].as_i64().and_then(|code| i32::try_from(code).ok());
+            self.fail_step(step, &text, own_code.filter(|code| *code != 0).unwrap_or(1));
+            return;
+        }
+        if !self.plan.quiet {
+            self.record(step, Stream::Stdout, Some(text.as_bytes()));
+        }
+        self.end_step(step, 0);
+        // A tool's outcome says what really happened, even if the job was stopped while it ran.
+        self.job.state().steps[step].status = Status::Succeeded;
+    }
+
+    fn fail_step(&mut self, step: usize, message: &str, code: i32) {
+        self.record(step, Stream::Stderr, Some(message.as_bytes()));
         self.end_step(step, code);
     }
 
     fn end_step(&mut self, step: usize, code: i32) {
-        STREAMS.into_iter().for_each(|stream| self.record(step, stream, None));
-        let step = &mut self.job.state().steps[step];
-        step.exit_code = Some(code);
-        step.status = self.stopped.unwrap_or(if code == 0 { Status::Succeeded } else { Status::Failed });
+        self.end_lines(step);
+        let own_status = if code == 0 { Status::Succeeded } else { Status::Failed };
+        let state = &mut self.job.state().steps[step];
+        state.exit_code = Some(code);
+        state.status = self.stop_reason.unwrap_or(own_status);
     }
+}
+
+fn start_failure(error: &std::io::Error) -> String {
+    format!("The command could not be started: {error}.\n")
 }

@@ -185,10 +185,6 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
 pub(crate) async fn keep_returning_memory() {
     loop {
         sleep_until(Some(Instant::now() + Duration::from_secs(1))).await;
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        // SAFETY: it takes no pointer, and locks what it works on.
-        unsafe {
-            libc::malloc_trim(0)
-        };
+        crate::os::release_free_memory();
     }
 }

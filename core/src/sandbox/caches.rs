@@ -2,47 +2,65 @@
 
 use std::path::{Path, PathBuf};
 
+use Base::{CargoHome, Home, UserCache};
+
 use crate::policy::Variables;
 
-/// A program, the variable that moves its cache, and where that is otherwise: under `~`, the user's
-/// cache folder (`%`), or cargo's home (`@`).
-const CACHES: [(&str, &str, &str); 14] = [
-    ("npm", "npm_config_cache", "~/.npm"),
-    ("yarn", "YARN_CACHE_FOLDER", "%/yarn"),
-    ("pnpm", "", "%/pnpm"),
-    ("pnpm", "", "~/.local/share/pnpm/store"),
-    ("bun", "BUN_INSTALL_CACHE_DIR", "~/.bun/install/cache"),
-    ("", "", "%/node-gyp"),
-    ("python3", "PIP_CACHE_DIR", "%/pip"),
-    ("uvx", "UV_CACHE_DIR", "%/uv"),
-    ("cargo", "", "@/registry"),
-    ("cargo", "", "@/git"),
-    ("go", "GOCACHE", "%/go-build"),
-    ("go", "GOMODCACHE", "~/go/pkg/mod"),
-    ("", "", "~/.m2/repository"),
-    ("", "", "~/.gradle/caches"),
-];
-
+/// One cache of a package manager.
 pub(super) struct Cache {
-    pub(super) path: PathBuf,
-    pub(super) program: &'static str,
-    /// Empty if there is none.
-    pub(super) variable: &'static str,
+    /// If this program is installed, the cache is created when it is missing.
+    pub(super) program: Option<&'static str>,
+    /// The variable that moves the cache.
+    pub(super) variable: Option<&'static str>,
+    base: Base,
+    /// Where the cache is by default, below `base`.
+    default_path: &'static str,
 }
 
-pub(super) fn list(host: &Variables, home: &Path) -> Vec<Cache> {
-    let folder = |variable: &str| host.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache_home = folder("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"));
-    let cargo_home = folder("CARGO_HOME").unwrap_or_else(|| home.join(".cargo"));
-    let cache = |(program, variable, usual): (_, _, &str)| {
-        let base = if usual.starts_with('%') {
-            &cache_home
-        } else if usual.starts_with('@') {
-            &cargo_home
-        } else {
-            home
+enum Base {
+    Home,
+    UserCache,
+    CargoHome,
+}
+
+pub(super) const CACHES: [Cache; 14] = [
+    Cache::new(Some("npm"), Some("npm_config_cache"), Home, ".npm"),
+    Cache::new(Some("yarn"), Some("YARN_CACHE_FOLDER"), UserCache, "yarn"),
+    Cache::new(Some("pnpm"), None, UserCache, "pnpm"),
+    Cache::new(Some("pnpm"), None, Home, ".local/share/pnpm/store"),
+    Cache::new(Some("bun"), Some("BUN_INSTALL_CACHE_DIR"), Home, ".bun/install/cache"),
+    Cache::new(None, None, UserCache, "node-gyp"),
+    Cache::new(Some("python3"), Some("PIP_CACHE_DIR"), UserCache, "pip"),
+    Cache::new(Some("uvx"), Some("UV_CACHE_DIR"), UserCache, "uv"),
+    Cache::new(Some("cargo"), None, CargoHome, "registry"),
+    Cache::new(Some("cargo"), None, CargoHome, "git"),
+    Cache::new(Some("go"), Some("GOCACHE"), UserCache, "go-build"),
+    Cache::new(Some("go"), Some("GOMODCACHE"), Home, "go/pkg/mod"),
+    Cache::new(None, None, Home, ".m2/repository"),
+    Cache::new(None, None, Home, ".gradle/caches"),
+];
+
+impl Cache {
+    const fn new(
+        program: Option<&'static str>,
+        variable: Option<&'static str>,
+        base: Base,
+        default_path: &'static str,
+    ) -> Self {
+        Self { program, variable, base, default_path }
+    }
+
+    /// Where the cache is for a host with these variables.
+    pub(super) fn path(&self, host: &Variables, home: &Path) -> PathBuf {
+        let folder_in = |variable: &str| host.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        if let Some(moved) = self.variable.and_then(folder_in) {
+            return moved;
+        }
+        let base = match self.base {
+            Home => home.into(),
+            UserCache => folder_in("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache")),
+            CargoHome => folder_in("CARGO_HOME").unwrap_or_else(|| home.join(".cargo")),
         };
-        Cache { path: folder(variable).unwrap_or_else(|| base.join(&usual[2..])), program, variable }
-    };
-    CACHES.map(cache).into()
+        base.join(self.default_path)
+    }
 }

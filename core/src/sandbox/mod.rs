@@ -1,173 +1,164 @@
-//! OS confinement for commands: bubblewrap where it works, else Landlock and seccomp.
+//! Decides what a caller's commands may touch.
 //!
-//! A [`Layout`] says what a command may read and write. A back end turns it into a [`Confinement`],
-//! which `process` applies as it starts the command. What a back end cannot do is reported by
-//! [`Sandbox::findings`], and never assumed.
+//! The answer is a `Policy`, which is plain data: `shell_policy` makes it for the shell tools, and `named` for
+//! untrusted code. `os::sandbox` compiles it for the back end that works here, and `process` starts the command under
+//! the resulting [`Confinement`]. What a back end cannot enforce is reported by [`Sandbox::findings`], and never assumed.
 
-mod bubblewrap;
 mod caches;
 mod findings;
-mod landlock;
-mod layout;
+mod git;
+mod hint;
 mod named;
 mod scratch;
-mod seccomp;
 mod shell_policy;
-mod shortage;
 
-use std::ffi::OsString;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use hint::hint;
+use named::Python;
 use once_cell::race::OnceBox;
-
-pub(crate) use findings::hint;
 pub(crate) use scratch::Scratch;
-#[cfg(target_os = "linux")]
-pub(crate) use shortage::is_passing;
-
-use crate::outcome::{Result, SetupError, ToolError, error};
-use crate::policy::Variables;
-use crate::settings::{Backend, Config, Mode};
-use crate::tool::ToolContext;
-use crate::workspace::Workspace;
-use layout::Layout;
 use shell_policy::ShellPolicy;
-use shortage::Unavailable;
 
-/// Runs a short, trusted program with no sandbox, and gives all that it printed.
-pub(crate) type Probe = fn(&[OsString], &Variables) -> std::io::Result<String>;
+use crate::os::sandbox::{BACKENDS, Backend, Engine, Permission, Policy, Quota, Restrictions};
+use crate::outcome::{Result, SetupError, ToolError, error};
+use crate::policy::{Access, Variables};
+use crate::settings::{self, Config, Mode};
+use crate::text::clip;
+use crate::tool::ToolContext;
+use crate::workspace::{Filter, Follow, Kind, Workspace};
 
-/// How to start one command.
+/// The sandbox that a job's commands start in. The default is none.
 #[derive(Default)]
 pub(crate) struct Confinement {
     pub(crate) backend: Option<Backend>,
     pub(crate) is_offline: bool,
-    /// A program and its arguments, which the keeper's command line follows.
-    pub(crate) wrapper: Vec<OsString>,
-    pub(crate) ruleset: Option<Arc<OwnedFd>>,
-    /// A seccomp program.
-    pub(crate) filter: Vec<u64>,
-    /// For the whole tree: processes and threads, and bytes of memory.
-    pub(crate) quota: Option<(u64, u64)>,
-    /// The temporary folder stays as long as any job that uses it.
+    pub(crate) restrictions: Option<Restrictions>,
+    /// The temporary folder, which stays for as long as any job uses it.
     pub(crate) scratch: Option<Arc<Scratch>>,
+}
+
+impl Confinement {
+    fn new(
+        engine: &Engine,
+        policy: &Policy,
+        folder: &Path,
+        quota: Option<Quota>,
+        scratch: Arc<Scratch>,
+    ) -> Result<Self> {
+        Ok(Self {
+            backend: Some(engine.backend()),
+            is_offline: !policy.network,
+            restrictions: Some(engine.compile(policy, folder, quota).map_err(setup_failed)?),
+            scratch: Some(scratch),
+        })
+    }
+}
+
+fn setup_failed(error: std::io::Error) -> ToolError {
+    error!(Failed, "the sandbox could not be set up: {error}.")
 }
 
 /// What outcomes call a back end.
 pub(crate) fn name(backend: Option<Backend>) -> &'static str {
-    backend.map_or("none", |backend| if backend == Backend::Bubblewrap { "bubblewrap" } else { "landlock" })
+    match backend {
+        Some(Backend::Bubblewrap) => "bubblewrap",
+        Some(Backend::Landlock) => "landlock",
+        None => "none",
+    }
 }
 
+/// The back end that works on this machine, or why none does.
+type Detection = Result<Engine, String>;
+
+/// Confines the commands that run in one workspace.
 pub(crate) struct Sandbox {
-    keys: Config,
+    config: Config,
     workspace: Arc<Workspace>,
-    workplace: ShellPolicy,
-    probe: Probe,
-    /// The back end that works here, or why none does. Found at first use, since trying takes milliseconds.
-    ///
-    /// These cells have no lock, which a child that is forked during the trial would wait on for ever.
-    engine: Arc<OnceBox<Result<Engine, String>>>,
-    python: OnceBox<(PathBuf, PathBuf)>,
-}
-
-enum Engine {
-    Bubblewrap(PathBuf),
-    Landlock(landlock::Landlock),
-}
-
-impl Engine {
-    fn backend(&self) -> Backend {
-        if matches!(self, Self::Bubblewrap(_)) { Backend::Bubblewrap } else { Backend::Landlock }
-    }
-
-    fn confine(&self, layout: &Layout, folder: &Path, filter: seccomp::Filter) -> Result<Confinement> {
-        let mut confinement =
-            Confinement { backend: Some(self.backend()), is_offline: !layout.network, ..Confinement::default() };
-        confinement.filter = filter.compile(self.backend());
-        match self {
-            Self::Bubblewrap(program) => confinement.wrapper = bubblewrap::command(program, layout, folder),
-            Self::Landlock(landlock) => {
-                confinement.ruleset = Some(landlock.ruleset(layout).map_err(not_set_up)?);
-            }
-        }
-        Ok(confinement)
-    }
-}
-
-fn not_set_up(error: std::io::Error) -> ToolError {
-    error!(Failed, "the sandbox could not be set up: {error}.")
+    shell_policy: ShellPolicy,
+    // These two are found at first use, since that takes milliseconds. Their cells have no lock, because a child that
+    // is forked during the search would wait on it for ever.
+    detection: Arc<OnceBox<Detection>>,
+    python: OnceBox<Python>,
 }
 
 impl Sandbox {
-    pub(crate) fn new(keys: Config, workspace: Arc<Workspace>, probe: Probe) -> Result<Self, SetupError> {
-        let workplace = ShellPolicy::survey(&keys, &workspace.rules)
+    pub(crate) fn new(config: Config, workspace: Arc<Workspace>, _: ()) -> Result<Self, SetupError> {
+        Self::from_config(config, workspace)
+    }
+
+    pub(crate) fn from_config(config: Config, workspace: Arc<Workspace>) -> Result<Self, SetupError> {
+        let shell_policy = ShellPolicy::new(&config, &workspace.rules)
             .map_err(|problem| SetupError(format!("settings: `sandbox`: {problem}")))?;
-        Ok(Self { keys, workspace, workplace, probe, engine: Arc::default(), python: OnceBox::new() })
+        Ok(Self { config, workspace, shell_policy, detection: Arc::default(), python: OnceBox::new() })
     }
 
-    /// For commands that belong to one location: see [`ShellPolicy::within`].
+    /// A sandbox for the commands of one storage location. The folders are as in [`ShellPolicy::within`].
     pub(crate) fn within(&self, workspace: Arc<Workspace>, own: &[PathBuf], shared: &[PathBuf]) -> Self {
-        let workplace = self.workplace.within(&workspace.rules, own, shared);
-        let (keys, engine) = (self.keys.clone(), self.engine.clone());
-        Self { keys, workspace, workplace, probe: self.probe, engine, python: OnceBox::new() }
+        Self {
+            config: self.config.clone(),
+            shell_policy: self.shell_policy.within(&workspace.rules, own, shared),
+            workspace,
+            detection: self.detection.clone(),
+            python: OnceBox::new(),
+        }
     }
 
-    /// The back end that works here, or why none does. An error means that a shortage kept it from being
-    /// found out. That is not remembered, and no weaker back end is taken in the meantime.
-    fn find_engine(&self) -> Result<&Result<Engine, String>> {
-        let landlock = || landlock::Landlock::new().map(Engine::Landlock);
-        let choose = || {
-            if self.keys.sandbox.backend == Some(Backend::Landlock) {
-                return Ok(landlock());
-            }
-            match bubblewrap::find(self.workplace.trusted_program("bwrap"), self.probe) {
-                Ok(program) => Ok(Ok(Engine::Bubblewrap(program))),
-                Err(Unavailable::ForNow(why)) => Err(error!(
+    /// Finds the back end, unless that has been done.
+    ///
+    /// An error means that a shortage got in the way. That is not remembered, and no weaker back end is taken instead.
+    fn detect(&self) -> Result<&Detection> {
+        self.detection.get_or_try_init(|| self.try_backends().map(Box::new))
+    }
+
+    fn try_backends(&self) -> Result<Detection> {
+        let candidates = match self.config.sandbox.backend {
+            Some(settings::Backend::Bubblewrap) => &[Backend::Bubblewrap],
+            Some(settings::Backend::Landlock) => &[Backend::Landlock],
+            None => BACKENDS,
+        };
+        let mut reasons = Vec::new();
+        for &backend in candidates {
+            let unavailable = match Engine::new(backend, |name| self.shell_policy.find_trusted_program(name)) {
+                Ok(engine) => return Ok(Ok(engine)),
+                Err(unavailable) => unavailable,
+            };
+            let reason = match unavailable.output {
+                Some(output) => format!("{} ({})", unavailable.reason, clip(output.trim(), 200)),
+                None => unavailable.reason,
+            };
+            if unavailable.is_temporary {
+                return Err(error!(
                     Failed,
-                    "the sandbox could not be set up just now, so nothing was run: {why}. Try again."
-                )),
-                Err(Unavailable::ForGood(why)) if self.keys.sandbox.backend.is_some() => Ok(Err(why)),
-                Err(Unavailable::ForGood(why)) => Ok(landlock().map_err(|second| format!("{why}, and {second}"))),
+                    "the sandbox could not be set up just now, so nothing was run: {reason}. Try again."
+                ));
             }
-        };
-        self.engine.get_or_try_init(|| choose().map(Box::new))
+            reasons.push(reason);
+        }
+        Ok(Err(reasons.join(", and ")))
     }
 
+    /// The back end that works here, or why there is none at the moment.
     fn engine(&self) -> Result<&Engine, String> {
-        let found = self.find_engine().map_err(|shortage| shortage.to_string())?;
-        found.as_ref().map_err(String::clone)
+        let detection = self.detect().map_err(|shortage| shortage.to_string())?;
+        detection.as_ref().map_err(String::clone)
     }
 
-    /// What confines the shell tools.
-    fn shell_engine(&self) -> Option<&Engine> {
-        (self.keys.sandbox.mode != Mode::Off).then(|| self.engine().ok()).flatten()
-    }
-
-    /// A sandbox that was demanded and cannot be had stops the kit from starting.
-    pub(crate) fn verify(&self) -> Result<(), SetupError> {
-        let keys = &self.keys.sandbox;
-        if keys.mode == Mode::Off || (keys.mode == Mode::Auto && keys.backend.is_none()) {
-            return Ok(());
+    /// The back end that confines the shell tools, or why none does.
+    fn shell_engine(&self) -> Result<&Engine, String> {
+        if self.config.sandbox.mode == Mode::Off {
+            return Err("the sandbox is off".into());
         }
-        let refuse = |problem: &str| {
-            SetupError(format!("settings: `sandbox` cannot be enforced here: {problem}. `toolhaft doctor` says more."))
-        };
-        self.engine().map_err(|problem| refuse(&problem))?;
-        match self
-            .findings()
-            .into_iter()
-            .find(|finding| finding.is_vital && keys.mode == Mode::Required && finding.gap.is_some())
-        {
-            Some(finding) => {
-                Err(refuse(&format!("\"{}\" does not hold, since {}", finding.rule, finding.gap.unwrap_or_default())))
-            }
-            None => Ok(()),
-        }
+        self.engine()
     }
 
-    /// How to start a shell tool's command in `folder`. It also gives the command a temporary folder.
+    /// The back end that confines the shell tools.
+    pub(crate) fn backend(&self) -> Option<Backend> {
+        self.shell_engine().ok().map(Engine::backend)
+    }
+
+    /// Prepares the sandbox for a shell tool's command in `folder`, and points `variables` at its temporary folder.
     pub(crate) fn confine(
         &self,
         context: &ToolContext,
@@ -175,35 +166,55 @@ impl Sandbox {
         variables: &mut Variables,
     ) -> Result<Confinement> {
         self.require_demands()?;
-        let Some(engine) = self.shell_engine() else { return Ok(Confinement::default()) };
+        let Ok(engine) = self.shell_engine() else { return Ok(Confinement::default()) };
         let scratch = self
-            .workplace
-            .scratch()
+            .shell_policy
+            .shared_scratch()
             .map_err(|error| error!(Failed, "the sandbox's temporary folder could not be made: {error}."))?;
-        let mut layout = self.workplace.layout(Some(scratch.path()));
-        if self.keys.sandbox.strict {
-            shell_policy::add_denied(&mut layout, &self.workspace, context)?;
-            if self.keys.default_deny != Some(false) {
-                self.workplace.protect_git(&mut layout).map_err(not_set_up)?;
+        let mut policy = self.shell_policy.current(Some(scratch.path()));
+        if self.config.sandbox.strict {
+            self.apply_path_rules(&mut policy, context)?;
+            if self.config.default_deny != Some(false) {
+                git::protect(&mut policy, &self.shell_policy.git_folders).map_err(setup_failed)?;
             }
         }
-        self.workplace.redirect(scratch.path(), variables);
-        let filter = if layout.network { seccomp::Filter::None } else { seccomp::Filter::Offline };
-        Ok(Confinement { scratch: Some(scratch), ..engine.confine(&layout, folder, filter)? })
+        self.shell_policy.redirect(scratch.path(), variables);
+        Confinement::new(engine, &policy, folder, None, scratch)
+    }
+
+    /// Walks the roots, hides every path that the file tools deny, and makes those that they protect read-only.
+    fn apply_path_rules(&self, policy: &mut Policy, context: &ToolContext) -> Result<()> {
+        let workspace = &self.workspace;
+        for root in &workspace.rules.roots {
+            let start = workspace.existing(&root.path.to_string_lossy(), Access::Read, Follow::Target)?;
+            let mut walk = workspace.walk(&start, Filter::Everything, usize::MAX)?;
+            for entry in walk.by_ref() {
+                context.check()?;
+                let is_dir = entry.kind == Kind::Dir;
+                if workspace.rules.denial(&entry.path, is_dir).is_some() {
+                    policy.restrict(&entry.path, Permission::Hidden);
+                } else if workspace.rules.protection(&entry.path).is_some() {
+                    policy.restrict(&entry.path, Permission::Read);
+                }
+            }
+            // This fails if a shortage kept the walk from seeing something, which would then not be hidden.
+            walk.finish()?;
+        }
+        Ok(())
     }
 
     /// Whether `program`, which must reach the user's desktop, may start with no sandbox.
     pub(crate) fn exempts(&self, program: &Path) -> bool {
-        let keys = &self.keys.sandbox;
-        keys.mode != Mode::Required
-            && keys.network
-            && !keys.strict
-            && !self.keys.read_only
-            && self.workplace.is_trusted(program)
+        let settings = &self.config.sandbox;
+        settings.mode != Mode::Required
+            && settings.network
+            && !settings.strict
+            && !self.config.read_only
+            && self.shell_policy.is_trusted(program)
     }
 
-    /// Removes the temporary folder, once no job uses it.
+    /// Has the temporary folder removed, as soon as no job uses it.
     pub(crate) fn close(&self) {
-        self.workplace.release_scratch();
+        self.shell_policy.release_scratch();
     }
 }

@@ -1,126 +1,149 @@
-//! Named sandboxes, for code that nobody has read: only the system's programs and libraries, a fresh
-//! folder, and hard limits.
+//! Named sandboxes, for code that nobody has read. It gets the system's programs and libraries, a fresh folder, and
+//! hard limits.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::layout::{Layout, Right};
-use super::seccomp::Filter;
-use super::{Confinement, Engine, Sandbox};
+use super::{Confinement, Sandbox};
+use crate::os::process::probe;
+use crate::os::sandbox::{Engine, Permission, Policy, Quota, SYSTEM_PATHS};
 use crate::outcome::{Result, error};
 use crate::settings::{NamedSandbox, absolute, home};
+use crate::text::clip;
 
-pub(super) const SYSTEM: [&str; 9] = [
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib64",
-    "/etc/alternatives",
-    "/etc/ld.so.cache",
-    "/etc/ssl/openssl.cnf",
-    "/etc/mime.types",
-];
+/// The program that runs the code.
+struct Interpreter {
+    program: PathBuf,
+    options: Vec<String>,
+    /// What it needs to read in order to run.
+    installation: Vec<PathBuf>,
+}
+
+/// Where `python3` really is.
+pub(super) struct Python {
+    program: PathBuf,
+    prefix: PathBuf,
+}
 
 impl Sandbox {
-    /// Why named sandboxes cannot be enforced here.
+    /// The back end for named sandboxes, or why they cannot be enforced here. `sandbox.mode` does not apply to them.
     pub(super) fn named_engine(&self) -> Result<&Engine, String> {
-        match self.engine()? {
-            Engine::Landlock(landlock) if !landlock.holds_signals() => {
-                Err("Landlock before Linux 6.12 lets code signal other processes".into())
-            }
-            engine => Ok(engine),
+        let engine = self.engine()?;
+        if !engine.confines_signals() {
+            return Err("Landlock before Linux 6.12 lets code signal other processes".into());
         }
+        Ok(engine)
     }
 
-    /// The interpreter's path and arguments, and its confinement. The setting `sandbox.mode` has no say here.
-    pub(crate) fn confine_named(&self, keys: &NamedSandbox) -> Result<(Vec<OsString>, Confinement)> {
-        self.find_engine()?;
+    /// Prepares one run of a named sandbox. Returns the interpreter's path and arguments, and its confinement.
+    pub(crate) fn confine_named(&self, settings: &NamedSandbox) -> Result<(Vec<OsString>, Confinement)> {
+        // A shortage has an error of its own, and must not be reported as something that the machine lacks.
+        self.detect()?;
         let engine = self.named_engine().map_err(|gap| {
             error!(Unsupported, "the code was not run, because its sandbox cannot be enforced: {gap}.")
         })?;
-        let (program, options, installation) =
-            self.interpreter(keys).map_err(|problem| error!(NotFound, "the sandbox has no interpreter: {problem}."))?;
-        let scratch = self
-            .workplace
-            .new_scratch()
-            .map_err(|error| error!(Failed, "the sandbox's folder could not be made: {error}."))?;
+        let Interpreter { program, options, installation } = self
+            .find_interpreter(&settings.command)
+            .map_err(|problem| error!(NotFound, "the sandbox has no interpreter: {problem}."))?;
+        let scratch = match self.shell_policy.new_scratch() {
+            Ok(scratch) => Arc::new(scratch),
+            Err(error) => return Err(error!(Failed, "the sandbox's folder could not be made: {error}.")),
+        };
+        let policy = self.named_policy(settings, installation, scratch.path())?;
+        let quota = Quota {
+            tasks: settings.processes.get().into(),
+            memory_bytes: u64::from(settings.memory_mb.get()) * 1024 * 1024,
+        };
+        let confinement = Confinement::new(engine, &policy, scratch.path(), Some(quota), scratch.clone())?;
 
-        let mut layout = Layout::new(Right::Hidden, false);
-        let system = SYSTEM.map(PathBuf::from).into_iter().chain(installation);
-        system.filter_map(|path| path.canonicalize().ok()).for_each(|path| layout.set(&path, Right::Read));
+        let mut words: Vec<OsString> = vec![program.clone().into(), program.into()];
+        words.extend(options.into_iter().map(OsString::from));
+        Ok((words, confinement))
+    }
+
+    fn named_policy(&self, settings: &NamedSandbox, installation: Vec<PathBuf>, scratch: &Path) -> Result<Policy> {
+        let mut policy = Policy::new(Permission::Hidden, false);
+        for path in SYSTEM_PATHS.iter().map(PathBuf::from).chain(installation) {
+            if let Ok(real) = path.canonicalize() {
+                policy.set(&real, Permission::Read);
+            }
+        }
         // An application under /usr, or an interpreter in the home folder, must not bring these into view.
         let roots = self.workspace.rules.roots.iter().map(|root| &root.path).filter(|root| root.parent().is_some());
-        roots
-            .chain(&self.workplace.credentials)
-            .chain(self.workplace.private.iter())
-            .chain(&self.workplace.denied)
-            .for_each(|path| layout.restrict(path, Right::Hidden));
-        for path in &keys.readable {
-            let real = absolute(path, Path::new(".")).ok().and_then(|path| path.canonicalize().ok());
-            layout.set(
-                &real.ok_or_else(|| {
-                    error!(NotFound, "the sandbox's `readable` path {} does not exist.", path.display())
-                })?,
-                Right::Read,
-            );
+        let shell = &self.shell_policy;
+        for path in roots.chain(&shell.credentials).chain(shell.private.iter()).chain(&shell.denied) {
+            policy.restrict(path, Permission::Hidden);
         }
-        layout.set(scratch.path(), Right::Write);
-
-        let quota = Some((keys.processes.get().into(), u64::from(keys.memory_mb.get()) << 20));
-        let confinement = engine.confine(&layout, scratch.path(), Filter::Sealed)?;
-        let command = [program.clone().into(), program.into()]
-            .into_iter()
-            .chain(options.into_iter().map(OsString::from))
-            .collect();
-        Ok((command, Confinement { quota, scratch: Some(scratch.into()), ..confinement }))
+        for path in &settings.readable {
+            let Some(real) = absolute(path, Path::new(".")).ok().and_then(|path| path.canonicalize().ok()) else {
+                return Err(error!(NotFound, "the sandbox's `readable` path {} does not exist.", path.display()));
+            };
+            policy.set(&real, Permission::Read);
+        }
+        policy.set(scratch, Permission::Write);
+        Ok(policy)
     }
 
-    /// The program, its options, and what it needs to read.
-    fn interpreter(&self, keys: &NamedSandbox) -> Result<(PathBuf, Vec<String>, Vec<PathBuf>), String> {
-        let (name, options) =
-            keys.command.split_first().map_or(("python3", &[][..]), |(name, options)| (name, options));
-        if matches!(name, "python3" | "python") {
-            // A failure is not remembered, since a passing shortage may have caused it.
-            let (program, prefix) = self.python.get_or_try_init(|| self.find_python().map(Box::new))?.clone();
-            // Unbuffered, so that what was printed before a limit struck is not lost.
-            return Ok((
-                program,
-                ["-I", "-u", "-Xutf8"].map(String::from).into_iter().chain(options.iter().cloned()).collect(),
-                vec![prefix],
-            ));
-        }
-        let program = self.workplace.host.find_program(name).ok_or_else(|| format!("`{name}` is not on PATH"))?;
-        let program = program
-            .parent()
-            .and_then(|folder| Some(folder.canonicalize().ok()?.join(program.file_name()?)))
-            .unwrap_or(program);
-        let installation = |program: PathBuf| {
-            let prefix = program.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
-            let is_wide = |prefix: &Path| home().is_some_and(|home| home.join(".local").starts_with(prefix));
-            prefix.filter(|prefix| prefix.parent().is_some() && !is_wide(prefix)).map_or(program.clone(), Into::into)
+    /// Finds the interpreter for a sandbox's `command`. An empty one means Python.
+    fn find_interpreter(&self, command: &[String]) -> Result<Interpreter, String> {
+        let (name, options) = match command {
+            [name, options @ ..] => (name.as_str(), options),
+            [] => ("python3", command),
         };
-        let needs = program.canonicalize().into_iter().chain([program.clone()]).map(installation).collect();
-        Ok((program, options.to_vec(), needs))
+        if matches!(name, "python3" | "python") {
+            // A failure is not remembered, since a temporary shortage may have caused it.
+            let python = self.python.get_or_try_init(|| self.find_python().map(Box::new))?;
+            // `-u` turns buffering off, so that what was printed before a limit was reached is not lost.
+            let options = [&["-I", "-u", "-Xutf8"].map(String::from), options].concat();
+            return Ok(Interpreter { program: python.program.clone(), options, installation: vec![python.prefix.clone()] });
+        }
+        let found = self.shell_policy.host.find_program(name).ok_or_else(|| format!("`{name}` is not on PATH"))?;
+        let program = with_canonical_folder(&found).unwrap_or(found);
+        // If the program is a link, both its own installation and its target's are needed.
+        let mut installation = Vec::new();
+        if let Ok(target) = program.canonicalize() {
+            installation.push(installation_of(&target));
+        }
+        installation.push(installation_of(&program));
+        Ok(Interpreter { program, options: options.to_vec(), installation })
     }
 
-    /// `python3` is often a version manager's script or a virtual environment's link, so it is asked what it really is.
-    fn find_python(&self) -> Result<(PathBuf, PathBuf), String> {
-        let launcher = self
-            .workplace
-            .trusted_program("python3")
-            .ok_or("`python3` is not on PATH, outside the folders that commands can write to")?;
-        let question = "import os, sys; print(os.path.realpath(sys.executable), sys.base_prefix, sep='\\n')";
-        let answer = (self.probe)(
-            &[launcher.into(), "-I".into(), "-S".into(), "-c".into(), question.into()],
-            &self.workplace.host,
-        )
-        .map_err(|error| error.to_string())?;
-        match answer.lines().rev().map(PathBuf::from).collect::<Vec<_>>().as_slice() {
-            [prefix, program, ..] if program.is_file() && prefix.parent().is_some() => {
-                Ok((program.clone(), prefix.clone()))
+    /// Asks `python3` where it really is, since it is often a version manager's script or a virtual environment's link.
+    fn find_python(&self) -> Result<Python, String> {
+        const SCRIPT: &str = "import os, sys; print(os.path.realpath(sys.executable), sys.base_prefix, sep='\\n')";
+        let Some(launcher) = self.shell_policy.find_trusted_program("python3") else {
+            return Err("`python3` is not on PATH, outside the folders that commands can write to".into());
+        };
+        let words = [launcher.into(), "-I".into(), "-S".into(), "-c".into(), SCRIPT.into()];
+        let output = probe(&words, self.shell_policy.host.iter()).map_err(|error| error.to_string())?;
+        let lines: Vec<&Path> = output.lines().map(Path::new).collect();
+        match lines[..] {
+            [.., program, prefix] if program.is_file() && prefix.parent().is_some() => {
+                Ok(Python { program: program.into(), prefix: prefix.into() })
             }
-            _ => Err(format!("`python3` does not work: {}", crate::text::clip(answer.trim(), 200))),
+            _ => Err(format!("`python3` does not work: {}", clip(output.trim(), 200))),
         }
     }
+}
+
+/// Resolves the links in a program's folder, but not the program itself, whose name may matter to it.
+fn with_canonical_folder(program: &Path) -> Option<PathBuf> {
+    let folder = program.parent()?.canonicalize().ok()?;
+    Some(folder.join(program.file_name()?))
+}
+
+/// The folder that holds a program's `bin`. Where that would show too much, such as the home folder, it is the program
+/// alone.
+fn installation_of(program: &Path) -> PathBuf {
+    let holds_user_data = |prefix: &Path| home().is_some_and(|home| home.join(".local").starts_with(prefix));
+    if let Some(folder) = program.parent()
+        && folder.ends_with("bin")
+        && let Some(prefix) = folder.parent()
+        && prefix.parent().is_some()
+        && !holds_user_data(prefix)
+    {
+        return prefix.into();
+    }
+    program.into()
 }

@@ -1,23 +1,20 @@
-//! The layout in which the shell tools' commands run: read everything but credentials, write to the
-//! roots and to what ordinary work needs.
+//! The policy for the shell tools' commands. They may read everything but credentials, and write to the roots and to
+//! what ordinary work needs.
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use once_cell::race::OnceBox;
 
-use super::layout::{Layout, Right};
-use super::shortage::unless_short;
-use super::{Scratch, caches};
-use crate::os::PerProcess;
-use crate::outcome::Result;
-use crate::policy::{Access, PathRules, Variables, search_path};
-use crate::settings::{Config, absolute, home};
-use crate::tool::ToolContext;
-use crate::workspace::{Filter, Follow, Kind, Workspace};
+use super::caches::CACHES;
+use super::{Scratch, git};
+use crate::os::sandbox::{Permission, Policy, SHARED_MEMORY};
+use crate::os::{PerProcess, lock, user};
+use crate::policy::{Guarded, PathRules, Variables, search_path};
+use crate::settings::{Config, absolute, environment, home};
 
-/// In the home folder.
+/// The paths in the home folder that hold credentials.
 pub(super) const CREDENTIALS: [&str; 13] = [
     ".ssh",
     ".aws",
@@ -34,264 +31,277 @@ pub(super) const CREDENTIALS: [&str; 13] = [
     ".pypirc",
 ];
 
+/// What is needed to work out the [`Policy`] of each command.
 pub(super) struct ShellPolicy {
-    /// The host's variables when the kit was made.
+    /// The host's variables when the toolkit was made.
     pub(super) host: Variables,
-    /// What is settled when the kit is made, so that no command can move it.
-    base: Layout,
-    /// The part of `base` that is there whatever the roots.
-    rootless: Layout,
-    git_folders: Vec<PathBuf>,
+    /// The part of the policy that is fixed when the toolkit is made, so that no command can change it.
+    base: Policy,
+    /// `base` without the roots and their git folders.
+    base_without_roots: Policy,
+    pub(super) git_folders: Vec<PathBuf>,
     pub(super) read_only_roots: Vec<PathBuf>,
     pub(super) credentials: Vec<PathBuf>,
+    /// The paths in `deny_paths`.
     pub(super) denied: Vec<PathBuf>,
-    pub(super) private: crate::policy::Guarded,
+    /// Toolhaft's own files: the store, undo data and the audit log.
+    pub(super) private: Guarded,
     store_files: Vec<PathBuf>,
+    /// The paths in `sandbox.readable`.
     readable: Vec<PathBuf>,
     home: Option<PathBuf>,
-    /// The caches that commands may write to, and the variables of those that they may not.
-    caches: OnceBox<(Vec<PathBuf>, Vec<&'static str>)>,
+    caches: OnceBox<CacheAccess>,
     scratch: PerProcess<Mutex<Option<Arc<Scratch>>>>,
 }
 
+/// How commands get to use the package managers' caches.
+#[derive(Default)]
+struct CacheAccess {
+    /// The caches that they may write to where those are.
+    writable: Vec<PathBuf>,
+    /// The variables that move the other caches into the temporary folder.
+    redirected: Vec<&'static str>,
+}
+
 impl ShellPolicy {
-    pub(super) fn survey(keys: &Config, rules: &PathRules) -> Result<Self, String> {
-        let mut base = Layout::new(Right::Read, keys.sandbox.network);
-        for path in &keys.sandbox.writable {
+    pub(super) fn new(config: &Config, rules: &PathRules) -> Result<Self, String> {
+        let mut base = Policy::new(Permission::Read, config.sandbox.network);
+        for path in &config.sandbox.writable {
             let path = absolute(path, Path::new("."))?;
-            base.set(
-                &path
-                    .canonicalize()
-                    .map_err(|error| format!("cannot use {} as `writable`: {error}.", path.display()))?,
-                Right::Write,
-            );
+            let real =
+                path.canonicalize().map_err(|error| format!("cannot use {} as `writable`: {error}.", path.display()))?;
+            base.set(&real, Permission::Write);
         }
-        if let Ok(shared_memory) = Path::new("/dev/shm").canonicalize() {
-            base.set(&shared_memory, Right::Write);
+        if let Ok(shared_memory) = Path::new(SHARED_MEMORY).canonicalize() {
+            base.set(&shared_memory, Permission::Write);
         }
-        let rootless = base.clone();
-        let roots = || rules.roots.iter().filter(|root| root.writable).map(|root| &root.path);
-        let git_folders: Vec<_> = roots().filter_map(|root| git_common_folder(root)).collect();
-        roots().chain(&git_folders).for_each(|folder| base.set(folder, Right::Write));
+        let base_without_roots = base.clone();
+
+        let (writable_roots, read_only_roots) = split_roots(rules);
+        let git_folders: Vec<_> = writable_roots.iter().filter_map(|root| git::common_folder(root)).collect();
+        for folder in writable_roots.iter().chain(&git_folders) {
+            base.set(folder, Permission::Write);
+        }
+
         let home = home().and_then(|home| home.canonicalize().ok());
+        let readable = config.sandbox.readable.iter().map(|path| absolute(path, Path::new(".")));
         Ok(Self {
-            host: Variables::new(&crate::settings::environment(), &keys.env, false),
+            host: Variables::new(&environment(), &config.env, false),
             base,
-            rootless,
+            base_without_roots,
             git_folders,
-            read_only_roots: rules.roots.iter().filter(|root| !root.writable).map(|root| root.path.clone()).collect(),
+            read_only_roots,
             credentials: home.iter().flat_map(|home| CREDENTIALS.map(|name| home.join(name))).collect(),
             denied: rules.denied_paths.clone(),
             private: rules.private.clone(),
-            store_files: keys.store_files(),
-            readable: keys
-                .sandbox
-                .readable
-                .iter()
-                .map(|path| absolute(path, Path::new(".")))
-                .collect::<Result<_, _>>()?,
+            store_files: config.store_files(),
+            readable: readable.collect::<Result<_, _>>()?,
             home,
             caches: OnceBox::new(),
             scratch: PerProcess::new(),
         })
     }
 
-    /// For one location of one caller. `shared` folders hold other callers' locations, and are hidden
-    /// but for this caller's `own`. All are real.
+    /// The policy for one storage location of one caller.
     ///
-    /// Nothing that another caller's commands would run is writable: no package cache, and no git
-    /// folder outside the location, which a `.git` file in it could point anywhere.
+    /// The `shared` folders hold other callers' locations too, so they are hidden, except for this caller's `own`
+    /// folders. All these paths are canonical.
+    ///
+    /// Nothing is writable that another caller's commands would run. That rules out the package caches, and any git
+    /// folder outside the location, since a `.git` file in the location could point anywhere.
     pub(super) fn within(&self, rules: &PathRules, own: &[PathBuf], shared: &[PathBuf]) -> Self {
-        let mut base = self.rootless.clone();
-        let programs = search_path(&self.host).filter_map(|folder| folder.canonicalize().ok());
-        let needed: Vec<_> = programs.chain(self.home.clone()).collect();
+        let mut base = self.base_without_roots.clone();
         let is_own = |path: &Path| own.iter().any(|own| path.starts_with(own));
-        let is_needed = |path: &Path| needed.iter().any(|needed| needed.starts_with(path) && !is_own(needed));
-        shared.iter().filter(|path| !is_own(path) && !is_needed(path)).for_each(|path| base.set(path, Right::Hidden));
-        let roots = || rules.roots.iter().filter(|root| root.writable).map(|root| &root.path);
-        roots().for_each(|root| base.set(root, Right::Write));
-        for folder in own {
-            if base.right(folder) == Right::Hidden {
-                base.set(folder, Right::Read);
+        // Commands could not work if the home folder or their programs were hidden.
+        let mut essential = self.program_folders();
+        essential.extend(self.home.clone());
+        essential.retain(|folder| !is_own(folder));
+        for folder in shared {
+            let holds_essential = essential.iter().any(|inner| inner.starts_with(folder));
+            if !is_own(folder) && !holds_essential {
+                base.set(folder, Permission::Hidden);
             }
         }
-        let variables = caches::list(&self.host, Path::new("/")).into_iter().map(|cache| cache.variable);
-        let redirected = variables.filter(|variable| !variable.is_empty()).collect();
+        let (writable_roots, read_only_roots) = split_roots(rules);
+        for root in &writable_roots {
+            base.set(root, Permission::Write);
+        }
+        for folder in own {
+            if base.permission(folder) == Permission::Hidden {
+                base.set(folder, Permission::Read);
+            }
+        }
+
+        let redirected = CACHES.iter().filter_map(|cache| cache.variable).collect();
         Self {
             host: self.host.clone(),
             base,
-            rootless: self.rootless.clone(),
-            git_folders: roots().map(|root| root.join(".git")).collect(),
-            read_only_roots: rules.roots.iter().filter(|root| !root.writable).map(|root| root.path.clone()).collect(),
+            base_without_roots: self.base_without_roots.clone(),
+            git_folders: writable_roots.iter().map(|root| root.join(".git")).collect(),
+            read_only_roots,
             credentials: self.credentials.clone(),
             denied: self.denied.clone(),
             private: self.private.clone(),
             store_files: self.store_files.clone(),
             readable: self.readable.clone(),
             home: self.home.clone(),
-            caches: OnceBox::with_value(Box::new((Vec::new(), redirected))),
+            caches: OnceBox::with_value(Box::new(CacheAccess { writable: Vec::new(), redirected })),
             scratch: PerProcess::new(),
         }
     }
 
-    /// For one command, since what must be hidden can appear at any time. With no `scratch`, nothing is created.
-    pub(super) fn layout(&self, scratch: Option<&Path>) -> Layout {
-        let mut layout = self.base.clone();
-        let writable =
-            scratch.into_iter().flat_map(|scratch| self.caches().0.iter().map(PathBuf::as_path).chain([scratch]));
-        writable.filter(|path| path.is_dir()).for_each(|path| layout.set(path, Right::Write));
-        self.read_only_roots.iter().for_each(|path| layout.restrict(path, Right::Read));
-        let shown: Vec<_> = self.readable.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let is_shown = |path: &&PathBuf| {
-            !shown.is_empty() && path.canonicalize().is_ok_and(|real| shown.iter().any(|shown| real.starts_with(shown)))
-        };
-        // A root that was chosen is meant to be used, whatever its name.
-        let is_chosen = |path: &&PathBuf| {
-            self.base.changes().any(|(chosen, _)| chosen == *path) || self.read_only_roots.contains(path)
-        };
-        self.credentials
-            .iter()
-            .filter(|path| !is_shown(path) && !is_chosen(path))
-            .for_each(|path| layout.restrict(path, Right::Hidden));
-        for path in &shown {
-            if layout.right(path) == Right::Hidden {
-                layout.set(path, Right::Read);
+    /// The policy for a command that starts now. Each command needs its own, since a path that must be hidden can
+    /// appear at any time.
+    ///
+    /// With no `scratch` folder, the policy is only for inspection, and nothing is created on disk.
+    pub(super) fn current(&self, scratch: Option<&Path>) -> Policy {
+        let mut policy = self.base.clone();
+        if let Some(scratch) = scratch {
+            for folder in self.caches().writable.iter().map(PathBuf::as_path).chain([scratch]) {
+                if folder.is_dir() {
+                    policy.set(folder, Permission::Write);
+                }
             }
         }
-        if scratch.is_some() && self.exposed_store(&layout).is_some() {
-            self.store_files.iter().for_each(|file| drop(reserve(file)));
+        for root in &self.read_only_roots {
+            policy.restrict(root, Permission::Read);
         }
-        self.denied.iter().chain(self.private.iter()).for_each(|path| layout.restrict(path, Right::Hidden));
-        layout
+        self.hide_credentials(&mut policy);
+        if scratch.is_some() && self.exposed_store(&policy).is_some() {
+            for file in &self.store_files {
+                let _ = create_placeholder(file);
+            }
+        }
+        for path in self.denied.iter().chain(self.private.iter()) {
+            policy.restrict(path, Permission::Hidden);
+        }
+        policy
     }
 
-    /// The store's file, if it lies where commands may make files.
-    pub(super) fn exposed_store(&self, layout: &Layout) -> Option<&PathBuf> {
+    /// Hides the credential folders, except for what `sandbox.readable` shows.
+    fn hide_credentials(&self, policy: &mut Policy) {
+        let shown: Vec<_> = self.readable.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        for path in &self.credentials {
+            let is_shown = !shown.is_empty()
+                && path.canonicalize().is_ok_and(|real| shown.iter().any(|outer| real.starts_with(outer)));
+            // A folder that the host chose as a root is meant to be used, whatever its name.
+            let is_chosen = self.base.boundaries().any(|(root, _)| root == path) || self.read_only_roots.contains(path);
+            if !is_shown && !is_chosen {
+                policy.restrict(path, Permission::Hidden);
+            }
+        }
+        for path in &shown {
+            if policy.permission(path) == Permission::Hidden {
+                policy.set(path, Permission::Read);
+            }
+        }
+    }
+
+    /// The store's file, if it lies where commands may create files.
+    pub(super) fn exposed_store(&self, policy: &Policy) -> Option<&PathBuf> {
         let store = self.store_files.first()?;
         let folder = store.ancestors().skip(1).find(|folder| folder.exists())?.canonicalize().ok()?;
-        (layout.right(&folder) == Right::Write).then_some(store)
+        if policy.permission(&folder) == Permission::Write { Some(store) } else { None }
     }
 
-    fn caches(&self) -> &(Vec<PathBuf>, Vec<&'static str>) {
-        self.caches.get_or_init(|| {
-            let on_path: Vec<_> = search_path(&self.host).filter_map(|folder| folder.canonicalize().ok()).collect();
-            let (mut writable, mut redirected) = (Vec::new(), Vec::new());
-            for cache in self
-                .home
-                .iter()
-                .flat_map(|home| caches::list(&self.host, home))
-                .filter(|cache| self.base.right(&cache.path) != Right::Write)
-            {
-                // A command could not create it, so it is made for a package manager that is installed.
-                if !cache.program.is_empty() && self.host.find_program(cache.program).is_some() {
-                    let _ = std::fs::create_dir_all(&cache.path);
-                }
-                // What is written to a folder on PATH would later run outside the sandbox.
-                let holds = |real: &PathBuf| {
-                    on_path.iter().chain(&self.home).chain(&self.read_only_roots).any(|folder| folder.starts_with(real))
-                };
-                match cache.path.canonicalize().ok().filter(|real| !holds(real)) {
-                    Some(real) => writable.push(real),
-                    None => redirected.extend(Some(cache.variable).filter(|variable| !variable.is_empty())),
-                }
+    /// The canonical folders on the host's PATH.
+    fn program_folders(&self) -> Vec<PathBuf> {
+        search_path(&self.host).filter_map(|folder| folder.canonicalize().ok()).collect()
+    }
+
+    fn caches(&self) -> &CacheAccess {
+        self.caches.get_or_init(|| Box::new(self.prepare_caches()))
+    }
+
+    fn prepare_caches(&self) -> CacheAccess {
+        let mut access = CacheAccess::default();
+        let Some(home) = &self.home else { return access };
+        // A cache must not make any of these writable. What is written to a folder on PATH, for one, would later run
+        // outside the sandbox.
+        let mut protected = self.program_folders();
+        protected.push(home.clone());
+        protected.extend_from_slice(&self.read_only_roots);
+        for cache in &CACHES {
+            let path = cache.path(&self.host, home);
+            if self.base.permission(&path) == Permission::Write {
+                continue;
             }
-            Box::new((writable, redirected))
-        })
-    }
-
-    /// For `strict`. The folder that git shares between worktrees may lie outside the roots.
-    pub(super) fn protect_git(&self, layout: &mut Layout) -> io::Result<()> {
-        let mut folders = self.git_folders.clone();
-        while let Some(folder) = folders.pop() {
-            ["hooks", "config", "config.worktree", "commondir"]
-                .iter()
-                .for_each(|name| layout.restrict(&folder.join(name), Right::Read));
-            for kind in ["worktrees", "modules"] {
-                let entries = unless_short(folder.join(kind).read_dir())?.into_iter().flatten().flatten();
-                let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-                folders.extend(inner.map(|entry| entry.path()));
+            // A command could not create the folder itself.
+            if cache.program.is_some_and(|program| self.host.find_program(program).is_some()) {
+                let _ = std::fs::create_dir_all(&path);
+            }
+            match path.canonicalize() {
+                Ok(real) if !protected.iter().any(|folder| folder.starts_with(&real)) => access.writable.push(real),
+                _ => access.redirected.extend(cache.variable),
             }
         }
-        Ok(())
+        access
     }
 
     /// Points programs at the temporary folder for what they cannot write in its usual place.
     pub(super) fn redirect(&self, scratch: &Path, variables: &mut Variables) {
         variables.set("TMPDIR", scratch);
-        // zsh's here-documents, and uv's installed tools, which are linked from PATH.
-        for name in ["TMPPREFIX", "UV_TOOL_DIR"].iter().chain(&self.caches().1) {
+        // The first is for zsh's here-documents. The second is for uv's installed tools, which are linked from PATH.
+        for name in ["TMPPREFIX", "UV_TOOL_DIR"].iter().chain(&self.caches().redirected) {
             variables.set(name, scratch.join(format!(".{}", name.to_ascii_lowercase())));
         }
     }
 
-    /// One for the kit, so that a file made by one command is there for the next.
-    pub(super) fn scratch(&self) -> io::Result<Arc<Scratch>> {
-        let mut kept = self.scratch.get().lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(scratch) = kept.as_ref().filter(|scratch| scratch.is_usable()) {
+    /// The temporary folder that all commands share, so that a file made by one is there for the next.
+    pub(super) fn shared_scratch(&self) -> io::Result<Arc<Scratch>> {
+        let mut shared = lock(self.scratch.get());
+        if let Some(scratch) = &*shared
+            && scratch.is_usable()
+        {
             return Ok(scratch.clone());
         }
-        let scratch = self.new_scratch()?;
+        let scratch = Arc::new(self.new_scratch()?);
         scratch.remove_abandoned_siblings();
-        Ok(kept.insert(scratch.into()).clone())
+        *shared = Some(scratch.clone());
+        Ok(scratch)
     }
 
     pub(super) fn new_scratch(&self) -> io::Result<Scratch> {
-        Scratch::new(self.host.get("TMPDIR").map_or(Path::new("/tmp"), Path::new))
+        Scratch::new(self.host.get("TMPDIR").map(Path::new))
     }
 
+    /// Lets go of the shared temporary folder, unless a command is taking it at this moment.
     pub(super) fn release_scratch(&self) {
-        self.scratch.get().try_lock().map(|mut kept| kept.take()).ok();
+        let Ok(mut shared) = self.scratch.get().try_lock() else { return };
+        let scratch = shared.take();
+        // Removing the folder may be slow, so the lock is released first.
+        drop(shared);
+        drop(scratch);
     }
 
-    /// A program on the host's PATH that no confined command could have put there.
-    pub(super) fn trusted_program(&self, name: &str) -> Option<PathBuf> {
+    /// Finds a program on the host's PATH that no confined command could have put there.
+    pub(super) fn find_trusted_program(&self, name: &str) -> Option<PathBuf> {
         self.host.find_programs(name).find(|program| self.is_trusted(program))
     }
 
+    /// Whether confined commands can change neither `program` nor the folder that holds it.
     pub(super) fn is_trusted(&self, program: &Path) -> bool {
-        let is_safe = |path: &Path| path.canonicalize().is_ok_and(|real| self.base.right(&real) != Right::Write);
-        // Where commands may write anywhere, there is nothing left to tell apart.
-        self.base.right(Path::new("/")) == Right::Write || (is_safe(program) && program.parent().is_some_and(is_safe))
-    }
-}
-
-/// For `strict`: hides every denied path that the roots hold now, and protects git's hooks and config.
-pub(super) fn add_denied(layout: &mut Layout, workspace: &Workspace, context: &ToolContext) -> Result<()> {
-    for root in &workspace.rules.roots {
-        let start = workspace.existing(&root.path.to_string_lossy(), Access::Read, Follow::Target)?;
-        let mut walk = workspace.walk(&start, Filter::Everything, usize::MAX)?;
-        for entry in walk.by_ref() {
-            context.check()?;
-            let is_dir = entry.kind == Kind::Dir;
-            if workspace.rules.denial(&entry.path, is_dir).is_some() {
-                layout.restrict(&entry.path, Right::Hidden);
-            } else if workspace.rules.protection(&entry.path).is_some() {
-                layout.restrict(&entry.path, Right::Read);
-            }
+        // Where commands may write anywhere, no program is safer than another.
+        if self.base.permission(Path::new("/")) == Permission::Write {
+            return true;
         }
-        // What a shortage kept the walk from seeing would not be hidden.
-        walk.finish()?;
+        let is_safe = |path: &Path| path.canonicalize().is_ok_and(|real| self.base.permission(&real) != Permission::Write);
+        is_safe(program) && program.parent().is_some_and(is_safe)
     }
+}
+
+/// The paths of the writable roots, and those of the read-only ones.
+fn split_roots(rules: &PathRules) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let paths = |writable| rules.roots.iter().filter(move |root| root.writable == writable).map(|root| root.path.clone());
+    (paths(true).collect(), paths(false).collect())
+}
+
+/// Creates one of the store's files, empty, because only what exists can be hidden. SQLite takes it for a new one.
+fn create_placeholder(file: &Path) -> io::Result<()> {
+    if let Some(folder) = file.parent() {
+        user::create_private_folder(folder)?;
+    }
+    // An existing file must not be opened, because closing it would drop this process's locks on it.
+    user::private_file_options().write(true).create_new(true).open(file)?;
     Ok(())
-}
-
-/// Where git keeps the objects of the repository that `root` lies in. For a linked worktree, or a
-/// folder below a repository's top, that is outside the root.
-fn git_common_folder(root: &Path) -> Option<PathBuf> {
-    let marker = root.ancestors().map(|folder| folder.join(".git")).find(|marker| marker.symlink_metadata().is_ok())?;
-    let follow = |file: &Path, prefix: &str| {
-        let text = std::fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
-        file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
-    };
-    let own = follow(&marker, "gitdir:").or_else(|| marker.canonicalize().ok())?;
-    let common = follow(&own.join("commondir"), "").filter(|common| own.starts_with(common)).unwrap_or(own);
-    (common.join("HEAD").is_file() && common.join("objects").is_dir()).then_some(common)
-}
-
-/// Only what exists can be hidden. To SQLite, an empty file is as good as none.
-fn reserve(file: &Path) -> std::io::Result<()> {
-    use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-    file.parent().map(|folder| std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)).transpose()?;
-    // Never an existing one: closing that would drop this process's locks on it.
-    std::fs::File::options().write(true).create_new(true).mode(0o600).open(file).map(drop)
 }

@@ -6,6 +6,9 @@ use std::os::fd::OwnedFd;
 use rustix::io::Errno;
 use rustix::stdio::{dup2_stdout, stderr, stdout};
 
+/// Where temporary files go if `TMPDIR` is not set.
+pub(crate) const DEFAULT_TEMP_FOLDER: &str = "/tmp";
+
 /// Whether the process or the system is out of descriptors. That passes, and says nothing about the file at hand.
 pub(crate) fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))

@@ -1,9 +1,23 @@
-//! What every Unix shares.
+//! What every Unix shares. Where systems differ, this code calls `platform`.
 
 pub(crate) mod fork;
 pub(crate) mod fs;
 #[allow(dead_code)]
 pub(super) mod host;
+pub(super) mod poll;
+pub(super) mod process;
 pub(crate) mod signals;
+pub(super) mod spawn;
+#[cfg(feature = "mcp")]
+pub(super) mod stdio;
+pub(super) mod terminal;
 pub(crate) mod user;
 pub(super) mod wakeup;
+
+use std::fs::File;
+use std::io;
+
+/// Opens the device that reads as empty and discards what is written to it.
+fn open_null() -> io::Result<File> {
+    File::options().read(true).write(true).open("/dev/null")
+}

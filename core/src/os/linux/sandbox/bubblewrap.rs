@@ -1,0 +1,124 @@
+//! Bubblewrap: a mount wherever the permission changes, in new mount and PID namespaces.
+//!
+//! The keeper runs inside as process 1. The command can then neither kill it nor see other processes, signals reach
+//! the command and not bubblewrap, and the kernel ends whatever the keeper leaves.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::{SHARED_MEMORY, SYSTEM_PATHS};
+use crate::os::process::probe;
+use crate::os::sandbox::{Permission, Policy, Unavailable};
+use crate::os::shortage::is_temporary;
+
+/// Runs a trial command, because containers and some distributions withhold the namespaces.
+pub(super) fn check(program: &Path) -> Result<(), Unavailable> {
+    let mut trial = command_line(program, &Policy::new(Permission::Read, false), Path::new("/"));
+    trial.extend(["/bin/sh", "-c", "echo confined"].map(OsString::from));
+    match probe(&trial, []) {
+        Ok(output) if output.trim_end().ends_with("confined") => Ok(()),
+        Ok(output) => Err(Unavailable {
+            reason: "bubblewrap does not work here".into(),
+            is_temporary: reports_shortage(&output),
+            output: Some(output),
+        }),
+        Err(error) => Err(Unavailable {
+            reason: format!("bubblewrap does not start ({error})"),
+            is_temporary: is_temporary(&error),
+            output: None,
+        }),
+    }
+}
+
+/// Whether the trial's output says that it failed for a shortage. It ran with no locale, so that is in English.
+fn reports_shortage(output: &str) -> bool {
+    const PHRASES: [&str; 9] = [
+        "too many open files",
+        "no file descriptors available",
+        "resource temporarily unavailable",
+        "cannot fork",
+        "cannot allocate memory",
+        "out of memory",
+        // The dynamic loader prints EMFILE and ENFILE as numbers, and has a message of its own for ENOMEM.
+        "error 24",
+        "error 23",
+        "failed to map segment",
+    ];
+    let output = output.to_ascii_lowercase();
+    PHRASES.iter().any(|phrase| output.contains(phrase))
+}
+
+/// The words that go before a command, so that it runs in `folder` under `policy`.
+pub(super) fn command_line(program: &Path, policy: &Policy, folder: &Path) -> Vec<OsString> {
+    let mut words: Vec<OsString> = vec![program.into(), "--unshare-pid".into(), "--as-pid-1".into()];
+    let mut push = |option: &str, paths: &[&Path]| {
+        words.push(option.into());
+        words.extend(paths.iter().map(OsString::from));
+    };
+    if !policy.network {
+        push("--unshare-net", &[]);
+    }
+
+    let mut empty_folders = Vec::new();
+    let mut pinned = BTreeSet::new();
+    for (path, permission) in policy.boundaries() {
+        // A mount moves with the folder that holds it, and the next command would find it unprotected. A folder that
+        // is itself a mount cannot be renamed, so each such folder is mounted onto itself.
+        for outer in renamable_ancestors(policy, path) {
+            if pinned.insert(outer) {
+                push("--bind", &[outer, outer]);
+            }
+        }
+        let is_root = path.parent().is_none();
+        match permission {
+            // These two only try, because one root that has been deleted must not stop the commands in another.
+            Permission::Write if path.starts_with("/dev") => push("--dev-bind-try", &[path, path]),
+            Permission::Write => push("--bind-try", &[path, path]),
+            Permission::Read => push("--ro-bind", &[path, path]),
+            // Bubblewrap starts with an empty root.
+            Permission::Hidden if is_root => empty_folders.push(path),
+            Permission::Hidden if path.is_dir() => {
+                push("--tmpfs", &[path]);
+                empty_folders.push(path);
+            }
+            Permission::Hidden => push("--ro-bind", &[Path::new("/dev/null"), path]),
+        }
+        if is_root {
+            push("--dev", &[Path::new("/dev")]);
+            push("--proc", &[Path::new("/proc")]);
+        }
+    }
+
+    if policy.hides_by_default() {
+        push("--unshare-ipc", &[]);
+        // The policy has only canonical paths, so a link such as /bin to /usr/bin has to be made again.
+        for link in SYSTEM_PATHS.iter().map(Path::new) {
+            if let Ok(target) = link.read_link()
+                && policy.permission(link) == Permission::Hidden
+            {
+                push("--symlink", &[&target, link]);
+            }
+        }
+        // Shared memory goes to disk, because files in memory would not count against the memory limit.
+        push("--bind", &[folder, Path::new(SHARED_MEMORY)]);
+        empty_folders.push(Path::new("/dev"));
+    }
+
+    // These become read-only last, since a path that is shown after all may need a mount point inside one.
+    for path in empty_folders {
+        push("--remount-ro", &[path]);
+    }
+    push("--chdir", &[folder]);
+    push("--", &[]);
+    words
+}
+
+/// The writable folders above `path` that a command could rename, outer ones first.
+fn renamable_ancestors<'a>(policy: &Policy, path: &'a Path) -> Vec<&'a Path> {
+    let is_writable = |path: &Path| policy.permission(path) == Permission::Write;
+    let in_writable_folder = path.ancestors().skip(1).take_while(|outer| outer.parent().is_some_and(is_writable));
+    let mut ancestors: Vec<&Path> = in_writable_folder.filter(|outer| is_writable(outer)).collect();
+    ancestors.reverse();
+    ancestors
+}

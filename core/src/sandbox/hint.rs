@@ -1,0 +1,44 @@
+//! Guesses from a failed command's output whether the sandbox was the cause.
+
+use super::shell_policy::CREDENTIALS;
+use crate::os::sandbox::Backend;
+
+const NETWORK_ERRORS: [&str; 9] = [
+    "network is unreachable",
+    "could not resolve",
+    "name resolution",
+    "connection refused",
+    "couldn't connect",
+    "failed to connect",
+    "eai_again",
+    "enetunreach",
+    "econnrefused",
+];
+
+/// A sentence for the model that names the setting which would allow what the command seems to have tried.
+pub(crate) fn hint(backend: Option<Backend>, is_offline: bool, output: &str) -> Option<String> {
+    let backend = backend?;
+    let output = output.to_ascii_lowercase();
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
+    let was_refused = mentions(&["permission denied", "eacces"]);
+    let names_credentials = CREDENTIALS.iter().any(|name| output.contains(&format!("/{name}")));
+    let missed_credentials = names_credentials && (was_refused || mentions(&["no such file"]));
+    let cause = if is_offline && mentions(&NETWORK_ERRORS) {
+        "it has no network. The host's setting sandbox.network would allow that"
+    } else if missed_credentials || mentions(&["(publickey", "host key verification"]) {
+        "it hides credential folders. The host's setting sandbox.readable would show one"
+    } else if mentions(&["read-only file system", "erofs"]) || (was_refused && backend == Backend::Landlock) {
+        "commands write only to the roots and $TMPDIR. The host's setting sandbox.writable would add a folder, unless deny_paths hides it"
+    } else if backend == Backend::Bubblewrap && mentions(&["cross-device link", "exdev"]) {
+        "$TMPDIR and protected folders are separate mounts, which a rename cannot cross. `mv` can"
+    } else if mentions(&["can only add regular files"]) {
+        "it puts a device in place of a hidden file. Add that file to .gitignore"
+    } else if was_refused {
+        "it hides the paths in the host's setting deny_paths"
+    } else if mentions(&["kill"]) && mentions(&["no such process", "not permitted"]) {
+        "a command cannot signal another job's processes. Use `ps` with `kill`"
+    } else {
+        return None;
+    };
+    Some(format!("The sandbox may be the cause: {cause}."))
+}
