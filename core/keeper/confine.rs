@@ -1,10 +1,11 @@
-//! What the command's process gives up just before it becomes the command.
+//! Applies the sandbox's restrictions in the child, just before it runs the command.
 
+use crate::check;
 use crate::protocol::{CONFINED, HAS_RULESET, Options, RULESET};
-use crate::require;
 use crate::sys::{self, CAPGET, CAPSET, DUP3, LANDLOCK_RESTRICT_SELF, PRCTL, PRLIMIT, SECCOMP};
 
-/// Where the keeper finds the filter's reports. The child shares its descriptors until it runs the command.
+/// The descriptor on which the filter reports new tasks. The child opens it for the keeper, which it can because the
+/// two share their descriptors until the command runs.
 pub const LISTENER: i32 = 20;
 
 pub fn apply(options: &Options) {
@@ -12,38 +13,40 @@ pub fn apply(options: &Options) {
     if options.flags & CONFINED == 0 {
         return;
     }
-    require(sys::plain(PRCTL, [NO_NEW_PRIVILEGES, 1]));
+    check(sys::int_call(PRCTL, [NO_NEW_PRIVILEGES, 1]));
     if options.max_memory_bytes > 0 {
         const FILE_SIZE: usize = 1;
         const DATA: usize = 2;
         const CORE: usize = 4;
-        for (resource, most) in [(FILE_SIZE, options.max_memory_bytes), (DATA, options.max_memory_bytes), (CORE, 0)] {
-            let limit = [most; 2];
+        for (resource, bytes) in [(FILE_SIZE, options.max_memory_bytes), (DATA, options.max_memory_bytes), (CORE, 0)] {
+            let limit = [bytes; 2];
             // SAFETY: `limit` has the layout of an rlimit64. It fails only if a lower limit is in force.
             unsafe { sys::call(PRLIMIT, [0, resource, limit.as_ptr() as usize]) };
         }
     }
     drop_capabilities();
     if options.flags & HAS_RULESET != 0 {
-        require(sys::plain(LANDLOCK_RESTRICT_SELF, [RULESET]));
+        check(sys::int_call(LANDLOCK_RESTRICT_SELF, [RULESET]));
     }
     if options.filter_length > 0 {
         install_filter(options);
     }
 }
 
+/// Drops the capabilities that could undo a sandbox.
+///
 /// Root keeps what builds and installers use: ownership, file modes, signals, user ids and low ports.
 fn drop_capabilities() {
     const KEPT: u32 = 0b100_1111_1011;
     const VERSION_3: u32 = 0x2008_0522;
     let mut header = [VERSION_3, 0];
-    // Effective, permitted and inheritable, for the low and then the high capabilities.
+    // These are the effective, permitted and inheritable sets, for the low and then the high capabilities.
     let mut sets = [0u32; 6];
     // SAFETY: the arrays have the layouts that version 3 of these calls takes.
     unsafe {
-        require(sys::call(CAPGET, [header.as_mut_ptr() as usize, sets.as_mut_ptr() as usize]));
+        check(sys::call(CAPGET, [header.as_mut_ptr() as usize, sets.as_mut_ptr() as usize]));
         let kept = [sets[0] & KEPT, sets[1] & KEPT, 0, 0, 0, 0];
-        require(sys::call(CAPSET, [header.as_mut_ptr() as usize, kept.as_ptr() as usize]));
+        check(sys::call(CAPSET, [header.as_mut_ptr() as usize, kept.as_ptr() as usize]));
     }
 }
 
@@ -54,8 +57,8 @@ fn install_filter(options: &Options) {
     let program = [options.filter_length as usize, options.filter.as_ptr() as usize];
     let flags = if options.max_tasks > 0 { NEW_LISTENER } else { 0 };
     // SAFETY: on a little-endian machine, `program` has the layout of a sock_fprog.
-    let listener = require(unsafe { sys::call(SECCOMP, [SET_FILTER, flags, program.as_ptr() as usize]) });
+    let listener = check(unsafe { sys::call(SECCOMP, [SET_FILTER, flags, program.as_ptr() as usize]) });
     if options.max_tasks > 0 {
-        require(sys::plain(DUP3, [listener, LISTENER, CLOSE_ON_EXEC]));
+        check(sys::int_call(DUP3, [listener, LISTENER, CLOSE_ON_EXEC]));
     }
 }

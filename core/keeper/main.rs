@@ -1,8 +1,7 @@
-//! The keeper: one small process above each command, which sees to it that nothing outlives a kill
-//! or the host.
+//! The keeper: one small process above each command, which makes sure that nothing outlives a kill or the host.
 //!
-//! It links no C library. It starts before every command, and loading one would cost a large share
-//! of what the shell itself does.
+//! It links no C library. It starts before every command, and loading one would cost a large share of what the shell
+//! itself does. `protocol` says how the library talks to it.
 
 #![no_std]
 #![no_main]
@@ -28,39 +27,57 @@ const SIGTERM: i32 = 15;
 const SIGCHLD: i32 = 17;
 const SIGCONT: i32 = 18;
 
+/// Stands for a descriptor that is not to be watched.
+const NONE: i32 = -1;
+/// KILL is sent again this often, for whatever was being forked during the last round.
+const KILL_INTERVAL_MILLISECONDS: i64 = 20;
+
 /// # Safety
 /// `stack` is the stack pointer that the kernel started the process with.
 unsafe extern "C" fn main(stack: *mut usize) -> ! {
     const SET_DUMPABLE: i32 = 4;
     const SET_NAME: usize = 15;
     const SET_CHILD_SUBREAPER: i32 = 36;
-    const CLOSE_ON_EXEC: usize = 0o2000000;
     sys::set_blocked_signals(!0);
-    sys::plain(PRCTL, [SET_CHILD_SUBREAPER, 1]);
-    let mut options = Options { flags: 0, max_tasks: 0, max_memory_bytes: 0, filter_length: 0, filter: [0; MAX_FILTER] };
-    let child_signal = 1u64 << (SIGCHLD - 1);
-    // SAFETY: the caller vouches for `stack`, the name ends in a NUL, any bytes are valid `Options`, and
-    // a signal set is 8 bytes.
-    let (command, deaths) = unsafe {
-        sys::call(PRCTL, [SET_NAME, c"toolhaft-keeper".as_ptr() as usize]);
-        if sys::call(READ, [CONTROL as usize, &raw mut options as usize, size_of::<Options>()])
-            != size_of::<Options>() as isize
-        {
-            sys::exit(2);
-        }
-        (
-            Command::from_stack(stack),
-            require(sys::call(SIGNALFD, [usize::MAX, &raw const child_signal as usize, 8, CLOSE_ON_EXEC])),
-        )
-    };
+    sys::int_call(PRCTL, [SET_CHILD_SUBREAPER, 1]);
+    // SAFETY: the name ends in a NUL.
+    unsafe { sys::call(PRCTL, [SET_NAME, c"toolhaft-keeper".as_ptr() as usize]) };
+    let options = read_options();
+    launch::close_inherited_descriptors();
+    // SAFETY: the caller vouches for `stack`.
+    let command = unsafe { Command::from_stack(stack) };
+    let child_exits = watch_child_exits();
     // The command may then neither trace the keeper nor borrow its descriptors.
-    sys::plain(PRCTL, [SET_DUMPABLE, 0]);
-    let (quota, host) = (Quota::new(&options, command.page_bytes), if options.flags & HAS_HOST != 0 { HOST } else { -1 });
-    let shell = command.launch(&options);
-    report(STARTED, shell);
-    Keeper { shell, deaths, control: CONTROL, host, kill_at: None, tree: None, quota }.run()
+    sys::int_call(PRCTL, [SET_DUMPABLE, 0]);
+
+    let quota = Quota::new(&options, command.page_bytes);
+    let host = if options.flags & HAS_HOST != 0 { HOST } else { NONE };
+    let child = command.launch(&options);
+    report(STARTED, child);
+    Keeper { child, child_exits, control: CONTROL, host, kill_at: None, tree: None, quota }.run()
 }
 
+fn read_options() -> Options {
+    let mut options =
+        Options { flags: 0, max_tasks: 0, max_memory_bytes: 0, filter_length: 0, filter: [0; MAX_FILTER] };
+    // SAFETY: the address and length are those of `options`, for which any bytes are valid.
+    let length = unsafe { sys::call(READ, [CONTROL as usize, &raw mut options as usize, size_of::<Options>()]) };
+    if length != size_of::<Options>() as isize {
+        sys::exit(2);
+    }
+    options
+}
+
+/// Opens a descriptor that is readable when a child has exited.
+fn watch_child_exits() -> i32 {
+    const NEW_DESCRIPTOR: usize = usize::MAX;
+    const CLOSE_ON_EXEC: usize = 0o2000000;
+    let signals = 1u64 << (SIGCHLD - 1);
+    // SAFETY: the kernel's signal set is 8 bytes.
+    check(unsafe { sys::call(SIGNALFD, [NEW_DESCRIPTOR, &raw const signals as usize, 8, CLOSE_ON_EXEC]) })
+}
+
+/// Sends a report to the library.
 fn report(kind: i32, value: i32) {
     let message = [kind, value];
     // SAFETY: the address and length are the message's.
@@ -68,7 +85,7 @@ fn report(kind: i32, value: i32) {
 }
 
 /// Passes a system call's result through, or reports its failure and exits.
-fn require(result: isize) -> i32 {
+fn check(result: isize) -> i32 {
     if result < 0 {
         report(FAILED, -result as i32);
         sys::exit(127);
@@ -77,52 +94,57 @@ fn require(result: isize) -> i32 {
 }
 
 struct Keeper {
-    /// 0 once it has been reaped.
-    shell: i32,
-    deaths: i32,
-    /// Each of these is -1 once its other end is gone.
+    /// The command's own process, or 0 once it has been reaped.
+    child: i32,
+    child_exits: i32,
+    // These two become `NONE` once the host is gone.
     control: i32,
     host: i32,
+    /// When to send KILL to the tree.
     kill_at: Option<i64>,
+    /// Most commands end by themselves, so this is opened only when it is needed.
     tree: Option<Tree>,
     quota: Option<Quota>,
 }
 
 impl Keeper {
+    /// Watches the tree, and exits when its last process has.
     fn run(mut self) -> ! {
         loop {
-            let due = self.kill_at.into_iter().chain(self.quota.as_ref().map(|quota| quota.next_measure)).min();
-            let listener = if self.quota.is_some() { confine::LISTENER } else { -1 };
-            let timeout = due.map(|due| (due - sys::milliseconds()).max(0));
-            let [died, asked, orphaned, forked] = sys::wait([self.deaths, self.control, self.host, listener], timeout);
-            if died {
-                sys::read(self.deaths, &mut [0; 128]);
+            let next_measure = self.quota.as_ref().map(|quota| quota.next_measure);
+            let deadline = self.kill_at.into_iter().chain(next_measure).min();
+            let timeout = deadline.map(|deadline| (deadline - sys::milliseconds()).max(0));
+            let listener = if self.quota.is_some() { confine::LISTENER } else { NONE };
+            let [child_exited, has_request, host_died, wants_task] =
+                sys::poll([self.child_exits, self.control, self.host, listener], timeout);
+
+            if child_exited {
+                sys::read(self.child_exits, &mut [0; 128]);
                 self.reap();
             }
-            self.enforce_quota(forked);
-            let mut signal = [SIGTERM as u8];
-            if orphaned || (asked && sys::read(self.control, &mut signal) <= 0) {
-                (self.control, self.host) = (-1, -1);
+            self.enforce_quota(wants_task);
+            if host_died || has_request {
+                let mut signal = [0];
+                if !host_died && sys::read(self.control, &mut signal) > 0 {
+                    self.end_tree(signal[0].into());
+                } else {
+                    // The host has died, or has closed its end of the socket.
+                    self.control = NONE;
+                    self.host = NONE;
+                    self.end_tree(SIGTERM);
+                }
             }
-            if asked || orphaned {
-                self.signal(signal[0].into());
-                // A stopped process would not act on the signal.
-                self.signal(SIGCONT);
-                let grace = if i32::from(signal[0]) == SIGKILL { 0 } else { GRACE_MILLISECONDS };
-                self.kill_at = Some((sys::milliseconds() + grace).min(self.kill_at.unwrap_or(i64::MAX)));
-            }
-            if self.kill_at.is_some_and(|at| sys::milliseconds() >= at) {
-                // Again and again, for whatever was being forked during the last round.
+            if self.kill_at.is_some_and(|time| sys::milliseconds() >= time) {
                 self.signal(SIGKILL);
-                self.kill_at = Some(sys::milliseconds() + 20);
+                self.kill_at = Some(sys::milliseconds() + KILL_INTERVAL_MILLISECONDS);
             }
         }
     }
 
-    fn enforce_quota(&mut self, forked: bool) {
+    fn enforce_quota(&mut self, wants_task: bool) {
         let Some(quota) = &mut self.quota else { return };
         let tree = self.tree.get_or_insert_with(Tree::open);
-        if forked {
+        if wants_task {
             quota.answer(tree);
         }
         if quota.is_out_of_memory(tree) && self.kill_at.is_none() {
@@ -131,34 +153,54 @@ impl Keeper {
         }
     }
 
+    /// Sends `signal` to the tree, and schedules KILL for the end of the grace period.
+    fn end_tree(&mut self, signal: i32) {
+        self.signal(signal);
+        // A stopped process would not act on the signal.
+        self.signal(SIGCONT);
+        let grace = if signal == SIGKILL { 0 } else { GRACE_MILLISECONDS };
+        let earlier = self.kill_at.unwrap_or(i64::MAX);
+        self.kill_at = Some(earlier.min(sys::milliseconds() + grace));
+    }
+
     fn signal(&mut self, signal: i32) {
         // One call reaches the whole group at once, however fast it forks.
-        if signal == SIGKILL && self.shell > 0 {
-            sys::plain(KILL, [-self.shell, signal]);
+        if signal == SIGKILL && self.child > 0 {
+            sys::int_call(KILL, [-self.child, signal]);
         }
         self.tree.get_or_insert_with(Tree::open).signal(signal);
     }
 
+    /// Reaps every child that has exited, and reports the command's own exit. The keeper exits if no child is left.
     fn reap(&mut self) {
-        const NO_HANG_ANY_KIND: usize = 1 | 0x4000_0000;
+        const ANY_CHILD: usize = usize::MAX;
+        const NO_HANG: usize = 1;
+        const ALL_KINDS: usize = 0x4000_0000;
         let mut code = None;
-        let is_alone = loop {
+        let has_children = loop {
             let mut status = 0i32;
             // SAFETY: `status` is an int, as the call expects.
-            match unsafe { sys::call(WAIT4, [usize::MAX, &raw mut status as usize, NO_HANG_ANY_KIND]) } as i32 {
-                ended if ended <= 0 => break ended < 0,
-                ended if ended == self.shell => {
-                    self.shell = 0;
-                    code = Some(if status & 0x7f == 0 { status >> 8 & 0xff } else { 128 + (status & 0x7f) });
-                }
-                _ => {}
+            let reaped = unsafe { sys::call(WAIT4, [ANY_CHILD, &raw mut status as usize, NO_HANG | ALL_KINDS]) } as i32;
+            // The call returns 0 if the remaining children still run, and fails if there are none.
+            if reaped <= 0 {
+                break reaped == 0;
+            }
+            if reaped == self.child {
+                self.child = 0;
+                code = Some(exit_code(status));
             }
         };
         if let Some(code) = code {
-            report(if is_alone { EXITED_LAST } else { EXITED }, code);
+            report(if has_children { EXITED } else { EXITED_LAST }, code);
         }
-        if is_alone {
+        if !has_children {
             sys::exit(0);
         }
     }
+}
+
+/// Turns a wait status into an exit code, as a shell does.
+fn exit_code(status: i32) -> i32 {
+    let signal = status & 0x7f;
+    if signal == 0 { (status >> 8) & 0xff } else { 128 + signal }
 }

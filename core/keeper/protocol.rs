@@ -16,23 +16,29 @@ pub const RULESET: i32 = 6;
 /// Every descriptor from here on is closed.
 pub const FIRST_UNUSED: i32 = 7;
 
-/// Starts each variable that is the command's. Under its own name, one like `LD_PRELOAD` would act on
-/// bubblewrap, outside the sandbox. It is a letter, since `bwrap` may be a script, whose shell drops odd names.
+/// The library puts this before the name of each of the command's variables, and the keeper takes it off.
+///
+/// Under its own name, a variable like `LD_PRELOAD` would act on bubblewrap, outside the sandbox. The prefix is a
+/// letter because `bwrap` may be a script, whose shell drops odd names.
 pub const VARIABLE_PREFIX: u8 = b'x';
 
 pub const GRACE_MILLISECONDS: i64 = 2000;
+/// The most instructions that a seccomp program may have.
 pub const MAX_FILTER: usize = 128;
 
+/// How to run the command. It is the first thing that the library sends.
 #[repr(C)]
 pub struct Options {
     pub flags: u64,
-    /// For the whole tree. If not 0, the filter reports every new process and thread to the keeper.
+    /// The most processes and threads in the whole tree. If it is not 0, the filter reports each new one.
     pub max_tasks: u64,
     pub max_memory_bytes: u64,
     pub filter_length: u64,
     /// A seccomp program.
     pub filter: [u64; MAX_FILTER],
 }
+
+// The bits of `Options::flags`.
 
 /// Descriptor 0 is a terminal, and becomes the command's own.
 pub const TERMINAL: u64 = 1;
@@ -43,13 +49,15 @@ pub const HAS_RULESET: u64 = 8;
 /// The command gains no privileges, and keeps none of root's that could undo a sandbox.
 pub const CONFINED: u64 = 16;
 
-/// A report is two native 32-bit numbers: one of these, and a value.
+// The kinds of report. A report is two native 32-bit numbers: its kind, and a value.
+
+/// The value is the command's process id.
 pub const STARTED: i32 = 1;
-/// The value is an errno.
+/// The command could not be started. The value is an errno.
 pub const FAILED: i32 = 2;
-/// The value is an exit code, or 128 plus a signal. Other processes of the tree live on.
+/// The command has exited, and other processes of the tree live on. The value is its exit code, or 128 plus a signal.
 pub const EXITED: i32 = 3;
-/// Likewise, and the tree is gone.
+/// The command has exited, and was the tree's last process. The value is as for [`EXITED`].
 pub const EXITED_LAST: i32 = 4;
 /// The tree is being killed for passing its memory limit.
 pub const OUT_OF_MEMORY: i32 = 5;

@@ -1,5 +1,6 @@
-//! Limits on a whole tree's tasks and memory. The kernel's own count by user or by process, and
-//! `RLIMIT_NPROC` does not bind root at all.
+//! Limits the tasks (processes and threads) and the memory of a whole tree.
+//!
+//! The kernel's own limits will not do: they count by user or by process, and `RLIMIT_NPROC` does not bind root at all.
 
 use crate::confine::LISTENER;
 use crate::protocol::Options;
@@ -13,23 +14,22 @@ pub struct Quota {
     max_tasks: u64,
     max_memory_bytes: u64,
     page_bytes: u64,
-    /// The last count, plus every task let through since. Never less than the truth.
+    /// The last count, plus every task let through since. It is never less than the real number.
     tasks: u64,
+    /// When a task was last let through.
     last_grant: i64,
+    /// When memory is next to be measured.
     pub next_measure: i64,
 }
 
 impl Quota {
+    /// Returns `None` if the options set no limits.
     pub fn new(options: &Options, page_bytes: u64) -> Option<Self> {
         let Options { max_tasks, max_memory_bytes, .. } = *options;
-        (max_tasks > 0).then_some(Self {
-            max_tasks,
-            max_memory_bytes,
-            page_bytes,
-            tasks: 1,
-            last_grant: 0,
-            next_measure: 0,
-        })
+        if max_tasks == 0 {
+            return None;
+        }
+        Some(Self { max_tasks, max_memory_bytes, page_bytes, tasks: 1, last_grant: 0, next_measure: 0 })
     }
 
     /// Answers one attempt to start a process or a thread.
@@ -44,18 +44,22 @@ impl Quota {
             return;
         }
         if self.tasks >= self.max_tasks {
-            sys::wait([], Some((self.last_grant + INTERVAL_MILLISECONDS - sys::milliseconds()).max(0)));
+            // Some tasks may have ended, so they are counted again, once the last one has had time to appear.
+            let delay = self.last_grant + INTERVAL_MILLISECONDS - sys::milliseconds();
+            sys::poll([], Some(delay.max(0)));
             self.tasks = tree.usage().tasks;
         }
         let is_granted = self.tasks < self.max_tasks;
         if is_granted {
-            (self.tasks, self.last_grant) = (self.tasks + 1, sys::milliseconds());
+            self.tasks += 1;
+            self.last_grant = sys::milliseconds();
         }
         let response = [request[0], 0, if is_granted { CONTINUE } else { TRY_AGAIN }];
         // SAFETY: on a little-endian machine, `response` has the layout of a seccomp_notif_resp.
         unsafe { sys::call(IOCTL, [LISTENER as usize, SEND, response.as_ptr() as usize]) };
     }
 
+    /// Measures the tree's memory if that is due, and returns whether it was over the limit.
     pub fn is_out_of_memory(&mut self, tree: &Tree) -> bool {
         if sys::milliseconds() < self.next_measure {
             return false;

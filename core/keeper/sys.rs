@@ -2,6 +2,7 @@
 
 use core::arch::{asm, naked_asm};
 
+/// Defines each system call's number, as `NAME = on x86-64 | on ARM64`.
 macro_rules! numbers {
     ($($name:ident = $x86_64:literal | $aarch64:literal,)+) => {
         $(pub const $name: usize = if cfg!(target_arch = "x86_64") { $x86_64 } else { $aarch64 };)+
@@ -59,8 +60,8 @@ pub unsafe fn call<const N: usize>(number: usize, arguments: [usize; N]) -> isiz
     result
 }
 
-/// For the calls that take only numbers.
-pub fn plain<const N: usize>(number: usize, arguments: [i32; N]) -> isize {
+/// Makes a system call that takes only integers, and no address.
+pub fn int_call<const N: usize>(number: usize, arguments: [i32; N]) -> isize {
     // SAFETY: no argument is an address.
     unsafe { call(number, arguments.map(|argument| argument as usize)) }
 }
@@ -70,14 +71,14 @@ pub fn read(descriptor: i32, into: &mut [u8]) -> isize {
     unsafe { call(READ, [descriptor as usize, into.as_mut_ptr() as usize, into.len()]) }
 }
 
-/// `name` ends in a NUL.
+/// Opens `name`, which ends in a NUL, for reading. A relative name starts at the descriptor `folder`.
 pub fn open(folder: i32, name: &[u8]) -> i32 {
     const CLOSE_ON_EXEC: usize = 0o2000000;
     // SAFETY: the kernel reads up to the NUL.
     unsafe { call(OPENAT, [folder as usize, name.as_ptr() as usize, CLOSE_ON_EXEC]) as i32 }
 }
 
-/// Memory that is never given back. A negative result is an errno.
+/// Maps zeroed memory that is never given back, and returns its address. A negative result is an errno.
 pub fn allocate(bytes: usize) -> isize {
     const READ_WRITE: usize = 3;
     const PRIVATE_ANONYMOUS: usize = 0x22;
@@ -85,6 +86,7 @@ pub fn allocate(bytes: usize) -> isize {
     unsafe { call(MMAP, [0, bytes, READ_WRITE, PRIVATE_ANONYMOUS, usize::MAX]) }
 }
 
+/// The time on the monotonic clock.
 pub fn milliseconds() -> i64 {
     const MONOTONIC: usize = 1;
     let mut time = [0i64; 2];
@@ -99,22 +101,33 @@ pub fn set_blocked_signals(signals: u64) {
     unsafe { call(SIGPROCMASK, [SET, &raw const signals as usize, 0, 8]) };
 }
 
-/// Which of the descriptors can be read, or are closed. Negative ones are passed over.
-pub fn wait<const N: usize>(descriptors: [i32; N], milliseconds: Option<i64>) -> [bool; N] {
+/// Waits until a descriptor can be read or is closed, and returns which are. Negative descriptors are ignored.
+pub fn poll<const N: usize>(descriptors: [i32; N], milliseconds: Option<i64>) -> [bool; N] {
     #[repr(C)]
-    struct Watch(i32, i16, i16);
-    let mut watches = descriptors.map(|descriptor| Watch(descriptor, 1, 0));
-    let timeout = milliseconds.map(|time| [time / 1000, time % 1000 * 1_000_000]);
-    let mut time = timeout.unwrap_or_default();
-    // SAFETY: `Watch` has the layout of a pollfd, and `time` that of a timespec.
-    unsafe { call(PPOLL, [watches.as_mut_ptr() as usize, N, timeout.map_or(0, |_| time.as_mut_ptr() as usize)]) };
-    watches.map(|watch| watch.2 != 0)
+    struct PollFd {
+        descriptor: i32,
+        wanted: i16,
+        ready: i16,
+    }
+    const READABLE: i16 = 1;
+    let mut watched = descriptors.map(|descriptor| PollFd { descriptor, wanted: READABLE, ready: 0 });
+    let mut timeout = milliseconds.map(|time| [time / 1000, time % 1000 * 1_000_000]);
+    let timeout_address = match &mut timeout {
+        Some(timeout) => timeout.as_mut_ptr() as usize,
+        None => 0,
+    };
+    // SAFETY: `PollFd` has the layout of a pollfd, and the timeout that of a timespec.
+    unsafe { call(PPOLL, [watched.as_mut_ptr() as usize, N, timeout_address]) };
+    watched.map(|entry| entry.ready != 0)
 }
 
 /// Starts a child that shares this process's memory and descriptors, and waits until it has run another
-/// program or exited.  It is cheaper than a fork, which copies page tables.
+/// program or exited. It is cheaper than a fork, which copies page tables.
 pub fn vfork<T>(run: extern "C" fn(&T) -> !, argument: &T) -> isize {
-    const MEMORY_DESCRIPTORS_WAIT_SIGCHLD: usize = 0x100 | 0x400 | 0x4000 | 17;
+    const CLONE_VM: usize = 0x100;
+    const CLONE_FILES: usize = 0x400;
+    const CLONE_VFORK: usize = 0x4000;
+    const FLAGS: usize = CLONE_VM | CLONE_FILES | CLONE_VFORK | crate::SIGCHLD as usize;
     let mut stack = core::mem::MaybeUninit::<[u128; 128]>::uninit();
     let top = stack.as_mut_ptr().wrapping_add(1);
     let result;
@@ -123,21 +136,21 @@ pub fn vfork<T>(run: extern "C" fn(&T) -> !, argument: &T) -> isize {
     unsafe {
         #[cfg(target_arch = "x86_64")]
         asm!("syscall", "test rax, rax", "jnz 2f", "mov rdi, r13", "call r12", "2:", inlateout("rax") CLONE => result,
-            in("rdi") MEMORY_DESCRIPTORS_WAIT_SIGCHLD, in("rsi") top, in("r12") run, in("r13") argument, lateout("rcx") _, lateout("r11") _);
+            in("rdi") FLAGS, in("rsi") top, in("r12") run, in("r13") argument, lateout("rcx") _, lateout("r11") _);
         #[cfg(target_arch = "aarch64")]
         asm!("svc 0", "cbnz x0, 2f", "mov x0, x10", "blr x9", "2:", in("x8") CLONE,
-            inlateout("x0") MEMORY_DESCRIPTORS_WAIT_SIGCHLD => result, in("x1") top, in("x9") run, in("x10") argument);
+            inlateout("x0") FLAGS => result, in("x1") top, in("x9") run, in("x10") argument);
     }
     result
 }
 
 pub fn exit(code: i32) -> ! {
     loop {
-        plain(EXIT, [code]);
+        int_call(EXIT, [code]);
     }
 }
 
-/// The kernel leaves the argument count, the arguments and the environment on the stack.
+/// The entry point. It passes `main` the stack, where the kernel has left the arguments and the environment.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 extern "C" fn _start() -> ! {
@@ -156,14 +169,18 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memset(to: *mut u8, byte: i32, length: usize) -> *mut u8 {
-    // SAFETY: the caller gives `length` writable bytes.
-    (0..length).for_each(|at| unsafe { to.add(at).write_volatile(byte as u8) });
+    for at in 0..length {
+        // SAFETY: the caller gives `length` writable bytes.
+        unsafe { to.add(at).write_volatile(byte as u8) };
+    }
     to
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
-    // SAFETY: the caller gives `length` readable and `length` writable bytes.
-    (0..length).for_each(|at| unsafe { to.add(at).write_volatile(from.add(at).read()) });
+    for at in 0..length {
+        // SAFETY: the caller gives `length` readable and `length` writable bytes.
+        unsafe { to.add(at).write_volatile(from.add(at).read()) };
+    }
     to
 }

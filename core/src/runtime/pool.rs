@@ -1,19 +1,17 @@
 //! Threads for work that blocks.
 //!
-//! tokio has such a pool. But when it cannot start a thread it panics and keeps the work queued, so a call that was
-//! reported as failed could still change files later.
+//! Tokio has such a pool, but when it cannot start a thread it panics and keeps the work queued. A call that was
+//! reported as failed could then still change files later.
 
 use std::collections::VecDeque;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
 
+use super::IDLE_TIMEOUT;
 use crate::os::{PerProcess, lock, spawn_thread};
 
 const MAX_THREADS: usize = 512;
-/// After this long with nothing to do, a thread ends.
-const IDLE: Duration = Duration::from_secs(2);
 
 static POOL: PerProcess<Pool> = PerProcess::new();
 
@@ -25,17 +23,19 @@ struct Pool {
 
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<Box<dyn FnOnce() + Send>>,
+    queue: VecDeque<Box<dyn FnOnce() + Send>>,
     threads: usize,
     /// How many of the threads are in the middle of a piece of work.
     busy: usize,
 }
 
-/// After an error, `work` never runs. If no further thread can be started, it waits for one of those that there are.
+/// Queues `work` for a pool thread. After an error, it never runs.
+///
+/// If no further thread can be started, the work waits for one of the existing threads.
 pub(crate) fn run(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let pool = POOL.get();
     let mut state = lock(&pool.state);
-    let has_spare_thread = state.threads > state.busy + state.waiting.len();
+    let has_spare_thread = state.threads > state.busy + state.queue.len();
     if !has_spare_thread && state.threads < MAX_THREADS {
         match spawn_thread("toolhaft", || serve(pool)) {
             Ok(()) => state.threads += 1,
@@ -43,18 +43,19 @@ pub(crate) fn run(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
             Err(_) => {}
         }
     }
-    state.waiting.push_back(Box::new(work));
+    state.queue.push_back(Box::new(work));
     drop(state);
     pool.has_work.notify_one();
     Ok(())
 }
 
+/// A pool thread's loop. It runs queued work until it has been idle for long enough.
 fn serve(pool: &Pool) {
     let mut state = lock(&pool.state);
     loop {
-        let waited = pool.has_work.wait_timeout_while(state, IDLE, |state| state.waiting.is_empty());
+        let waited = pool.has_work.wait_timeout_while(state, IDLE_TIMEOUT, |state| state.queue.is_empty());
         state = waited.unwrap_or_else(PoisonError::into_inner).0;
-        let Some(work) = state.waiting.pop_front() else {
+        let Some(work) = state.queue.pop_front() else {
             state.threads -= 1;
             return;
         };

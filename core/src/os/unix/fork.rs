@@ -1,4 +1,8 @@
-//! State that a forked child must not share with its parent.
+//! Keeps the library's state sound when the host forks.
+//!
+//! A forked child has a copy of all memory and every descriptor, but only one thread. Each type here is one answer to
+//! that: the child makes its own value ([`PerProcess`]), goes on using its parent's ([`Inherited`]), or closes a
+//! descriptor ([`ParentOnly`]).
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -14,36 +18,37 @@ use super::signals;
 use crate::os::lock;
 
 /// How many forks lie between the first process and this one.
-static FORKS: AtomicUsize = AtomicUsize::new(0);
-/// Rises whenever this process has forked.
-static CHILDREN: AtomicUsize = AtomicUsize::new(0);
+static GENERATION: AtomicUsize = AtomicUsize::new(0);
+/// How many times this process has forked.
+static FORK_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// The descriptors that a child closes. A thread that forks holds this lock until the fork is over.
-static UNINHERITED: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
+static PARENT_ONLY: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
 
-type Uninherited = MutexGuard<'static, BTreeSet<RawFd>>;
+type ForkLock = MutexGuard<'static, BTreeSet<RawFd>>;
 
-/// Has the C library tell us of every later fork.
+/// Registers our fork handlers with the C library, unless that has been done.
 fn watch_forks() {
     static WATCHING: AtomicBool = AtomicBool::new(false);
-    thread_local!(static HELD: Cell<Option<Uninherited>> = const { Cell::new(None) });
+    thread_local!(static HELD: Cell<Option<ForkLock>> = const { Cell::new(None) });
     extern "C" fn before() {
-        let _ = HELD.try_with(|held| held.set(Some(lock(&UNINHERITED))));
+        let _ = HELD.try_with(|held| held.set(Some(lock(&PARENT_ONLY))));
     }
     extern "C" fn in_parent() {
-        CHILDREN.fetch_add(1, Ordering::SeqCst);
+        FORK_COUNT.fetch_add(1, Ordering::SeqCst);
         let _ = HELD.try_with(Cell::take);
     }
     extern "C" fn in_child() {
-        FORKS.fetch_add(1, Ordering::Relaxed);
+        GENERATION.fetch_add(1, Ordering::Relaxed);
         let Ok(Some(mut descriptors)) = HELD.try_with(Cell::take) else { return };
         for descriptor in std::mem::take(&mut *descriptors) {
-            // SAFETY: it is open, and its `ParentOnly` does not close it again in this process.
+            // SAFETY: the descriptor is open, and its `ParentOnly` does not close it again in this process.
             unsafe { libc::close(descriptor) };
         }
         drop(descriptors);
         signals::restore_in_child();
     }
+    // The plain load comes first because this runs for every call, and a swap costs more.
     if !WATCHING.load(Ordering::Relaxed) && !WATCHING.swap(true, Ordering::Relaxed) {
         // SAFETY: the handlers run on the forking thread. In the child they close descriptors, set signal actions,
         // use mutexes that no other thread can have held, and free memory, which the C library allows by then.
@@ -51,12 +56,13 @@ fn watch_forks() {
     }
 }
 
-fn uninherited() -> Uninherited {
+/// Keeps every thread from forking, and gives access to the descriptors that a child closes.
+fn lock_forks() -> ForkLock {
     watch_forks();
-    lock(&UNINHERITED)
+    lock(&PARENT_ONLY)
 }
 
-/// Remembers which process made something. Much cheaper than `getpid`.
+/// Remembers which process made something. Checking it is much cheaper than calling `getpid`.
 #[derive(Clone, Copy, Debug)]
 pub struct ForkGeneration(usize);
 
@@ -64,16 +70,18 @@ impl ForkGeneration {
     /// The generation of the calling process.
     pub fn current() -> Self {
         watch_forks();
-        Self(FORKS.load(Ordering::Relaxed))
+        Self(GENERATION.load(Ordering::Relaxed))
     }
 
-    /// False in a child that has been forked since.
+    /// Whether this is still the same process, and not a child that has been forked since.
     pub fn is_current(self) -> bool {
-        self.0 == FORKS.load(Ordering::Relaxed)
+        self.0 == GENERATION.load(Ordering::Relaxed)
     }
 }
 
-/// Runs `close` before each fork, and drops what it gives after the fork, in both processes. There is room for one such function.
+/// Has `close` run before each fork. The guard that it returns is dropped after the fork, in both processes.
+///
+/// Only the first function that is given is registered.
 #[cfg(feature = "store")]
 pub(crate) fn closed_at_fork(close: fn() -> Box<dyn std::any::Any>) {
     static CLOSE: std::sync::OnceLock<fn() -> Box<dyn std::any::Any>> = std::sync::OnceLock::new();
@@ -91,7 +99,7 @@ pub(crate) fn closed_at_fork(close: fn() -> Box<dyn std::any::Any>) {
     }
 }
 
-/// A descriptor that a forked child does not keep. Its copy would hold a lock or a port for as long as it lived.
+/// A descriptor that a forked child closes. The child's copy would otherwise hold a lock or a port for as long as it lived.
 pub(crate) struct ParentOnly<T: AsRawFd> {
     handle: ManuallyDrop<T>,
     generation: ForkGeneration,
@@ -99,17 +107,17 @@ pub(crate) struct ParentOnly<T: AsRawFd> {
 
 impl<T: AsRawFd> ParentOnly<T> {
     pub(crate) fn new(handle: T) -> Self {
-        uninherited().insert(handle.as_raw_fd());
+        lock_forks().insert(handle.as_raw_fd());
         Self { handle: ManuallyDrop::new(handle), generation: ForkGeneration::current() }
     }
 
-    /// Like [`Self::new`], but opens again if a child may have got a copy in the instant before.
+    /// Like [`Self::new`], but opens again if a fork came between opening the descriptor and registering it.
     pub(crate) fn open(open: impl Fn() -> io::Result<T>) -> io::Result<Self> {
         watch_forks();
         loop {
-            let children = CHILDREN.load(Ordering::SeqCst);
+            let forks_before = FORK_COUNT.load(Ordering::SeqCst);
             let opened = Self::new(open()?);
-            if CHILDREN.load(Ordering::SeqCst) == children {
+            if FORK_COUNT.load(Ordering::SeqCst) == forks_before {
                 return Ok(opened);
             }
         }
@@ -132,12 +140,13 @@ impl<T: AsRawFd> DerefMut for ParentOnly<T> {
 
 impl<T: AsRawFd> Drop for ParentOnly<T> {
     fn drop(&mut self) {
+        // In a child, the fork handler has closed it already.
         if !self.generation.is_current() {
             return;
         }
-        let mut descriptors = uninherited();
+        let mut descriptors = lock_forks();
         descriptors.remove(&self.handle.as_raw_fd());
-        // SAFETY: this is the handle's last use.
+        // SAFETY: the handle is never used again.
         unsafe { ManuallyDrop::drop(&mut self.handle) };
     }
 }
@@ -151,9 +160,10 @@ impl<T> Inherited<T> {
         Self(Mutex::new(value))
     }
 
-    /// Forks and all other such values wait while `work` runs. So it must do no I/O, and use none of them.
+    /// Runs `work` on the value. Forks, and every other `Inherited`, wait meanwhile, so `work` must neither do I/O nor
+    /// use another `Inherited`.
     pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-        let _no_fork = uninherited();
+        let _no_fork = lock_forks();
         work(&mut lock(&self.0))
     }
 }
@@ -176,10 +186,11 @@ impl<T> PerProcess<T> {
     pub(crate) fn existing(&self) -> Option<&T> {
         // SAFETY: a pointer in the slot came from a box that is freed only when `self` is dropped.
         let (generation, value) = unsafe { self.slot.load(Ordering::Acquire).as_ref() }?;
-        generation.is_current().then_some(value)
+        if generation.is_current() { Some(value) } else { None }
     }
 
-    /// Racing threads may each call `make`. One value wins and the others are dropped.
+    /// The value, which is made if need be. Threads that race may each call `make`, and then all but one value are
+    /// dropped.
     pub(crate) fn get_or_make(&self, make: impl Fn() -> T) -> &T {
         loop {
             let stale = self.slot.load(Ordering::Acquire);
@@ -188,7 +199,7 @@ impl<T> PerProcess<T> {
             }
             let fresh = Box::into_raw(Box::new((ForkGeneration::current(), make())));
             if self.slot.compare_exchange(stale, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
-                // SAFETY: `fresh` was never shared.
+                // SAFETY: `fresh` came from a box, and no other thread has seen it.
                 drop(unsafe { Box::from_raw(fresh) });
             }
         }

@@ -1,4 +1,4 @@
-//! Small facts about, and services of, the process and the machine that the library runs in.
+//! Small questions and requests about the process and the machine that the library runs in.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -9,7 +9,7 @@ use rustix::stdio::{dup2_stdout, stderr, stdout};
 /// Where temporary files go if `TMPDIR` is not set.
 pub(crate) const DEFAULT_TEMP_FOLDER: &str = "/tmp";
 
-/// Whether the process or the system is out of descriptors. That passes, and says nothing about the file at hand.
+/// Whether the process or the system is out of descriptors. That is temporary, and not the fault of any file.
 pub(crate) fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }

@@ -1,4 +1,4 @@
-//! Signals belong to the host. Our threads take none, and a fatal one is only ever put off.
+//! Leaves signals to the host. Our threads block them, and a fatal one is at most delayed while files are changed.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
@@ -6,26 +6,28 @@ use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use super::fork::Inherited;
 
 /// The signals by which people and programs ask a process to end.
-const ENDING: [c_int; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
+const TERMINATION_SIGNALS: [c_int; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
 
-/// The id of the process that is putting signals off, or 0. A forked child has another id, and so puts none off.
+/// The id of the process that is deferring signals, or 0. A forked child has another id, and so defers none.
 static DEFERRING: AtomicI32 = AtomicI32::new(0);
-/// The signal that has been put off, or 0.
+/// The signal that has been deferred, or 0.
 static PENDING: AtomicI32 = AtomicI32::new(0);
 
 static STATE: Inherited<State> = Inherited::new(State { deferrals: 0, replaced: Vec::new() });
 
 struct State {
+    /// How many [`Deferral`]s are alive.
     deferrals: usize,
-    /// The actions that [`note`] stands in for.
+    /// The actions that [`defer_signal`] has replaced.
     replaced: Vec<(c_int, libc::sigaction)>,
 }
 
 impl State {
-    fn catch(&mut self) {
+    /// Installs our handler for each termination signal that would end the process.
+    fn install(&mut self) {
         PENDING.store(0, SeqCst);
         DEFERRING.store(process_id(), SeqCst);
-        for signal in ENDING {
+        for signal in TERMINATION_SIGNALS {
             if is_fatal(&action_of(signal)) {
                 let old = replace_action(signal, &our_action(), is_fatal);
                 self.replaced.push((signal, old));
@@ -33,6 +35,7 @@ impl State {
         }
     }
 
+    /// Puts the replaced actions back, except where the host has set a new one meanwhile.
     fn restore(&mut self) {
         for (signal, old) in self.replaced.drain(..) {
             if is_ours(&action_of(signal)) {
@@ -43,18 +46,18 @@ impl State {
     }
 }
 
-/// While one lives, a signal that would end the process waits. It is sent again when the last one is dropped.
+/// While one of these lives, a signal that would end the process waits. It is sent again when the last one is dropped.
 ///
 /// Blocking the signals would not do, since any of the host's threads may take them. A signal that the host handles
 /// or ignores is left alone.
 pub(crate) struct Deferral(());
 
 impl Deferral {
-    /// `None` if a signal is waiting already, which must not be kept waiting for ever.
+    /// Starts to defer signals. It returns `None` if one is waiting already, or new deferrals could hold it for ever.
     pub(crate) fn begin() -> Option<Self> {
         STATE.with(|state| {
             if state.deferrals == 0 {
-                state.catch();
+                state.install();
             } else if PENDING.load(SeqCst) != 0 {
                 return None;
             }
@@ -63,6 +66,7 @@ impl Deferral {
         })
     }
 
+    /// Whether a signal is waiting.
     pub(crate) fn has_signal(&self) -> bool {
         PENDING.load(SeqCst) != 0
     }
@@ -80,7 +84,7 @@ impl Drop for Deferral {
     }
 }
 
-/// The threads that were putting signals off are not in a forked child.
+/// Ends every deferral in a forked child, which does not have the threads that would end them.
 pub(super) fn restore_in_child() {
     STATE.with(|state| {
         state.deferrals = 0;
@@ -88,6 +92,7 @@ pub(super) fn restore_in_child() {
     });
 }
 
+/// Whether a termination signal with this action ends the process.
 fn is_fatal(action: &libc::sigaction) -> bool {
     // Node's default is a handler that runs once, to reset the terminal and raise the signal again.
     let runs_once = action.sa_flags & libc::SA_RESETHAND != 0 && action.sa_sigaction != libc::SIG_IGN;
@@ -97,13 +102,13 @@ fn is_fatal(action: &libc::sigaction) -> bool {
 fn our_action() -> libc::sigaction {
     // SAFETY: all zeroes are a valid `sigaction`.
     let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
-    action.sa_sigaction = note as *const () as usize;
+    action.sa_sigaction = defer_signal as *const () as usize;
     action.sa_flags = libc::SA_RESTART | libc::SA_ONSTACK;
     action
 }
 
-/// The handler. It uses only atomics, and calls that are safe in one.
-extern "C" fn note(signal: c_int) {
+/// The signal handler. It uses only atomics and async-signal-safe calls.
+extern "C" fn defer_signal(signal: c_int) {
     PENDING.store(signal, SeqCst);
     if DEFERRING.load(SeqCst) == process_id() {
         return;
@@ -119,7 +124,7 @@ extern "C" fn note(signal: c_int) {
 fn send_pending() {
     let signal = PENDING.swap(0, SeqCst);
     if signal != 0 {
-        // SAFETY: it takes no pointer.
+        // SAFETY: the call takes no pointer.
         unsafe { libc::kill(process_id(), signal) };
     }
 }
@@ -129,7 +134,7 @@ fn process_id() -> i32 {
 }
 
 fn is_ours(action: &libc::sigaction) -> bool {
-    action.sa_sigaction == note as *const () as usize
+    action.sa_sigaction == defer_signal as *const () as usize
 }
 
 fn action_of(signal: c_int) -> libc::sigaction {
@@ -141,7 +146,9 @@ fn action_of(signal: c_int) -> libc::sigaction {
     }
 }
 
-/// Returns the old action. If that is not as `expected`, the host has set it in this very instant, and it is put back.
+/// Sets a signal's action, and returns the old one.
+///
+/// If the old one is not as `expected`, the host has set it since we looked, so it is put back.
 fn replace_action(signal: c_int, new: &libc::sigaction, expected: fn(&libc::sigaction) -> bool) -> libc::sigaction {
     let mut old = *new;
     // SAFETY: each action is either ours, or one that the process had for this signal.
@@ -154,8 +161,10 @@ fn replace_action(signal: c_int, new: &libc::sigaction, expected: fn(&libc::siga
     old
 }
 
-/// The host's signals then reach only its own threads. A write to a closed pipe, or past a file size
-/// limit, fails with an error here instead of killing a host that left SIGPIPE or SIGXFSZ at their defaults.
+/// Blocks every signal on this thread, except for faults and the profiler's.
+///
+/// The host's signals then reach only its own threads. A write to a closed pipe, or past a file size limit, fails with
+/// an error on this thread, and does not kill a host that left SIGPIPE or SIGXFSZ at their defaults.
 pub(crate) fn block_on_this_thread() {
     // SAFETY: the set is initialised by `sigfillset` before any other use, and outlives the calls.
     unsafe {
