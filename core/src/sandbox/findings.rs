@@ -53,7 +53,11 @@ impl Sandbox {
                 !settings.network,
                 gap_if(settings.network, "`sandbox.network` is true"),
             ),
-            finding("commands cannot signal other processes", false, gap_if(!confines_signals, "that takes Linux 6.12")),
+            finding(
+                "commands cannot signal other processes",
+                false,
+                gap_if(!confines_signals, "that takes Linux 6.12"),
+            ),
             finding(
                 "commands cannot reach local services through Unix sockets",
                 false,
@@ -125,7 +129,8 @@ impl Sandbox {
             return None;
         }
         let policy = self.shell_policy.current(None);
-        let is_exposed = |path: &PathBuf| policy.permission(path) != Permission::Write && policy.is_below_writable(path);
+        let is_exposed =
+            |path: &PathBuf| policy.permission(path) != Permission::Write && policy.is_below_writable(path);
         let existing = paths.iter().filter_map(|path| path.canonicalize().ok()).find(is_exposed);
         // A command could also put a store of its own making where there is none yet.
         let store = self.shell_policy.exposed_store(&policy).filter(|store| paths.contains(store));

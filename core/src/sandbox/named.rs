@@ -96,7 +96,11 @@ impl Sandbox {
             let python = self.python.get_or_try_init(|| self.find_python().map(Box::new))?;
             // `-u` turns buffering off, so that what was printed before a limit was reached is not lost.
             let options = [&["-I", "-u", "-Xutf8"].map(String::from), options].concat();
-            return Ok(Interpreter { program: python.program.clone(), options, installation: vec![python.prefix.clone()] });
+            return Ok(Interpreter {
+                program: python.program.clone(),
+                options,
+                installation: vec![python.prefix.clone()],
+            });
         }
         let found = self.shell_policy.host.find_program(name).ok_or_else(|| format!("`{name}` is not on PATH"))?;
         let program = with_canonical_folder(&found).unwrap_or(found);

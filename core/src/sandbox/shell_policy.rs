@@ -68,8 +68,9 @@ impl ShellPolicy {
         let mut base = Policy::new(Permission::Read, config.sandbox.network);
         for path in &config.sandbox.writable {
             let path = absolute(path, Path::new("."))?;
-            let real =
-                path.canonicalize().map_err(|error| format!("cannot use {} as `writable`: {error}.", path.display()))?;
+            let real = path
+                .canonicalize()
+                .map_err(|error| format!("cannot use {} as `writable`: {error}.", path.display()))?;
             base.set(&real, Permission::Write);
         }
         if let Ok(shared_memory) = Path::new(SHARED_MEMORY).canonicalize() {
@@ -285,14 +286,16 @@ impl ShellPolicy {
         if self.base.permission(Path::new("/")) == Permission::Write {
             return true;
         }
-        let is_safe = |path: &Path| path.canonicalize().is_ok_and(|real| self.base.permission(&real) != Permission::Write);
+        let is_safe =
+            |path: &Path| path.canonicalize().is_ok_and(|real| self.base.permission(&real) != Permission::Write);
         is_safe(program) && program.parent().is_some_and(is_safe)
     }
 }
 
 /// The paths of the writable roots, and those of the read-only ones.
 fn split_roots(rules: &PathRules) -> (Vec<PathBuf>, Vec<PathBuf>) {
-    let paths = |writable| rules.roots.iter().filter(move |root| root.writable == writable).map(|root| root.path.clone());
+    let paths =
+        |writable| rules.roots.iter().filter(move |root| root.writable == writable).map(|root| root.path.clone());
     (paths(true).collect(), paths(false).collect())
 }
 

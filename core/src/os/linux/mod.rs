@@ -24,7 +24,8 @@ pub(super) const TERMINAL_FLAGS: OpenptFlags = OpenptFlags::RDWR.union(OpenptFla
 
 /// How `poll` says that a writer is done. Node gives a child a socket, and closing one direction of that is no `HUP`.
 #[cfg(feature = "mcp")]
-pub(super) const HANG_UP: rustix::event::PollFlags = rustix::event::PollFlags::HUP.union(rustix::event::PollFlags::RDHUP);
+pub(super) const HANG_UP: rustix::event::PollFlags =
+    rustix::event::PollFlags::HUP.union(rustix::event::PollFlags::RDHUP);
 
 /// Opens a counter that is readable once it has been written to. It does the work of a pipe with one descriptor.
 pub(super) fn event_counter() -> io::Result<Option<OwnedFd>> {
