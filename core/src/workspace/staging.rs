@@ -21,8 +21,8 @@ pub(super) fn is_temporary(name: &OsStr) -> bool {
     random.len() == 16 && process.chars().chain(random.chars()).all(|digit| digit.is_ascii_hexdigit())
 }
 
-/// Creates the file `path` and syncs it to disk, or else leaves nothing. With no mode in `attributes`, it gets the usual
-/// 666 less the umask. If it stands in for an `original`, it gets that file's extended attributes.
+/// Creates the file `path` and syncs it to disk, or else leaves nothing. With no mode in `attributes`, it gets the
+/// usual 666 less the umask. If it stands in for an `original`, it gets that file's extended attributes.
 ///
 /// Returns the new file's metadata, whose owner may not be the one that was asked for.
 pub(super) fn write_new(
