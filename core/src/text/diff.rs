@@ -1,4 +1,4 @@
-//! Line differences, and their unified form.
+//! Finds the differences between two texts, and writes them as a unified diff.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -7,10 +7,17 @@ use imara_diff::{Algorithm, Diff, InternedInput};
 
 use super::patch::is_bare_name;
 
+/// How many unchanged lines a diff shows on each side of a change.
 const CONTEXT: usize = 3;
 
+/// A range on the old side of a diff, and its counterpart on the new side.
+pub(super) struct RangePair {
+    pub(super) old: Range<usize>,
+    pub(super) new: Range<usize>,
+}
+
 /// The runs of `old` that became runs of `new`, in order.
-pub(super) fn changed_ranges(old: &[&str], new: &[&str]) -> Vec<(Range<usize>, Range<usize>)> {
+pub(super) fn changed_ranges(old: &[&str], new: &[&str]) -> Vec<RangePair> {
     // Most changes are small, and comparing the common ends is far cheaper than hashing them.
     let head = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     let (old, new) = (&old[head..], &new[head..]);
@@ -18,24 +25,34 @@ pub(super) fn changed_ranges(old: &[&str], new: &[&str]) -> Vec<(Range<usize>, R
     let mut input = InternedInput::default();
     input.update_before(old[..old.len() - tail].iter().copied());
     input.update_after(new[..new.len() - tail].iter().copied());
-    let place = |range: Range<u32>| head + range.start as usize..head + range.end as usize;
-    Diff::compute(Algorithm::Myers, &input).hunks().map(|hunk| (place(hunk.before), place(hunk.after))).collect()
+    let diff = Diff::compute(Algorithm::Myers, &input);
+    let after_head = |range: Range<u32>| head + range.start as usize..head + range.end as usize;
+    diff.hunks().map(|hunk| RangePair { old: after_head(hunk.before), new: after_head(hunk.after) }).collect()
 }
 
-/// The changes, if a large file kept each line in its place, as after most `replace_all`s. Hashing all of
-/// its lines would outgrow the cache. A long run of differences suggests that lines have shifted after all.
-fn changed_in_place(old: &[&str], new: &[&str]) -> Option<Vec<(Range<usize>, Range<usize>)>> {
-    const LARGE: usize = 10_000;
+/// The changes to a large file in which each line kept its position, as after most uses of `replace_all`.
+///
+/// A real diff would hash every line, which outgrows the processor's cache. Returns `None` for a small file, and after
+/// a long run of differences, which suggests that lines have shifted after all.
+fn changed_in_place(old: &[&str], new: &[&str]) -> Option<Vec<RangePair>> {
+    const LARGE_FILE: usize = 10_000;
     const LONG_RUN: usize = 16;
-    if old.len() != new.len() || old.len() < LARGE {
+    if old.len() != new.len() || old.len() < LARGE_FILE {
         return None;
     }
     let differing: Vec<_> = (0..old.len()).filter(|at| old[*at] != new[*at]).collect();
-    let runs = differing.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len());
-    runs.map(|run| (run.len() <= LONG_RUN).then(|| (run.clone(), run))).collect()
+    let mut changes = Vec::new();
+    for run in differing.chunk_by(|a, b| a + 1 == *b) {
+        if run.len() > LONG_RUN {
+            return None;
+        }
+        let lines = run[0]..run[0] + run.len();
+        changes.push(RangePair { old: lines.clone(), new: lines });
+    }
+    Some(changes)
 }
 
-/// A diff that `patch` and `git apply` accept. A name of `None` is a file that is not there.
+/// Writes a diff that `patch` and `git apply` accept. A name of `None` stands for a file that does not exist.
 pub(crate) fn unified_diff(old_name: Option<&str>, new_name: Option<&str>, old: &str, new: &str) -> String {
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let changes = changed_in_place(&old, &new).unwrap_or_else(|| changed_ranges(&old, &new));
@@ -43,26 +60,33 @@ pub(crate) fn unified_diff(old_name: Option<&str>, new_name: Option<&str>, old: 
         return String::new();
     }
     let mut diff = format!("--- {}\n+++ {}\n", label("a/", old_name), label("b/", new_name));
-    for group in changes.chunk_by(|a, b| b.0.start - a.0.end <= 2 * CONTEXT) {
-        let (first, last) = (&group[0], &group[group.len() - 1]);
-        let (before, after) = (first.0.start.min(CONTEXT), (old.len() - last.0.end).min(CONTEXT));
-        let span = |start: usize, end: usize| {
-            let length = end + after - (start - before);
-            format!("{},{length}", start - before + usize::from(length > 0))
-        };
-        let _ = writeln!(diff, "@@ -{} +{} @@", span(first.0.start, last.0.end), span(first.1.start, last.1.end));
-        let mut shown = first.0.start - before;
-        for (removed, added) in group {
-            push_lines(&mut diff, ' ', &old[shown..removed.start]);
-            push_lines(&mut diff, '-', &old[removed.clone()]);
-            push_lines(&mut diff, '+', &new[added.clone()]);
-            shown = removed.end;
+    // Changes whose context would touch share a hunk.
+    for hunk in changes.chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT) {
+        let (first, last) = (&hunk[0], &hunk[hunk.len() - 1]);
+        let before = first.old.start.min(CONTEXT);
+        let after = (old.len() - last.old.end).min(CONTEXT);
+        let old_range = header_range(first.old.start - before..last.old.end + after);
+        let new_range = header_range(first.new.start - before..last.new.end + after);
+        let _ = writeln!(diff, "@@ -{old_range} +{new_range} @@");
+        let mut shown = first.old.start - before;
+        for change in hunk {
+            push_marked(&mut diff, ' ', &old[shown..change.old.start]);
+            push_marked(&mut diff, '-', &old[change.old.clone()]);
+            push_marked(&mut diff, '+', &new[change.new.clone()]);
+            shown = change.old.end;
         }
-        push_lines(&mut diff, ' ', &old[shown..shown + after]);
+        push_marked(&mut diff, ' ', &old[shown..shown + after]);
     }
     diff
 }
 
+/// One side of a `@@` line. Lines count from 1, and an empty range names the line before it.
+fn header_range(lines: Range<usize>) -> String {
+    let start = if lines.is_empty() { lines.start } else { lines.start + 1 };
+    format!("{start},{}", lines.len())
+}
+
+/// A file's name as it stands after `---` or `+++`, in quotes if it would otherwise be misread.
 fn label(prefix: &str, name: Option<&str>) -> String {
     let Some(name) = name else { return "/dev/null".into() };
     let name = if name.starts_with('/') { name.to_owned() } else { format!("{prefix}{name}") };
@@ -73,7 +97,7 @@ fn label(prefix: &str, name: Option<&str>) -> String {
     format!("\"{}\"", escaped.replace('\n', "\\n").replace('\r', "\\r").replace('\t', "\\t"))
 }
 
-fn push_lines(diff: &mut String, mark: char, lines: &[&str]) {
+fn push_marked(diff: &mut String, mark: char, lines: &[&str]) {
     for line in lines {
         diff.push(mark);
         diff.push_str(line);

@@ -1,11 +1,10 @@
 //! A text file in memory, which can be saved without disturbing the bytes that did not change.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use encoding_rs::UTF_8;
 
-use super::diff::changed_ranges;
+use super::diff::{RangePair, changed_ranges};
 use super::encoding::Format;
 use crate::outcome::{Result, error};
 
@@ -13,11 +12,12 @@ pub(crate) struct Document<'a> {
     /// The bytes after the BOM.
     body: &'a [u8],
     pub(crate) format: Format,
-    /// With the file's own line endings. Bytes that spell nothing read as U+FFFD.
+    /// The decoded text, with the file's own line endings. Invalid bytes read as U+FFFD.
     pub(crate) text: Cow<'a, str>,
 }
 
 impl<'a> Document<'a> {
+    /// Decodes a file's bytes. A binary file is an error.
     pub(crate) fn open(bytes: &'a [u8]) -> Result<Self> {
         let format = Format::detect(bytes)
             .ok_or_else(|| error!(Unsupported, "this is a binary file of {} bytes, not text.", bytes.len()))?;
@@ -25,10 +25,11 @@ impl<'a> Document<'a> {
         Ok(Self { body, format, text: format.encoding.decode_without_bom_handling(body).0 })
     }
 
-    /// The file's bytes with `text` as its content.
+    /// Returns the file's bytes with `text` as its content.
     pub(crate) fn save(&self, text: &str) -> Result<Vec<u8>> {
         let mut bytes = self.format.bom_bytes().to_vec();
-        // In Unicode, only U+FFFD can stand for other bytes than its own.
+        // Encoding the whole text is right only if each old character gives back the bytes that it came from. In
+        // UTF-8 and UTF-16, that is true of every character but U+FFFD.
         let is_unicode = self.format.encoding == UTF_8 || self.format.is_utf16();
         if (is_unicode && !text.contains(char::REPLACEMENT_CHARACTER)) || self.round_trips() {
             self.format.encode(text, &mut bytes)?;
@@ -38,21 +39,26 @@ impl<'a> Document<'a> {
         Ok(bytes)
     }
 
+    /// Whether encoding the old text gives back the old bytes.
     fn round_trips(&self) -> bool {
-        let mut again = Vec::new();
-        matches!(self.text, Cow::Borrowed(_))
-            || (self.format.encode(&self.text, &mut again).is_ok() && again == self.body)
+        // The decoder borrows only if the bytes already are the text.
+        if matches!(self.text, Cow::Borrowed(_)) {
+            return true;
+        }
+        let mut encoded = Vec::new();
+        self.format.encode(&self.text, &mut encoded).is_ok() && encoded == self.body
     }
 
-    /// For damaged files, and encodings with two spellings of a character: encodes only what changed.
+    /// Encodes only the characters that changed, and copies the old bytes between them. This preserves invalid bytes,
+    /// and the file's choice where an encoding has two spellings of a character.
     fn splice(&self, text: &str, bytes: &mut Vec<u8>) -> Result<()> {
         let start = bytes.len();
         let offsets = self.byte_offsets();
         let mut copied = 0;
-        for (old, new) in changed_characters(&self.text, text) {
-            bytes.extend_from_slice(&self.body[copied..offsets[old.start].max(copied)]);
-            self.format.encode(&text[new], bytes)?;
-            copied = offsets[old.end];
+        for change in changed_characters(&self.text, text) {
+            bytes.extend_from_slice(&self.body[copied..offsets[change.old.start].max(copied)]);
+            self.format.encode(&text[change.new], bytes)?;
+            copied = offsets[change.old.end];
         }
         bytes.extend_from_slice(&self.body[copied..]);
         if self.format.encoding.decode_without_bom_handling(&bytes[start..]).0 != text {
@@ -65,37 +71,47 @@ impl<'a> Document<'a> {
         Ok(())
     }
 
-    /// For each offset in `text`, and its end, the offset in `body`.
+    /// Maps each offset in `text`, its end included, to the offset in `body` from which it was decoded.
     fn byte_offsets(&self) -> Vec<usize> {
         let mut offsets = Vec::with_capacity(self.text.len() + 1);
         let mut at = 0;
-        let mut step = |text_bytes: usize, body_bytes: usize| {
+        let mut advance = |text_bytes: usize, body_bytes: usize| {
             offsets.resize(offsets.len() + text_bytes, at.min(self.body.len()));
             at += body_bytes;
         };
         if self.format.encoding == UTF_8 {
             for chunk in self.body.utf8_chunks() {
-                chunk.valid().bytes().for_each(|_| step(1, 1));
+                for _ in chunk.valid().bytes() {
+                    advance(1, 1);
+                }
                 if !chunk.invalid().is_empty() {
-                    step(char::REPLACEMENT_CHARACTER.len_utf8(), chunk.invalid().len());
+                    advance(char::REPLACEMENT_CHARACTER.len_utf8(), chunk.invalid().len());
                 }
             }
         } else if self.format.is_utf16() {
-            self.text.chars().for_each(|c| step(c.len_utf8(), 2 * c.len_utf16()));
+            for c in self.text.chars() {
+                advance(c.len_utf8(), 2 * c.len_utf16());
+            }
         } else {
+            // The decoder does not say where its characters came from, so it is fed one byte at a time.
             let mut decoder = self.format.encoding.new_decoder_without_bom_handling();
-            let mut waiting = 0;
+            let mut pending = 0;
             for (index, byte) in self.body.iter().enumerate() {
                 let mut out = [0; 32];
-                let (_, _, written, _) = decoder.decode_to_utf8(&[*byte], &mut out, index + 1 == self.body.len());
-                waiting += 1;
-                // An ASCII byte that cuts a sequence short comes out together with the U+FFFD.
-                if written > 1 && out[written - 1] == *byte && byte.is_ascii() {
-                    step(written - 1, std::mem::take(&mut waiting) - 1);
-                    step(1, 1);
-                } else if written > 0 {
-                    step(written, std::mem::take(&mut waiting));
+                let is_last = index + 1 == self.body.len();
+                let (_, _, written, _) = decoder.decode_to_utf8(&[*byte], &mut out, is_last);
+                pending += 1;
+                if written == 0 {
+                    continue;
                 }
+                // An ASCII byte that cuts a sequence short comes out together with that sequence's U+FFFD.
+                if written > 1 && out[written - 1] == *byte && byte.is_ascii() {
+                    advance(written - 1, pending - 1);
+                    advance(1, 1);
+                } else {
+                    advance(written, pending);
+                }
+                pending = 0;
             }
         }
         offsets.resize(self.text.len() + 1, self.body.len());
@@ -103,28 +119,32 @@ impl<'a> Document<'a> {
     }
 }
 
-/// The byte ranges that differ, found by line and then by character.
-fn changed_characters(old: &str, new: &str) -> Vec<(Range<usize>, Range<usize>)> {
-    let by_line = changed_pieces(old, new, |c| c == '\n');
-    let shift = |inner: Range<usize>, outer: &Range<usize>| inner.start + outer.start..inner.end + outer.start;
-    let refine = |(a, b): (Range<usize>, Range<usize>)| {
-        let by_character = changed_pieces(&old[a.clone()], &new[b.clone()], |_| true);
-        by_character.into_iter().map(move |(x, y)| (shift(x, &a), shift(y, &b)))
-    };
-    by_line.into_iter().flat_map(refine).collect()
+/// The byte ranges that differ, found first by line and then by character.
+fn changed_characters(old: &str, new: &str) -> Vec<RangePair> {
+    let whole = RangePair { old: 0..old.len(), new: 0..new.len() };
+    let by_line = changed_pieces(old, new, whole, |c| c == '\n');
+    by_line.into_iter().flat_map(|lines| changed_pieces(old, new, lines, |_| true)).collect()
 }
 
-fn changed_pieces(old: &str, new: &str, ends_piece: fn(char) -> bool) -> Vec<(Range<usize>, Range<usize>)> {
-    let [old, new] = [old, new].map(|text| text.split_inclusive(ends_piece).collect::<Vec<_>>());
-    let [old_starts, new_starts] = [&old, &new].map(|pieces| {
-        let ends = pieces.iter().scan(0, |end, piece| {
-            *end += piece.len();
-            Some(*end)
-        });
-        std::iter::once(0).chain(ends).collect::<Vec<_>>()
-    });
-    let in_bytes = |(a, b): (Range<usize>, Range<usize>)| {
-        (old_starts[a.start]..old_starts[a.end], new_starts[b.start]..new_starts[b.end])
+/// The byte ranges that differ `within` a part of both texts, which is compared in pieces that end at `ends_piece`.
+fn changed_pieces(old: &str, new: &str, within: RangePair, ends_piece: fn(char) -> bool) -> Vec<RangePair> {
+    let old_pieces: Vec<_> = old[within.old.clone()].split_inclusive(ends_piece).collect();
+    let new_pieces: Vec<_> = new[within.new.clone()].split_inclusive(ends_piece).collect();
+    let old_bounds = boundaries(&old_pieces, within.old.start);
+    let new_bounds = boundaries(&new_pieces, within.new.start);
+    let in_bytes = |change: RangePair| RangePair {
+        old: old_bounds[change.old.start]..old_bounds[change.old.end],
+        new: new_bounds[change.new.start]..new_bounds[change.new.end],
     };
-    changed_ranges(&old, &new).into_iter().map(in_bytes).collect()
+    changed_ranges(&old_pieces, &new_pieces).into_iter().map(in_bytes).collect()
+}
+
+/// The offset of each piece and of the last one's end, if the first piece starts at `offset`.
+fn boundaries(pieces: &[&str], mut offset: usize) -> Vec<usize> {
+    let mut boundaries = vec![offset];
+    for piece in pieces {
+        offset += piece.len();
+        boundaries.push(offset);
+    }
+    boundaries
 }

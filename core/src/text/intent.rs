@@ -1,20 +1,25 @@
-//! Seeded properties of sloppy edits and patches: each does what was meant, or is refused.
+//! Property tests of inexact edits and patches: each must do what the caller meant, or be refused.
+//!
+//! A test first makes up a file and a change to it, so that the right result is known. It then writes the change as a
+//! careless model would, and checks that any result equals the right one. For example, it may give lines that the file
+//! indents with two tabs with four spaces, or leave the `+` off an added line. A refusal passes, so the tests that
+//! expect some also count their successes: refusing everything must fail.
 
 use std::cell::Cell;
 
 use fastrand::Rng;
 use unicode_normalization::UnicodeNormalization;
 
-use super::loose::plain;
+use super::fold::plain;
 use super::properties::{apply, edit, pick, seeded};
-use super::rewrite::{Mark, script};
+use super::rewrite::{Mark, edit_script};
 use super::{patch, unified_diff};
 
-/// A line's depth, in levels, and its text.
+/// Lines of code, each as its depth in levels and its text.
 type Code = Vec<(usize, String)>;
 
-/// Nested blocks at `base` or deeper, in which every line is unique.
-fn code(rng: &mut Rng, name: &str, base: usize, length: usize) -> Code {
+/// Makes up `length` lines of nested blocks at depth `base` or deeper. Every line is unique.
+fn random_code(rng: &mut Rng, name: &str, base: usize, length: usize) -> Code {
     let (mut lines, mut depth) = (Vec::new(), base);
     for number in 0..length {
         let opens = number + 1 < length && rng.u8(..3) == 0;
@@ -24,6 +29,7 @@ fn code(rng: &mut Rng, name: &str, base: usize, length: usize) -> Code {
     lines
 }
 
+/// Writes out `code` with `level` as one level of indentation, and each line `shift` levels deeper.
 fn indented(code: &[(usize, String)], level: &str, shift: isize) -> Vec<String> {
     code.iter().map(|(depth, text)| level.repeat(depth.saturating_add_signed(shift)) + text).collect()
 }
@@ -32,6 +38,7 @@ fn text(lines: &[String]) -> String {
     lines.iter().map(|line| format!("{line}\n")).collect()
 }
 
+/// Writes `lines` as a part of a hunk, with `mark` before each.
 fn marked(mark: &str, lines: &[String]) -> String {
     lines.iter().map(|line| format!("{mark}{line}\n")).collect()
 }
@@ -44,16 +51,16 @@ struct Change {
 }
 
 impl Change {
-    /// Keeps the run's first line, and puts new code before its others or in their place.
+    /// Makes up a change that keeps the run's first line, and puts new code before its others or in their place.
     fn random(rng: &mut Rng) -> Self {
         let mut file = vec![(0, "class Top:".into())];
-        file.extend(code(rng, "old", 1, 10));
+        file.extend(random_code(rng, "old", 1, 10));
         let start = rng.usize(1..file.len());
         let old = start..file.len().min(start + rng.usize(1..4));
         let (depth, first) = file[start].clone();
         let (base, length) = (depth + usize::from(first.ends_with(':')), rng.usize(1..5));
         let mut new = vec![(depth, first)];
-        new.extend(code(rng, "new", base, length));
+        new.extend(random_code(rng, "new", base, length));
         if rng.bool() {
             new.extend_from_slice(&file[start + 1..old.end]);
         }
@@ -70,6 +77,7 @@ impl Change {
     }
 }
 
+/// The ways to write one level of indentation.
 const LEVELS: [&str; 3] = ["  ", "    ", "\t"];
 
 #[test]
@@ -105,7 +113,7 @@ fn a_line_that_lacks_its_marker_is_never_dropped_or_shifted() {
         let old = indented(&change.file[change.old.clone()], level, 0);
         let new = indented(&change.new, level, 0);
         let mut body = String::new();
-        for (mark, line) in script(&as_strs(&old), &as_strs(&new)) {
+        for (mark, line) in edit_script(&as_strs(&old), &as_strs(&new)) {
             let marker = match mark {
                 Mark::Keep => pick(rng, &[" ", ""]),
                 Mark::Remove => "-",
@@ -141,9 +149,10 @@ fn an_anchored_hunk_changes_the_function_that_it_names() {
         let (before, at) = (functions.concat(), rng.usize(..names.len()));
         let anchor = format!("{}{}", pick(rng, &["def ", ""]), names[at]);
         let hunk = format!("@@ {anchor}\n-    say('hi')\n+    shout('hi')\n");
-        let diff = match rng.bool() {
-            true => format!("--- f\n+++ f\n{hunk}"),
-            false => format!("*** Begin Patch\n*** Update File: f\n{hunk}*** End Patch"),
+        let diff = if rng.bool() {
+            format!("--- f\n+++ f\n{hunk}")
+        } else {
+            format!("*** Begin Patch\n*** Update File: f\n{hunk}*** End Patch")
         };
         functions[at] = functions[at].replace("say", "shout");
         assert_eq!(String::from_utf8(apply(before.as_bytes(), &diff).unwrap()).unwrap(), functions.concat());

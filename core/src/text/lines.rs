@@ -1,21 +1,25 @@
 //! Splits text into lines that remember their own endings.
 
+use std::borrow::Cow;
+
 use memchr::{memchr, memchr2};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Line<'a> {
     pub(super) body: &'a str,
-    /// Empty for a last line with no newline.
+    /// This is empty for a last line with no newline.
     pub(super) ending: &'a str,
 }
 
-/// With `cr_lines`, a lone CR ends a line too.
+/// The lines of `text`, which end in LF or CRLF. With `cr_lines`, a lone CR ends a line too.
 pub(super) fn lines(mut text: &str, cr_lines: bool) -> impl Iterator<Item = Line<'_>> {
     std::iter::from_fn(move || {
+        if text.is_empty() {
+            return None;
+        }
         let bytes = text.as_bytes();
         let found = if cr_lines { memchr2(b'\n', b'\r', bytes) } else { memchr(b'\n', bytes) };
         let (body_end, end) = match found {
-            _ if text.is_empty() => return None,
             None => (text.len(), text.len()),
             Some(at) if bytes[at..].starts_with(b"\r\n") => (at, at + 2),
             Some(at) if bytes[..at].ends_with(b"\r") => (at - 1, at + 1),
@@ -27,23 +31,23 @@ pub(super) fn lines(mut text: &str, cr_lines: bool) -> impl Iterator<Item = Line
     })
 }
 
-/// Like [`lines`], but always closed by a piece with no ending, as `str::split` is.
-pub(super) fn pieces(text: &str, cr_lines: bool) -> Vec<Line<'_>> {
-    let mut pieces: Vec<_> = lines(text, cr_lines).collect();
-    if pieces.last().is_none_or(|last| !last.ending.is_empty()) {
-        pieces.push(Line { body: "", ending: "" });
+/// Like [`lines`], but splits as `str::split` does: the last line never has an ending, and may be empty.
+pub(super) fn split_lines(text: &str, cr_lines: bool) -> Vec<Line<'_>> {
+    let mut all: Vec<_> = lines(text, cr_lines).collect();
+    if all.last().is_none_or(|last| !last.ending.is_empty()) {
+        all.push(Line { body: "", ending: "" });
     }
-    pieces
+    all
 }
 
-/// The text with LF line ends, and a way back to offsets in the original.
-pub(super) struct Unified<'a> {
-    pub(super) text: std::borrow::Cow<'a, str>,
+/// A text with its line endings changed to LF, which can map its offsets back to the original.
+pub(super) struct LfText<'a> {
+    pub(super) text: Cow<'a, str>,
     /// The offsets in `text` of each LF that was a CRLF.
     shortened: Vec<usize>,
 }
 
-impl<'a> Unified<'a> {
+impl<'a> LfText<'a> {
     pub(super) fn new(original: &'a str, cr_lines: bool) -> Self {
         let mut shortened = Vec::new();
         if memchr(b'\r', original.as_bytes()).is_none() {

@@ -1,17 +1,17 @@
-//! Seeded properties of the text engine. A failure names its seed.
+//! Property tests of decoding, editing and patching, on random input. A failure names the seed that reproduces it.
 
 use std::io::Read;
 
 use fastrand::Rng;
 
-use super::encoding::SAMPLE;
-use super::lines::Unified;
+use super::guess::SAMPLE;
+use super::lines::LfText;
 use super::{Document, Format, TextStream, patch, replace, unified_diff};
 use crate::outcome::Result;
 
 const ENDINGS: [&[&str]; 4] = [&["\n"], &["\r\n"], &["\r"], &["\n", "\r\n"]];
 
-/// Each encoding, with words that it can hold and is known by.
+/// Each encoding, with words that it can hold and from which it can be detected.
 const LANGUAGES: [(&str, &str); 7] = [
     ("utf-8", "naïve 日本語 🦀"),
     ("utf-8-bom", "naïve 日本語 🦀"),
@@ -44,6 +44,7 @@ const AWKWARD: [&str; 18] = [
     "*** End Patch",
 ];
 
+/// Checks `property` once with each seed below `runs`.
 pub(super) fn seeded(runs: u64, property: impl Fn(&mut Rng)) {
     for seed in 0..runs {
         let run = std::panic::AssertUnwindSafe(|| property(&mut Rng::with_seed(seed)));
@@ -61,13 +62,13 @@ fn encoded(format: Format, text: &str) -> Vec<u8> {
     bytes
 }
 
-/// Bytes that spell nothing, in the encodings that have such.
+/// Bytes that do not survive decoding and encoding, for the encodings that have any.
 fn damage(name: &str) -> &'static [u8] {
     match name {
         "utf-8" | "utf-8-bom" => b"\xFF \xE2\x82 ",
         "utf-16le" => b"\x00\xD8 \x00",
         "utf-16be" => b"\xDC\x00\x00 ",
-        // A second spelling of a character that the encoder writes otherwise.
+        // This is a second spelling of a character, and not the one that the encoder writes.
         "shift_jis" => b"\xED\x40",
         _ => b"",
     }
@@ -134,7 +135,7 @@ fn an_edit_or_patch_across_lines_leaves_their_bytes_and_endings() {
         let mut lines = numbered_lines(rng, language, 6);
         let (before, at) = (file_of(format, &lines), rng.usize(1..5));
         let document = Document::open(&before).unwrap();
-        let text = Unified::new(&document.text, document.format.cr_lines).text;
+        let text = LfText::new(&document.text, document.format.cr_lines).text;
         let [above, line, below] = [at - 1, at, at + 1].map(|at| text.lines().nth(at).unwrap());
         lines[at].0 = encoded(format, "new");
         let after = file_of(format, &lines);
@@ -196,7 +197,7 @@ fn a_stream_reads_what_a_document_holds_wherever_its_chunks_end() {
         let language = pick(rng, &LANGUAGES);
         let format = Format::named(language.0).unwrap();
         let mut lines = numbered_lines(rng, language, 4);
-        // Plain text up to just short of a chunk's end, so that the end falls at every point of the lines.
+        // The filler stops just short of a chunk's end, so that over all seeds the end falls at every point of the lines.
         let width = encoded(format, "x").len();
         let filler = "x".repeat((SAMPLE * rng.usize(1..3) - rng.usize(..120)) / width);
         lines.splice(..0, [(Vec::new(), lines[0].1), (encoded(format, &filler), lines[1].1)]);
@@ -206,7 +207,7 @@ fn a_stream_reads_what_a_document_holds_wherever_its_chunks_end() {
         let (mut stream, mut streamed) = (TextStream::open(&bytes[..]).unwrap().unwrap(), Vec::new());
         stream.read_to_end(&mut streamed).unwrap();
         assert_eq!(stream.format(), document.format);
-        assert!(String::from_utf8_lossy(&streamed) == Unified::new(&document.text, document.format.cr_lines).text);
+        assert!(String::from_utf8_lossy(&streamed) == LfText::new(&document.text, document.format.cr_lines).text);
     });
 }
 
@@ -273,7 +274,7 @@ fn a_garbled_patch_is_applied_or_refused_with_a_reason() {
 
 #[test]
 fn a_loose_edit_changes_nothing_but_spacing_beyond_what_it_was_given() {
-    let visible = |text: &str| text.chars().filter(|c| !c.is_whitespace()).map(super::loose::plain).collect::<String>();
+    let visible = |text: &str| text.chars().filter(|c| !c.is_whitespace()).map(super::fold::plain).collect::<String>();
     let loose = std::cell::Cell::new(0);
     seeded(20_000, |rng| {
         let [text, old, new] = [10, 3, 3].map(|most| {

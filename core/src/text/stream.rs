@@ -1,18 +1,21 @@
-//! Decodes a file of any size in bounded memory: UTF-8 out, with LF line ends and no BOM.
+//! Decodes a file of any size in bounded memory, for reading and searching.
 
 use std::io::{self, BufRead, Read};
 
 use encoding_rs::{Decoder, Encoding, UTF_8};
 use memchr::{memchr, memchr_iter};
 
-use super::encoding::{Format, LEAD_IN, SAMPLE, guess};
+use super::encoding::Format;
+use super::guess::{LEAD_IN, SAMPLE, utf8_or_legacy};
 
-/// UTF-8 passes through unchecked, so a reader converts what it shows with `from_utf8_lossy`.
+/// A reader that yields a file's text as UTF-8, with LF line ends and no BOM.
+///
+/// A file in UTF-8 passes through unchecked, so the caller converts what it shows with `from_utf8_lossy`.
 pub(crate) struct TextStream<R> {
     source: R,
     format: Format,
-    /// No byte beyond ASCII has come yet.
-    tentative: bool,
+    /// The file has no BOM and only ASCII so far, so its encoding is still open.
+    may_be_legacy: bool,
     decoder: Option<Decoder>,
     /// The last bytes of the ASCII chunk before this one.
     lead_in: Vec<u8>,
@@ -24,15 +27,15 @@ pub(crate) struct TextStream<R> {
 }
 
 impl<R: Read> TextStream<R> {
-    /// `None` for a binary file.
+    /// Reads and decodes the start of the file. Returns `None` for a binary file.
     pub(crate) fn open(source: R) -> io::Result<Option<Self>> {
         let mut stream = Self {
             source,
             format: Format::UTF_8,
-            tentative: false,
+            may_be_legacy: false,
             decoder: None,
             lead_in: Vec::new(),
-            // It is zeroed before it is read into, and most files are small.
+            // The buffer starts small, because it is zeroed before it is read into and most files are short.
             buffer: Vec::with_capacity(SAMPLE / 8),
             consumed: 0,
             held_cr: false,
@@ -41,31 +44,34 @@ impl<R: Read> TextStream<R> {
         stream.read_more(SAMPLE)?;
         let Some(format) = Format::from_head(&stream.buffer) else { return Ok(None) };
         stream.buffer.drain(..format.bom_bytes().len());
-        (stream.format, stream.tentative) = (format, format.is_tentative());
+        stream.format = format;
+        stream.may_be_legacy = format.may_be_legacy();
         stream.decode()?;
         Ok(Some(stream))
     }
 
-    /// Final once the stream has been read to its end.
+    /// The file's format. It is certain only once the stream has been read to its end.
     pub(crate) fn format(&self) -> Format {
         self.format
     }
 
     /// All of the text, if the first read reached its end.
     pub(crate) fn whole(&self) -> Option<&[u8]> {
-        self.ended.then(|| &self.buffer[self.consumed..])
+        if self.ended { Some(&self.buffer[self.consumed..]) } else { None }
     }
 
     fn read_more(&mut self, bytes: usize) -> io::Result<()> {
         if !self.ended {
-            self.ended = self.source.by_ref().take(bytes as u64).read_to_end(&mut self.buffer)? < bytes;
+            let read = self.source.by_ref().take(bytes as u64).read_to_end(&mut self.buffer)?;
+            self.ended = read < bytes;
         }
         Ok(())
     }
 
+    /// Turns the raw bytes in the buffer into text.
     fn decode(&mut self) -> io::Result<()> {
-        if self.tentative {
-            self.settle_encoding()?;
+        if self.may_be_legacy {
+            self.guess_if_not_ascii()?;
         }
         if self.format.encoding != UTF_8 {
             let decoder = self.decoder.get_or_insert_with(|| self.format.encoding.new_decoder_without_bom_handling());
@@ -73,43 +79,49 @@ impl<R: Read> TextStream<R> {
             let _ = decoder.decode_to_string(&self.buffer, &mut text, self.ended);
             self.buffer = text.into_bytes();
         }
-        self.unify_endings();
+        self.convert_endings();
         Ok(())
     }
 
-    fn settle_encoding(&mut self) -> io::Result<()> {
+    /// Fixes the encoding at the first byte that is not ASCII, from the same sample that [`Format::detect`] takes.
+    fn guess_if_not_ascii(&mut self) -> io::Result<()> {
         let ascii = Encoding::ascii_valid_up_to(&self.buffer);
         if ascii < self.buffer.len() {
             self.read_more((ascii + SAMPLE).saturating_sub(self.buffer.len()))?;
             self.format.encoding = match self.lead_in.len() {
-                0 => guess(&self.buffer, ascii),
-                lead => guess(&[&self.lead_in[..], &self.buffer].concat(), lead + ascii),
+                0 => utf8_or_legacy(&self.buffer, ascii),
+                lead => utf8_or_legacy(&[&self.lead_in[..], &self.buffer].concat(), lead + ascii),
             };
-            self.tentative = false;
+            self.may_be_legacy = false;
         } else if !self.ended {
             self.lead_in = self.buffer[ascii.saturating_sub(LEAD_IN)..].to_vec();
         }
         Ok(())
     }
 
-    fn unify_endings(&mut self) {
+    /// Changes the line endings in the buffer to LF.
+    fn convert_endings(&mut self) {
         if std::mem::take(&mut self.held_cr) {
             self.buffer.insert(0, b'\r');
         }
         if memchr(b'\r', &self.buffer).is_none() {
             return;
         }
-        self.held_cr = !self.ended && self.buffer.pop_if(|last| *last == b'\r').is_some();
-        let (mut unified, mut copied) = (Vec::with_capacity(self.buffer.len()), 0);
+        if !self.ended && self.buffer.ends_with(b"\r") {
+            self.buffer.pop();
+            self.held_cr = true;
+        }
+        let mut converted = Vec::with_capacity(self.buffer.len());
+        let mut copied = 0;
         for at in memchr_iter(b'\r', &self.buffer) {
-            unified.extend_from_slice(&self.buffer[copied..at]);
+            converted.extend_from_slice(&self.buffer[copied..at]);
             copied = at + 1;
             if self.buffer.get(at + 1) != Some(&b'\n') {
-                unified.push(if self.format.cr_lines { b'\n' } else { b'\r' });
+                converted.push(if self.format.cr_lines { b'\n' } else { b'\r' });
             }
         }
-        unified.extend_from_slice(&self.buffer[copied..]);
-        self.buffer = unified;
+        converted.extend_from_slice(&self.buffer[copied..]);
+        self.buffer = converted;
     }
 }
 

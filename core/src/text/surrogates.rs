@@ -1,5 +1,7 @@
-//! Half an emoji in JSON text. JavaScript writes one, as in `"\ud83d"`, whenever it has cut a string in the middle of
-//! a character. JSON's grammar allows that, but no Rust string can hold it.
+//! Replaces lone surrogates in JSON text, so that it can be parsed.
+//!
+//! JavaScript writes one, as in `"\ud83d"`, whenever it has cut a string in the middle of an emoji. JSON's grammar
+//! allows that, but no Rust string can hold it.
 
 use std::borrow::Cow;
 
@@ -7,7 +9,7 @@ const ESCAPE_BYTES: usize = br"\ud83d".len();
 
 /// Puts the replacement character in the place of each lone surrogate. It borrows if there is none.
 pub(crate) fn replace_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
-    let mut mended = Cow::Borrowed(json);
+    let mut repaired = Cow::Borrowed(json);
     let mut at = 0;
     while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
         at += offset;
@@ -16,14 +18,14 @@ pub(crate) fn replace_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
                 at += 2 * ESCAPE_BYTES;
             }
             Some(0xD800..=0xDFFF) => {
-                mended.to_mut()[at..at + ESCAPE_BYTES].copy_from_slice(br"\ufffd");
+                repaired.to_mut()[at..at + ESCAPE_BYTES].copy_from_slice(br"\ufffd");
                 at += ESCAPE_BYTES;
             }
             // The escaped character is skipped too, since it may be another backslash.
             _ => at += 2,
         }
     }
-    mended
+    repaired
 }
 
 /// The number in the `\u` escape that starts at `at`, if one does.

@@ -4,19 +4,23 @@
 use anstyle_parse::state::{Action, State, state_change};
 use memchr::{memchr3, memrchr};
 
-/// A longer line is passed on before it ends, and can no longer be redrawn.
+/// The most of an unfinished line that is held back. A longer one is passed on, and cannot be redrawn after that.
 const MAX_HELD: usize = 16 * 1024;
 const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 0x08;
 
+/// Cleans one stream of output, which may arrive in chunks that end anywhere.
 #[derive(Default)]
 pub(crate) struct Cleaner {
-    /// Drops the CR that a terminal puts before each LF.
+    /// The output comes from a terminal, which puts a CR before each LF. Those CRs are dropped.
     terminal: bool,
+    /// The unfinished last line.
     line: Vec<u8>,
     /// The cursor is back at the line's start, so new text replaces the line.
-    returned: bool,
+    at_line_start: bool,
+    /// A CR came after the last text. If an LF follows, the two are a line ending.
     after_cr: bool,
+    /// The parser's state, inside an escape sequence.
     escape: Option<State>,
     /// The first parameter of the control sequence being read.
     parameter: u8,
@@ -27,92 +31,108 @@ impl Cleaner {
         Self { terminal, ..Self::default() }
     }
 
-    /// Appends to `settled` the text that can no longer be redrawn. It never ends inside a character.
-    pub(crate) fn feed(&mut self, mut bytes: &[u8], settled: &mut Vec<u8>) {
-        while let Some((&byte, rest)) = bytes.split_first() {
-            // An unfinished sequence ends with its line, so that it cannot swallow the rest.
-            if let Some(state) = self.escape.take().filter(|_| byte != b'\n') {
-                self.escape = self.continue_escape(state, byte);
-                bytes = rest;
-                continue;
-            }
-            match byte {
-                ESCAPE => (self.escape, self.parameter) = (Some(State::Escape), 0),
-                b'\r' => (self.returned, self.after_cr) = (true, true),
-                BACKSPACE => self.line.truncate(last_character(&self.line)),
+    /// Takes in a chunk, and appends to `finished` the text that is past redrawing. That never ends inside a character.
+    pub(crate) fn feed(&mut self, mut bytes: &[u8], finished: &mut Vec<u8>) {
+        while let Some(&byte) = bytes.first() {
+            let mut used = 1;
+            match (self.escape.take(), byte) {
+                // An unfinished sequence ends with its line, so that it cannot swallow the rest of the output.
+                (Some(state), _) if byte != b'\n' => self.escape = self.continue_escape(state, byte),
+                (_, ESCAPE) => {
+                    self.escape = Some(State::Escape);
+                    self.parameter = 0;
+                }
+                (_, b'\r') => {
+                    self.at_line_start = true;
+                    self.after_cr = true;
+                }
+                (_, BACKSPACE) => self.line.truncate(last_character_start(&self.line)),
                 _ => {
-                    let (text, rest) = bytes.split_at(memchr3(ESCAPE, b'\r', BACKSPACE, bytes).unwrap_or(bytes.len()));
-                    self.push(text, settled);
-                    bytes = rest;
-                    continue;
+                    used = memchr3(ESCAPE, b'\r', BACKSPACE, bytes).unwrap_or(bytes.len());
+                    self.push_text(&bytes[..used], finished);
                 }
             }
-            bytes = rest;
+            bytes = &bytes[used..];
         }
     }
 
-    /// The last line so far, less a character that has only partly arrived.
+    /// The last line so far, without a character that has only partly arrived.
     pub(crate) fn unsettled(&self) -> &[u8] {
-        &self.line[..whole_characters(&self.line)]
+        &self.line[..complete_length(&self.line)]
     }
 
-    pub(crate) fn finish(&mut self, settled: &mut Vec<u8>) {
-        settled.append(&mut self.line);
+    pub(crate) fn finish(&mut self, finished: &mut Vec<u8>) {
+        finished.append(&mut self.line);
     }
 
-    fn push(&mut self, text: &[u8], settled: &mut Vec<u8>) {
-        let (returned, after_cr) = (std::mem::take(&mut self.returned), std::mem::take(&mut self.after_cr));
-        if returned && text[0] != b'\n' {
+    fn push_text(&mut self, text: &[u8], finished: &mut Vec<u8>) {
+        if self.at_line_start && text[0] != b'\n' {
             self.line.clear();
-        } else if after_cr && !self.terminal {
+        } else if self.after_cr && !self.terminal {
             self.line.push(b'\r');
         }
-        let whole = memrchr(b'\n', text).map_or(0, |at| at + 1);
-        if whole > 0 {
-            settled.append(&mut self.line);
-            settled.extend_from_slice(&text[..whole]);
+        self.at_line_start = false;
+        self.after_cr = false;
+
+        let last_line_start = memrchr(b'\n', text).map_or(0, |at| at + 1);
+        if last_line_start > 0 {
+            finished.append(&mut self.line);
+            finished.extend_from_slice(&text[..last_line_start]);
         }
-        self.line.extend_from_slice(&text[whole..]);
+        self.line.extend_from_slice(&text[last_line_start..]);
         if self.line.len() > MAX_HELD {
-            let whole = whole_characters(&self.line);
-            settled.extend_from_slice(&self.line[..whole]);
-            self.line.drain(..whole);
+            let complete = complete_length(&self.line);
+            finished.extend_from_slice(&self.line[..complete]);
+            self.line.drain(..complete);
         }
     }
 
+    /// Takes in one byte of an escape sequence. Returns the next state, or `None` at the sequence's end.
     fn continue_escape(&mut self, state: State, byte: u8) -> Option<State> {
-        // The table reads some bytes of UTF-8 text, as in a window title, as 8-bit controls.
+        // The parser would read some bytes of UTF-8 text, as in a window title, as 8-bit controls. So it sees a letter.
         let (next, action) = state_change(state, if byte.is_ascii() { byte } else { b'x' });
         match (action, byte) {
             (Action::Param, b'0'..=b'9') => {
-                self.parameter = self.parameter.saturating_mul(10).saturating_add(byte - b'0')
+                self.parameter = self.parameter.saturating_mul(10).saturating_add(byte - b'0');
             }
-            (Action::CsiDispatch, b'G') if self.parameter <= 1 => self.returned = true,
-            (Action::CsiDispatch, b'D') => {
-                let kept = (0..self.parameter.max(1)).fold(self.line.len(), |end, _| last_character(&self.line[..end]));
-                if kept == 0 { self.returned = true } else { self.line.truncate(kept) }
-            }
-            (Action::CsiDispatch, b'K') if self.returned || self.parameter > 0 => {
-                (self.line, self.after_cr) = (Vec::new(), false)
+            // `G` moves the cursor to a column, `D` moves it back, and `K` erases in the line.
+            (Action::CsiDispatch, b'G') if self.parameter <= 1 => self.at_line_start = true,
+            (Action::CsiDispatch, b'D') => self.move_back(self.parameter.max(1)),
+            (Action::CsiDispatch, b'K') if self.at_line_start || self.parameter > 0 => {
+                self.line = Vec::new();
+                self.after_cr = false;
             }
             _ => {}
         }
         match next {
             State::Ground => None,
+            // This is the parser's way of saying that the state stays the same.
             State::Anywhere => Some(state),
             next => Some(next),
         }
     }
+
+    fn move_back(&mut self, characters: u8) {
+        let mut kept = self.line.len();
+        for _ in 0..characters {
+            kept = last_character_start(&self.line[..kept]);
+        }
+        if kept == 0 {
+            self.at_line_start = true;
+        } else {
+            self.line.truncate(kept);
+        }
+    }
 }
 
-/// Where the last character starts.
-fn last_character(bytes: &[u8]) -> usize {
+fn last_character_start(bytes: &[u8]) -> usize {
     let continuations = bytes.iter().rev().take(3).take_while(|byte| **byte & 0xC0 == 0x80).count();
     bytes.len().saturating_sub(continuations + 1)
 }
 
-fn whole_characters(bytes: &[u8]) -> usize {
-    let last = last_character(bytes);
+/// The length of `bytes` without an incomplete UTF-8 character at their end.
+fn complete_length(bytes: &[u8]) -> usize {
+    let last = last_character_start(bytes);
     match std::str::from_utf8(&bytes[last..]) {
         Err(error) if error.error_len().is_none() => last,
         _ => bytes.len(),
@@ -139,13 +159,13 @@ mod tests {
         ];
         for (input, expected) in cases {
             for size in 1..=input.len() {
-                let (mut cleaner, mut settled) = (Cleaner::new(false), Vec::new());
+                let (mut cleaner, mut finished) = (Cleaner::new(false), Vec::new());
                 for chunk in input.as_bytes().chunks(size) {
-                    cleaner.feed(chunk, &mut settled);
+                    cleaner.feed(chunk, &mut finished);
                     assert!(std::str::from_utf8(cleaner.unsettled()).is_ok());
                 }
-                cleaner.finish(&mut settled);
-                assert_eq!(String::from_utf8(settled).unwrap(), expected, "{input:?} in chunks of {size}");
+                cleaner.finish(&mut finished);
+                assert_eq!(String::from_utf8(finished).unwrap(), expected, "{input:?} in chunks of {size}");
             }
         }
     }

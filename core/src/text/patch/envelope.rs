@@ -1,4 +1,22 @@
-//! The `*** Begin Patch` format.
+//! Parses the `*** Begin Patch` format, whose first and last line are called the envelope.
+//!
+//! ```text
+//! *** Begin Patch
+//! *** Add File: notes.txt
+//! +hello
+//! *** Update File: app.py
+//! *** Move to: main.py
+//! @@ class App:
+//! @@     def run(self):
+//! -        start()
+//! +        start(fast=True)
+//! *** Delete File: old.py
+//! *** End Patch
+//! ```
+//!
+//! The format has no counts, so it is read a line at a time. Two kinds of line are doubtful. An indented marker may be a
+//! context line, which the file itself decides. An empty line may be context, a new line or mere spacing, which is
+//! decided by what follows it.
 
 use std::collections::HashSet;
 
@@ -10,6 +28,7 @@ use crate::text::indent::{indent_of, is_blank};
 use crate::text::rewrite::Mark;
 use crate::text::{clip, is_padding};
 
+/// A line that starts with `***`.
 #[derive(PartialEq)]
 enum Marker {
     Begin,
@@ -20,7 +39,7 @@ enum Marker {
 }
 
 impl Marker {
-    /// Passes over padding and further stars on either side, and ignores case.
+    /// Reads a marker in any letter case, with any padding and further stars on either side.
     fn read(line: &str) -> Option<Self> {
         let text = line.trim_start_matches(is_padding).strip_prefix("***")?;
         let (words, name) = text.split_once(':').unwrap_or((text, ""));
@@ -42,32 +61,40 @@ pub(super) fn begins(line: &str) -> bool {
     Marker::read(line) == Some(Marker::Begin)
 }
 
-/// `begin` is the index of the opening marker.
+/// Parses a patch whose first `*** Begin Patch` is the line `begin`. Several envelopes may follow each other.
 pub(super) fn parse<'a>(
     lines: &[&'a str],
     begin: usize,
     read: &mut dyn FnMut(&str) -> String,
 ) -> Result<Vec<FilePatch<'a>>> {
-    let end = lines.iter().rposition(|line| Marker::read(line) == Some(Marker::End));
-    let Some(end) = end.filter(|end| !lines[*end..].iter().any(|line| begins(line))) else {
+    let last_end = lines.iter().rposition(|line| Marker::read(line) == Some(Marker::End));
+    let last_begin = lines.iter().rposition(|line| begins(line)).unwrap_or(begin);
+    let Some(end) = last_end.filter(|end| *end > last_begin) else {
         return Err(error!(
             InvalidArguments,
             "the patch has no closing `*** End Patch`, so it may be cut short. Send all of it."
         ));
     };
-    lines[..begin].iter().chain(&lines[end + 1..]).try_for_each(|line| pass_over(line))?;
-    let margin = indent_of(lines[begin]);
-    let all_indented = lines[begin..end].iter().all(|line| line.starts_with(margin) || line.is_empty());
-    let mut parser = Parser { files: Vec::new(), blanks: 0, between: false, read, lookalikes: None };
-    for &line in &lines[begin + 1..end] {
-        parser.line(line.strip_prefix(margin).filter(|_| all_indented).unwrap_or(line))?;
+    for line in lines[..begin].iter().chain(&lines[end + 1..]) {
+        check_is_prose(line)?;
     }
-    parser.files.iter_mut().try_for_each(finish_hunks)?;
+    // The first line's indentation is taken off only if the whole patch has it.
+    let mut indent = indent_of(lines[begin]);
+    if !lines[begin..end].iter().all(|line| line.starts_with(indent) || line.is_empty()) {
+        indent = "";
+    }
+    let mut parser = Parser { files: Vec::new(), pending_blanks: 0, is_outside: false, read, lookalikes: None };
+    for &line in &lines[begin + 1..end] {
+        parser.line(line.strip_prefix(indent).unwrap_or(line))?;
+    }
+    for file in &mut parser.files {
+        finish_hunks(file)?;
+    }
     Ok(parser.files)
 }
 
-/// Prose may surround an envelope. A part of the patch may not, since it would be lost.
-fn pass_over(line: &str) -> Result<()> {
+/// Checks a line outside the envelope. Prose may stand there, but a part of the patch would be lost.
+fn check_is_prose(line: &str) -> Result<()> {
     let is_added = line.starts_with('+') && !line.starts_with("+ ");
     if is_added || line.starts_with("@@") || matches!(Marker::read(line), Some(Marker::File(..) | Marker::MoveTo(_))) {
         return Err(error!(
@@ -81,12 +108,12 @@ fn pass_over(line: &str) -> Result<()> {
 
 struct Parser<'a, 'r> {
     files: Vec<FilePatch<'a>>,
-    /// Empty lines seen last. They belong to a hunk only if more of it follows.
-    blanks: usize,
-    /// After one envelope's end and before the next one's start.
-    between: bool,
+    /// How many empty lines came last. They belong to a hunk only if more of it follows.
+    pending_blanks: usize,
+    /// The parser is between one envelope's end and the next one's start.
+    is_outside: bool,
     read: &'r mut dyn FnMut(&str) -> String,
-    /// The lines of the current file that look like markers, once they were needed.
+    /// The lines of the current file that look like markers. The file is read only when they are first needed.
     lookalikes: Option<HashSet<String>>,
 }
 
@@ -97,11 +124,11 @@ impl<'a> Parser<'a, '_> {
         {
             return self.marker(marker, line);
         }
-        if self.between {
-            return pass_over(line);
+        if self.is_outside {
+            return check_is_prose(line);
         }
         if line.is_empty() || line == "\r" {
-            self.blanks += 1;
+            self.pending_blanks += 1;
             return Ok(());
         }
         let is_padded_header = line.trim() == "@@" || line.trim_start().starts_with("@@ ");
@@ -111,10 +138,10 @@ impl<'a> Parser<'a, '_> {
         self.body(line)
     }
 
-    /// A marker with space before it is either padded, or a context line. It is context if the file has such a line.
+    /// Whether a `line` that looks like a marker is context. It is if it starts with a space and the file has it.
     fn is_context(&mut self, line: &str) -> bool {
         let Some(file) = self.files.last() else { return false };
-        if self.between || file.action == Action::Add || file.hunks.is_empty() || !line.starts_with(' ') {
+        if self.is_outside || file.action == Action::Add || file.hunks.is_empty() || !line.starts_with(' ') {
             return false;
         }
         let lookalikes = self.lookalikes.get_or_insert_with(|| {
@@ -126,16 +153,16 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn marker(&mut self, marker: Marker, line: &str) -> Result<()> {
-        self.blanks = 0;
+        self.pending_blanks = 0;
         let file = self.files.last_mut();
         match marker {
-            Marker::Begin => self.between = false,
-            Marker::End => self.between = true,
+            Marker::Begin => self.is_outside = false,
+            Marker::End => self.is_outside = true,
             Marker::File(action, path) => {
                 let written = line.split_once(':').map(|(_, name)| name.trim());
                 let literal_path = written.filter(|name| action != Action::Add && *name != path).map(str::to_owned);
                 self.files.push(FilePatch { action, path, literal_path, ..FilePatch::default() });
-                self.between = false;
+                self.is_outside = false;
                 self.lookalikes = None;
             }
             Marker::MoveTo(path) => {
@@ -151,26 +178,32 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn hunk_header(&mut self, line: &'a str) -> Result<()> {
-        self.blanks = 0;
+        self.pending_blanks = 0;
         let file = self.files.last_mut().ok_or_else(|| misplaced(line))?;
         let has_lines = file.hunks.last().is_some_and(|hunk| !hunk.body.is_empty());
         if file.action == Action::Add {
-            // Further down, this is a line of the new file that lacks its plus.
-            return if has_lines && line.trim() != "@@" { Err(misplaced(line).within(&file.path)) } else { Ok(()) };
+            // A new file needs no `@@` line. One with text, after the file's first line, is content that lacks its `+`.
+            if has_lines && line.trim() != "@@" {
+                return Err(misplaced(line).within(&file.path));
+            }
+            return Ok(());
         }
+        // Several `@@` lines in a row belong to one hunk.
         if has_lines || file.hunks.is_empty() {
             file.hunks.push(Hunk::default());
         }
         let Some(hunk) = file.hunks.last_mut() else { return Ok(()) };
-        match hunk_range(line) {
-            Some((start, _)) => (hunk.line, hunk.heading) = (Some(start), heading(line)),
-            None => hunk.anchors.extend(heading(line)),
+        if let Some(range) = hunk_range(line) {
+            hunk.line = Some(range.old_start);
+            hunk.heading = heading(line);
+        } else if let Some(anchor) = heading(line) {
+            hunk.anchors.push(anchor);
         }
         Ok(())
     }
 
     fn body(&mut self, line: &'a str) -> Result<()> {
-        let mut blanks = std::mem::take(&mut self.blanks);
+        let mut blanks = std::mem::take(&mut self.pending_blanks);
         let Some(file) = self.files.last_mut() else {
             return if is_blank(line) { Ok(()) } else { Err(misplaced(line)) };
         };
@@ -194,16 +227,20 @@ impl<'a> Parser<'a, '_> {
         if hunk.body.is_empty() && !line.starts_with('+') {
             blanks = 0;
         }
-        (0..blanks).for_each(|_| hunk.push(if is_new { "+" } else { "" }));
+        for _ in 0..blanks {
+            hunk.push(if is_new { "+" } else { "" });
+        }
         hunk.push(line);
         Ok(())
     }
 }
 
-/// Settles what the empty lines of a file's hunks mean, now that each hunk is whole.
+/// Checks a file's complete hunks, and decides what their empty lines mean.
 fn finish_hunks(file: &mut FilePatch<'_>) -> Result<()> {
     for hunk in &mut file.hunks {
-        if let Some(anchor) = hunk.anchors.last().filter(|_| hunk.body.is_empty()) {
+        if hunk.body.is_empty()
+            && let Some(anchor) = hunk.anchors.last()
+        {
             return Err(error!(
                 InvalidArguments,
                 "{}: no line follows `@@ {}`. Give the lines to change under it, each with a space, - or + before it.",
@@ -215,9 +252,10 @@ fn finish_hunks(file: &mut FilePatch<'_>) -> Result<()> {
             hunk.add_blank_lines().map_err(|error| error.within(&file.path))?;
             continue;
         }
+        // Empty lines before an opening `+` line are mere spacing, if other old lines can place the hunk.
         let spacing = hunk.body.iter().take_while(|line| **line == (Mark::Keep, "")).count();
         let unmarked = hunk.unmarked.iter().take_while(|line| line.is_empty()).count();
-        if hunk.body.get(spacing).is_some_and(|(mark, _)| *mark == Mark::Add) && hunk.old().count() > spacing {
+        if hunk.body.get(spacing).is_some_and(|(mark, _)| *mark == Mark::Add) && hunk.old_lines().count() > spacing {
             hunk.body.drain(..spacing.min(unmarked));
         }
     }

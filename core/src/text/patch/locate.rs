@@ -1,15 +1,32 @@
-//! Finds where a hunk belongs. The body decides; anchors and line numbers pick between its fits.
+//! Finds where in a file a hunk belongs.
+//!
+//! A hunk can only go where its old lines match, and a stricter match is preferred to a looser one. Line numbers are
+//! often wrong, so they and the text after `@@` only pick between matches. This hunk goes to line 4, because the text
+//! after `@@` counts for more than a line number that lies above it:
+//!
+//! ```text
+//! @@ -2 +2 @@ def b():          1  def a():
+//! -    return 0                 2      return 0
+//! +    return 1                 3  def b():
+//!                               4      return 0
+//! ```
+//!
+//! `docs/files.md` lists the rules in order. Three terms recur here. An *anchor* is text after `@@` that must be in the
+//! file, and a *heading* is such text that need not be. A *hint* is the hunk's line number, as an index, corrected by
+//! how far off the number of the hunk before was.
 
 use std::cell::{Cell, OnceCell};
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::Hunk;
 use super::anchor::{Anchor, FoldedLines, block, next_sibling};
 use crate::outcome::{Result, ToolError, error};
 use crate::text::clip;
+use crate::text::fold::fold;
 use crate::text::indent::{indent_of, is_blank};
 use crate::text::lines::Line;
-use crate::text::loose::{fold, nearest};
+use crate::text::nearest::describe_nearest;
 
 /// How closely a hunk's old lines must match the file's.
 #[derive(Clone, Copy)]
@@ -22,21 +39,22 @@ enum Fit {
     Loose,
 }
 
-const BEST_FIRST: [Fit; 3] = [Fit::Exact, Fit::Indented, Fit::Loose];
+const STRICTEST_FIRST: [Fit; 3] = [Fit::Exact, Fit::Indented, Fit::Loose];
 /// How many of the lines that an anchor may mean are tried. Finding each one's block can take a pass over the file.
 const MAX_ANCHOR_LINES: usize = 100;
 
+/// Places the hunks of one file, in the patch's order.
 pub(super) struct Locator<'a> {
     lines: &'a [Line<'a>],
-    /// Each line's [`fingerprint`] and index, sorted. Built once, and only if a line number is wrong or absent.
+    /// Each line's [`fingerprint`] and index, sorted. It is built only if a line number is wrong or absent.
     index: OnceCell<Vec<(u64, usize)>>,
-    /// Built once, and only if an anchor is not a whole line.
+    /// This is built only if an anchor is not a whole line.
     folded: OnceCell<FoldedLines>,
-    /// Where the hunk before ended.
+    /// Where the previous hunk ended.
     cursor: usize,
-    /// How far off its line number was.
+    /// How far off the last line number was.
     drift: isize,
-    /// The line of its heading, which the next hunk often shares.
+    /// The line of the previous hunk's heading, which the next hunk often shares.
     last_heading: Cell<Option<usize>>,
 }
 
@@ -52,27 +70,29 @@ impl<'a> Locator<'a> {
         }
     }
 
-    /// The index of the first line that `hunk` covers.
+    /// Returns the index of the first line that `hunk` covers.
     pub(super) fn place(&mut self, hunk: &Hunk<'_>) -> Result<usize> {
-        let old: Vec<&str> = hunk.old().map(|line| line.strip_suffix('\r').unwrap_or(line)).collect();
-        // A hunk that only adds names the line before it. For any other, line 0 is a placeholder.
-        let stated = hunk.line.and_then(|line| line.checked_sub(usize::from(!old.is_empty())));
+        let old: Vec<&str> = hunk.old_lines().map(|line| line.strip_suffix('\r').unwrap_or(line)).collect();
+        // A hunk that only adds gives the number of the line before it. For any other, line 0 is a placeholder.
+        let stated = if old.is_empty() { hunk.line } else { hunk.line.and_then(|line| line.checked_sub(1)) };
         let hint = stated.map(|line| line.saturating_add_signed(self.drift));
         let anchors = self.anchor_lines(&hunk.anchors)?;
         let start = if !old.is_empty() {
-            self.place_body(hunk, &old, &anchors, hint)?
+            self.place_old_lines(hunk, &old, &anchors, hint)?.ok_or_else(|| self.no_match(hunk, &old))?
         } else if let Some(start) = self.place_insertion(hunk, &anchors, hint)? {
             start
         } else {
-            // Appending says nothing about where the next hunk lies.
+            // Appending says nothing about where the next hunk lies, so the cursor stays.
             return Ok(self.lines.len());
         };
-        self.drift = stated.map_or(self.drift, |line| start as isize - line as isize);
+        if let Some(stated) = stated {
+            self.drift = start as isize - stated as isize;
+        }
         self.cursor = start + old.len();
         Ok(start)
     }
 
-    /// Where a hunk that only adds lines goes. `None` appends them.
+    /// Places a hunk that only adds lines. `None` means that they are appended.
     fn place_insertion(&self, hunk: &Hunk<'_>, anchors: &[usize], hint: Option<usize>) -> Result<Option<usize>> {
         if hunk.at_end || self.lines.is_empty() {
             return Ok(None);
@@ -83,121 +103,143 @@ impl<'a> Locator<'a> {
         if let Some(hint) = hint {
             return Ok(Some(hint.min(self.lines.len())));
         }
-        Ok(self.anchor_lines(hunk.heading.as_slice())?.first().map(|heading| heading + 1))
+        let headings = self.anchor_lines(hunk.heading.as_slice())?;
+        Ok(headings.first().map(|heading| heading + 1))
     }
 
-    fn place_body(&self, hunk: &Hunk<'_>, old: &[&str], anchors: &[usize], hint: Option<usize>) -> Result<usize> {
-        let last_place = self.lines.len().saturating_sub(old.len());
-        if hunk.at_end && self.fits(old, last_place, Fit::Loose) {
-            return Ok(last_place);
+    /// Places a hunk that has `old` lines. `None` means that they match nowhere that the hunk may go.
+    fn place_old_lines(
+        &self,
+        hunk: &Hunk<'_>,
+        old: &[&str],
+        anchors: &[usize],
+        hint: Option<usize>,
+    ) -> Result<Option<usize>> {
+        if hunk.at_end {
+            return Ok(self.last_match(old, anchors.first().copied().unwrap_or(0)));
         }
-        let start = if hunk.at_end {
-            let from = anchors.first().copied().unwrap_or(0);
-            BEST_FIRST.into_iter().find_map(|fit| self.places(old, from..usize::MAX, fit).last())
-        } else if anchors.is_empty() {
-            self.place_freely(hunk, old, hint)?
-        } else {
-            self.under(anchors, old, None)?.or_else(|| self.after(anchors, old))
-        };
-        start.ok_or_else(|| self.no_match(hunk, old))
+        let Some(&likeliest) = anchors.first() else { return self.place_unanchored(hunk, old, hint) };
+        let in_block = self.match_in_block(anchors, old, None)?;
+        Ok(in_block.or_else(|| self.match_after(likeliest, old)))
     }
 
-    /// The best fit in the block of the first of `anchors` that has one.
-    fn under(&self, anchors: &[usize], old: &[&str], hint: Option<usize>) -> Result<Option<usize>> {
+    /// The match at the very end of the file, or else the last one from the line `from` on.
+    fn last_match(&self, old: &[&str], from: usize) -> Option<usize> {
+        let at_very_end = self.lines.len().saturating_sub(old.len());
+        if self.matches_at(old, at_very_end, Fit::Loose) {
+            return Some(at_very_end);
+        }
+        STRICTEST_FIRST.into_iter().find_map(|fit| self.matches(old, from..usize::MAX, fit).last())
+    }
+
+    /// The best match in the block of the first of `anchors` that has one.
+    fn match_in_block(&self, anchors: &[usize], old: &[&str], hint: Option<usize>) -> Result<Option<usize>> {
         for &anchor in anchors.iter().take(MAX_ANCHOR_LINES) {
             let block = block(self.lines, anchor);
-            let onward = if hint.is_some() { anchor } else { anchor.max(self.cursor) };
+            // With no line number, a match after the previous hunk is preferred.
+            let preferred_from = if hint.is_some() { anchor } else { anchor.max(self.cursor) };
             for fit in [Fit::Visible, Fit::Indented, Fit::Loose] {
-                for from in [onward, anchor] {
-                    let mut places = self.places(old, from..block.end, fit);
-                    let Some(first) = places.next() else { continue };
-                    return hint.map_or(Ok(first), |hint| closest(first, places, hint)).map(Some);
+                for from in [preferred_from, anchor] {
+                    let mut matches = self.matches(old, from..block.end, fit);
+                    let Some(first) = matches.next() else { continue };
+                    return match hint {
+                        Some(hint) => closest(first, matches, hint).map(Some),
+                        None => Ok(Some(first)),
+                    };
                 }
             }
         }
         Ok(None)
     }
 
-    /// The nearest fit after an anchor that has none in its block, such as one that is merely a line further up.
-    fn after(&self, anchors: &[usize], old: &[&str]) -> Option<usize> {
-        let anchor = *anchors.first()?;
+    /// The nearest match after an anchor that has none in its block. It may be just some line further up.
+    fn match_after(&self, anchor: usize, old: &[&str]) -> Option<usize> {
         let onward = anchor.max(self.cursor);
-        let nearest = |starts: Range<usize>, fit: Fit| self.places(old, starts, fit).next();
-        // Text at the margin, as in a long string, ends a block early. What follows it is still the anchor's.
+        let first_in = |starts: Range<usize>, fit: Fit| self.matches(old, starts, fit).next();
+        // Text at the margin, as in a long string, ends a block early. So the search first goes on to the next sibling.
         if let Some(end) = next_sibling(self.lines, anchor)
-            && let Some(start) = nearest(onward..end, Fit::Indented).or_else(|| nearest(onward..end, Fit::Loose))
+            && let Some(start) = first_in(onward..end, Fit::Indented).or_else(|| first_in(onward..end, Fit::Loose))
         {
             return Some(start);
         }
-        let anywhere = |fit: Fit| nearest(onward..usize::MAX, fit).or_else(|| nearest(anchor..usize::MAX, fit));
+        let anywhere = |fit: Fit| first_in(onward..usize::MAX, fit).or_else(|| first_in(anchor..usize::MAX, fit));
         anywhere(Fit::Indented).or_else(|| anywhere(Fit::Loose))
     }
 
     /// Places a hunk that has at most a line number and a heading to go by.
-    fn place_freely(&self, hunk: &Hunk<'_>, old: &[&str], hint: Option<usize>) -> Result<Option<usize>> {
-        let numbered = hint.filter(|hint| self.fits(old, *hint, Fit::Indented));
-        if numbered.is_some_and(|start| hunk.heading.is_none_or(|heading| self.is_below(heading, start))) {
-            return Ok(numbered);
+    fn place_unanchored(&self, hunk: &Hunk<'_>, old: &[&str], hint: Option<usize>) -> Result<Option<usize>> {
+        // The line number wins if the hunk matches there, unless the heading is found only further down.
+        let at_hint = hint.filter(|hint| self.matches_at(old, *hint, Fit::Indented));
+        if let Some(start) = at_hint
+            && hunk.heading.is_none_or(|heading| self.has_heading_above(heading, start))
+        {
+            return Ok(at_hint);
         }
-        let headings = self.anchor_lines(hunk.heading.as_slice()).unwrap_or_default();
-        if numbered.is_some() && headings.is_empty() {
-            return Ok(numbered);
+        let mut headings = self.anchor_lines(hunk.heading.as_slice()).unwrap_or_default();
+        if at_hint.is_some() && headings.is_empty() {
+            return Ok(at_hint);
         }
-        let headings = self.nearest_first(headings, hint);
-        if let Some(start) = self.under(&headings, old, hint)? {
+
+        if let Some(hint) = hint {
+            self.sort_by_distance(&mut headings, hint);
+        }
+        if let Some(start) = self.match_in_block(&headings, old, hint)? {
             return Ok(Some(start));
         }
-        // A numbered hunk may lie anywhere. Others follow the one before, if they can.
-        let onward = if hint.is_some() { 0 } else { self.cursor };
-        for fit in BEST_FIRST {
-            let below = headings.first().and_then(|line| self.places(old, *line..usize::MAX, fit).next());
-            for from in [onward, 0] {
-                let mut places = self.places(old, below.unwrap_or(from)..usize::MAX, fit).peekable();
-                let Some(first) = places.next() else { continue };
+
+        // A numbered hunk may lie anywhere. Any other follows the previous hunk, if it can.
+        let preferred_from = if hint.is_some() { 0 } else { self.cursor };
+        for fit in STRICTEST_FIRST {
+            let after_heading = headings.first().and_then(|line| self.matches(old, *line..usize::MAX, fit).next());
+            for from in [preferred_from, 0] {
+                let mut matches = self.matches(old, after_heading.unwrap_or(from)..usize::MAX, fit).peekable();
+                let Some(first) = matches.next() else { continue };
                 return match hint {
-                    Some(hint) => closest(first, places, hint).map(Some),
-                    None if below.is_some() || places.peek().is_none() => Ok(Some(first)),
-                    None => Err(ambiguous(std::iter::once(first).chain(places).take(10))),
+                    Some(hint) => closest(first, matches, hint).map(Some),
+                    None if after_heading.is_some() || matches.peek().is_none() => Ok(Some(first)),
+                    None => Err(ambiguous(std::iter::once(first).chain(matches).take(10))),
                 };
             }
         }
         Ok(None)
     }
 
-    /// Whether a line at or above `start` holds `heading`. It always does in a diff that a program made.
-    fn is_below(&self, heading: &str, start: usize) -> bool {
+    /// Whether a line at or above `start` holds `heading`. One always does in a diff that a program made.
+    fn has_heading_above(&self, heading: &str, start: usize) -> bool {
         let anchor = Anchor::new(heading);
         let holds = |at: &usize| anchor.is_in(self.lines[*at].body) || anchor.is_cut_from(self.lines[*at].body);
-        let found = self.last_heading.get().into_iter().chain((0..=start).rev()).filter(|at| *at <= start).find(holds);
+        // The previous hunk's heading is tried first, so that many hunks under one heading do not each search for it.
+        let previous = self.last_heading.get().filter(|at| *at <= start);
+        let found = previous.into_iter().chain((0..=start).rev()).find(holds);
         self.last_heading.set(found);
         found.is_some()
     }
 
-    /// Orders lines that read the same by how near their blocks are to `hint`.
-    fn nearest_first(&self, mut headings: Vec<usize>, hint: Option<usize>) -> Vec<usize> {
-        if let Some(hint) = hint {
-            if headings.len() > MAX_ANCHOR_LINES {
-                headings.sort_by_key(|heading| heading.abs_diff(hint));
-                headings.truncate(MAX_ANCHOR_LINES);
-            }
-            headings.sort_by_cached_key(|heading| {
-                let block = block(self.lines, *heading);
-                hint.abs_diff(hint.clamp(block.start, block.end - 1))
-            });
+    /// Sorts the lines that a heading may mean by how near their blocks are to `hint`, and keeps only the nearest.
+    fn sort_by_distance(&self, headings: &mut Vec<usize>, hint: usize) {
+        if headings.len() > MAX_ANCHOR_LINES {
+            headings.sort_by_key(|heading| heading.abs_diff(hint));
+            headings.truncate(MAX_ANCHOR_LINES);
         }
-        headings
+        headings.sort_by_cached_key(|heading| {
+            let block = block(self.lines, *heading);
+            hint.abs_diff(hint.clamp(block.start, block.end - 1))
+        });
     }
 
-    /// The lines that the last of `anchors` may mean, the likeliest first. Each is looked for under the one before.
+    /// The lines that the last of `anchors` may mean, the likeliest first.
+    ///
+    /// Each anchor is looked for in the blocks of the one before, and then in the rest of the file after that one.
     fn anchor_lines(&self, anchors: &[&str]) -> Result<Vec<usize>> {
         let mut found: Vec<usize> = Vec::new();
         for text in anchors {
             let anchor = Anchor::new(text);
             let outers = found.iter().take(MAX_ANCHOR_LINES);
             let mut regions: Vec<_> = outers.map(|outer| outer + 1..block(self.lines, *outer).end).collect();
-            regions.push(found.first().map_or(0, |outer| outer + 1)..self.lines.len());
-            let mut named = regions.into_iter().map(|region| self.lines_named(&anchor, region));
-            let Some(named) = named.find(|named| !named.is_empty()) else {
+            let rest_start = found.first().map_or(0, |outer| outer + 1);
+            regions.push(rest_start..self.lines.len());
+            let mut by_region = regions.into_iter().map(|region| self.lines_named(&anchor, region));
+            let Some(named) = by_region.find(|named| !named.is_empty()) else {
                 return Err(error!(
                     NoMatch,
                     "no line of the file holds `{}` as whole words, which follows its `@@`.",
@@ -209,24 +251,22 @@ impl<'a> Locator<'a> {
         Ok(found)
     }
 
-    /// The lines of `region` that are `anchor`, or else those that hold it, or else those that it was cut from.
+    /// The lines of `region` that equal `anchor`, or else those that hold it, or else those that it was cut from.
     fn lines_named(&self, anchor: &Anchor<'_>, region: Range<usize>) -> Vec<usize> {
-        let whole: Vec<usize> = self.places(&[&anchor.words], region.clone(), Fit::Loose).collect();
-        if !whole.is_empty() {
-            return whole;
+        let equal: Vec<usize> = self.matches(&[&anchor.text], region.clone(), Fit::Loose).collect();
+        if !equal.is_empty() {
+            return equal;
         }
         let mentions = self.folded.get_or_init(|| FoldedLines::new(self.lines)).mentioning(anchor, region);
-        let (holding, mut others): (Vec<_>, Vec<_>) =
-            mentions.into_iter().partition(|at| anchor.is_in(self.lines[*at].body));
+        let holding: Vec<usize> = mentions.iter().copied().filter(|at| anchor.is_in(self.lines[*at].body)).collect();
         if !holding.is_empty() {
             return holding;
         }
-        others.retain(|at| anchor.is_cut_from(self.lines[*at].body));
-        others
+        mentions.into_iter().filter(|at| anchor.is_cut_from(self.lines[*at].body)).collect()
     }
 
     fn no_match(&self, hunk: &Hunk<'_>, old: &[&str]) -> ToolError {
-        let is_in_file = |line: &str| self.places(&[line], 0..usize::MAX, Fit::Loose).next().is_some();
+        let is_in_file = |line: &str| self.matches(&[line], 0..usize::MAX, Fit::Loose).next().is_some();
         if let Some(line) = hunk.unmarked.iter().find(|line| !is_blank(line) && !is_in_file(line)) {
             return error!(
                 NoMatch,
@@ -236,30 +276,34 @@ impl<'a> Locator<'a> {
         }
         let lines: Vec<_> = self.lines.iter().map(|line| line.body).collect();
         let place = if hunk.anchors.is_empty() { "in the file" } else { "after its `@@` line" };
-        error!(NoMatch, "its context and removed lines are not {place}. {}", nearest(&lines, old))
+        error!(NoMatch, "its context and removed lines are not {place}. {}", describe_nearest(&lines, old))
     }
 
-    /// The places among `starts` where `old` fits, in order.
-    fn places(&self, old: &[&str], starts: Range<usize>, fit: Fit) -> impl Iterator<Item = usize> {
+    /// The lines among `starts` at which `old` matches, in order.
+    fn matches(&self, old: &[&str], starts: Range<usize>, fit: Fit) -> impl Iterator<Item = usize> {
         let candidates = self.candidates(old, starts.start).take_while(move |start| *start < starts.end);
-        candidates.filter(move |start| self.fits(old, *start, fit))
+        candidates.filter(move |start| self.matches_at(old, *start, fit))
     }
 
-    /// The starts, from `from` on, at which the rarest line of `old` may line up.
+    /// The lines from `from` on at which `old` may match. Only its rarest line is looked up, which gives the fewest.
     fn candidates(&self, old: &[&str], from: usize) -> impl Iterator<Item = usize> + use<'_> {
         let index = self.index.get_or_init(|| {
             let mut index: Vec<_> = self.lines.iter().map(|line| fingerprint(line.body)).zip(0..).collect();
             index.sort_unstable();
             index
         });
-        let places = old.iter().map(|line| fingerprint(line)).map(|wanted| {
-            &index[index.partition_point(|entry| entry.0 < wanted)..index.partition_point(|entry| entry.0 <= wanted)]
+        let occurrences = old.iter().map(|line| {
+            let wanted = fingerprint(line);
+            let start = index.partition_point(|(hash, _)| *hash < wanted);
+            let end = index.partition_point(|(hash, _)| *hash <= wanted);
+            &index[start..end]
         });
-        let (offset, places) = places.enumerate().min_by_key(|(_, places)| places.len()).unwrap_or_default();
-        places[places.partition_point(|(_, at)| *at < from + offset)..].iter().map(move |(_, at)| at - offset)
+        let (offset, rarest) = occurrences.enumerate().min_by_key(|(_, entries)| entries.len()).unwrap_or_default();
+        let too_early = rarest.partition_point(|(_, at)| *at < from + offset);
+        rarest[too_early..].iter().map(move |(_, at)| at - offset)
     }
 
-    fn fits(&self, old: &[&str], start: usize, fit: Fit) -> bool {
+    fn matches_at(&self, old: &[&str], start: usize, fit: Fit) -> bool {
         let Some(lines) = self.lines.get(start..start + old.len()) else { return false };
         lines.iter().zip(old).all(|(line, old)| fit.accepts(line.body, old))
     }
@@ -267,31 +311,35 @@ impl<'a> Locator<'a> {
 
 impl Fit {
     fn accepts(self, found: &str, given: &str) -> bool {
-        // A context line that lacks its marker comes out one space short.
-        let has_indent = |found: &str| is_blank(found) || indent_of(found) == indent_of(given);
+        if found == given {
+            return true;
+        }
         match self {
-            _ if found == given => true,
             Self::Exact => false,
             Self::Visible => found.trim_end() == given.trim_end(),
             Self::Indented => {
-                fold(found) == fold(given) && (has_indent(found) || found.strip_prefix(' ').is_some_and(has_indent))
+                let has_given_indent = |found: &str| is_blank(found) || indent_of(found) == indent_of(given);
+                // An indented context line that lacks its marker is parsed one space short.
+                let is_one_short = found.strip_prefix(' ').is_some_and(has_given_indent);
+                (has_given_indent(found) || is_one_short) && fold(found) == fold(given)
             }
             Self::Loose => fold(found) == fold(given),
         }
     }
 }
 
-/// FNV-1a of the folded line. A collision costs only time, since every candidate is compared.
+/// The FNV-1a hash of the folded line. A collision costs only time, since every candidate is compared.
 fn fingerprint(line: &str) -> u64 {
     fold(line).bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
+/// Of `best` and the `later` matches, which rise, the one nearest to `hint`. A tie is an error.
 fn closest(mut best: usize, later: impl Iterator<Item = usize>, hint: usize) -> Result<usize> {
     for start in later {
         match start.abs_diff(hint).cmp(&best.abs_diff(hint)) {
-            std::cmp::Ordering::Less => best = start,
-            std::cmp::Ordering::Equal => return Err(ambiguous([best, start].into_iter())),
-            std::cmp::Ordering::Greater => break,
+            Ordering::Less => best = start,
+            Ordering::Equal => return Err(ambiguous([best, start].into_iter())),
+            Ordering::Greater => break,
         }
     }
     Ok(best)

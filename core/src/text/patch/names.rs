@@ -1,41 +1,54 @@
-//! Reads a file's name from a patch's header line, without the date, quotes or padding around it.
+//! Reads a file's name from a header line of a patch.
+//!
+//! Diff programs put a suffix after the name, which is a date or a note, and models put decoration around it. All of
+//! these name `a/my notes.txt`:
+//!
+//! ```text
+//! --- a/my notes.txt  2024-05-06 07:08:09 +0200
+//! --- a/my notes.txt (working copy)
+//! --- **`a/my notes.txt`**
+//! --- "a/my\040notes.txt"
+//! ```
+//!
+//! A name may itself hold spaces and digits, so a suffix is taken off only if it has a known form.
 
 use crate::text::is_padding;
 
 /// What follows `---` or `+++`.
 pub(super) struct Label {
     pub(super) name: String,
-    /// Its date or note says that there is no such file on this side of the diff.
+    /// The suffix says that there is no such file on this side of the diff.
     pub(super) is_absent: bool,
 }
 
 impl Label {
     pub(super) fn read(field: &str) -> Self {
         let field = field.trim_start();
-        let (name, stamp) = match field.split_once('\t') {
-            // A tab before a date is how programs end a name, whatever it holds.
-            Some((name, stamp)) if stamp.contains(':') => (name.trim_matches(is_padding), stamp),
-            Some((name, stamp)) => (strip_decoration(name), stamp),
-            None => split_stamp(field),
+        let (name, suffix) = match field.split_once('\t') {
+            // A tab and a date show that a program wrote the line, so the name has no decoration.
+            Some((name, suffix)) if suffix.contains(':') => (name.trim_matches(is_padding), suffix),
+            Some((name, suffix)) => (strip_decoration(name), suffix),
+            None => split_suffix(field),
         };
         let is_quoted = field.starts_with('"') && field.matches('"').count() > 1;
         let name = if is_quoted { unquote(field) } else { name.to_owned() };
-        let stamp = stamp.trim();
-        Self { name, is_absent: ["(nonexistent)", "(revision 0)"].contains(&stamp) || is_epoch(stamp) }
+        let suffix = suffix.trim();
+        Self { name, is_absent: ["(nonexistent)", "(revision 0)"].contains(&suffix) || is_epoch(suffix) }
     }
 }
 
 /// The name after a marker such as `*** Add File:`.
 pub(super) fn marked_name(field: &str) -> String {
-    split_stamp(field).0.to_owned()
+    split_suffix(field).0.to_owned()
 }
 
-/// Whether `name` is read back as it is, without quotes around it.
+/// Whether `name` is read back unchanged if it is written without quotes.
 pub(in crate::text) fn is_bare_name(name: &str) -> bool {
-    split_stamp(name).0 == name
+    split_suffix(name).0 == name
 }
 
-/// Takes off padding, a repeated marker, Markdown's stars and backticks, quotes, and a sentence's punctuation.
+/// Takes off padding, a repeated marker, Markdown's stars and backticks, quotes, and a sentence's punctuation. These
+/// may be nested, so it repeats until nothing changes.
 pub(super) fn strip_decoration(mut name: &str) -> &str {
     loop {
         let mut bare = name.trim_matches(|c| is_padding(c) || c == '*').trim_end_matches([',', ';', ':']);
@@ -51,7 +64,7 @@ pub(super) fn strip_decoration(mut name: &str) -> &str {
                 bare = bare.trim_matches(unpaired);
             }
         }
-        // No real name is longer, and each round is a pass over it.
+        // Each round is a pass over the name, so one that is longer than any real path gets only one round.
         if bare.len() == name.len() || bare.len() > 4096 {
             return bare;
         }
@@ -62,27 +75,48 @@ pub(super) fn strip_decoration(mut name: &str) -> &str {
 /// Undoes git's C-style quoting.
 pub(super) fn unquote(field: &str) -> String {
     let Some(quoted) = field.strip_prefix('"') else { return field.to_owned() };
-    let (mut name, mut bytes) = (Vec::new(), quoted.bytes());
-    while let Some(byte) = bytes.next().filter(|byte| *byte != b'"') {
-        name.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
-            None => byte,
-            Some(digit @ b'0'..=b'3') => bytes.by_ref().take(2).fold(digit - b'0', |sum, digit| sum << 3 | (digit & 7)),
-            Some(letter) => b"abtnvfr".iter().position(|known| *known == letter).map_or(letter, |at| 7 + at as u8),
-        });
+    let mut name = Vec::new();
+    let mut bytes = quoted.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => break,
+            b'\\' => name.push(unescape(&mut bytes)),
+            _ => name.push(byte),
+        }
     }
     String::from_utf8_lossy(&name).into_owned()
 }
 
-/// Splits a name, without its decoration, from a date or a note whose tab has become spaces.
-fn split_stamp(field: &str) -> (&str, &str) {
-    const LONGEST_STAMP: usize = 80;
-    let field = strip_decoration(field);
-    let gaps = field.match_indices([' ', '\t']).map(|(at, _)| at).filter(|at| field.len() - at <= LONGEST_STAMP);
-    let stamped = gaps.map(|at| field.split_at(at)).find(|(_, rest)| is_note(rest.trim()) || is_date(rest));
-    stamped.map_or((field, ""), |(name, stamp)| (strip_decoration(name), stamp))
+/// Reads what follows a backslash, and returns the byte that it stands for.
+fn unescape(bytes: &mut impl Iterator<Item = u8>) -> u8 {
+    match bytes.next() {
+        Some(first @ b'0'..=b'3') => bytes.take(2).fold(first - b'0', |octal, digit| octal * 8 + (digit & 7)),
+        Some(b'a') => 0x07,
+        Some(b'b') => 0x08,
+        Some(b't') => b'\t',
+        Some(b'n') => b'\n',
+        Some(b'v') => 0x0b,
+        Some(b'f') => 0x0c,
+        Some(b'r') => b'\r',
+        Some(other) => other,
+        None => b'\\',
+    }
 }
 
-/// What Subversion, IDEs and models put after a name, in brackets or as a comment.
+/// Splits `field` into a name without its decoration, and a suffix, whose tab may have become spaces.
+fn split_suffix(field: &str) -> (&str, &str) {
+    const LONGEST_SUFFIX: usize = 80;
+    let field = strip_decoration(field);
+    for (gap, _) in field.match_indices([' ', '\t']) {
+        let (name, suffix) = field.split_at(gap);
+        if suffix.len() <= LONGEST_SUFFIX && (is_note(suffix.trim()) || is_date(suffix)) {
+            return (strip_decoration(name), suffix);
+        }
+    }
+    (field, "")
+}
+
+/// Whether `text` is a note that Subversion, IDEs and models put after a name, in brackets or as a comment.
 fn is_note(text: &str) -> bool {
     const NOTES: [&str; 9] =
         ["nonexistent", "working copy", "new", "new file", "added", "deleted", "original", "modified", "updated"];
@@ -112,9 +146,9 @@ fn is_date(text: &str) -> bool {
     starts_as_date && is_all_date && (text.contains(':') || text.starts_with("  ") || text.starts_with('\t'))
 }
 
-/// `diff -N` dates a missing file at the start of 1970 in UTC, and writes that in local time.
-fn is_epoch(stamp: &str) -> bool {
-    let words: Vec<&str> = stamp.split_whitespace().collect();
+/// Whether a date is the start of 1970 in UTC. `diff -N` gives a missing file that date, and writes it in local time.
+fn is_epoch(suffix: &str) -> bool {
+    let words: Vec<&str> = suffix.split_whitespace().collect();
     let (day, time, zone) = match words[..] {
         ["1970-01-01", time, ref zone @ ..] | [_, "Jan", "1" | "01", time, "1970", ref zone @ ..] => (0, time, zone),
         ["1969-12-31", time, ref zone @ ..] | [_, "Dec", "31", time, "1969", ref zone @ ..] => (-1, time, zone),
@@ -126,13 +160,14 @@ fn is_epoch(stamp: &str) -> bool {
     if fraction.contains(|digit| digit != '0') {
         return false;
     }
+    // This is the local time in seconds from midnight on 1 January. At the epoch, it equals the zone's offset.
     let local = ((day * 24 + hours) * 60 + minutes) * 60 + seconds;
     let Some(zone) = zone.first().and_then(|zone| zone.replace(':', "").parse::<i16>().ok()) else {
         // With no offset given, any time will do that the epoch has in some zone.
         return local % (15 * 60) == 0 && local.abs() <= 14 * 3600;
     };
     let offset = i64::from(zone / 100) * 3600 + i64::from(zone % 100) * 60;
-    // Liberia was 44 minutes and 30 seconds behind, and an offset is written without seconds.
+    // In 1970 Liberia was 44 minutes and 30 seconds behind, and an offset is written without seconds.
     local == offset || (zone == -44 && local == offset - 30)
 }
 
@@ -142,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_date_or_a_note_after_spaces_is_no_part_of_a_name() {
-        let stamps = [
+        let suffixes = [
             " 2031-02-03 04:05:06 +0100",
             "  2031-02-03",
             " Mon Feb  3 04:05:06 2031",
@@ -153,8 +188,8 @@ mod tests {
             " (new file)",
             " # new",
         ];
-        for stamp in stamps {
-            assert_eq!(Label::read(&format!("my notes.txt{stamp}")).name, "my notes.txt", "{stamp}");
+        for suffix in suffixes {
+            assert_eq!(Label::read(&format!("my notes.txt{suffix}")).name, "my notes.txt", "{suffix}");
         }
     }
 
