@@ -2,54 +2,60 @@
 
 use serde_json::{Map, Value};
 
-use super::ending::{Stop, unfinished};
-use super::{Format, foreign};
+use super::ending::{BadEnding, unfinished};
+use super::{Format, unanswerable};
 use crate::outcome::{Result, error};
 use crate::text::clip;
 
 const MAX_CALLS: usize = 1000;
 
+/// A call that the model asked for.
 pub(crate) struct Requested {
-    /// Gemini's calls may have none.
+    /// The provider's id for the call. Gemini may give none.
     pub(crate) id: Option<String>,
     pub(crate) tool: String,
-    /// An error is the call's answer, and it is not run.
+    /// If this is an error, the call is not run, and the error is its answer.
     pub(crate) arguments: Result<Value>,
     /// Fields that the provider wants in the answer to this call.
     pub(crate) echo: Map<String, Value>,
 }
 
-/// With no call in the message, there may be nothing to tell the format by.
+/// Returns the format of `message` and its calls. The format is told from the calls, so without any there is none.
+///
 /// The host may have put the tools in a namespace called `kit_name`.
 pub(crate) fn read_calls(message: Value, kit_name: Option<&str>) -> Result<(Option<Format>, Vec<Requested>)> {
-    const MARKS: [&str; 6] = ["role", "type", "choices", "candidates", "output", "parts"];
-    let is_known = message.is_array() || MARKS.iter().any(|mark| message.get(mark).is_some());
-    foreign::check_vendor_tools(std::slice::from_ref(&message))?;
-    let mut found = Found { kit_name, ..Found::default() };
-    found.visit(message)?;
-    if !is_known && found.calls.is_empty() {
+    const MESSAGE_KEYS: [&str; 6] = ["role", "type", "choices", "candidates", "output", "parts"];
+    let is_known = message.is_array() || MESSAGE_KEYS.iter().any(|key| message.get(key).is_some());
+    unanswerable::check_vendor_tools(std::slice::from_ref(&message))?;
+    let mut finder = CallFinder { kit_name, ..CallFinder::default() };
+    finder.visit(message)?;
+    if !is_known && finder.calls.is_empty() {
         return Err(error!(
             InvalidArguments,
             "this is not a model's message. Give the response or the assistant's message, from OpenAI, Anthropic or Gemini."
         ));
     }
-    Ok((found.format, found.calls))
+    Ok((finder.format, finder.calls))
 }
 
+/// Walks a message, and takes the calls out of it.
 #[derive(Default)]
-struct Found<'a> {
+struct CallFinder<'a> {
     kit_name: Option<&'a str>,
     format: Option<Format>,
     calls: Vec<Requested>,
     /// Whether the model wrote something else after the last of `calls`.
-    has_moved_on: bool,
+    has_text_after_calls: bool,
 }
 
-impl Found<'_> {
+impl CallFinder<'_> {
     fn visit(&mut self, mut node: Value) -> Result<()> {
         if let Value::Array(items) = node {
-            foreign::check_vendor_tools(&items)?;
-            return items.into_iter().try_for_each(|item| self.visit(item));
+            unanswerable::check_vendor_tools(&items)?;
+            for item in items {
+                self.visit(item)?;
+            }
+            return Ok(());
         }
         // Taking a whole conversation would run its earlier calls a second time.
         if is_from_host(&node) {
@@ -65,10 +71,7 @@ impl Found<'_> {
                 self.add(Format::OpenAiResponses, take(&mut node, &["call_id", "callId"]), node, "input")
             }
             _ if node["function"].is_object() || node["custom"].is_object() => self.add_chat_call(node),
-            // One of the list that Gemini's SDKs give as `function_calls`.
-            None if (node["name"].is_string() || node["args"].is_object())
-                && ["role", "content", "part_kind", "tool_name", "toolName"].iter().all(|key| node[key].is_null()) =>
-            {
+            None if is_bare_gemini_call(&node) => {
                 if ["arguments", "input", "parameters"].iter().any(|key| !node[key].is_null()) {
                     return Err(error!(InvalidArguments, "a call lacks the `type` that tells whose format it is in."));
                 }
@@ -78,7 +81,7 @@ impl Found<'_> {
         }
     }
 
-    /// A response, a choice, a message, or a part that is not itself a call.
+    /// Visits a response, a choice, a message, or a part that is not itself a call.
     fn visit_container(&mut self, mut node: Value) -> Result<()> {
         let mut call = take(&mut node, &["functionCall", "function_call"]);
         if call.get("arguments").is_some() {
@@ -90,17 +93,18 @@ impl Found<'_> {
         if call.is_object() {
             return self.add(Format::Gemini, take(&mut call, &["id"]), call, "args");
         }
-        let (stop, earlier) = (Stop::of(&node), self.calls.len());
+        let bad_ending = BadEnding::of(&node);
+        let first_call = self.calls.len();
         // Gemini ends some replies with a part of no text, which the model did not write.
-        self.has_moved_on |=
+        self.has_text_after_calls |=
             ["text", "thinking"].iter().any(|key| node[key].as_str().is_some_and(|text| !text.is_empty()));
 
-        // Chat Completions keep the calls beside the words, which the model wrote first.
+        // Chat Completions keep the calls beside the text. The model wrote the text first, so the calls are added last.
         let chat_calls =
             ["tool_calls", "toolCalls"].map(|key| node.get_mut(key).and_then(Value::as_array_mut).map(std::mem::take));
-        foreign::check(&node)?;
+        unanswerable::check(&node)?;
         if let Value::Array(choices) = take(&mut node, &["choices", "candidates"]) {
-            self.visit_first(choices)?;
+            self.visit_first_choice(choices)?;
         }
         for key in ["message", "content", "parts", "output"] {
             let inner = take(&mut node, &[key]);
@@ -111,15 +115,19 @@ impl Found<'_> {
         for call in chat_calls.into_iter().flatten().flatten() {
             self.add_chat_call(call)?;
         }
-        stop.map_or(Ok(()), |stop| self.withhold(earlier, &stop))
+        match bad_ending {
+            Some(ending) => self.withhold(first_call, &ending),
+            None => Ok(()),
+        }
     }
 
-    /// The other choices are alternatives to the first.
-    fn visit_first(&mut self, choices: Vec<Value>) -> Result<()> {
-        let (mut choices, earlier) = (choices.into_iter(), self.calls.len());
+    /// Visits only the first of a response's choices, because the others are alternatives to it.
+    fn visit_first_choice(&mut self, choices: Vec<Value>) -> Result<()> {
+        let mut choices = choices.into_iter();
         let Some(first) = choices.next() else { return Ok(()) };
+        let calls_before = self.calls.len();
         self.visit(first)?;
-        if self.calls.len() == earlier && choices.any(|choice| foreign::holds_call(&choice)) {
+        if self.calls.len() == calls_before && choices.any(|choice| unanswerable::holds_call(&choice)) {
             return Err(error!(
                 InvalidArguments,
                 "the response's first choice has no call, but another has. Give the choice that you mean."
@@ -128,20 +136,23 @@ impl Found<'_> {
         Ok(())
     }
 
-    /// Keeps the calls that a bad ending touches from running. Those before `first` belong to another reply.
-    fn withhold(&mut self, first: usize, stop: &Stop) -> Result<()> {
+    /// Keeps the calls that a bad ending affects from running. Those before `first` belong to another reply.
+    fn withhold(&mut self, first: usize, ending: &BadEnding) -> Result<()> {
         let calls = &mut self.calls[first..];
         if calls.is_empty() {
-            return stop.lost_call().map_or(Ok(()), Err);
+            return ending.check_no_call_was_lost();
         }
-        // Providers close the JSON of a call that they have cut short, so half a file would look whole.
-        let spoilt = match (stop.is_cut(), self.has_moved_on) {
-            (false, _) => calls.len(),
-            (true, false) => 1,
-            (true, true) => 0,
+        // A cut affects only what the model wrote last. If that is a call, it cannot be trusted even though it parses:
+        // providers close the JSON of a call that they have cut short, so half a file would look whole.
+        let affected = if !ending.is_cut() {
+            calls.len()
+        } else if self.has_text_after_calls {
+            0
+        } else {
+            1
         };
-        for call in calls.iter_mut().rev().take(spoilt) {
-            call.arguments = Err(stop.error());
+        for call in calls.iter_mut().rev().take(affected) {
+            call.arguments = Err(ending.error());
         }
         Ok(())
     }
@@ -152,12 +163,14 @@ impl Found<'_> {
         // LangChain and the AI SDK have a list of the same name, with calls of their own shape.
         let has_id = call["id"].is_string() || call["toolCallId"].is_string();
         if function.is_null() && has_id && call["type"] != "function" {
-            return Err(foreign::unknown_shape(call["type"].as_str().unwrap_or("tool_calls")));
+            return Err(unanswerable::unknown_shape(call["type"].as_str().unwrap_or("tool_calls")));
         }
         self.add(Format::OpenAi, take(&mut call, &["id"]), function, field)
     }
 
-    /// A call with no name is answered as one to an unknown tool. One with no id could not be answered at all.
+    /// Records a `call` whose arguments are in `field`.
+    ///
+    /// A call with no name is answered as one to an unknown tool. One with no id cannot be answered, and is an error.
     fn add(&mut self, format: Format, id: Value, mut call: Value, field: &str) -> Result<()> {
         let id = id.as_str().map(String::from);
         if id.is_none() && format != Format::Gemini {
@@ -176,11 +189,18 @@ impl Found<'_> {
         let tool = call["name"].as_str().unwrap_or_default().to_owned();
         let arguments = check_runnable(&call, &tool, self.kit_name).map(|()| take(&mut call, &[field]));
         self.calls.push(Requested { id, tool, arguments, echo: echo(&call) });
-        self.has_moved_on = false;
+        self.has_text_after_calls = false;
         Ok(())
     }
 }
 
+/// Whether `node` is an item of the list that Gemini's SDKs give as `function_calls`, which has no `type`.
+fn is_bare_gemini_call(node: &Value) -> bool {
+    const KEYS_OF_OTHER_SHAPES: [&str; 5] = ["role", "content", "part_kind", "tool_name", "toolName"];
+    (node["name"].is_string() || node["args"].is_object()) && KEYS_OF_OTHER_SHAPES.iter().all(|key| node[key].is_null())
+}
+
+/// Whether `node` is a message or a result that the host wrote, and not the model.
 fn is_from_host(node: &Value) -> bool {
     match node["type"].as_str() {
         Some("tool_result" | "function_call_output" | "custom_tool_call_output") => true,
@@ -190,11 +210,14 @@ fn is_from_host(node: &Value) -> bool {
     }
 }
 
+/// Refuses a call that is for another group of tools, or that says that it is incomplete.
 fn check_runnable(call: &Value, tool: &str, kit_name: Option<&str>) -> Result<()> {
     // OpenAI puts a function that has no namespace in `functions` or, if it was deferred, in one of its own name.
     let ours = [Some("functions"), Some(tool), kit_name];
     let namespace = call["namespace"].as_str().filter(|namespace| !ours.contains(&Some(namespace)));
-    if let Some(group) = namespace.or(call["toolset_name"].as_str()).filter(|group| !group.is_empty()) {
+    if let Some(group) = namespace.or(call["toolset_name"].as_str())
+        && !group.is_empty()
+    {
         return Err(error!(
             UnknownTool,
             "this call is for `{}` of `{}`, and these tools belong to no such group, so it was not run.",
@@ -209,6 +232,7 @@ fn check_runnable(call: &Value, tool: &str, kit_name: Option<&str>) -> Result<()
     if is_unfinished { Err(unfinished()) } else { Ok(()) }
 }
 
+/// The fields that the provider wants in the answer to `call`.
 fn echo(call: &Value) -> Map<String, Value> {
     let mut echo = Map::new();
     if call["type"] == "custom_tool_call" {
@@ -224,7 +248,7 @@ fn echo(call: &Value) -> Map<String, Value> {
     echo
 }
 
-/// The first of a field's spellings that is not null. An SDK's objects have every field, and most are null.
+/// Takes out the first of a field's spellings that is not null. An SDK's objects have every field, and most are null.
 fn take(node: &mut Value, spellings: &[&str]) -> Value {
     let mut fields = spellings.iter().filter_map(|name| node.get_mut(name).map(Value::take));
     fields.find(|field| !field.is_null()).unwrap_or_default()

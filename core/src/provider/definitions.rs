@@ -1,7 +1,7 @@
 //! Lists tools as a provider wants them.
 //!
 //! A provider refuses a whole request over one tool. What it would refuse in the host's own tool is an error, which
-//! the host can mend. A mounted tool cannot be changed, so it is offered in the nearest form that the provider takes.
+//! the host can fix. A mounted tool cannot be changed, so it is offered in the nearest form that the provider takes.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::unions::join_unions;
 use super::{Format, names, subset};
 use crate::outcome::SetupError;
-use crate::schema::{drop_references, each_subschema, mcp_definition, mended};
+use crate::schema::{drop_references, each_subschema, mcp_definition, normalised};
 use crate::tool::ToolSpec;
 
 impl Format {
@@ -18,13 +18,13 @@ impl Format {
     pub(crate) fn definitions<'a>(self, specs: impl Iterator<Item = &'a ToolSpec>) -> Result<Vec<Value>, SetupError> {
         let mut all = Vec::new();
         for (name, spec) in offered_names(specs, &[self]) {
-            let definition = self.define(&name, spec);
-            all.push(
-                definition
-                    .map_err(|problem| SetupError(format!("tool `{name}` cannot be listed for {self}: {problem}")))?,
-            );
+            let refused = |problem| SetupError(format!("tool `{name}` cannot be listed for {self}: {problem}"));
+            all.push(self.define(&name, spec).map_err(refused)?);
         }
-        Ok(if self == Self::Gemini && !all.is_empty() { vec![json!({"functionDeclarations": all})] } else { all })
+        if self == Self::Gemini && !all.is_empty() {
+            return Ok(vec![json!({"functionDeclarations": all})]);
+        }
+        Ok(all)
     }
 
     fn define(self, name: &str, spec: &ToolSpec) -> Result<Value, String> {
@@ -33,13 +33,14 @@ impl Format {
         Ok(match self {
             Self::Mcp => mcp_definition(spec),
             Self::OpenAi => {
-                let function = json!({"name": name, "description": description, "parameters": whole(spec)?});
+                let function = json!({"name": name, "description": description, "parameters": general(spec)?});
                 json!({"type": "function", "function": function})
             }
             Self::OpenAiStrict => {
                 let (parameters, is_strict) = match strict(spec) {
-                    Err(_) if spec.is_mounted => (whole(spec)?, false),
-                    parameters => (parameters?, true),
+                    Ok(parameters) => (parameters, true),
+                    Err(_) if spec.is_mounted => (general(spec)?, false),
+                    Err(problem) => return Err(problem),
                 };
                 let function =
                     json!({"name": name, "description": description, "parameters": parameters, "strict": is_strict});
@@ -47,7 +48,7 @@ impl Format {
             }
             // Unless told otherwise, this API turns strict mode on by itself, which makes every field required.
             Self::OpenAiResponses => {
-                let parameters = whole(spec)?;
+                let parameters = general(spec)?;
                 json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false})
             }
             Self::Anthropic => json!({"name": name, "description": description, "input_schema": anthropic(spec)?}),
@@ -56,64 +57,78 @@ impl Format {
     }
 }
 
-/// For a framework's adapter, which cannot know the provider: MCP's definitions, in a form that every provider takes.
-/// Each also has the kit's name for it as `tool`, and as `fields` the own name of each field that has an alias.
+/// MCP's definitions in a form that every provider takes, for a framework's adapter, which cannot know the provider.
+///
+/// Each has two more keys. `tool` is the kit's name for the tool, and `fields` maps each alias to its field's own name.
 pub(crate) fn portable_definitions<'a>(specs: impl Iterator<Item = &'a ToolSpec>) -> Vec<Value> {
-    let define = |(name, spec): (String, &ToolSpec)| {
-        let schema = if spec.is_mounted { foreign_schema(spec) } else { join_unions(&spec.input_schema) };
-        let mut schema = subset::whole(&schema).unwrap_or(schema);
-        let mut fields = Map::new();
-        if spec.is_mounted {
-            fields.extend(names::odd_fields(&schema).into_iter().map(|field| (names::alias(&field), field.into())));
-            names::rename_fields(&mut schema);
-            drop_false_references(&mut schema);
-            schema = mended(&schema);
-        }
-        let mut definition = mcp_definition(spec);
-        (definition["name"], definition["tool"]) = (name.into(), spec.name().into());
-        (definition["inputSchema"], definition["fields"]) = (schema, fields.into());
-        definition
-    };
-    offered_names(specs, &[Format::OpenAi, Format::Anthropic, Format::Gemini]).into_iter().map(define).collect()
+    let offered = offered_names(specs, &[Format::OpenAi, Format::Anthropic, Format::Gemini]);
+    offered.into_iter().map(|(name, spec)| portable_definition(name, spec)).collect()
 }
 
-/// LangChain takes every key `$ref` for a reference, even in an example or as a field's name, and then lists no tool.
+fn portable_definition(name: String, spec: &ToolSpec) -> Value {
+    let schema = if spec.is_mounted { mounted_schema(spec) } else { join_unions(&spec.input_schema) };
+    let mut schema = subset::general(&schema).unwrap_or(schema);
+    let mut fields = Map::new();
+    if spec.is_mounted {
+        for field in names::fields_needing_alias(&schema) {
+            fields.insert(names::alias(&field), field.into());
+        }
+        names::rename_fields(&mut schema);
+        drop_false_references(&mut schema);
+        schema = normalised(&schema);
+    }
+    let mut definition = mcp_definition(spec);
+    definition["name"] = name.into();
+    definition["tool"] = spec.name().into();
+    definition["inputSchema"] = schema;
+    definition["fields"] = fields.into();
+    definition
+}
+
+/// Takes out every key `$ref` that is not a reference, such as one in an example or a field of that name. LangChain
+/// would try to follow it, and then list no tool.
 fn drop_false_references(schema: &mut Value) {
-    let mut with_schemas = vec!["$ref".to_owned()];
+    let mut schema_keywords = vec!["$ref".to_owned()];
     each_subschema(schema, &mut |keyword, inner| {
-        with_schemas.push(keyword.to_owned());
+        schema_keywords.push(keyword.to_owned());
         drop_false_references(inner);
     });
     let Some(node) = schema.as_object_mut() else { return };
-    node.retain(|keyword, value| with_schemas.contains(keyword) || !value.to_string().contains(r#""$ref":"#));
+    node.retain(|keyword, value| schema_keywords.contains(keyword) || !value.to_string().contains(r#""$ref":"#));
     let fields = node.get_mut("properties").and_then(Value::as_object_mut);
     if let Some(field) = fields.and_then(|fields| fields.shift_remove("$ref")) {
         node.shift_remove("additionalProperties");
-        subset::remark(node, format!("also has the field `$ref`: {field}"));
+        subset::add_note(node, format!("also has the field `$ref`: {field}"));
     }
 }
 
-/// A mounted tool goes by its alias unless all of `formats` take its name. It is left out if another tool has that.
+/// Pairs each tool with the name under which it is offered.
+///
+/// A mounted tool goes by its alias unless all of `formats` take its name. It is left out if that alias is taken.
 fn offered_names<'a>(specs: impl Iterator<Item = &'a ToolSpec>, formats: &[Format]) -> Vec<(String, &'a ToolSpec)> {
     let specs: Vec<_> = specs.collect();
     let mut taken: HashSet<_> = specs.iter().map(|spec| spec.name.clone()).collect();
-    let offer = |spec: &'a ToolSpec| {
+    let mut offered = Vec::new();
+    for spec in specs {
         if !spec.is_mounted || formats.iter().all(|format| names::check_tool(*format, &spec.name).is_ok()) {
-            return Some((spec.name.clone(), spec));
+            offered.push((spec.name.clone(), spec));
+            continue;
         }
         let alias = names::alias(&spec.name);
-        taken.insert(alias.clone()).then_some((alias, spec))
-    };
-    specs.into_iter().filter_map(offer).collect()
+        if taken.insert(alias.clone()) {
+            offered.push((alias, spec));
+        }
+    }
+    offered
 }
 
 /// A mounted tool's schema, made valid, with all of its fields in one object.
-pub(super) fn foreign_schema(spec: &ToolSpec) -> Value {
-    join_unions(&mended(&spec.input_schema))
+pub(super) fn mounted_schema(spec: &ToolSpec) -> Value {
+    join_unions(&normalised(&spec.input_schema))
 }
 
-fn whole(spec: &ToolSpec) -> Result<Value, String> {
-    if spec.is_mounted { subset::whole(&foreign_schema(spec)) } else { subset::whole(&spec.input_schema) }
+fn general(spec: &ToolSpec) -> Result<Value, String> {
+    if spec.is_mounted { subset::general(&mounted_schema(spec)) } else { subset::general(&spec.input_schema) }
 }
 
 fn strict(spec: &ToolSpec) -> Result<Value, String> {
@@ -124,10 +139,11 @@ fn strict(spec: &ToolSpec) -> Result<Value, String> {
     if has_clearable_field(&mut schema) {
         return Err("the model would have to send null for each field that it means to leave alone.".into());
     }
-    subset::strict(&mended(&schema), true)
+    subset::strict(&normalised(&schema), true)
 }
 
-/// In an API that marks an optional field as `nullable`, null clears the field, and leaving it out does not.
+/// Whether an optional field is marked `nullable`. In such an API null clears the field and leaving it out does not, so
+/// strict mode cannot use null for a field that is left out.
 fn has_clearable_field(schema: &mut Value) -> bool {
     let is_required = |name: &String| schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
     let mut fields = schema["properties"].as_object().into_iter().flatten();
@@ -137,8 +153,8 @@ fn has_clearable_field(schema: &mut Value) -> bool {
 }
 
 fn anthropic(spec: &ToolSpec) -> Result<Value, String> {
-    let mut schema = whole(spec)?;
-    match names::odd_fields(&schema).first() {
+    let mut schema = general(spec)?;
+    match names::fields_needing_alias(&schema).first() {
         None => {}
         Some(_) if spec.is_mounted => names::rename_fields(&mut schema),
         Some(field) => {
@@ -152,11 +168,11 @@ fn gemini(spec: &ToolSpec) -> Result<Value, String> {
     if !spec.is_mounted {
         return subset::gemini(&spec.input_schema, false);
     }
-    let mut schema = foreign_schema(spec);
+    let mut schema = mounted_schema(spec);
     if let Ok(rewritten) = subset::gemini(&schema, true) {
         return Ok(rewritten);
     }
-    // It is too large with its references written out, and perhaps even without them.
+    // The schema is too large with its references inlined. If it is even without them, the tool is listed with no fields.
     drop_references(&mut schema, &|_| true);
     Ok(subset::gemini(&schema, true).unwrap_or_else(|_| json!({"type": "object", "properties": {}})))
 }

@@ -1,4 +1,4 @@
-//! How a model's reply ended, which decides whether its calls may run.
+//! Reads how a model's reply ended, which decides whether its calls may run.
 
 use serde_json::Value;
 
@@ -40,27 +40,29 @@ const INTERRUPTED: [&str; 5] = ["incomplete", "servertimeout", "maxmessages", "s
 const LOST_A_CALL: [&str; 3] = ["malformedfunctioncall", "unexpectedtoolcall", "toomanytoolcalls"];
 
 /// A reply that did not end well, with the provider's word for why.
-pub(super) struct Stop {
+pub(super) struct BadEnding {
     reason: String,
+    /// The reason after [`fold_word`], as the lists above have it.
     folded: String,
 }
 
-impl Stop {
-    /// Reads a response, a choice or a candidate.
+impl BadEnding {
+    /// Reads the ending of a response, a choice or a candidate. Returns `None` if it ended well.
     pub(super) fn of(node: &Value) -> Option<Self> {
         Self::named(reason(node)?)
     }
 
     /// A word that we do not know counts as a refusal.
     fn named(reason: &str) -> Option<Self> {
-        let folded = fold(&clip(reason, 200));
+        let folded = fold_word(&clip(reason, 200));
         if is_finished(&folded) {
             return None;
         }
         Some(Self { reason: clip(reason, 60).into_owned(), folded })
     }
 
-    /// What came before a cut is whole. After a refusal or a failure, nothing in the reply can be trusted.
+    /// Whether the reply was cut short, so that what came before the cut is whole. After any other bad ending, such as a
+    /// refusal or a failure, nothing in the reply can be trusted.
     pub(super) fn is_cut(&self) -> bool {
         OUT_OF_TOKENS.contains(&self.folded.as_str()) || INTERRUPTED.contains(&self.folded.as_str())
     }
@@ -79,28 +81,30 @@ impl Stop {
         error!(Denied, "the provider ended the reply with `{}`, so this call was not run.", self.reason)
     }
 
-    /// What the host is told if the reply holds no call, although the model tried to make one.
-    pub(super) fn lost_call(&self) -> Option<ToolError> {
-        LOST_A_CALL.contains(&self.folded.as_str()).then(|| {
-            error!(
+    /// Checks a reply that holds no call. It is an error, for the host, if the model tried to make one.
+    pub(super) fn check_no_call_was_lost(&self) -> Result<()> {
+        if LOST_A_CALL.contains(&self.folded.as_str()) {
+            return Err(error!(
                 InvalidArguments,
                 "the provider dropped the model's call (`{}`), so there is none to answer. Ask the model again.",
                 self.reason
-            )
-        })
+            ));
+        }
+        Ok(())
     }
 }
 
-/// For an adapter, whose framework has read the reply: whether a call may run, given the word for the reply's end.
+/// Checks that a call may run, given the `reason` for the reply's end. This is for an adapter, whose framework has
+/// already read the reply.
 pub(crate) fn check_ending(reason: &str, is_last_call: bool) -> Result<()> {
-    match Stop::named(reason) {
-        Some(stop) if is_last_call || !stop.is_cut() => Err(stop.error()),
+    match BadEnding::named(reason) {
+        Some(ending) if is_last_call || !ending.is_cut() => Err(ending.error()),
         _ => Ok(()),
     }
 }
 
 /// A word without its case and punctuation, in which the providers differ.
-pub(super) fn fold(word: &str) -> String {
+pub(super) fn fold_word(word: &str) -> String {
     word.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
 }
 
@@ -108,17 +112,19 @@ pub(super) fn unfinished() -> ToolError {
     error!(InvalidArguments, "the reply was cut off in this call, so it was not run. Send it again.")
 }
 
-/// A client that joins a stream's chunks also joins their words, as in `tool_callsstop`.
+/// Whether `folded` is made up of [`FINISHED`] words. There may be several, as in `tool_callsstop`, because a client that
+/// joins a stream's chunks also joins their reasons.
 fn is_finished(folded: &str) -> bool {
     folded.is_empty() || FINISHED.iter().any(|word| folded.strip_prefix(word).is_some_and(is_finished))
 }
 
+/// Finds the provider's word for why a reply ended, wherever its format keeps that.
 fn reason(node: &Value) -> Option<&str> {
     let first_of = |keys: &[&str]| keys.iter().map(|key| &node[key]).find(|value| !value.is_null());
     if node["refusal"].as_str().is_some_and(|words| !words.is_empty()) {
         return Some("refusal");
     }
-    // OpenAI's Responses.
+    // Only OpenAI's Responses have an `output` list.
     if let Some(items) = node["output"].as_array() {
         let mut parts = items.iter().filter_map(|item| item["content"].as_array()).flatten();
         if parts.any(|part| part["type"] == "refusal") {
@@ -128,7 +134,7 @@ fn reason(node: &Value) -> Option<&str> {
     }
     // A gateway may say `tool_calls` of any reply that has some, and keep the provider's own word here.
     if let Some(native) = node["native_finish_reason"].as_str()
-        && OUT_OF_TOKENS.contains(&fold(native).as_str())
+        && OUT_OF_TOKENS.contains(&fold_word(native).as_str())
     {
         return Some(native);
     }

@@ -1,4 +1,6 @@
-//! Which pictures, sounds and PDFs a model is sent. A provider refuses a whole conversation over one that it cannot take.
+//! Decides which pictures, sounds and PDFs a model is sent.
+//!
+//! A provider refuses a whole conversation over one that it cannot take.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
@@ -12,9 +14,9 @@ const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/webp", "image/gif
 const NOT_TAKEN: &str = "the model takes no such content";
 const MB: usize = 1_000_000;
 
-/// Anthropic takes more pictures than this in a request only if no side of any is over `CROWDED_SIDE` pixels.
-const CROWD: usize = 20;
-const CROWDED_SIDE: usize = 2000;
+/// Anthropic takes more pictures than this in a request only if no side of any is over `LARGE_SIDE` pixels.
+const MAX_WITH_A_LARGE_PICTURE: usize = 20;
+const LARGE_SIDE: usize = 2000;
 
 /// The media that a model is sent besides PDF, PNG, JPEG and WebP.
 #[derive(Clone, Copy)]
@@ -24,30 +26,30 @@ pub(crate) struct Takes {
 }
 
 /// A provider's limits, and how much of them one turn has used.
-pub(super) struct Allowance {
+pub(super) struct MediaBudget {
     takes: Takes,
     takes_animation: bool,
     /// Whether Anthropic's rules on a picture's sides hold.
     limits_sides: bool,
     /// Sizes are those of the base64, which is what providers count.
-    largest_picture: usize,
+    max_picture_bytes: usize,
     bytes_left: usize,
-    most_pictures: usize,
+    max_pictures: usize,
     pictures: usize,
     longest_side: usize,
 }
 
-impl Allowance {
-    /// For a provider that is not known: the strictest of each limit. The total leaves room for the conversation.
+impl MediaBudget {
+    /// The strictest of each limit, for a provider that is not known. The total leaves room for the conversation.
     pub(super) fn portable(takes: Takes) -> Self {
         Self {
             takes,
             takes_animation: false,
             limits_sides: true,
             // Anthropic itself takes twice this, but not on Bedrock or Google Cloud.
-            largest_picture: 5 * 1024 * 1024,
+            max_picture_bytes: 5 * 1024 * 1024,
             bytes_left: 18 * MB,
-            most_pictures: 100,
+            max_pictures: 100,
             pictures: 0,
             longest_side: 0,
         }
@@ -57,24 +59,25 @@ impl Allowance {
         let strictest = Self::portable(Takes { gif: format != Format::Gemini, audio: format == Format::Gemini });
         match format {
             Format::Anthropic => Self { takes_animation: true, bytes_left: 28 * MB, ..strictest },
-            Format::Gemini => Self { limits_sides: false, largest_picture: 18 * MB, most_pictures: 3000, ..strictest },
+            Format::Gemini => Self { limits_sides: false, max_picture_bytes: 18 * MB, max_pictures: 3000, ..strictest },
             _ => Self {
                 limits_sides: false,
-                largest_picture: 20 * MB,
+                max_picture_bytes: 20 * MB,
                 bytes_left: 45 * MB,
-                most_pictures: 500,
+                max_pictures: 500,
                 ..strictest
             },
         }
     }
 
-    /// The block as it should be sent, or why it is left out.
+    /// Counts `block` against the budget, and returns it as it should be sent. The error says why it is left out.
     pub(super) fn admit(&mut self, block: &Content) -> Result<Content, String> {
         let mut block = block.clone().respelt();
         let (kind, data) = block.bytes().ok_or(NOT_TAKEN)?;
-        let (size, bytes) = (data.len(), BASE64_STANDARD.decode(data).unwrap_or_default());
+        let size = data.len();
+        let bytes = BASE64_STANDARD.decode(data).unwrap_or_default();
         let is_picture = kind.starts_with("image/") || matches!(block, Content::Image { .. });
-        let picture = is_picture.then(|| Picture::inspect(&bytes)).flatten();
+        let picture = if is_picture { Picture::inspect(&bytes) } else { None };
         match picture {
             Some(picture) => self.check_picture(picture, size)?,
             None if PICTURES.contains(&kind) => return Err("its bytes are not a picture".into()),
@@ -106,26 +109,27 @@ impl Allowance {
             return Err("the model takes no animated GIF. Save one frame as a PNG".into());
         }
         if self.limits_sides && picture.longest_side() > Picture::MAX_SIDE {
-            let most = Picture::MAX_SIDE;
+            let max = Picture::MAX_SIDE;
             return Err(format!(
-                "it is {width}x{height} pixels, and the model takes {most} a side. Scale it down or crop it"
+                "it is {width}x{height} pixels, and the model takes {max} a side. Scale it down or crop it"
             ));
         }
-        if size > self.largest_picture {
-            let most = self.largest_picture / 4 * 3;
+        if size > self.max_picture_bytes {
+            let max = self.max_picture_bytes / 4 * 3;
             return Err(format!(
-                "the model takes a picture of at most {most} bytes. Scale it down or save it as a JPEG"
+                "the model takes a picture of at most {max} bytes. Scale it down or save it as a JPEG"
             ));
         }
-        let has_large = self.limits_sides && self.longest_side.max(picture.longest_side()) > CROWDED_SIDE;
-        if self.pictures >= if has_large { CROWD } else { self.most_pictures } {
+        let has_large = self.limits_sides && self.longest_side.max(picture.longest_side()) > LARGE_SIDE;
+        let max_pictures = if has_large { MAX_WITH_A_LARGE_PICTURE } else { self.max_pictures };
+        if self.pictures >= max_pictures {
             return Err("the model takes no more pictures in one turn. Ask for fewer at once".into());
         }
         Ok(())
     }
 }
 
-/// Readers look for the signature in the first kilobyte.
+/// Whether the PDF signature is in the first kilobyte, which is where PDF readers look for it.
 fn starts_as_pdf(bytes: &[u8]) -> bool {
     memmem::find(&bytes[..bytes.len().min(1024)], b"%PDF-").is_some()
 }

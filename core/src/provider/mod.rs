@@ -1,15 +1,22 @@
 //! The model providers' formats: how each lists tools, asks for calls and takes their results.
+//!
+//! - Listing: [`definitions`] writes each tool, with its schema rewritten by [`subset`] and its name by [`names`].
+//! - Reading a reply: [`calls`] finds the calls, [`ending`] says whether they may run, and [`unanswerable`] refuses
+//!   calls in other shapes.
+//! - Answering: [`results`] writes the messages, with the pictures and documents that [`media`] lets through.
 
 mod calls;
 mod definitions;
 mod ending;
-mod foreign;
 mod media;
 mod names;
 mod patterns;
 mod results;
 mod subset;
+mod unanswerable;
 mod unions;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -56,8 +63,9 @@ impl std::str::FromStr for Format {
     type Err = SetupError;
 
     fn from_str(name: &str) -> Result<Self, SetupError> {
-        let given = crate::settings::parse::<std::collections::BTreeMap<String, Self>>(json!({"format": name}));
-        given.map(|given| given["format"]).map_err(SetupError)
+        // The name is parsed as a field, so that the error names `format` and suggests a spelling, as a setting's does.
+        let parsed: BTreeMap<String, Self> = crate::settings::parse(json!({"format": name})).map_err(SetupError)?;
+        Ok(parsed["format"])
     }
 }
 

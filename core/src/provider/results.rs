@@ -2,52 +2,59 @@
 
 use serde_json::{Value, json};
 
-use super::media::{Allowance, PDF, Takes};
+use super::media::{MediaBudget, PDF, Takes};
 use super::{Format, HandledCall};
 use crate::content::Content;
 use crate::outcome::Outcome;
 use crate::text::cut_middle;
 
-/// `limit` bounds each document that is shown as text.
+/// The messages that answer `calls`. `limit` bounds the bytes of each document that is shown as text.
 pub(crate) fn messages(format: Format, calls: &[HandledCall], outcomes: &[Outcome], limit: usize) -> Vec<Value> {
-    let (mut answers, mut attached) = (Vec::new(), Vec::new());
-    let mut allowance = Allowance::of(format);
+    let mut answers = Vec::new();
+    // Media that an answer cannot hold are collected here, and follow the answers.
+    let mut attached = Vec::new();
+    let mut budget = MediaBudget::of(format);
     for (call, outcome) in calls.iter().zip(outcomes) {
-        let (text, media) = split_within(&outcome.text, &outcome.content, &mut allowance, limit);
-        let mut media: Vec<_> =
-            media.iter().filter_map(Content::bytes).map(|(kind, data)| medium(format, kind, data)).collect();
+        let (text, media) = split_within(&outcome.text, &outcome.content, &mut budget, limit);
+        let mut blocks: Vec<_> =
+            media.iter().filter_map(Content::bytes).map(|(kind, data)| media_block(format, kind, data)).collect();
         let is_error = outcome.error.is_some();
-        // Anthropic takes only text in a result that is an error, and the other formats in any result.
-        let holds_media = format == Format::OpenAiResponses || (format == Format::Anthropic && !is_error);
-        if !holds_media && !media.is_empty() {
-            attached.push(words(format, &format!("From the tool call {}:", call.id.as_ref().unwrap_or(&call.tool))));
-            attached.append(&mut media);
+        // Anthropic takes only text in a result that is an error. Chat Completions and Gemini never take more.
+        let can_hold_media = format == Format::OpenAiResponses || (format == Format::Anthropic && !is_error);
+        if !can_hold_media && !blocks.is_empty() {
+            let source = call.id.as_ref().unwrap_or(&call.tool);
+            attached.push(text_block(format, &format!("From the tool call {source}:")));
+            attached.append(&mut blocks);
         }
-        let content = if media.is_empty() {
-            text.into()
-        } else {
-            // Anthropic refuses a block with no text in it.
-            let caption = (!text.trim().is_empty()).then(|| words(format, &text));
-            caption.into_iter().chain(media).collect()
-        };
-        answers.push(answer(format, call, content, is_error));
+        if blocks.is_empty() {
+            answers.push(answer(format, call, text.into(), is_error));
+            continue;
+        }
+        // Anthropic refuses a text block with no text in it.
+        if !text.trim().is_empty() {
+            blocks.insert(0, text_block(format, &text));
+        }
+        answers.push(answer(format, call, blocks.into(), is_error));
     }
     if answers.is_empty() {
         return answers;
     }
-    if format == Format::Anthropic {
-        answers.append(&mut attached);
-        return vec![json!({"role": "user", "content": answers})];
-    }
-    // Gemini refuses a content that answers calls and holds anything else, so the media get one of their own.
-    let list = if format == Format::Gemini { "parts" } else { "content" };
-    if format == Format::Gemini {
-        answers = vec![json!({"role": "user", list: answers})];
-    }
+
+    let parts_key = if format == Format::Gemini { "parts" } else { "content" };
+    let user_message = |parts: Vec<Value>| json!({"role": "user", parts_key: parts});
+    let mut messages = match format {
+        Format::Anthropic => {
+            answers.append(&mut attached);
+            vec![user_message(answers)]
+        }
+        // Gemini refuses a message that answers calls and holds anything else, so the media get one of their own.
+        Format::Gemini => vec![user_message(answers)],
+        _ => answers,
+    };
     if !attached.is_empty() {
-        answers.push(json!({"role": "user", list: attached}));
+        messages.push(user_message(attached));
     }
-    answers
+    messages
 }
 
 fn answer(format: Format, call: &HandledCall, content: Value, is_error: bool) -> Value {
@@ -58,7 +65,8 @@ fn answer(format: Format, call: &HandledCall, content: Value, is_error: bool) ->
         }
         Format::OpenAiResponses => json!({"type": "function_call_output", "call_id": id, "output": content}),
         Format::Gemini => {
-            let mut answer = json!({"name": tool, "response": {if is_error { "error" } else { "output" }: content}});
+            let key = if is_error { "error" } else { "output" };
+            let mut answer = json!({"name": tool, "response": {key: content}});
             if let Some(id) = id {
                 answer["id"] = json!(id);
             }
@@ -72,19 +80,22 @@ fn answer(format: Format, call: &HandledCall, content: Value, is_error: bool) ->
     answer
 }
 
-/// An outcome's words, and those of its blocks that any model which `takes` their kind can be sent.
+/// Splits an outcome into text and media, within the limits of every provider.
 pub(crate) fn split(text: &str, content: &[Content], takes: Takes, limit: usize) -> (String, Vec<Content>) {
-    split_within(text, content, &mut Allowance::portable(takes), limit)
+    split_within(text, content, &mut MediaBudget::portable(takes), limit)
 }
 
-/// The words hold the documents that are text, and own up to the blocks that are left out.
-fn split_within(text: &str, content: &[Content], allowance: &mut Allowance, limit: usize) -> (String, Vec<Content>) {
+/// Splits an outcome into text and the media that `budget` allows.
+///
+/// The outcome's text has a label for each block. A document that is text goes in after its label, and so does a note
+/// on each block that is left out.
+fn split_within(text: &str, content: &[Content], budget: &mut MediaBudget, limit: usize) -> (String, Vec<Content>) {
     let (mut text, mut media) = (text.to_owned(), Vec::new());
     // Two blocks may have the same label, and each note belongs after its own.
-    let mut passed = 0;
+    let mut searched = 0;
     for block in content {
         let label = block.label();
-        let end_of_label = text[passed..].find(&label).map(|at| passed + at + label.len());
+        let end_of_label = text[searched..].find(&label).map(|at| searched + at + label.len());
         let addition = match block {
             Content::Resource { text: Some(document), .. }
                 if document.len() > label.len() && text.contains(document) =>
@@ -92,7 +103,7 @@ fn split_within(text: &str, content: &[Content], allowance: &mut Allowance, limi
                 String::new()
             }
             Content::Resource { text: Some(document), .. } => format!("\n{}", cut_middle(document, limit).0),
-            _ => match allowance.admit(block) {
+            _ => match budget.admit(block) {
                 Ok(block) => {
                     media.push(block);
                     String::new()
@@ -103,19 +114,19 @@ fn split_within(text: &str, content: &[Content], allowance: &mut Allowance, limi
         match end_of_label {
             Some(end) => {
                 text.insert_str(end, &addition);
-                passed = end + addition.len();
+                searched = end + addition.len();
             }
             None if addition.is_empty() => {}
             None => {
                 text.extend(["\n", &label, &addition]);
-                passed = text.len();
+                searched = text.len();
             }
         }
     }
     (text, media)
 }
 
-fn words(format: Format, text: &str) -> Value {
+fn text_block(format: Format, text: &str) -> Value {
     match format {
         Format::Gemini => json!({"text": text}),
         Format::OpenAiResponses => json!({"type": "input_text", "text": text}),
@@ -123,8 +134,9 @@ fn words(format: Format, text: &str) -> Value {
     }
 }
 
-fn medium(format: Format, kind: &str, data: &str) -> Value {
-    let (is_picture, url) = (kind != PDF, || format!("data:{kind};base64,{data}"));
+fn media_block(format: Format, kind: &str, data: &str) -> Value {
+    let is_picture = kind != PDF;
+    let url = || format!("data:{kind};base64,{data}");
     match format {
         Format::Gemini => json!({"inlineData": {"mimeType": kind, "data": data}}),
         Format::Anthropic => {

@@ -1,9 +1,12 @@
 //! Turns a union at the top of a schema into one object, since no provider takes a union there.
+//!
+//! A union of `{kind: "file", path}` and `{kind: "url", href}` becomes an object with `kind`, `path` and `href`, and its
+//! description says which go together.
 
 use serde_json::{Map, Value, json};
 
-use super::subset::{merge, remark};
-use crate::schema::{drop_references, follow};
+use super::subset::{add_note, merge};
+use crate::schema::{drop_references, resolve_reference};
 
 type Object = Map<String, Value>;
 
@@ -18,18 +21,24 @@ pub(super) fn join_unions(schema: &Value) -> Value {
     let mut joined = Value::Object(joined);
     // Some references may have led into the unions.
     let targets = joined.clone();
-    let is_lost = |reference: &Value| follow(schema, reference).is_some() && follow(&targets, reference).is_none();
+    let is_lost = |reference: &Value| {
+        resolve_reference(schema, reference).is_some() && resolve_reference(&targets, reference).is_none()
+    };
     drop_references(&mut joined, &is_lost);
     joined
 }
 
-/// `followed` counts references, which may loop, and a few of which can stand for millions of branches.
+/// Merges the reference and the unions of `schema` into it.
+///
+/// `followed` counts references up to a limit, because they may loop, and a few can stand for millions of branches.
 fn flattened(root: &Value, schema: &Value, followed: &mut usize) -> Object {
     let mut node = schema.as_object().cloned().unwrap_or_default();
     node.shift_remove("$ref");
     // A reference to the top adds nothing to it.
-    let target = follow(root, &schema["$ref"]).filter(|target| !std::ptr::eq(*target, root));
-    if let Some(target) = target.filter(|_| *followed < MAX_REFERENCES) {
+    if let Some(target) = resolve_reference(root, &schema["$ref"])
+        && !std::ptr::eq(target, root)
+        && *followed < MAX_REFERENCES
+    {
         *followed += 1;
         merge(&mut node, flattened(root, target, followed));
     }
@@ -40,7 +49,9 @@ fn flattened(root: &Value, schema: &Value, followed: &mut usize) -> Object {
         node.shift_remove(key);
         let branches: Vec<_> = branches.iter().map(|branch| flattened(root, branch, followed)).collect();
         if key == "allOf" {
-            branches.into_iter().for_each(|branch| merge(&mut node, branch));
+            for branch in branches {
+                merge(&mut node, branch);
+            }
         } else {
             join_alternatives(&mut node, &branches);
         }
@@ -48,36 +59,42 @@ fn flattened(root: &Value, schema: &Value, followed: &mut usize) -> Object {
     node
 }
 
-/// A field that the alternatives define in different ways, such as their tag, becomes a union itself.
+/// Adds the fields of all `branches` to `node`. One that they define in different ways, like their tag, becomes a union.
 fn join_alternatives(node: &mut Object, branches: &[Object]) {
-    let mut forms = Vec::<(&String, Vec<&Value>)>::new();
-    let mut sets = Vec::new();
+    let mut variants = Vec::<(&String, Vec<&Value>)>::new();
     for branch in branches {
         let fields = branch.get("properties").and_then(Value::as_object);
         for (name, field) in fields.into_iter().flatten() {
-            match forms.iter_mut().find(|(known, _)| *known == name) {
+            match variants.iter_mut().find(|(known, _)| *known == name) {
                 Some((_, known)) if known.contains(&field) => {}
                 Some((_, known)) => known.push(field),
-                None => forms.push((name, vec![field])),
+                None => variants.push((name, vec![field])),
             }
         }
-        sets.push(outline(branch));
     }
     if let Some(own) = node.entry("properties").or_insert(json!({})).as_object_mut() {
-        for (name, forms) in forms {
-            own.entry(name).or_insert(if let [only] = forms[..] { only.clone() } else { json!({"anyOf": forms}) });
+        for (name, variants) in variants {
+            own.entry(name).or_insert(if let [only] = variants[..] {
+                only.clone()
+            } else {
+                json!({"anyOf": variants})
+            });
         }
     }
-    remark(node, format!("give the fields of one of: {}", sets.join(" | ")));
+    let outlines: Vec<_> = branches.iter().map(outline).collect();
+    add_note(node, format!("give the fields of one of: {}", outlines.join(" | ")));
 }
 
-/// Such as `kind="file", path, mode?`.
+/// Lists a branch's fields for the description, such as `kind="file", path, mode?`.
 fn outline(branch: &Object) -> String {
     let required = branch.get("required").and_then(Value::as_array).map(Vec::as_slice).unwrap_or_default();
     let fields = branch.get("properties").and_then(Value::as_object);
     let mut words = Vec::new();
     for (name, field) in fields.into_iter().flatten() {
-        let only_choice = field["enum"].get(0).filter(|_| field["enum"].get(1).is_none());
+        let only_choice = match field["enum"].as_array().map(Vec::as_slice) {
+            Some([only]) => Some(only),
+            _ => None,
+        };
         words.push(match field.get("const").or(only_choice) {
             Some(tag) => format!("{name}={tag}"),
             None if required.contains(&json!(name)) => name.clone(),
@@ -90,6 +107,7 @@ fn outline(branch: &Object) -> String {
     words.join(", ")
 }
 
+/// Whether a branch of a union may define fields, and does not just constrain those of its parent.
 pub(super) fn adds_fields(branch: &Value) -> bool {
     let is_nested = || UNIONS.iter().filter_map(|key| branch[key].as_array()).flatten().any(adds_fields);
     branch.get("properties").or(branch.get("$ref")).is_some() || is_nested()

@@ -1,4 +1,4 @@
-//! Words validation failures. A value may be a secret, so none is ever quoted.
+//! Turns validation errors into sentences for the model. A value may be a secret, so none is ever quoted.
 
 use std::collections::HashMap;
 
@@ -9,100 +9,112 @@ use serde_json::Value;
 
 use crate::text::{clip, did_you_mean};
 
-const SHOWN: usize = 8;
+/// The most errors, or unknown names, that are listed.
+const MAX_SHOWN: usize = 8;
 
-/// What the errors came from.
-pub(super) struct Origin<'a> {
+/// What was validated.
+pub(super) struct Subject<'a> {
     pub(super) schema: &'a Value,
-    /// Names the value itself.
-    pub(super) whole: &'a str,
-    /// If an excerpt of the value was judged: how many items each list, by its pointer, lacks after its first `kept`.
+    /// What messages call the value as a whole, such as "the arguments".
+    pub(super) name: &'a str,
+    /// For an excerpt of the value, how many items each array lacks after its first `kept`. The key is its pointer.
     pub(super) skipped: HashMap<String, usize>,
     pub(super) kept: usize,
 }
 
-impl<'a> Origin<'a> {
-    pub(super) fn of(schema: &'a Value, whole: &'a str) -> Self {
-        Self { schema, whole, skipped: HashMap::new(), kept: 0 }
+impl<'a> Subject<'a> {
+    pub(super) fn whole(schema: &'a Value, name: &'a str) -> Self {
+        Self { schema, name, skipped: HashMap::new(), kept: 0 }
     }
 }
 
-pub(super) fn explain<'a>(errors: impl Iterator<Item = ValidationError<'a>>, origin: &Origin<'_>) -> String {
-    let mut sentences: Vec<_> = errors.take(SHOWN + 1).map(|error| sentence(&error, origin)).collect();
-    if let Some(last) = sentences.get_mut(SHOWN) {
-        *last = "There are more problems.".into();
+pub(super) fn explain<'a>(errors: impl Iterator<Item = ValidationError<'a>>, subject: &Subject<'_>) -> String {
+    let mut sentences: Vec<_> = errors.take(MAX_SHOWN + 1).map(|error| sentence(&error, subject)).collect();
+    if let Some(one_too_many) = sentences.get_mut(MAX_SHOWN) {
+        *one_too_many = "There are more problems.".into();
     }
     sentences.dedup();
     sentences.join(" ")
 }
 
-fn sentence(error: &ValidationError<'_>, origin: &Origin<'_>) -> String {
-    let place = place(error, origin);
-    let subject = if place.is_empty() { origin.whole.to_owned() } else { format!("`{place}`") };
-    let member = |name: &str| format!("`{place}{}{}`", if place.is_empty() { "" } else { "." }, clip(name, 60));
-    let unknown = |names: Vec<&str>| {
-        let allowed = allowed_names(error, origin.schema);
-        let each = names.iter().take(SHOWN).map(|name| {
-            format!("{} is not a known name.{}", member(name), did_you_mean(name, allowed.iter().copied()))
-        });
-        let allowed = if allowed.is_empty() { String::new() } else { format!(" Allowed: {}.", allowed.join(", ")) };
-        each.collect::<Vec<_>>().join(" ") + &allowed
-    };
-    match (error.kind(), error.instance().as_ref()) {
-        (Kind::Required { property }, _) => format!("{} is required.", member(property.as_str().unwrap_or_default())),
-        (Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected }, _) => {
-            unknown(unexpected.iter().map(String::as_str).collect())
+fn sentence(error: &ValidationError<'_>, subject: &Subject<'_>) -> String {
+    let path = field_path(error, subject);
+    let what = if path.is_empty() { subject.name.to_owned() } else { format!("`{path}`") };
+    let value = error.instance().as_ref();
+    match error.kind() {
+        Kind::Required { property } => format!("{} is required.", member(&path, property.as_str().unwrap_or_default())),
+        Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
+            unknown_names(&path, unexpected, &allowed_names(error, subject.schema))
         }
-        (Kind::Type { kind }, value) => format!("{subject} must be {}, not {}.", types(kind), type_of(value)),
-        (Kind::Enum { options }, _) => format!("{subject} must be one of {}.", clip(&options.to_string(), 600)),
-        (Kind::Minimum { limit }, _) => format!("{subject} must be at least {limit}."),
-        (Kind::Maximum { limit }, _) => format!("{subject} must be at most {limit}."),
-        (Kind::MinLength { limit: 1 } | Kind::MinItems { limit: 1 }, _) => format!("{subject} must not be empty."),
-        (Kind::AnyOf { context } | Kind::OneOfNotValid { context }, value) => {
-            let wrong_type = |branch: &Vec<ValidationError<'_>>| {
+        Kind::Type { kind } => format!("{what} must be {}, not {}.", types(kind), type_of(value)),
+        Kind::Enum { options } => format!("{what} must be one of {}.", clip(&options.to_string(), 600)),
+        Kind::Minimum { limit } => format!("{what} must be at least {limit}."),
+        Kind::Maximum { limit } => format!("{what} must be at most {limit}."),
+        Kind::MinLength { limit: 1 } | Kind::MinItems { limit: 1 } => format!("{what} must not be empty."),
+        Kind::AnyOf { context: branches } | Kind::OneOfNotValid { context: branches } => {
+            // This gives the types that a branch wants, if the value has none of them.
+            let wanted_types = |branch: &Vec<ValidationError<'_>>| {
                 branch.iter().find_map(|inner| match inner.kind() {
                     Kind::Type { kind } if inner.instance_path() == error.instance_path() => Some(types(kind)),
                     _ => None,
                 })
             };
-            // The branch of the right type with the fewest complaints is most likely the one meant.
-            match context.iter().filter(|branch| wrong_type(branch).is_none()).min_by_key(|branch| branch.len()) {
-                Some(branch) => {
-                    branch.iter().take(SHOWN).map(|inner| sentence(inner, origin)).collect::<Vec<_>>().join(" ")
-                }
-                None => format!(
-                    "{subject} must be {}, not {}.",
-                    context.iter().filter_map(wrong_type).collect::<Vec<_>>().join(" or "),
-                    type_of(value)
-                ),
+            // The branch of the right type with the fewest errors is most likely the one that was meant.
+            let of_right_type = branches.iter().filter(|branch| wanted_types(branch).is_none());
+            if let Some(branch) = of_right_type.min_by_key(|branch| branch.len()) {
+                let sentences: Vec<_> = branch.iter().take(MAX_SHOWN).map(|inner| sentence(inner, subject)).collect();
+                return sentences.join(" ");
             }
+            let wanted: Vec<_> = branches.iter().filter_map(wanted_types).collect();
+            format!("{what} must be {}, not {}.", wanted.join(" or "), type_of(value))
         }
-        _ => format!("{subject}: {}.", clip(&error.masked_with("the value").to_string(), 400)),
+        _ => format!("{what}: {}.", clip(&error.masked_with("the value").to_string(), 400)),
     }
 }
 
-/// Such as `edits[1].old_string`.
-fn place(error: &ValidationError<'_>, origin: &Origin<'_>) -> String {
-    let (mut place, mut pointer) = (String::new(), Location::new());
+/// Where in the value an error lies, such as `edits[1].old_string`.
+fn field_path(error: &ValidationError<'_>, subject: &Subject<'_>) -> String {
+    let mut path = String::new();
+    let mut pointer = Location::new();
     for segment in error.instance_path() {
-        place += &match &segment {
-            LocationSegment::Index(index) => {
-                let skipped = origin.skipped.get(pointer.as_str()).filter(|_| *index >= origin.kept);
-                format!("[{}]", index + skipped.unwrap_or(&0))
-            }
+        path += &match &segment {
+            LocationSegment::Index(index) => match subject.skipped.get(pointer.as_str()) {
+                Some(skipped) if *index >= subject.kept => format!("[{}]", index + skipped),
+                _ => format!("[{index}]"),
+            },
             LocationSegment::Property(name) => format!(".{}", clip(name, 60)),
         };
         pointer = pointer.join(segment);
     }
-    place.strip_prefix('.').unwrap_or(&place).to_owned()
+    path.strip_prefix('.').unwrap_or(&path).to_owned()
 }
 
+/// The path of the field `name` of the object at `path`, in backticks.
+fn member(path: &str, name: &str) -> String {
+    let dot = if path.is_empty() { "" } else { "." };
+    format!("`{path}{dot}{}`", clip(name, 60))
+}
+
+fn unknown_names(path: &str, unknown: &[String], allowed: &[&str]) -> String {
+    let mut sentences = Vec::new();
+    for name in unknown.iter().take(MAX_SHOWN) {
+        let suggestion = did_you_mean(name, allowed.iter().copied());
+        sentences.push(format!("{} is not a known name.{suggestion}", member(path, name)));
+    }
+    if !allowed.is_empty() {
+        sentences.push(format!("Allowed: {}.", allowed.join(", ")));
+    }
+    sentences.join(" ")
+}
+
+/// The fields that are listed beside the keyword that `error` comes from.
 fn allowed_names<'a>(error: &ValidationError<'_>, schema: &'a Value) -> Vec<&'a str> {
     let owner = error.schema_path().as_str().rsplit_once('/').and_then(|(owner, _)| schema.pointer(owner));
     let properties = owner.and_then(|owner| owner.get("properties")?.as_object());
     properties.into_iter().flat_map(|properties| properties.keys()).map(String::as_str).collect()
 }
 
+/// Names the types that a schema wants, such as `an integer or null`.
 fn types(kind: &TypeKind) -> String {
     let name = |kind: jsonschema::JsonType| match kind.to_string() {
         name if name == "null" => name,

@@ -1,66 +1,70 @@
-//! JSON Schema: validation, argument repair, schemas from Rust types, and how MCP lists a tool.
+//! JSON Schema: validating and repairing arguments, deriving schemas from Rust types, and listing a tool for MCP.
 
+mod chunks;
+mod dialects;
 mod explain;
 mod listing;
-mod mend;
-mod pieces;
 mod repair;
 mod typed;
+mod walk;
 
 use jsonschema::Validator;
 use serde_json::Value;
 
-use explain::{Origin, explain};
+use chunks::ChunkedValidator;
+pub(crate) use dialects::{modernise_items, normalised};
+use explain::{Subject, explain};
 pub(crate) use listing::mcp_definition;
 #[cfg(feature = "mcp")]
 pub(crate) use listing::{mcp_spec, mcp_value, served_aliases, served_definition};
-pub(crate) use mend::{drop_references, follow, mended, modernise_items};
-use pieces::Piecewise;
+pub(crate) use walk::{drop_references, each_subschema, resolve_reference};
 
-/// JSON in a string may hold more of the same. Each round undoes one layer.
+/// How often arguments are repaired and validated again. JSON in a string may hold more JSON in a string, and each
+/// round undoes one layer.
 const REPAIR_ROUNDS: usize = 8;
 
+/// A compiled JSON Schema.
 pub(crate) struct Schema {
     validator: Validator,
     source: Value,
 }
 
 impl Schema {
-    /// References to other documents are refused, never fetched.
+    /// Compiles a schema. References to other documents are refused, never fetched.
     pub(crate) fn compile(source: &Value) -> Result<Self, String> {
         Ok(Self { validator: build(source)?, source: source.clone() })
     }
 
-    /// For a server's schema, in whatever dialect. The server is left to judge patterns and formats.
+    /// Compiles a server's schema, in whatever dialect. Patterns and formats are left for the server to check.
     pub(crate) fn lenient(source: &Value) -> Result<Self, String> {
-        let mut loose = mended(source);
+        let mut loose = normalised(source);
         loosen(&mut loose, &["pattern"], true);
-        // A reference into a `oneOf` that has been renamed must be mended away too.
-        Self::compile(&loose).or_else(|_| Self::compile(&mended(&loose)))
+        // A reference into a `oneOf` dangles once that is an `anyOf`. Normalising again drops it.
+        Self::compile(&loose).or_else(|_| Self::compile(&normalised(&loose)))
     }
 
-    /// Says what is wrong by field, and never by value. `whole` names the value itself.
-    pub(crate) fn check(&self, value: &Value, whole: &str) -> Result<(), String> {
+    /// Validates `value`, which messages call `name`. The error names the wrong fields, and never quotes a value.
+    pub(crate) fn check(&self, value: &Value, name: &str) -> Result<(), String> {
         if self.validator.is_valid(value) {
             return Ok(());
         }
-        let origin = Origin::of(&self.source, whole);
-        let Some(piecewise) = Piecewise::new(&self.source, value) else {
-            return Err(explain(self.validator.iter_errors(value), &origin));
+        let subject = Subject::whole(&self.source, name);
+        let Some(chunked) = ChunkedValidator::new(&self.source, value) else {
+            return Err(explain(self.validator.iter_errors(value), &subject));
         };
-        let first_fault = || explain(self.validator.validate(value).err().into_iter(), &origin);
-        Err(piecewise.explain(value, whole).unwrap_or_else(first_fault))
+        let first_error = || explain(self.validator.validate(value).err().into_iter(), &subject);
+        Err(chunked.explain(value, name).unwrap_or_else(first_error))
     }
 
-    /// Leaves valid arguments alone, and repairs others where the schema admits just one reading.
+    /// Validates a call's arguments. Invalid ones are first repaired, where the schema allows only one reading.
     pub(crate) fn admit(&self, arguments: &mut Value) -> Result<(), String> {
         for _ in 0..REPAIR_ROUNDS {
             if self.validator.is_valid(arguments) {
                 return Ok(());
             }
-            let changed = match Piecewise::new(&self.source, arguments) {
-                Some(piecewise) => piecewise.repair(arguments),
-                None => repair::apply(repair::propose(self.validator.iter_errors(arguments)), arguments),
+            let changed = match ChunkedValidator::new(&self.source, arguments) {
+                Some(chunked) => chunked.repair(arguments),
+                None => repair::repair(&self.validator, arguments),
             };
             if !changed {
                 break;
@@ -73,11 +77,11 @@ impl Schema {
 fn build(source: &Value) -> Result<Validator, String> {
     jsonschema::options().offline().build(source).map_err(|error| match error.instance_path().as_str() {
         "" => error.to_string(),
-        place => format!("at {place}: {error}"),
+        pointer => format!("at {pointer}: {error}"),
     })
 }
 
-/// Admits at least what `schema` does.
+/// A copy of `schema` that checks no `pattern`. It accepts every value that `schema` does.
 pub(crate) fn without_patterns(schema: &Value) -> Value {
     without(schema, &["pattern"])
 }
@@ -88,12 +92,15 @@ fn without(schema: &Value, keywords: &[&str]) -> Value {
     schema
 }
 
-/// Takes `keywords` out. A `oneOf` that they may have decided, or `every_choice`, becomes an `anyOf`.
-fn loosen(schema: &mut Value, keywords: &[&str], every_choice: bool) {
+/// Takes `keywords` out of `schema`, in a way that never makes it refuse a value that it accepted.
+///
+/// Without them, a value could fit two branches of a `oneOf`. So a `oneOf` that uses them becomes an `anyOf`, and with
+/// `every_one_of` so does any other.
+fn loosen(schema: &mut Value, keywords: &[&str], every_one_of: bool) {
     let Some(node) = schema.as_object_mut() else { return };
     node.retain(|keyword, _| !keywords.contains(&keyword.as_str()));
     let branches = node.get("oneOf").map(Value::to_string).unwrap_or_default();
-    let is_affected = every_choice || keywords.iter().any(|keyword| branches.contains(&format!("\"{keyword}\"")));
+    let is_affected = every_one_of || keywords.iter().any(|keyword| branches.contains(&format!("\"{keyword}\"")));
     if is_affected
         && !node.contains_key("anyOf")
         && let Some(branches) = node.shift_remove("oneOf")
@@ -101,43 +108,11 @@ fn loosen(schema: &mut Value, keywords: &[&str], every_choice: bool) {
         node.insert("anyOf".into(), branches);
     }
     each_subschema(schema, &mut |key, inner| {
-        // Under these, a looser part would make the whole stricter.
+        // Under these keywords, a looser part would make the whole stricter.
         if !matches!(key, "not" | "if" | "oneOf") {
-            loosen(inner, keywords, every_choice);
+            loosen(inner, keywords, every_one_of);
         }
     });
-}
-
-/// Visits the schemas directly inside `schema`, each with its keyword. Data, such as a `default`, is left alone.
-pub(crate) fn each_subschema(schema: &mut Value, visit: &mut dyn FnMut(&str, &mut Value)) {
-    for (key, value) in schema.as_object_mut().into_iter().flatten() {
-        match (key.as_str(), value) {
-            (
-                "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions",
-                Value::Object(named),
-            ) => {
-                named.values_mut().for_each(|inner| visit(key, inner));
-            }
-            ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(listed)) => {
-                listed.iter_mut().for_each(|inner| visit(key, inner));
-            }
-            (
-                "items"
-                | "additionalItems"
-                | "unevaluatedItems"
-                | "contains"
-                | "additionalProperties"
-                | "unevaluatedProperties"
-                | "propertyNames"
-                | "not"
-                | "if"
-                | "then"
-                | "else",
-                inner,
-            ) => visit(key, inner),
-            _ => {}
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,39 +1,38 @@
-//! Repairs the slips that models make: JSON inside a string, and null for a field left out.
+//! Repairs two mistakes that models make in arguments: JSON inside a string, and null for a field that is left out.
 //!
-//! Repairs come from the validator's own complaints, so a part that is valid is never touched.
+//! For example, `{"limit": "5", "path": null}` becomes `{"limit": 5}` if the schema wants an integer and a string.
+//! Repairs are derived from the validator's errors, so a part that is valid is never touched.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
+use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 #[derive(PartialEq)]
-pub(super) struct Repair {
+struct Repair {
     pointer: String,
-    /// `None` removes the field.
+    /// The new value, or `None` to remove the field.
     value: Option<Value>,
 }
 
-pub(super) fn propose<'a>(errors: impl Iterator<Item = ValidationError<'a>>) -> Vec<Repair> {
-    errors.filter_map(|error| cure(&error)).flatten().collect()
-}
-
-/// Whether anything changed.
-pub(super) fn apply(repairs: Vec<Repair>, arguments: &mut Value) -> bool {
+/// Makes one round of repairs, and returns whether anything changed.
+pub(super) fn repair(validator: &Validator, arguments: &mut Value) -> bool {
+    let repairs: Vec<_> = validator.iter_errors(arguments).filter_map(|error| repairs_for(&error)).flatten().collect();
     let mut changed = false;
-    let mut dropped = BTreeMap::<String, BTreeSet<String>>::new();
+    let mut removals = BTreeMap::<String, BTreeSet<String>>::new();
     for Repair { pointer, value } in repairs {
-        match (value, pointer.rsplit_once('/')) {
-            (Some(value), _) => changed |= arguments.pointer_mut(&pointer).map(|slot| *slot = value).is_some(),
-            (None, Some((parent, key))) => {
-                dropped.entry(parent.into()).or_default().insert(key.replace("~1", "/").replace("~0", "~"));
+        if let Some(value) = value {
+            if let Some(slot) = arguments.pointer_mut(&pointer) {
+                *slot = value;
+                changed = true;
             }
-            (None, None) => {}
+        } else if let Some((parent, escaped_key)) = pointer.rsplit_once('/') {
+            removals.entry(parent.into()).or_default().insert(escaped_key.replace("~1", "/").replace("~0", "~"));
         }
     }
-    // In one pass, since removing a single field moves all that follow it.
-    for (parent, keys) in dropped {
+    // Removing a single field moves all that follow it, so each object loses its fields in one pass.
+    for (parent, keys) in removals {
         if let Some(object) = arguments.pointer_mut(&parent).and_then(Value::as_object_mut) {
             let before = object.len();
             object.retain(|key, _| !keys.contains(key));
@@ -43,37 +42,45 @@ pub(super) fn apply(repairs: Vec<Repair>, arguments: &mut Value) -> bool {
     changed
 }
 
-/// The repairs that answer one complaint, if there is exactly one way.
-fn cure(error: &ValidationError<'_>) -> Option<Vec<Repair>> {
-    let repair = |value| Some(vec![Repair { pointer: error.instance_path().to_string(), value }]);
+/// The repairs that fix one error, if there is exactly one way to fix it.
+fn repairs_for(error: &ValidationError<'_>) -> Option<Vec<Repair>> {
+    let set_to = |value| Some(vec![Repair { pointer: error.instance_path().to_string(), value }]);
     let instance = error.instance().as_ref();
-    let reading = || parse(instance.as_str()?);
-    match error.kind() {
-        _ if instance.is_null() => repair(None),
-        Kind::Type { kind } => repair(Some(reading().filter(|value| has_type(value, kind))?)),
-        Kind::Enum { options } => {
-            repair(Some(reading().filter(|value| options.as_array().is_some_and(|all| all.contains(value)))?))
-        }
-        Kind::Constant { expected_value } => repair(Some(reading().filter(|value| *value == **expected_value)?)),
-        Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-            let whole = |branch: &Vec<ValidationError<'_>>| branch.iter().map(cure).collect::<Option<Vec<_>>>();
-            let mut ways = context.iter().filter_map(whole).map(|repairs| {
-                let mut repairs: Vec<_> = repairs.into_iter().flatten().collect();
-                repairs.sort_by(|a, b| a.pointer.cmp(&b.pointer));
-                repairs.dedup();
-                repairs
-            });
-            let first = ways.next()?;
-            ways.all(|other| other == first).then_some(first)
-        }
-        _ => None,
+    if instance.is_null() {
+        return set_to(None);
     }
+    if let Kind::AnyOf { context } | Kind::OneOfNotValid { context } = error.kind() {
+        // A union is repaired only if all the branches that can be repaired agree on how.
+        let mut by_branch = context.iter().filter_map(|errors| repairs_for_all(errors));
+        let first = by_branch.next()?;
+        return if by_branch.all(|other| other == first) { Some(first) } else { None };
+    }
+    let parsed = parse(instance.as_str()?)?;
+    let fits = match error.kind() {
+        Kind::Type { kind } => has_type(&parsed, kind),
+        Kind::Enum { options } => options.as_array().is_some_and(|options| options.contains(&parsed)),
+        Kind::Constant { expected_value } => parsed == **expected_value,
+        _ => false,
+    };
+    if fits { set_to(Some(parsed)) } else { None }
 }
 
-/// An integer too long for 64 bits would come back rounded, which is not what the string says.
+/// The repairs for all of `errors`, sorted so that they can be compared. There are none unless each error has some.
+fn repairs_for_all(errors: &[ValidationError<'_>]) -> Option<Vec<Repair>> {
+    let mut repairs = Vec::new();
+    for error in errors {
+        repairs.extend(repairs_for(error)?);
+    }
+    repairs.sort_by(|a, b| a.pointer.cmp(&b.pointer));
+    repairs.dedup();
+    Some(repairs)
+}
+
+/// Parses JSON in a string. An integer too long for 64 bits is refused, because it would come back rounded.
 fn parse(text: &str) -> Option<Value> {
     let value: Value = serde_json::from_str(text).ok()?;
-    (!value.is_f64() || text.contains(['.', 'e', 'E'])).then_some(value)
+    let is_rounded = value.is_f64() && !text.contains(['.', 'e', 'E']);
+    if is_rounded { None } else { Some(value) }
 }
 
 fn has_type(value: &Value, kind: &TypeKind) -> bool {
@@ -85,6 +92,7 @@ fn has_type(value: &Value, kind: &TypeKind) -> bool {
         Type::Null => value.is_null(),
         Type::Number => value.is_number(),
         Type::Object => value.is_object(),
+        // What was parsed came from a string, so quotes inside it are never taken off.
         Type::String => false,
     };
     match kind {

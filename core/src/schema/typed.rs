@@ -37,7 +37,9 @@ impl Tool {
         R: Serialize + JsonSchema,
         F: Fn(ToolContext, A) -> Result<R, ToolError> + Send + Sync + 'static,
     {
-        Self::new(spec::<A, R>(name, description), move |context, arguments| output(run(context, input(arguments)?)?))
+        Self::new(spec::<A, R>(name, description), move |context, arguments| {
+            output(run(context, from_arguments(arguments)?)?)
+        })
     }
 
     /// Like [`Self::typed`], for an async function.
@@ -68,7 +70,7 @@ impl Tool {
         P: Future<Output = Result<R, ToolError>> + Send + 'static,
     {
         Self::new_async(spec::<A, R>(name, description), move |context, arguments| {
-            let running = input(arguments).map(|arguments| run(context, arguments));
+            let running = from_arguments(arguments).map(|arguments| run(context, arguments));
             async move { output(running?.await?) }
         })
     }
@@ -82,47 +84,57 @@ fn spec<A: JsonSchema, R: JsonSchema>(name: impl Into<String>, description: impl
         schema.remove("title");
     }
     let mut input = input.to_value();
-    close(&mut input, false);
+    forbid_unknown_fields(&mut input, false);
     ToolSpec::new(name, description, input).output_schema(output.to_value())
 }
 
-/// serde would drop a misspelt field without a word. The parts of a flattened type each know only some names.
-fn close(schema: &mut Value, is_part: bool) {
+/// Makes every object of `schema` refuse fields that it does not list, since serde would silently drop a misspelt one.
+///
+/// A schema that `is_part` of a flattened type knows only some of the fields, so only the whole refuses any.
+fn forbid_unknown_fields(schema: &mut Value, is_part: bool) {
     let has_parts = ["anyOf", "oneOf", "allOf", "$ref"].iter().any(|key| schema.get(key).is_some());
     let has_fields = schema.get("properties").is_some();
     if schema["type"] == "object" && !is_part && schema.get("additionalProperties").is_none() {
-        schema[if has_parts { "unevaluatedProperties" } else { "additionalProperties" }] = false.into();
+        let keyword = if has_parts { "unevaluatedProperties" } else { "additionalProperties" };
+        schema[keyword] = false.into();
     }
     each_subschema(schema, &mut |key, inner| {
-        close(inner, key == "allOf" || (key.ends_with("Of") && (has_fields || is_part)));
+        let is_inner_part = key == "allOf" || (matches!(key, "anyOf" | "oneOf") && (has_fields || is_part));
+        forbid_unknown_fields(inner, is_inner_part);
     });
 }
 
-fn input<A: DeserializeOwned>(mut arguments: Value) -> Result<A> {
-    /// JSON Schema counts 2.0 as an integer, and serde does not.
-    fn whole_numbers(value: &mut Value) {
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(whole_numbers),
-            Value::Object(fields) => fields.values_mut().for_each(whole_numbers),
-            Value::Number(number) if number.is_f64() => {
-                let whole = number.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53));
-                whole.into_iter().for_each(|whole| *value = (whole as i64).into());
-            }
-            _ => {}
-        }
+fn from_arguments<A: DeserializeOwned>(mut arguments: Value) -> Result<A> {
+    if let Ok(typed) = A::deserialize(&arguments) {
+        return Ok(typed);
     }
-    A::deserialize(&arguments).or_else(|_| {
-        whole_numbers(&mut arguments);
-        // serde's own message may quote the value.
-        serde_path_to_error::deserialize(arguments).map_err(|error| {
-            error!(InvalidArguments, "`{}` is out of range, or not in the form that the tool takes.", error.path())
-        })
+    whole_floats_to_integers(&mut arguments);
+    // serde's own message may quote the value, so only the path is reported.
+    serde_path_to_error::deserialize(arguments).map_err(|error| {
+        error!(InvalidArguments, "`{}` is out of range, or not in the form that the tool takes.", error.path())
     })
 }
 
+/// Turns each number like 2.0 into 2. JSON Schema counts it as an integer, and serde does not.
+fn whole_floats_to_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(whole_floats_to_integers),
+        Value::Object(fields) => fields.values_mut().for_each(whole_floats_to_integers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(float) = number.as_f64()
+                && float.fract() == 0.0
+                && float.abs() < 2f64.powi(53)
+            {
+                *value = (float as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
 fn output(result: impl Serialize) -> Result<Output> {
-    let value = serde_json::to_value(result);
-    value
-        .map(Output::new)
-        .map_err(|error| error!(InvalidOutput, "the function ran, but its result is not JSON: {error}."))
+    match serde_json::to_value(result) {
+        Ok(value) => Ok(Output::new(value)),
+        Err(error) => Err(error!(InvalidOutput, "the function ran, but its result is not JSON: {error}.")),
+    }
 }

@@ -1,12 +1,14 @@
-//! Notices calls that `handle` cannot answer. An empty turn would tell the host that the model is done.
+//! Refuses a message with a call that `handle` cannot answer, such as a piece of a stream or a framework's own shape.
+//!
+//! Ignoring the call would give an empty turn, which tells the host that the model is done.
 
 use serde_json::Value;
 
-use super::ending::fold;
+use super::ending::fold_word;
 use crate::outcome::{Result, ToolError, error};
 use crate::text::clip;
 
-/// Where streams, other APIs and frameworks keep a message or its parts.
+/// The keys under which streams, other APIs and frameworks keep a message or its parts.
 const WRAPPERS: [&str; 23] = [
     "delta",
     "content_block",
@@ -32,7 +34,7 @@ const WRAPPERS: [&str; 23] = [
     "blocks",
     "items",
 ];
-/// Where the providers' own formats do.
+/// The keys under which the providers' own formats keep them.
 const CONTAINERS: [&str; 6] = ["choices", "candidates", "message", "content", "parts", "output"];
 /// Fields that hold nothing but calls, or the id of one.
 const CALL_FIELDS: [&str; 10] = [
@@ -51,10 +53,10 @@ const CALL_FIELDS: [&str; 10] = [
 const CALL_TYPES: [&str; 7] =
     ["toolcall", "tooluse", "functioncall", "toolcallchunk", "inputjsondelta", "argumentsdelta", "argumentsdone"];
 
-/// Looks at one object of a message, after the calls that can be answered have been taken out of it.
+/// Checks one object of a message, after the calls that can be answered have been taken out of it.
 pub(super) fn check(node: &Value) -> Result<()> {
-    if let Some(mark) = mark_of_call(node) {
-        return Err(unknown_shape(mark));
+    if let Some(sign) = sign_of_call(node) {
+        return Err(unknown_shape(sign));
     }
     match WRAPPERS.into_iter().find(|key| holds_call(&node[key])) {
         Some(wrapper) => Err(unknown_shape(wrapper)),
@@ -86,26 +88,27 @@ pub(super) fn check_vendor_tools(items: &[Value]) -> Result<()> {
     ))
 }
 
-pub(super) fn unknown_shape(mark: &str) -> ToolError {
+pub(super) fn unknown_shape(sign: &str) -> ToolError {
     error!(
         Unsupported,
         "the message has a call in a shape that `handle` cannot answer (`{}`), so nothing was run. Give a whole reply, not a piece of a stream, from OpenAI, Anthropic or Gemini. For a framework such as LangChain or the AI SDK, use the kit's adapter.",
-        clip(mark, 60)
+        clip(sign, 60)
     )
 }
 
+/// Whether there is a call of any shape in `node`.
 pub(super) fn holds_call(node: &Value) -> bool {
     match node {
         Value::Array(items) => items.iter().any(holds_call),
         Value::Object(_) => {
-            mark_of_call(node).is_some() || WRAPPERS.iter().chain(&CONTAINERS).any(|key| holds_call(&node[key]))
+            sign_of_call(node).is_some() || WRAPPERS.iter().chain(&CONTAINERS).any(|key| holds_call(&node[key]))
         }
         _ => false,
     }
 }
 
 /// The type or the field that shows `node` to be a call, or to list some.
-fn mark_of_call(node: &Value) -> Option<&str> {
+fn sign_of_call(node: &Value) -> Option<&str> {
     let kind = ["type", "part_kind", "content_type"].iter().find_map(|key| node[key].as_str());
     if kind.is_some_and(is_call_type) {
         return kind;
@@ -124,7 +127,7 @@ fn mark_of_call(node: &Value) -> Option<&str> {
 }
 
 fn is_call_type(kind: &str) -> bool {
-    let folded = fold(kind);
+    let folded = fold_word(kind);
     let is_run_by_provider = ["server", "mcp", "builtin"].iter().any(|word| folded.contains(word));
     !is_run_by_provider && CALL_TYPES.iter().any(|ending| folded.ends_with(ending))
 }
