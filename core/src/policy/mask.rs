@@ -19,7 +19,7 @@ struct Secret {
 }
 
 impl Mask {
-    /// Anything shorter is in too much ordinary text.
+    /// The length of the shortest secret that is masked everywhere. Anything shorter is in too much ordinary text.
     pub(crate) const SHORTEST: usize = 4;
     pub(crate) const REPLACEMENT: &str = "[redacted]";
 
@@ -61,7 +61,7 @@ impl Mask {
         self.0.is_empty()
     }
 
-    /// Roughly, the memory that it takes.
+    /// Roughly how much memory the mask takes.
     pub(crate) fn bytes(&self) -> usize {
         const OVERHEAD: usize = 200;
         self.0.iter().map(|secret| secret.text.len() + OVERHEAD).sum()
@@ -71,11 +71,12 @@ impl Mask {
         self.0.iter().map(|secret| &*secret.text)
     }
 
+    /// Returns `text` with each secret replaced.
     pub(crate) fn applied<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.applied_up_to(text, text.len())
     }
 
-    /// The start of `text`, with no part of a secret in it, even of one that reaches past `end`.
+    /// Returns `text` up to `end` with each secret replaced, even one that reaches past `end`.
     fn applied_up_to<'a>(&self, text: &'a str, end: usize) -> Cow<'a, str> {
         let mut hidden: Vec<_> = self
             .occurrences(text)
@@ -98,6 +99,7 @@ impl Mask {
         masked.into()
     }
 
+    /// Each secret that is in `text`, with its offset.
     fn occurrences<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (usize, &'a Secret)> {
         // `contains` is several times faster than a search for positions that finds none.
         let present = self.0.iter().filter(|secret| text.contains(&*secret.text));
@@ -125,17 +127,18 @@ impl StreamMask {
         Self { mask, held: String::new() }
     }
 
-    /// Takes the next piece, and gives all that is now safe to show.
+    /// Takes the next piece, and returns all the text that has become safe to show.
     pub(crate) fn feed(&mut self, piece: &str) -> String {
         self.held.push_str(piece);
         let mut end = self.mask.unfinished(&self.held).map(|(start, _)| start).min().unwrap_or(self.held.len());
-        // A whole secret must not be cut in two either.
-        let reaches_past = |end: usize| {
-            let cut = self.mask.occurrences(&self.held).filter(|(at, secret)| at + secret.text.len() > end);
-            cut.map(|(at, _)| at).filter(|at| *at < end).min()
+        // The end must not cut a whole secret in two either, so it moves back to the start of any that it lies in.
+        let start_of_secret_around = |end: usize| {
+            let around =
+                self.mask.occurrences(&self.held).filter(|(at, secret)| *at < end && end < at + secret.text.len());
+            around.map(|(at, _)| at).min()
         };
         while end < self.held.len()
-            && let Some(start) = reaches_past(end)
+            && let Some(start) = start_of_secret_around(end)
         {
             end = start;
         }
@@ -144,13 +147,13 @@ impl StreamMask {
         safe
     }
 
-    /// Takes the last piece, and gives all that is left.
+    /// Takes the last piece, and returns all that is left.
     pub(crate) fn finish(&mut self, piece: &str) -> String {
         let rest = std::mem::take(&mut self.held) + piece;
         self.mask.applied(&rest).into_owned()
     }
 
-    /// What is safe to show for now, if `piece` comes next. It takes nothing.
+    /// What would be safe to show if `piece` came next. The stream does not change.
     pub(crate) fn preview(&self, piece: &str) -> String {
         let text = self.held.clone() + piece;
         let doubtful = self.mask.unfinished(&text).map(|(start, secret)| start + secret.hidden.start);

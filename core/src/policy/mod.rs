@@ -1,17 +1,17 @@
 //! The rules: which paths a tool may touch, which commands may run, which variables they get, and what is secret.
 
 mod commands;
-mod guarded;
 mod mask;
 mod paths;
 mod secret_names;
+mod shared_paths;
 mod url_passwords;
 mod variables;
 
 pub(crate) use commands::{CommandRules, Judgement, SHELLS, each_command};
-pub(crate) use guarded::Guarded;
 pub(crate) use mask::{Mask, StreamMask};
 pub(crate) use paths::{Access, PathRules};
 pub use secret_names::{is_secret_field, is_secret_variable};
+pub(crate) use shared_paths::Guarded;
 pub(crate) use url_passwords::{mask_url_passwords, url_login};
 pub(crate) use variables::{Variables, check_variable, search_path};

@@ -1,5 +1,6 @@
-//! Which paths may be read and written. The rules judge names; `workspace` makes sure that the name
-//! that was judged is the file that is opened.
+//! Decides which paths may be read and written.
+//!
+//! The rules look only at names. `workspace` makes sure that the name that was checked is the file that is opened.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -20,21 +21,21 @@ pub(crate) enum Access {
 
 #[derive(Clone)]
 pub(crate) struct Root {
-    /// With no symlink in it.
+    /// The real path, with no symlink in it.
     pub(crate) path: PathBuf,
     pub(crate) writable: bool,
 }
 
 #[derive(Clone)]
 pub(crate) struct PathRules {
-    /// Relative paths start at the first.
+    /// The allowed folders. Relative paths start at the first.
     pub(crate) roots: Vec<Root>,
     pub(crate) denied_paths: Vec<PathBuf>,
     denied_globs: Gitignore,
     default_deny: bool,
-    /// The settings file, under both spellings.
+    /// The settings file under each of its spellings. It may be read, but not written.
     settings_file: Guarded,
-    /// Undo data, the audit log and the store.
+    /// Undo data, the audit log and the store. They may be neither read nor written.
     pub(crate) private: Guarded,
 }
 
@@ -44,33 +45,35 @@ impl PathRules {
         let invalid = |key: &'static str| move |problem: String| SetupError(format!("settings: `{key}`: {problem}"));
         let mut roots = Vec::new();
         for path in keys.roots.clone().unwrap_or_else(|| default_root().into_iter().collect()) {
-            roots.push(Root { path: folder(&path).map_err(invalid("roots"))?, writable: !keys.read_only });
+            roots.push(Root { path: real_folder(&path).map_err(invalid("roots"))?, writable: !keys.read_only });
         }
         for path in &keys.read_only_roots {
-            roots.push(Root { path: folder(path).map_err(invalid("read_only_roots"))?, writable: false });
+            roots.push(Root { path: real_folder(path).map_err(invalid("read_only_roots"))?, writable: false });
         }
         let (denied_paths, denied_globs) = deny_rules(&keys.deny_paths).map_err(invalid("deny_paths"))?;
         let default_deny = keys.default_deny.unwrap_or(true);
-        let settings_file = Guarded::from_iter(spellings(settings.file.iter().filter(|_| default_deny)));
-        let store = keys.store_places();
-        let private = Guarded::from_iter(spellings(private.iter().chain(&keys.audit_log).chain(&store)));
+        let settings_file = Guarded::new(if default_deny { spellings(&settings.file) } else { Vec::new() });
+        let store = keys.store_paths_to_hide();
+        let private = Guarded::new(spellings(private.iter().chain(&keys.audit_log).chain(&store)));
         Ok(Self { roots, denied_paths, denied_globs, default_deny, settings_file, private })
     }
 
-    /// A mounted kit's tools must keep off the data and the settings file of the kit that holds it.
+    /// Also protects the data and the settings file of `outer`, the kit that mounts this one.
     pub(crate) fn guard_too(&self, outer: &Self) {
         self.private.include(&outer.private);
         self.settings_file.include(&outer.settings_file);
     }
 
-    /// The same rules for `folder` alone, which is real. Read-only roots inside it stay so.
+    /// The same rules with `folder`, a real path, as the root. Read-only roots inside it stay read-only.
     pub(crate) fn within(&self, folder: &Path, writable: bool) -> Self {
-        let inner = self.roots.iter().filter(|root| writable && !root.writable && root.path.starts_with(folder));
-        let roots = std::iter::once(Root { path: folder.into(), writable }).chain(inner.cloned()).collect();
+        let mut roots = vec![Root { path: folder.into(), writable }];
+        if writable {
+            roots.extend(self.roots.iter().filter(|root| !root.writable && root.path.starts_with(folder)).cloned());
+        }
         Self { roots, ..self.clone() }
     }
 
-    /// The innermost root that holds `path`. Of two equal ones, the read-only one.
+    /// The innermost root that holds `path`. If two have the same path, the read-only one wins.
     pub(crate) fn root_of(&self, path: &Path) -> Option<&Root> {
         let holding = self.roots.iter().filter(|root| path.starts_with(&root.path));
         holding.max_by_key(|root| (root.path.as_os_str().len(), !root.writable))
@@ -79,11 +82,13 @@ impl PathRules {
     /// Why an absolute path with no `..` may not be used, as the end of a sentence.
     pub(crate) fn refusal(&self, path: &Path, is_dir: bool, access: Access) -> Option<String> {
         let Some(root) = self.root_of(path) else {
+            if self.roots.is_empty() {
+                return Some(
+                    "cannot be reached, since no folder is allowed. The host must set `roots` (--root)".into(),
+                );
+            }
             let roots: Vec<_> = self.roots.iter().map(|root| root.path.to_string_lossy()).collect();
-            return Some(match roots.is_empty() {
-                true => "cannot be reached, since no folder is allowed. The host must set `roots` (--root)".into(),
-                false => format!("is outside the allowed folders ({})", roots.join(", ")),
-            });
+            return Some(format!("is outside the allowed folders ({})", roots.join(", ")));
         };
         if access == Access::Write && !root.writable {
             return Some("is in a read-only folder".into());
@@ -91,10 +96,14 @@ impl PathRules {
         self.refusal_by_name(path, is_dir, access).map(Into::into)
     }
 
-    /// The part of [`Self::refusal`] that also binds a symlink's own name.
+    /// The part of [`Self::refusal`] that does not ask for a root. It also applies to a symlink's own name.
     pub(crate) fn refusal_by_name(&self, path: &Path, is_dir: bool, access: Access) -> Option<&'static str> {
-        let denial = path.ancestors().enumerate().find_map(|(up, path)| self.denial(path, is_dir || up > 0));
-        denial.or_else(|| self.protection(path).filter(|_| access == Access::Write))
+        let denial = self.denial(path, is_dir);
+        let denial = denial.or_else(|| path.ancestors().skip(1).find_map(|folder| self.denial(folder, true)));
+        match access {
+            Access::Read => denial,
+            Access::Write => denial.or_else(|| self.protection(path)),
+        }
     }
 
     /// Why a path that may be read may not be written.
@@ -102,42 +111,45 @@ impl PathRules {
         if self.default_deny && makes_git_run_code(path) {
             return Some("is protected, since git's hooks and config can run commands (default_deny)");
         }
-        self.settings_file
-            .iter()
-            .any(|file| file == path)
-            .then_some("is protected, since it is the settings file in use (default_deny)")
+        if self.settings_file.iter().any(|file| file == path) {
+            return Some("is protected, since it is the settings file in use (default_deny)");
+        }
+        None
     }
 
-    /// Judges one entry of a folder that is itself allowed.
+    /// Why `path` may not even be read. The folders above it are not checked, so it must lie in one that is allowed.
     pub(crate) fn denial(&self, path: &Path, is_dir: bool) -> Option<&'static str> {
         let is_path = |listed: &PathBuf| listed.as_os_str() == path.as_os_str();
-        let mut within = self
-            .roots
-            .iter()
-            .filter_map(|root| path.strip_prefix(&root.path).ok())
-            .filter(|rest| !rest.as_os_str().is_empty());
+        // Names and globs apply only below a root, so a root may itself have a denied name.
+        let relative_paths = || {
+            let relative = self.roots.iter().filter_map(|root| path.strip_prefix(&root.path).ok());
+            relative.filter(|relative| !relative.as_os_str().is_empty())
+        };
         if self.private.iter().any(is_path) {
-            Some("is Toolhaft's own data")
-        } else if self.default_deny && path.file_name().is_some_and(is_secret_name) && within.clone().next().is_some() {
-            Some("is denied, since such files hold secrets (default_deny)")
-        } else if self.denied_paths.iter().any(is_path)
-            || (!self.denied_globs.is_empty() && within.any(|rest| self.denied_globs.matched(rest, is_dir).is_ignore()))
-        {
-            Some("is denied by the setting deny_paths")
-        } else {
-            None
+            return Some("is Toolhaft's own data");
         }
+        if self.default_deny && path.file_name().is_some_and(is_secret_name) && relative_paths().next().is_some() {
+            return Some("is denied, since such files hold secrets (default_deny)");
+        }
+        let matches_glob = |relative: &Path| self.denied_globs.matched(relative, is_dir).is_ignore();
+        if self.denied_paths.iter().any(is_path)
+            || (!self.denied_globs.is_empty() && relative_paths().any(matches_glob))
+        {
+            return Some("is denied by the setting deny_paths");
+        }
+        None
     }
 }
 
-/// A client that starts servers in `/` or the home folder did not choose to hand all of that over.
+/// The working directory, unless it is `/` or the home folder. A client that starts its servers there did not choose to
+/// hand all of that over.
 fn default_root() -> Option<PathBuf> {
     let here = std::env::current_dir().ok()?;
     let is_home = home().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == here);
-    (here.parent().is_some() && !is_home).then_some(here)
+    if here.parent().is_none() || is_home { None } else { Some(here) }
 }
 
-fn folder(path: &Path) -> Result<PathBuf, String> {
+fn real_folder(path: &Path) -> Result<PathBuf, String> {
     let path = absolute(path, Path::new("."))?;
     match path.canonicalize() {
         Ok(real) if real.is_dir() => Ok(real),
@@ -146,6 +158,7 @@ fn folder(path: &Path) -> Result<PathBuf, String> {
     }
 }
 
+/// Parses `deny_paths` into absolute paths, and globs that match at any depth.
 fn deny_rules(rules: &[String]) -> Result<(Vec<PathBuf>, Gitignore), String> {
     let (mut paths, mut globs) = (Vec::new(), GitignoreBuilder::new("."));
     // A name that is typed on one system and saved on another may differ in Unicode form alone.
@@ -164,7 +177,10 @@ fn deny_rules(rules: &[String]) -> Result<(Vec<PathBuf>, Gitignore), String> {
             paths.extend(spellings([&absolute(Path::new(rule), Path::new("/"))?]));
             continue;
         }
-        let (negation, glob) = rule.strip_prefix('!').map_or(("", rule.as_str()), |glob| ("!", glob));
+        let (negation, glob) = match rule.strip_prefix('!') {
+            Some(glob) => ("!", glob),
+            None => ("", rule.as_str()),
+        };
         let glob = glob.trim_start_matches("./");
         if glob.trim().is_empty() || glob.split('/').any(|part| part == ".." || part == ".") {
             return Err(format!("`{rule}` could never match. Give a glob, or a path that starts with / or ~/."));
@@ -176,19 +192,24 @@ fn deny_rules(rules: &[String]) -> Result<(Vec<PathBuf>, Gitignore), String> {
     Ok((paths, globs.build().map_err(|error| format!("{error}."))?))
 }
 
-/// Each path as given, with its folder's symlinks resolved, and with all resolved. They need not exist.
+/// Up to three spellings of each path: as given, with the symlinks of its folder resolved, and with all resolved. The
+/// paths need not exist.
 fn spellings<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
-    /// The last two. Every kit asks this of paths that share their folders, so each is looked at once.
+    /// Returns the last two spellings. The paths of a kit share most of their folders, so results are kept in `seen`.
     fn resolve<'a>(path: &'a Path, seen: &mut HashMap<&'a Path, [PathBuf; 2]>) -> [PathBuf; 2] {
         if let Some(known) = seen.get(path) {
             return known.clone();
         }
-        let placed = match path.parent().zip(path.components().next_back()) {
-            Some((folder, name)) => resolve(folder, seen)[1].join(name),
-            None => path.to_owned(),
+        let in_real_folder = match (path.parent(), path.components().next_back()) {
+            (Some(folder), Some(name)) => {
+                let [_, real_folder] = resolve(folder, seen);
+                real_folder.join(name)
+            }
+            _ => path.to_owned(),
         };
-        let real = placed.exists().then(|| placed.canonicalize().ok()).flatten().unwrap_or_else(|| placed.clone());
-        seen.entry(path).or_insert([placed, real]).clone()
+        let real = if in_real_folder.exists() { in_real_folder.canonicalize().ok() } else { None };
+        let real = real.unwrap_or_else(|| in_real_folder.clone());
+        seen.entry(path).or_insert([in_real_folder, real]).clone()
     }
     let (mut all, mut seen) = (Vec::new(), HashMap::new());
     for path in paths {
@@ -202,7 +223,7 @@ fn spellings<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
 /// A `.env` file with one of these endings shows which variables to set, and holds no real value.
 const TEMPLATE_ENDINGS: [&[u8]; 3] = [b".example", b".sample", b".template"];
 
-/// Case is ignored, since some file systems ignore it.
+/// Whether files or folders of this name hold secrets. Case is ignored, since some file systems ignore it.
 fn is_secret_name(name: &OsStr) -> bool {
     if !name.as_encoded_bytes().starts_with(b".") {
         return false;
@@ -213,13 +234,15 @@ fn is_secret_name(name: &OsStr) -> bool {
     }
 }
 
+/// Whether `path` is a hook or a part of the configuration in a `.git` folder. Writing one can make git run a command.
 fn makes_git_run_code(path: &Path) -> bool {
-    let is = |name: &OsStr, any: &[&str]| any.iter().any(|known| name.eq_ignore_ascii_case(known));
+    let is_one_of = |name: &OsStr, known: &[&str]| known.iter().any(|known| name.eq_ignore_ascii_case(known));
+    let can_run_code = |name: &&OsStr| is_one_of(name, &["hooks", "config", "config.worktree", "commondir"]);
     let parts: Vec<_> = path.iter().collect();
-    let runs = |name: &&OsStr| is(name, &["hooks", "config", "config.worktree", "commondir"]);
-    parts.iter().enumerate().filter(|(_, name)| is(name, &[".git"])).any(|(at, _)| match &parts[at + 1..] {
-        // Submodules and linked worktrees have their own, further down.
-        [kind, rest @ ..] if is(kind, &["modules", "worktrees"]) => rest.iter().any(runs),
-        rest => rest.first().is_some_and(runs),
+    let mut git_folders = (0..parts.len()).filter(|at| parts[*at].eq_ignore_ascii_case(".git"));
+    git_folders.any(|at| match &parts[at + 1..] {
+        // Submodules and linked worktrees have their own hooks and configuration, further down.
+        [kind, rest @ ..] if is_one_of(kind, &["modules", "worktrees"]) => rest.iter().any(can_run_code),
+        rest => rest.first().is_some_and(can_run_code),
     })
 }

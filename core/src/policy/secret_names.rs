@@ -1,18 +1,18 @@
-//! The one list of names that say "this holds a secret".
+//! Tells from its name whether a variable or a field holds a secret.
 //!
 //! A name is read as words, whether they are set apart by `_`, `-`, `.` or camelCase.
 
 use std::ffi::OsStr;
 
 /// One of these makes a variable secret wherever it stands, and whatever stands beside it.
-const PLAIN: [&str; 5] = ["key", "token", "secret", "password", "credentials"];
+const ALWAYS_SECRET: [&str; 5] = ["key", "token", "secret", "password", "credentials"];
 
 /// No ordinary word ends like one of these, so anything may be joined in front, as in `PGPASSWORD`.
-const LONG: [&str; 9] =
+const LONG_WORDS: [&str; 9] =
     ["password", "passwd", "pswd", "passcode", "passphrase", "secret", "token", "credential", "authorization"];
 
-/// Ordinary words end like these, as `BYPASS` and `MONKEY` do. They count alone, or joined to one of [`OWNERS`].
-const SHORT: [&str; 5] = ["key", "pass", "pwd", "pw", "cred"];
+/// Ordinary words end like these, as `BYPASS` and `MONKEY` do. They count alone, or joined to one of [`QUALIFIERS`].
+const SHORT_WORDS: [&str; 5] = ["key", "pass", "pwd", "pw", "cred"];
 
 /// These count only at the end of a variable's name, as in `GITHUB_PAT`, and not in `SSH_AUTH_SOCK`.
 const ENDINGS: [&str; 4] = ["_auth", "_auth_config", "_auth_header", "_pat"];
@@ -22,8 +22,8 @@ const ENDINGS: [&str; 4] = ["_auth", "_auth_config", "_auth_header", "_pat"];
 const LOOK_ALIKES: &str = "askpass bypass compass donkey hockey hotkey jockey lackey mickey monkey multipass oldpwd \
     overpass sortkey surpass trespass turkey turnkey underpass whiskey";
 
-/// Whose key or password it is, as in `APIKEY` and `SSHPASS`.
-const OWNERS: [&str; 32] = [
+/// These say whose key or password it is, as in `APIKEY` and `SSHPASS`.
+const QUALIFIERS: [&str; 32] = [
     "access",
     "account",
     "admin",
@@ -90,27 +90,28 @@ pub fn is_secret_variable(name: &OsStr) -> bool {
     if is_git_setting || name == "PWD" {
         return false;
     }
-    let words = words(&name);
+    let words = split_words(&name);
     let is_secret = |(at, word): (usize, &String)| {
         let is_ending = at + 1 == words.len() && ends_like_a_secret(&words);
         (is_ending || is_secret_word(word)) && !is_harmless(&words, at)
     };
-    words.iter().any(|word| PLAIN.contains(&word.as_str())) || words.iter().enumerate().any(is_secret)
+    words.iter().any(|word| ALWAYS_SECRET.contains(&word.as_str())) || words.iter().enumerate().any(is_secret)
 }
 
 /// Whether a name in a program or in a URL's query is that of a secret. Programs have many keys and
 /// tokens that are none, so this takes fewer names than an environment does: only the last word counts.
 pub fn is_secret_field(name: &str) -> bool {
-    let words = words(name);
+    let words = split_words(name);
     match words.as_slice() {
-        [.., owner, last] if singular(last) == "key" => OWNERS.contains(&owner.as_str()),
+        [.., qualifier, last] if singular(last) == "key" => QUALIFIERS.contains(&qualifier.as_str()),
         [last] if singular(last) == "key" => false,
-        [.., last] if PLAIN.contains(&last.as_str()) => true,
+        [.., last] if ALWAYS_SECRET.contains(&last.as_str()) => true,
         [.., last] => is_secret_word(last) && !is_harmless(&words, words.len() - 1),
         [] => false,
     }
 }
 
+/// Whether a variable's name has one of the endings that count only there.
 fn ends_like_a_secret(words: &[String]) -> bool {
     let name = format!("_{}", words.join("_"));
     if ENDINGS.iter().any(|ending| name.ends_with(ending)) {
@@ -123,36 +124,39 @@ fn ends_like_a_secret(words: &[String]) -> bool {
 
 fn is_secret_word(word: &str) -> bool {
     let word = singular(word);
-    if let Some(front) = LONG.iter().find_map(|long| word.strip_suffix(long)) {
+    if let Some(front) = LONG_WORDS.iter().find_map(|long| word.strip_suffix(long)) {
         return !HARMLESS_BEFORE.contains(&front);
     }
-    let is_owner = |front: &str| front.is_empty() || OWNERS.iter().any(|owner| front.ends_with(owner));
-    SHORT.iter().filter_map(|short| word.strip_suffix(short)).any(is_owner)
+    let is_qualified = |front: &str| front.is_empty() || QUALIFIERS.iter().any(|qualifier| front.ends_with(qualifier));
+    SHORT_WORDS.iter().filter_map(|short| word.strip_suffix(short)).any(is_qualified)
 }
 
+/// Whether the words around the secret-looking word `at` show that the name is not that of a secret.
 fn is_harmless(words: &[String], at: usize) -> bool {
     let previous = words[..at].last().map_or("", String::as_str);
     // GitHub Actions puts `INPUT_` before the name of each input, secrets included.
     let is_an_input = previous == "input" && words[at] != "tokens";
-    let follows_one = HARMLESS_BEFORE.contains(&previous) && !is_an_input;
+    let follows_harmless = HARMLESS_BEFORE.contains(&previous) && !is_an_input;
     let is_a_limit = words[..at].iter().any(|word| word == "max");
-    let precedes_one = words[at + 1..].iter().any(|word| HARMLESS_AFTER.contains(&word.as_str()));
-    follows_one || is_a_limit || precedes_one
+    let precedes_harmless = words[at + 1..].iter().any(|word| HARMLESS_AFTER.contains(&word.as_str()));
+    follows_harmless || is_a_limit || precedes_harmless
 }
 
 fn singular(word: &str) -> &str {
     if word.ends_with("ss") { word } else { word.strip_suffix('s').unwrap_or(word) }
 }
 
-/// In lower case. Digits only set words apart, so that `KEY2` is a key.
-fn words(name: &str) -> Vec<String> {
+/// Splits a name into words in lower case. Digits only set words apart, so that `KEY2` is a key.
+fn split_words(name: &str) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
     let mut previous = '_';
     for letter in name.chars() {
         let starts_word = !previous.is_alphabetic() || (previous.is_lowercase() && letter.is_uppercase());
         previous = letter;
+        if !letter.is_alphabetic() {
+            continue;
+        }
         match words.last_mut() {
-            _ if !letter.is_alphabetic() => {}
             Some(word) if !starts_word => word.push(letter.to_ascii_lowercase()),
             _ => words.push(letter.to_ascii_lowercase().into()),
         }

@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use super::{Mask, is_secret_field};
 
-/// What a URL's part holds only in percent-encoded form.
+/// The characters that a part of a URL holds only in percent-encoded form.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// A user name of this length, with no password, is an access token.
@@ -19,28 +19,30 @@ const PLACEHOLDERS: [&str; 12] =
 /// Adds to `mask` each password of each URL in `text`, in the spellings that programs print.
 pub(crate) fn mask_url_passwords(text: &str, mask: &mut Mask) {
     if let Some(password) = password_without_scheme(text) {
-        add(mask, text, ":", password, "@");
+        add_password(mask, text, ":", password, "@");
     }
     // Some programs escape each slash when they write JSON.
     for part in text.split("://").skip(1).chain(text.split(r":\/\/").skip(1)) {
         let url = leading_url(part);
         match url_login(url).map(|login| login.split_once(':').unwrap_or((login, ""))) {
             Some((token, "" | "x-oauth-basic")) if token.len() >= SHORTEST_TOKEN => mask.add(token),
-            Some((_, password)) => add(mask, url, ":", password, "@"),
+            Some((_, password)) => add_password(mask, url, ":", password, "@"),
             None => {}
         }
         for parameter in url.split(['?', '&', ';']).skip(1) {
             if let Some((name, password)) = parameter.split_once('=')
                 && is_secret_field(name)
             {
-                add(mask, url, &format!("{name}="), password, "");
+                add_password(mask, url, &format!("{name}="), password, "");
             }
         }
     }
 }
 
-/// Proxies and Go's database drivers take a URL with no scheme, as in `user:password@host:3128` and
-/// `user:password@tcp(host)/shop`. The port or the protocol tells it from the likes of `node:22@sha256:...`.
+/// Finds the password in a URL with no scheme.
+///
+/// Proxies and Go's database drivers take those, as in `user:password@host:3128` and `user:password@tcp(host)/shop`. The
+/// port or the protocol tells them from the likes of `node:22@sha256:...`.
 fn password_without_scheme(text: &str) -> Option<&str> {
     let (login, address) = text.rsplit_once('@')?;
     let (user, password) = login.split_once(':')?;
@@ -49,15 +51,15 @@ fn password_without_scheme(text: &str) -> Option<&str> {
     }
     let port = address.split('/').next()?.rsplit_once(':').map(|(_, port)| port);
     let has_port = port.is_some_and(|port| port.parse::<u16>().is_ok());
-    (has_port || address.starts_with("tcp(") || address.starts_with("unix(")).then_some(password)
+    if has_port || address.starts_with("tcp(") || address.starts_with("unix(") { Some(password) } else { None }
 }
 
-/// A URL may stand among other words, or inside JSON.
+/// The start of `text`, up to where a URL must end. It may stand among other words, or inside JSON.
 fn leading_url(text: &str) -> &str {
     text.split(|c: char| c.is_whitespace() || c == '"').next().unwrap_or_default()
 }
 
-/// What stands before the host. `text` starts after a URL's scheme.
+/// The `user` or `user:password` before a URL's host. `text` starts after a URL's scheme.
 pub(crate) fn url_login(text: &str) -> Option<&str> {
     let url = leading_url(text);
     let authority = url.split(['/', '?', '#']).next().unwrap_or_default();
@@ -72,8 +74,10 @@ pub(crate) fn url_login(text: &str) -> Option<&str> {
     url.split_once('@').map(|(login, _)| login)
 }
 
-/// In `url`, the password stands between `before` and `after`.
-fn add(mask: &mut Mask, url: &str, before: &str, password: &str, after: &str) {
+/// Masks each spelling of a password that stands between `before` and `after` in `url`.
+///
+/// A password that could be an ordinary word is masked only in that context.
+fn add_password(mask: &mut Mask, url: &str, before: &str, password: &str, after: &str) {
     if password.is_empty() {
         return;
     }
@@ -86,8 +90,9 @@ fn add(mask: &mut Mask, url: &str, before: &str, password: &str, after: &str) {
     // Masking a password that is also the user's or the database's name would tell what it is.
     let is_also_a_name = url.split([':', '@', '/', '?']).filter(|part| *part == password).count() > 1;
     let is_ordinary = password.len() < Mask::SHORTEST || is_also_a_name || PLACEHOLDERS.contains(&password);
-    for spelling in BTreeSet::from([password, &decoded, &encoded, &encoded_twice, &in_double_quotes, &in_single_quotes])
-    {
+    let spellings =
+        BTreeSet::from([password, &decoded, &encoded, &encoded_twice, &in_double_quotes, &in_single_quotes]);
+    for spelling in spellings {
         if is_ordinary {
             mask.add_between(before, spelling, after);
         } else {

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use super::{Mask, is_secret_variable, mask_url_passwords};
+use crate::os;
 use crate::settings::Env;
 use crate::text::clip;
 use crate::tool::Environment;
@@ -23,11 +24,13 @@ const UNATTENDED: [(&str, &str); 9] = [
     ("PYTHONUNBUFFERED", "1"),
 ];
 
-/// These would win over `git -c`, so the host's are removed, and ours are given as [`GIT_SETTINGS`].
+/// These variables would win over `git -c`, so the host's are removed, and ours are given as [`GIT_SETTINGS`].
 const GIT_OVERRIDES: [&str; 3] = ["GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_PAGER"];
 
-/// Git puts these above its files, and a command's own `-c` above these. The editor is `EDITOR`, which is
-/// `false` unless the command sets it. That of a rebase's list defers to the usual one, as it does by default.
+/// Our value for `GIT_CONFIG_PARAMETERS`, which overrides git's files and is overridden by a command's own `-c`.
+///
+/// The editor is `EDITOR`, which is `false` unless the command sets it. The editor for a rebase's list defers to the
+/// usual one, as it does by default.
 const GIT_SETTINGS: &str = concat!(
     "'core.pager=cat' ",
     r#"'core.editor=sh -c "${EDITOR:-false} \"\$1\"" editor' "#,
@@ -38,24 +41,30 @@ const GIT_SETTINGS: &str = concat!(
 pub(crate) struct Variables(BTreeMap<OsString, OsString>);
 
 impl Variables {
-    /// The host's variables less its secrets, then ours, then those that the settings name.
+    /// Starts from the host's variables without its secrets. Ours override those, and the settings override ours.
     pub(crate) fn new(host: &Environment, settings: &Env, interactive: bool) -> Self {
-        let passes =
+        let is_inherited =
             |name: &OsStr| !is_secret_variable(name) || settings.pass.iter().any(|passed| name == passed.as_str());
-        let mut variables = Self(host.iter().filter(|(name, _)| passes(name)).cloned().collect());
-        // On a terminal, `send` can answer a prompt.
-        let prompts = |name: &str| matches!(name, "GIT_TERMINAL_PROMPT" | "GIT_ASKPASS");
-        for (name, value) in UNATTENDED.into_iter().filter(|(name, _)| !(interactive && prompts(name))) {
+        let mut variables = Self(host.iter().filter(|(name, _)| is_inherited(name)).cloned().collect());
+        for (name, value) in UNATTENDED {
+            // On a terminal git may prompt, because `send` can answer.
+            if interactive && matches!(name, "GIT_TERMINAL_PROMPT" | "GIT_ASKPASS") {
+                continue;
+            }
             variables.set(name, value);
         }
-        variables.0.retain(|name, _| GIT_OVERRIDES.iter().all(|other| name != other));
+        for name in GIT_OVERRIDES {
+            variables.0.remove(OsStr::new(name));
+        }
         let mut git_settings = variables.get("GIT_CONFIG_PARAMETERS").unwrap_or_default().to_owned();
         if !git_settings.is_empty() {
             git_settings.push(" ");
         }
         git_settings.push(GIT_SETTINGS);
         variables.set("GIT_CONFIG_PARAMETERS", git_settings);
-        settings.set.iter().for_each(|(name, value)| variables.set(name, value));
+        for (name, value) in &settings.set {
+            variables.set(name, value);
+        }
         variables
     }
 
@@ -71,7 +80,8 @@ impl Variables {
         self.0.iter()
     }
 
-    /// A variable that holds a URL is passed on, since programs need it, and its password is masked in their output.
+    /// A mask for the passwords in these variables. One that holds a URL is passed on, since programs need it, so its
+    /// password has to be masked in their output.
     pub(crate) fn url_passwords(&self) -> Mask {
         let mut mask = Mask::default();
         for value in self.0.values() {
@@ -80,25 +90,22 @@ impl Variables {
         mask
     }
 
-    /// Looks on the `PATH` among these variables. A name with a slash must be absolute.
+    /// Finds a program on the `PATH` among these variables. A name with a slash must be absolute.
     pub(crate) fn find_program(&self, name: &str) -> Option<PathBuf> {
         self.find_programs(name).next()
     }
 
     pub(crate) fn find_programs(&self, name: &str) -> impl Iterator<Item = PathBuf> {
-        let runs = |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok() && path.is_file();
-        let folders = search_path(self).filter(|_| !name.contains('/')).chain(name.starts_with('/').then(PathBuf::new));
-        folders.map(move |folder| folder.join(name)).filter(runs)
+        os::user::find_programs(name, self.get("PATH"))
     }
 }
 
-/// A relative entry would depend on the host's working directory, and is left out.
+/// The absolute folders that the `PATH` among `variables` lists.
 pub(crate) fn search_path(variables: &Variables) -> impl Iterator<Item = PathBuf> {
-    std::env::split_paths(variables.get("PATH").unwrap_or(OsStr::new("/usr/local/bin:/usr/bin:/bin")))
-        .filter(|folder| folder.is_absolute())
+    os::user::search_path(variables.get("PATH"))
 }
 
-/// Refuses what an environment cannot hold.
+/// Refuses a name or a value that an environment cannot hold.
 pub(crate) fn check_variable(name: &str, value: &str) -> Result<(), String> {
     if name.is_empty() || name.contains(['=', '\0']) {
         let name = name.split(['=', '\0']).next().unwrap_or_default();

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Config;
+use super::secret::is_valid_token;
 use crate::outcome::{Result, error};
 use crate::text::clip;
 
@@ -23,37 +24,41 @@ impl Default for Address {
 }
 
 impl Config {
-    /// Set if the settings ask for HTTP.
+    /// The address to listen on, if the settings ask for HTTP.
     pub(crate) fn http_address(&self) -> Option<Address> {
-        let default = Address::default();
-        let address = Address {
-            host: self.host.as_ref().map_or(default.host, |host| host.0.clone()),
-            port: self.port.map_or(default.port, |port| port.0),
-        };
-        (self.implies_http || self.host.is_some() || self.port.is_some()).then_some(address)
+        if !self.implies_http && self.host.is_none() && self.port.is_none() {
+            return None;
+        }
+        let mut address = Address::default();
+        if let Some(Host(host)) = &self.host {
+            address.host.clone_from(host);
+        }
+        if let Some(Port(port)) = self.port {
+            address.port = port;
+        }
+        Some(address)
     }
 
-    pub(crate) fn bearer_token(&self, host: &[(OsString, OsString)]) -> Result<Option<String>> {
-        let inherited = || {
-            host.iter().find(|(name, _)| name == "TOOLHAFT_HTTP_TOKEN").map(|(_, token)| token.to_string_lossy().into())
+    /// The token that clients must send, from the settings or else from the host's `variables`.
+    pub(crate) fn bearer_token(&self, variables: &[(OsString, OsString)]) -> Result<Option<String>> {
+        let inherited = variables.iter().find(|(name, _)| name == "TOOLHAFT_HTTP_TOKEN");
+        let token = match (&self.http_token, inherited) {
+            (Some(token), _) => token.0.trim().to_owned(),
+            (None, Some((_, token))) => token.to_string_lossy().trim().to_owned(),
+            (None, None) => return Ok(None),
         };
-        let token = self
-            .http_token
-            .as_ref()
-            .map(|token| token.0.clone())
-            .or_else(inherited)
-            .map(|token| token.trim().to_owned());
-        // An empty one is most likely a variable that was not set, and must not leave the server open.
-        if token.as_ref().is_some_and(|token| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+        // An empty token most likely comes from a variable that was not set, and must not leave the server open.
+        if !is_valid_token(&token) {
             return Err(error!(
                 InvalidArguments,
                 "`http_token` (or TOOLHAFT_HTTP_TOKEN) must be visible ASCII, and not empty. Leave it out for none."
             ));
         }
-        Ok(token)
+        Ok(Some(token))
     }
 
-    /// For a kit that only stands in front of `inner`, and must not serve it more openly.
+    /// Takes the name and the token of `inner`, unless these settings have their own. A kit that only stands in front of
+    /// another must not serve it more openly.
     #[cfg(feature = "cli")]
     pub(crate) fn inherit_serving(&mut self, inner: &Self) {
         self.name = self.name.take().or(inner.name.clone());
@@ -62,7 +67,7 @@ impl Config {
 }
 
 impl Address {
-    /// A name other than `localhost` is never looked up, since DNS could point it anywhere.
+    /// The loopback address to bind. A name other than `localhost` is never looked up, since DNS could point it anywhere.
     pub(crate) fn ip(&self) -> Result<IpAddr> {
         loopback(&self.host).ok_or_else(|| {
             error!(
@@ -88,12 +93,8 @@ pub(crate) fn loopback(host: &str) -> Option<IpAddr> {
     if host.eq_ignore_ascii_case("localhost") {
         return Some(Ipv4Addr::LOCALHOST.into());
     }
-    host.strip_prefix('[')
-        .and_then(|host| host.strip_suffix(']'))
-        .unwrap_or(host)
-        .parse()
-        .ok()
-        .filter(IpAddr::is_loopback)
+    let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    bracketed.unwrap_or(host).parse().ok().filter(IpAddr::is_loopback)
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -104,13 +105,15 @@ impl TryFrom<String> for Host {
     type Error = &'static str;
 
     fn try_from(host: String) -> Result<Self, Self::Error> {
-        loopback(host.trim())
-            .map(|_| Self(host.trim().into()))
-            .ok_or("must be a loopback address: 127.0.0.1, localhost or ::1")
+        let host = host.trim();
+        if loopback(host).is_none() {
+            return Err("must be a loopback address: 127.0.0.1, localhost or ::1");
+        }
+        Ok(Self(host.into()))
     }
 }
 
-/// A number, or one in a string.
+/// A port, given as a number or as a string.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "Value")]
 pub(super) struct Port(u16);
@@ -119,8 +122,10 @@ impl TryFrom<Value> for Port {
     type Error = &'static str;
 
     fn try_from(port: Value) -> Result<Self, Self::Error> {
-        let port = crate::outcome::text_of(&port).trim().parse().ok().filter(|port| *port > 0);
-        port.map(Self).ok_or("must be a whole number from 1 to 65535")
+        match crate::outcome::text_of(&port).trim().parse() {
+            Ok(port @ 1..) => Ok(Self(port)),
+            _ => Err("must be a whole number from 1 to 65535"),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The settings for what outlives a process: saved kits, approvals that wait, and tasks.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,10 +9,10 @@ use serde_json::Value;
 use super::temporal::TemporalConfig;
 use super::{Config, Seconds, absolute, home, variable};
 
-/// In the user's data folder.
-const DEFAULT: &str = "toolhaft/store.db";
+/// The store's path inside the user's data folder, unless the settings name another.
+const DEFAULT_STORE: &str = "toolhaft/store.db";
 
-/// `file:PATH`, or a bare path.
+/// The store's path, given as `file:PATH` or as a bare path.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct StorePath(pub(crate) PathBuf);
@@ -20,11 +21,10 @@ impl TryFrom<String> for StorePath {
     type Error = &'static str;
 
     fn try_from(given: String) -> Result<Self, Self::Error> {
-        let path = given
-            .strip_prefix("file://")
-            .filter(|path| path.starts_with('/'))
-            .or(given.strip_prefix("file:"))
-            .unwrap_or(&given);
+        let path = match given.strip_prefix("file://") {
+            Some(path) if path.starts_with('/') => path,
+            _ => given.strip_prefix("file:").unwrap_or(&given),
+        };
         // SQLite's own options and in-memory names would become part of a file's name.
         if path.is_empty() || path.contains("://") || path.starts_with(":memory:") || path.contains(['?', '\0']) {
             return Err("must be file:PATH, with no options");
@@ -39,7 +39,7 @@ pub(crate) enum Approver {
     Defer,
 }
 
-/// A name, or a whole number.
+/// A kit's version, given as a string or as a whole number.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Value")]
 #[cfg_attr(not(feature = "store"), allow(dead_code))]
@@ -49,10 +49,11 @@ impl TryFrom<Value> for Version {
     type Error = &'static str;
 
     fn try_from(given: Value) -> Result<Self, Self::Error> {
-        // 1.10 as a number would be saved as 1.1.
-        (given.is_string() || given.is_u64())
-            .then(|| Self(crate::outcome::text_of(&given)))
-            .ok_or("must be a string or a whole number")
+        // A fraction is refused, because 1.10 would be saved as 1.1.
+        if !given.is_string() && !given.is_u64() {
+            return Err("must be a string or a whole number");
+        }
+        Ok(Self(crate::outcome::text_of(&given)))
     }
 }
 
@@ -61,7 +62,7 @@ impl TryFrom<Value> for Version {
 #[cfg_attr(not(feature = "store"), allow(dead_code))]
 pub(crate) struct TaskConfig {
     /// How long a process may stay silent before its work counts as lost.
-    #[serde(deserialize_with = "super::trust::some_time")]
+    #[serde(deserialize_with = "super::limits::positive_seconds")]
     pub(crate) lease: Seconds,
     /// How long what has finished is kept.
     pub(crate) retention: Seconds,
@@ -74,58 +75,76 @@ impl Default for TaskConfig {
     }
 }
 
-static CHOSEN: std::sync::OnceLock<PathBuf> = std::sync::OnceLock::new();
+static STORE_FROM_FLAG: OnceLock<PathBuf> = OnceLock::new();
 
-/// For the command line, whose flag must also reach a kit that an app is about to make.
+/// Sets the store for every kit of this process that names none. The command line's flag must also reach a kit that an
+/// app is about to make.
 #[cfg(feature = "cli")]
 pub(crate) fn use_store_by_default(path: PathBuf) {
-    let _ = CHOSEN.set(path);
+    let _ = STORE_FROM_FLAG.set(path);
+}
+
+fn default_store() -> Option<PathBuf> {
+    let data_folder = match variable("XDG_DATA_HOME").map(PathBuf::from) {
+        Some(folder) if folder.is_absolute() => folder,
+        _ => home()?.join(".local/share"),
+    };
+    Some(data_folder.join(DEFAULT_STORE))
 }
 
 impl Config {
-    /// Fills in what depends on the environment, which is read only now, on the host's thread.
+    /// Fills in the store's path and the namespace from the environment, and makes paths absolute. It must run on the
+    /// host's thread, which may have variables of its own.
     pub(crate) fn settle_store(&mut self) -> Result<(), String> {
-        let data = variable("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let default = data.or_else(|| Some(home()?.join(".local/share"))).map(|data| data.join(DEFAULT));
-        let given = self.store.as_ref().map(|store| absolute(&store.0, Path::new("."))).transpose()?;
-        self.store = given.or_else(|| CHOSEN.get().cloned()).or(default).map(StorePath);
-        self.tasks.temporal.iter_mut().try_for_each(TemporalConfig::settle)?;
-        let inherited = || variable("TOOLHAFT_NAMESPACE")?.into_string().ok();
-        self.namespace = self.namespace.take().or_else(inherited);
+        let path = match &self.store {
+            Some(StorePath(given)) => Some(absolute(given, Path::new("."))?),
+            None => STORE_FROM_FLAG.get().cloned().or_else(default_store),
+        };
+        self.store = path.map(StorePath);
+        if let Some(temporal) = &mut self.tasks.temporal {
+            temporal.make_paths_absolute()?;
+        }
+        if self.namespace.is_none() {
+            self.namespace = variable("TOOLHAFT_NAMESPACE").and_then(|namespace| namespace.into_string().ok());
+        }
         Ok(())
     }
 
-    /// `None` only where there is no home folder to put one in.
+    /// The store's path. After [`Self::settle_store`], there is none only if there is no home folder to put it in.
     pub(crate) fn store_path(&self) -> Option<&Path> {
         self.store.as_ref().map(|store| store.0.as_path())
     }
 
-    /// The store, and the files beside it that SQLite would believe.
+    /// The store, and the files beside it that SQLite reads as a part of it.
     pub(crate) fn store_files(&self) -> Vec<PathBuf> {
-        let beside = |path: &Path, suffix: &str| {
-            PathBuf::from([path.as_os_str(), suffix.as_ref()].join(std::ffi::OsStr::new("")))
+        let Some(path) = self.store_path() else { return Vec::new() };
+        let real = path.canonicalize().unwrap_or(path.into());
+        let with_suffix = |suffix: &str| {
+            let mut name = real.clone().into_os_string();
+            name.push(suffix);
+            PathBuf::from(name)
         };
-        let real = self.store_path().map(|path| path.canonicalize().unwrap_or(path.into()));
-        real.iter().flat_map(|path| ["", "-wal", "-shm", "-journal"].map(|suffix| beside(path, suffix))).collect()
+        ["", "-wal", "-shm", "-journal"].map(with_suffix).into()
     }
 
-    /// What to hide for its sake. The default one has a folder to itself, which costs a sandbox one mount and not three.
-    pub(crate) fn store_places(&self) -> Vec<PathBuf> {
-        let is_default = |path: &&Path| path.ends_with(Path::new(".local/share").join(DEFAULT));
-        self.store_path()
-            .filter(is_default)
-            .and_then(Path::parent)
-            .map(Into::into)
-            .into_iter()
-            .chain(self.store_files())
-            .collect()
+    /// The paths to hide from tools and commands, in order to protect the store.
+    pub(crate) fn store_paths_to_hide(&self) -> Vec<PathBuf> {
+        let mut paths = self.store_files();
+        // The default store has a folder to itself. Hiding that costs a sandbox one mount, and not one for each file.
+        if let Some(path) = self.store_path()
+            && path.ends_with(Path::new(".local/share").join(DEFAULT_STORE))
+            && let Some(folder) = path.parent()
+        {
+            paths.insert(0, folder.into());
+        }
+        paths
     }
 
     pub(crate) fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or("default")
     }
 
-    /// Kits of one name share their tasks and their waiting calls.
+    /// The kit's name within its namespace. Kits of one full name share their tasks and their waiting calls.
     pub(crate) fn full_name(&self) -> String {
         format!("{}/{}", self.namespace(), self.name.as_deref().unwrap_or_default())
     }

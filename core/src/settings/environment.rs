@@ -31,7 +31,9 @@ pub(crate) fn with_environment<T>(variables: Variables, work: impl FnOnce() -> T
     work()
 }
 
-/// A C host's exit handlers run after its thread-local storage has gone. They see the process's variables.
+/// The variables that the host gave for this thread, if any.
+///
+/// A C host's exit handlers run after thread-local storage has gone, so that is no error. They get `None`.
 fn given() -> Option<Variables> {
     GIVEN.try_with(|given| given.borrow().clone()).ok().flatten()
 }

@@ -13,7 +13,7 @@ pub(crate) struct Limits {
     #[serde(deserialize_with = "at_least::<100, _>")]
     pub(crate) output_bytes: usize,
     pub(crate) background_after: Seconds,
-    /// For tools with no timeout of their own. Commands have `kill_after` instead.
+    /// The timeout for tools with none of their own. Commands have `kill_after` instead.
     pub(crate) call_timeout: Seconds,
     pub(crate) approval_timeout: Seconds,
     /// The largest file that is changed. Reading and searching have no such limit.
@@ -26,7 +26,7 @@ pub(crate) struct Limits {
     #[serde(deserialize_with = "at_least::<1024, _>")]
     #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     pub(crate) http_body_bytes: usize,
-    /// In flight at once, over all of an HTTP server's clients.
+    /// The most calls in flight at once, over all of an HTTP server's clients.
     #[serde(deserialize_with = "at_least::<1, _>")]
     #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     pub(crate) http_calls: usize,
@@ -63,6 +63,15 @@ fn at_least<'de, const LEAST: usize, D: Deserializer<'de>>(input: D) -> Result<u
     Ok(number)
 }
 
+/// Deserialises a time limit that cannot be turned off.
+pub(super) fn positive_seconds<'de, D: Deserializer<'de>>(input: D) -> Result<Seconds, D::Error> {
+    let seconds = Seconds::deserialize(input)?;
+    if seconds == Seconds::NONE {
+        return Err(de::Error::custom("must be more than 0"));
+    }
+    Ok(seconds)
+}
+
 /// A time limit, where 0 means none.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "f64")]
@@ -83,8 +92,9 @@ impl Seconds {
         self.0
     }
 
+    /// When the limit runs out, if it starts at this moment.
     pub(crate) fn deadline(self) -> Option<Instant> {
-        (self != Self::NONE).then(|| Instant::now() + self.0)
+        if self == Self::NONE { None } else { Some(Instant::now() + self.0) }
     }
 }
 

@@ -3,16 +3,17 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::strict::{Strict, UniqueKeys};
-use super::{Config, Settings, home, servers};
+use super::parse::{drop_nulls, parse};
+use super::strict::UniqueKeys;
+use super::{Config, Given, Settings, home, servers};
 use crate::outcome::SetupError;
-use crate::text::{Document, did_you_mean, with_endings};
+use crate::text::{Document, with_endings};
 
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
-/// The keys that hold a path, or a list of paths.
+/// JSON pointers to the keys that hold a path, or a list of paths.
 const PATH_KEYS: [&str; 6] =
     ["/fonts", "/roots", "/read_only_roots", "/audit_log", "/sandbox/writable", "/sandbox/readable"];
 
@@ -24,26 +25,22 @@ impl Settings {
         let config = value.as_object_mut().and_then(|given| given.shift_remove("config"));
         let config = parse::<Option<PathBuf>>(config.unwrap_or_default())
             .map_err(|_| refused("`config` must be a path.".into()))?;
-        let (file, stored) = config.map(|path| load(&path)).transpose()?.unzip();
-        if let (Some(given), Some(Value::Object(stored))) = (value.as_object_mut(), stored) {
-            given.retain(|_, value| !value.is_null());
-            let has_servers = servers::KEYS.iter().any(|key| given.contains_key(*key));
-            for (key, value) in stored {
-                // Either spelling of that key replaces the other too.
-                if !(has_servers && servers::KEYS.contains(&key.as_str())) {
-                    given.entry(key).or_insert(value);
-                }
-            }
+        let mut file = None;
+        if let (Some(path), Some(given)) = (config, value.as_object_mut()) {
+            let (absolute_path, stored) = load(&path)?;
+            file = Some(absolute_path);
+            add_stored_keys(given, stored);
         }
         drop_nulls(&mut value);
-        let given = super::Given(value.as_object().cloned().unwrap_or_default());
-        Ok(Self { keys: keys(value).map_err(refused)?.with_implied_toolsets(), file, given })
+        let given = Given(value.as_object().cloned().unwrap_or_default());
+        let keys = parse_config(value).map_err(refused)?.with_implied_toolsets();
+        Ok(Self { keys, file, given })
     }
 
-    /// As they were given, with every path absolute.
+    /// The settings as they were given, but with every path absolute.
     #[cfg_attr(not(feature = "store"), allow(dead_code))]
     pub(crate) fn anchored(&self) -> Result<Value, String> {
-        anchor(self.given.0.clone().into(), Path::new("."))
+        make_paths_absolute(self.given.0.clone().into(), Path::new("."))
     }
 
     /// Reads TOML if the name ends in `.toml`, and else JSON. Relative paths start at the file's folder.
@@ -53,39 +50,54 @@ impl Settings {
     }
 }
 
-/// A file's absolute path, and its settings: checked, and with every path absolute.
+/// Adds to `given` each key of a settings file that it does not set itself.
+fn add_stored_keys(given: &mut Map<String, Value>, stored: Value) {
+    let Value::Object(stored) = stored else { return };
+    given.retain(|_, value| !value.is_null());
+    // The key for servers has two spellings, and giving either replaces both.
+    let has_servers = servers::KEYS.iter().any(|key| given.contains_key(*key));
+    for (key, value) in stored {
+        if !(has_servers && servers::KEYS.contains(&key.as_str())) {
+            given.entry(key).or_insert(value);
+        }
+    }
+}
+
+/// Reads and checks a settings file. Returns its absolute path, and its settings with every path absolute.
 fn load(path: &Path) -> Result<(PathBuf, Value), SetupError> {
-    let load = || {
-        let file = absolute(path, Path::new("."))?;
-        let mut stored = read(&file)?;
-        servers::adapt_file(&mut stored, &file)?;
-        let stored = anchor(stored, file.parent().unwrap_or(&file))?;
-        Ok((file, stored))
-    };
-    load().map_err(|problem: String| SetupError(format!("settings file {}: {problem}", path.display())))
+    let refused = |problem: String| SetupError(format!("settings file {}: {problem}", path.display()));
+    let file = absolute(path, Path::new(".")).map_err(refused)?;
+    let mut stored = read_json_or_toml(&file).map_err(refused)?;
+    servers::adapt_file(&mut stored, &file).map_err(refused)?;
+    let stored = make_paths_absolute(stored, file.parent().unwrap_or(&file)).map_err(refused)?;
+    Ok((file, stored))
 }
 
 /// Checks settings, and starts their relative paths at `base`.
-fn anchor(mut stored: Value, base: &Path) -> Result<Value, String> {
-    if let Some(store) = keys(stored.clone())?.store_path() {
+fn make_paths_absolute(mut stored: Value, base: &Path) -> Result<Value, String> {
+    if let Some(store) = parse_config(stored.clone())?.store_path() {
         stored["store"] = format!("file:{}", absolute(store, base)?.display()).into();
     }
-    let named = keys(stored.clone())?
-        .sandboxes
-        .into_keys()
-        .map(|name| format!("/sandboxes/{}/readable", name.replace('~', "~0").replace('/', "~1")));
-    for key in PATH_KEYS.map(String::from).into_iter().chain(named) {
-        let paths = match stored.pointer_mut(&key) {
+    let mut pointers = PATH_KEYS.map(String::from).to_vec();
+    for name in parse_config(stored.clone())?.sandboxes.keys() {
+        let escaped = name.replace('~', "~0").replace('/', "~1");
+        pointers.push(format!("/sandboxes/{escaped}/readable"));
+    }
+    for pointer in pointers {
+        let paths = match stored.pointer_mut(&pointer) {
             Some(Value::Array(paths)) => &mut paths[..],
-            single => single.map(std::slice::from_mut).unwrap_or_default(),
+            Some(path) => std::slice::from_mut(path),
+            None => continue,
         };
         for path in paths {
-            if let Some(given) = path.as_str().filter(|given| !given.is_empty()) {
+            if let Some(given) = path.as_str()
+                && !given.is_empty()
+            {
                 *path = absolute(Path::new(given), base)?.to_string_lossy().into();
             }
         }
     }
-    servers::anchor_entries(&mut stored, base)?;
+    servers::make_paths_absolute(&mut stored, base)?;
     Ok(stored)
 }
 
@@ -102,7 +114,7 @@ pub(crate) fn absolute(path: &Path, base: &Path) -> Result<PathBuf, String> {
     Ok(path.components().collect())
 }
 
-/// A small file's text, however its editor saved it.
+/// Reads a small text file in any encoding, and gives it LF line ends.
 pub(super) fn read_text(file: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     std::fs::File::open(file)
@@ -115,7 +127,7 @@ pub(super) fn read_text(file: &Path) -> Result<String, String> {
     Ok(with_endings(&document.text, "\n").replace('\r', "\n"))
 }
 
-fn read(file: &Path) -> Result<Value, String> {
+fn read_json_or_toml(file: &Path) -> Result<Value, String> {
     let mut text = read_text(file)?;
     if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         return toml::from_str(&text).map_err(|error| {
@@ -125,8 +137,8 @@ fn read(file: &Path) -> Result<Value, String> {
     }
     // VS Code and Cursor allow comments and trailing commas.
     json_strip_comments::strip(&mut text).map_err(|_| "is not valid JSON: it has a / that starts no comment.")?;
-    // A `Value` keeps the last of two equal keys, which could drop a rule without a word. `Config` would find those too,
-    // but stops at the first key of another client's.
+    // A `Value` keeps the last of two equal keys, which could silently drop a rule. Parsing a `Config` finds those too,
+    // but it stops at the first key that belongs to another client, so its failure is looked into.
     if serde_json::from_str::<Config>(&text).is_err()
         && let Err(error) = serde_json::from_str::<UniqueKeys>(&text)
         && error.is_data()
@@ -136,61 +148,10 @@ fn read(file: &Path) -> Result<Value, String> {
     serde_json::from_str(&text).map_err(|error| format!("is not valid JSON: {error}."))
 }
 
-fn keys(mut value: Value) -> Result<Config, String> {
+fn parse_config(mut value: Value) -> Result<Config, String> {
     if !value.is_object() {
         return Err("must be an object of keys and values.".into());
     }
     servers::adapt_entries(&mut value)?;
     parse(value)
-}
-
-/// Deserialises what a host wrote, naming the key that is wrong and the nearest one that is right.
-pub(crate) fn parse<T: serde::de::DeserializeOwned>(mut value: Value) -> Result<T, String> {
-    drop_nulls(&mut value);
-    serde_path_to_error::deserialize(Strict(value)).map_err(|error| {
-        let problem = error.inner().to_string();
-        let mut quoted = problem.split('`').skip(1).step_by(2);
-        match quoted.next().filter(|_| problem.starts_with("unknown")) {
-            Some(word) => {
-                let known: Vec<_> = quoted.collect();
-                let what = if problem.starts_with("unknown field") {
-                    "is not a known key".into()
-                } else {
-                    format!("cannot be `{word}`")
-                };
-                format!(
-                    "`{}` {what}.{} Known: {}.",
-                    error.path(),
-                    did_you_mean(word, known.iter().copied()),
-                    known.join(", ")
-                )
-            }
-            None => format!("`{}`: {}.", error.path(), in_plain_words(&problem)),
-        }
-    })
-}
-
-/// serde names Rust's types, and quotes the value, which may be a secret under the wrong key.
-fn in_plain_words(problem: &str) -> String {
-    let is_mismatch = problem.starts_with("invalid type") || problem.starts_with("invalid value");
-    let Some((_, expected)) = problem.rsplit_once(", expected ").filter(|_| is_mismatch) else { return problem.into() };
-    let expected = match expected {
-        "a sequence" => "a list",
-        "a boolean" => "true or false",
-        "path string" => "a path",
-        "f64" => "a number",
-        "usize" | "u64" | "u32" => "a whole number, 0 or more",
-        "u16" => "a whole number from 0 to 65535",
-        _ if expected.starts_with("a nonzero") => "a whole number, 1 or more",
-        _ if expected == "a map" || expected.starts_with("struct ") => "an object of keys and values",
-        other => other,
-    };
-    format!("must be {expected}")
-}
-
-fn drop_nulls(value: &mut Value) {
-    if let Value::Object(object) = value {
-        object.retain(|_, value| !value.is_null());
-        object.values_mut().for_each(drop_nulls);
-    }
 }

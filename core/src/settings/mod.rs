@@ -1,15 +1,17 @@
 //! The one set of settings behind files, flags, C, Python keywords and Node options.
 
 mod address;
+mod confinement;
 mod durable;
 mod environment;
 mod limits;
 mod load;
+mod parse;
+mod secret;
 mod servers;
 mod storage;
 mod strict;
 mod temporal;
-mod trust;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -19,6 +21,7 @@ use serde::Deserialize;
 pub(crate) use address::Address;
 #[cfg(any(feature = "mcp", feature = "cli"))]
 pub(crate) use address::loopback;
+pub(crate) use confinement::{Backend, CommandConfig, Mode, NamedSandbox, SandboxConfig, Verdict};
 #[cfg(feature = "cli")]
 pub(crate) use durable::{StorePath, use_store_by_default};
 #[cfg(feature = "store")]
@@ -26,12 +29,12 @@ pub(crate) use durable::{TaskConfig, Version};
 pub use environment::set_environment;
 pub(crate) use environment::{environment, home, variable, with_environment};
 pub(crate) use limits::{Limits, Seconds};
-pub(crate) use load::{absolute, parse};
+pub(crate) use load::absolute;
+pub(crate) use parse::parse;
 pub(crate) use servers::{ServerEntry, Transport};
 pub(crate) use storage::Locations;
 #[cfg(feature = "temporal")]
 pub(crate) use temporal::TemporalConfig;
-pub(crate) use trust::{Backend, CommandConfig, Mode, NamedSandbox, SandboxConfig, Verdict};
 
 /// What a [`Toolkit`](crate::Toolkit) holds and may touch. `docs/settings.md` lists the keys.
 ///
@@ -41,20 +44,21 @@ pub struct Settings {
     pub(crate) keys: Config,
     /// The file that they came from, which tools may not change.
     pub(crate) file: Option<PathBuf>,
-    /// As the host wrote them, for saving.
+    /// The settings as the host wrote them, which is what a saved kit stores.
     given: Given,
 }
 
 #[derive(Clone, Default)]
 struct Given(serde_json::Map<String, serde_json::Value>);
 
-/// It may hold a token.
+/// Shows only the keys, because a value may be a token.
 impl std::fmt::Debug for Given {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_list().entries(self.0.keys()).finish()
     }
 }
 
+/// The parsed settings, with a field for each key.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
@@ -90,10 +94,10 @@ pub(crate) struct Config {
     pub(crate) fonts: Vec<PathBuf>,
     host: Option<address::Host>,
     port: Option<address::Port>,
-    http_token: Option<servers::Secret>,
+    http_token: Option<secret::Secret>,
     #[serde(alias = "mcpServers")]
     pub(crate) mcp_servers: BTreeMap<String, ServerEntry>,
-    /// The storage keys chose the toolsets, as in a galet-tools file.
+    /// The storage keys were given without `toolsets`. That marks a galet-tools file, which expects an HTTP server.
     #[serde(skip)]
     implies_http: bool,
 }
@@ -111,20 +115,24 @@ pub(crate) enum Toolset {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Env {
-    /// Inherited although they are named like secrets.
+    /// The host's variables that are passed on although they are named like secrets.
     pub(crate) pass: Vec<String>,
     pub(crate) set: BTreeMap<String, String>,
 }
 
 /// Refuses JSON text in which an object has a key twice. A `Value` keeps the last, which could drop a rule.
 pub fn check_unique_keys(json: &str) -> serde_json::Result<()> {
-    serde_json::from_str::<strict::UniqueKeys>(json).map(drop)
+    serde_json::from_str::<strict::UniqueKeys>(json)?;
+    Ok(())
 }
 
 impl Settings {
-    /// How a message about them starts.
+    /// Names where the settings came from, for the start of an error message.
     pub(crate) fn source(&self) -> String {
-        self.file.as_ref().map_or("settings".into(), |file| format!("settings file {}", file.display()))
+        match &self.file {
+            Some(file) => format!("settings file {}", file.display()),
+            None => "settings".into(),
+        }
     }
 }
 

@@ -28,23 +28,27 @@ impl Locations {
 }
 
 impl Settings {
-    /// Checks the storage keys together, which must wait until a file, keywords and flags have all had their say.
+    /// The folders that the storage keys name. The keys are checked here and not when they are parsed, because some may
+    /// come from a file and others from keywords or flags.
     pub(crate) fn locations(&self) -> Result<Locations, SetupError> {
         self.keys.checked_locations().map_err(|problem| SetupError(format!("{}: {problem}", self.source())))
     }
 }
 
 impl Config {
+    /// Turns on `storage` and `images` if no toolsets are named, and the storage keys or `locations` are given.
     pub(super) fn with_implied_toolsets(mut self) -> Self {
-        let has_keys = self.required().iter().any(|(_, given, _)| given.is_some()) || !self.external_roots.is_empty();
+        let has_keys =
+            self.storage_keys().iter().any(|(_, given, _)| given.is_some()) || !self.external_roots.is_empty();
         if self.toolsets.is_none() && (has_keys || self.locations) {
-            (self.toolsets, self.implies_http) = (Some(vec![Toolset::Storage, Toolset::Images]), has_keys);
+            self.toolsets = Some(vec![Toolset::Storage, Toolset::Images]);
+            self.implies_http = has_keys;
         }
         self
     }
 
-    /// Each key, its value, and what it should be.
-    fn required(&self) -> [(&'static str, Option<&str>, &'static str); 4] {
+    /// The four keys that `storage` needs, each with its value and a description of what it should be.
+    fn storage_keys(&self) -> [(&'static str, Option<&str>, &'static str); 4] {
         [
             ("account", &self.account, "the name of a folder in `sandbox_root`, such as \"demo\""),
             ("storage_root", &self.storage_root, "the absolute path of the folder for saved files"),
@@ -54,41 +58,53 @@ impl Config {
         .map(|(key, given, meaning)| (key, given.as_deref().map(str::trim), meaning))
     }
 
+    /// The error lists every problem, so that all can be fixed at once.
     fn checked_locations(&self) -> Result<Locations, String> {
         let is_needed = self.has(Toolset::Storage) && !self.locations;
         let mut problems = Vec::new();
-        let [account, storage_root, namespace, sandbox_root] = self.required().map(|(key, given, meaning)| {
+        let [account, storage_root, namespace, sandbox_root] = self.storage_keys().map(|(key, given, meaning)| {
             let checked = match given {
                 None if !is_needed => return None,
                 None => Err("is missing".into()),
                 Some(root) if key.ends_with("_root") => root_path(root),
                 Some(name) => inner_path(name, key == "storage_namespace"),
             };
-            checked.map_err(|problem| problems.push(format!("`{key}` {problem}. Give {meaning}."))).ok()
+            if let Err(problem) = &checked {
+                problems.push(format!("`{key}` {problem}. Give {meaning}."));
+            }
+            checked.ok()
         });
         let mut external = BTreeMap::new();
         for (name, folder) in &self.external_roots {
             let name = name.trim();
+            if name.is_empty() {
+                problems.push("`external_roots` has a blank name. Name each folder.".into());
+                continue;
+            }
             match root_path(folder.trim()) {
-                _ if name.is_empty() => problems.push("`external_roots` has a blank name. Name each folder.".into()),
-                Ok(folder) => drop(external.insert(name.into(), folder)),
+                Ok(folder) => {
+                    external.insert(name.into(), folder);
+                }
                 Err(problem) => {
-                    problems.push(format!("`external_roots.{name}` {problem}. Give a folder's absolute path."))
+                    problems.push(format!("`external_roots.{name}` {problem}. Give a folder's absolute path."));
                 }
             }
         }
-        if is_needed && self.required().iter().all(|(_, given, _)| given.is_none()) {
+        if is_needed && self.storage_keys().iter().all(|(_, given, _)| given.is_none()) {
             problems.push("Or set `locations`, if the host program chooses each caller's folders.".into());
         }
         if !problems.is_empty() {
             return Err(problems.join(" "));
         }
         let join = |root: &Option<PathBuf>, name: Option<PathBuf>| Some(root.as_ref()?.join(name?));
-        let (storage, sandbox) = (join(&storage_root, namespace), join(&sandbox_root, account));
-        Ok(Locations { storage, sandbox, external, shared: storage_root.into_iter().chain(sandbox_root).collect() })
+        let storage = join(&storage_root, namespace);
+        let sandbox = join(&sandbox_root, account);
+        let shared = storage_root.into_iter().chain(sandbox_root).collect();
+        Ok(Locations { storage, sandbox, external, shared })
     }
 }
 
+/// Checks the absolute path of a folder, which need not exist yet.
 fn root_path(given: &str) -> Result<PathBuf, String> {
     let path = Path::new(given);
     if given.is_empty() || given.contains('\0') {
@@ -104,7 +120,7 @@ fn root_path(given: &str) -> Result<PathBuf, String> {
     Ok(path)
 }
 
-/// A name that is joined to a root, and must not lead out of it.
+/// Checks a name that is joined to a root, and must not lead out of it.
 fn inner_path(given: &str, may_nest: bool) -> Result<PathBuf, String> {
     if given.is_empty() || given.contains('\0') {
         return Err("is blank, or holds a NUL".into());

@@ -1,4 +1,4 @@
-//! Stricter readings than serde's own, so that no setting is misread or dropped without a word.
+//! Deserialisers that are stricter than serde's own, so that no setting is silently misread or dropped.
 
 use std::collections::HashSet;
 
@@ -59,7 +59,7 @@ impl IntoDeserializer<'_, Error> for Strict {
     }
 }
 
-/// Any value in which no object has the same key twice.
+/// Deserialises from any value in which no object has the same key twice.
 pub(super) struct UniqueKeys;
 
 impl<'de> Deserialize<'de> for UniqueKeys {
@@ -68,6 +68,7 @@ impl<'de> Deserialize<'de> for UniqueKeys {
     }
 }
 
+/// Defines visitor methods that accept a scalar and ignore it.
 macro_rules! accept {
     ($($method:ident($($scalar:ty)?)),*) => {$(
         fn $method<E>(self $(, _: $scalar)?) -> Result<Self, E> {
@@ -101,7 +102,7 @@ impl<'de> Visitor<'de> for UniqueKeys {
     }
 }
 
-/// The keys that the struct `T` takes. serde tells them only to a deserializer.
+/// The keys that the struct `T` takes. serde reveals them only to a deserialiser, so a fake one records them.
 pub(super) fn field_names<T: Deserialize<'static>>() -> Names {
     struct Probe<'a>(&'a mut Names);
 

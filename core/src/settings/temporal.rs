@@ -1,4 +1,6 @@
-//! `tasks.temporal`: the server that keeps tasks and waiting calls. Every build checks these, and one with the feature uses them.
+//! The settings under `tasks.temporal`, for a Temporal server that keeps tasks and waiting calls.
+//!
+//! Every build checks them, but only one with the feature `temporal` uses them.
 #![cfg_attr(not(feature = "temporal"), allow(dead_code))]
 
 use std::path::{Path, PathBuf};
@@ -8,7 +10,7 @@ use serde::de::{Error, MapAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::absolute;
-use super::servers::Secret;
+use super::secret::{Secret, is_valid_token};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with an `address`")]
@@ -35,14 +37,18 @@ impl TemporalConfig {
         self.api_key.as_ref().map(|key| key.0.0.as_str())
     }
 
-    /// A key travels in the clear only if the settings say so.
+    /// How to use TLS, or `None` for a plain connection. An API key turns TLS on unless the settings turn it off.
     pub(crate) fn tls(&self) -> Option<TlsFiles> {
-        let is_implied = self.address.is_https || self.api_key.is_some();
-        self.tls.clone().map_or_else(|| is_implied.then(TlsFiles::default), |tls| tls.0)
+        match &self.tls {
+            Some(Tls(files)) => files.clone(),
+            None if self.address.is_https || self.api_key.is_some() => Some(TlsFiles::default()),
+            None => None,
+        }
     }
 
-    /// The files are read at each connection, by when the working directory may be another.
-    pub(super) fn settle(&mut self) -> Result<(), String> {
+    /// Makes the paths of the TLS files absolute. They are read at each connection, and the working directory may have
+    /// changed by then.
+    pub(super) fn make_paths_absolute(&mut self) -> Result<(), String> {
         let Some(Tls(Some(TlsFiles { ca, cert, key, .. }))) = &mut self.tls else { return Ok(()) };
         for path in [ca, cert, key].into_iter().flatten() {
             *path = absolute(path, Path::new("."))?;
@@ -54,7 +60,7 @@ impl TemporalConfig {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Endpoint {
-    /// `HOST:PORT`.
+    /// The address as `HOST:PORT`.
     pub(crate) authority: String,
     is_https: bool,
 }
@@ -65,11 +71,14 @@ impl TryFrom<String> for Endpoint {
     fn try_from(given: String) -> Result<Self, Self::Error> {
         let secure = given.strip_prefix("https://");
         let authority = secure.or(given.strip_prefix("http://")).unwrap_or(&given).trim_end_matches('/');
-        let (host, port) =
-            authority.rsplit_once(':').filter(|_| !authority.ends_with(']')).unwrap_or((authority, "7233"));
+        let (host, port) = match authority.rsplit_once(':') {
+            // A colon inside the brackets of an IPv6 address starts no port.
+            Some(host_and_port) if !authority.ends_with(']') => host_and_port,
+            _ => (authority, "7233"),
+        };
         let is_host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
             Some(inner) => inner.parse::<std::net::Ipv6Addr>().is_ok(),
-            None => is_plain(host),
+            None => is_plain_name(host),
         };
         match port.parse::<u16>() {
             Ok(port @ 1..) if is_host => Ok(Self { authority: format!("{host}:{port}"), is_https: secure.is_some() }),
@@ -78,11 +87,11 @@ impl TryFrom<String> for Endpoint {
     }
 }
 
-fn is_plain(name: &str) -> bool {
+fn is_plain_name(name: &str) -> bool {
     (1..=255).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
-/// It goes into headers and queries as it is.
+/// A namespace or a queue. Its characters are limited, because it goes into headers and queries without escaping.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 struct Name(String);
@@ -91,7 +100,10 @@ impl TryFrom<String> for Name {
     type Error = &'static str;
 
     fn try_from(given: String) -> Result<Self, Self::Error> {
-        is_plain(&given).then_some(Self(given)).ok_or("must be 1 to 255 letters, digits, `.`, `_` and `-`")
+        if !is_plain_name(&given) {
+            return Err("must be 1 to 255 letters, digits, `.`, `_` and `-`");
+        }
+        Ok(Self(given))
     }
 }
 
@@ -104,12 +116,14 @@ impl TryFrom<Secret> for ApiKey {
 
     fn try_from(given: Secret) -> Result<Self, Self::Error> {
         let key = given.0.trim();
-        (!key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic()))
-            .then(|| Self(Secret(key.into())))
-            .ok_or("must be visible ASCII, and not empty. Leave it out for none")
+        if !is_valid_token(key) {
+            return Err("must be visible ASCII, and not empty. Leave it out for none");
+        }
+        Ok(Self(Secret(key.into())))
     }
 }
 
+/// The key `tls`, which is true, false or a table. `None` stands for false.
 #[derive(Clone, Debug)]
 struct Tls(Option<TlsFiles>);
 
@@ -139,10 +153,10 @@ impl<'de> Visitor<'de> for TlsVisitor {
     }
 
     fn visit_bool<E: Error>(self, is_on: bool) -> Result<Tls, E> {
-        Ok(Tls(is_on.then(TlsFiles::default)))
+        Ok(Tls(if is_on { Some(TlsFiles::default()) } else { None }))
     }
 
-    /// The usual error would show the string, which may be a key.
+    /// Refuses a string. The usual error would show the string, which may be a key.
     fn visit_str<E: Error>(self, _: &str) -> Result<Tls, E> {
         Err(E::invalid_type(Unexpected::Other("string"), &self))
     }
@@ -150,11 +164,8 @@ impl<'de> Visitor<'de> for TlsVisitor {
     fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Tls, A::Error> {
         let files = TlsFiles::deserialize(MapAccessDeserializer::new(table))?;
         // A key that was taken for a path would be shown in the error about that file.
-        if [&files.ca, &files.cert, &files.key]
-            .into_iter()
-            .flatten()
-            .any(|path| path.to_string_lossy().contains("-----BEGIN"))
-        {
+        let is_content = |path: &PathBuf| path.to_string_lossy().contains("-----BEGIN");
+        if [&files.ca, &files.cert, &files.key].into_iter().flatten().any(is_content) {
             return Err(Error::custom("takes the paths of PEM files, not their contents"));
         }
         if files.cert.is_some() != files.key.is_some() {

@@ -1,7 +1,10 @@
 //! Command rules: which command lines run, which need approval, and which are denied.
 //!
-//! The rules decide when to ask. They are no boundary: an allowed program can do whatever the sandbox
+//! The rules decide when to ask. They are no security boundary: an allowed program can do whatever the sandbox
 //! lets it. Every command that a line holds is judged, and the strictest verdict wins.
+//!
+//! [`syntax`] finds the commands of a line, and [`wrappers`] finds those that they start in turn. So with `touch`
+//! denied, `ls && env sh -c 'touch a'` is denied too. Whatever neither can see through needs approval at least.
 
 mod syntax;
 mod wrappers;
@@ -12,6 +15,7 @@ use crate::outcome::{Result, SetupError, error};
 use crate::settings::{CommandConfig, Verdict};
 use crate::text::clip;
 use syntax::{Finding, Word};
+use wrappers::Inner;
 pub(crate) use wrappers::SHELLS;
 
 /// How many shells inside shells are looked into.
@@ -19,6 +23,7 @@ const MAX_NESTING: usize = 6;
 /// How many words are looked at inside wrappers. Each can have many readings, which multiply at every level.
 const MAX_INNER_WORDS: usize = 500_000;
 
+/// The rules of the setting `commands`. Each is the first words of a command.
 #[derive(Clone)]
 pub(crate) struct CommandRules {
     allow: Vec<Vec<String>>,
@@ -27,62 +32,80 @@ pub(crate) struct CommandRules {
     default: Verdict,
 }
 
-/// The strictest verdict so far, and its reason.
+/// The check of one call. It is shown each of the call's commands, and keeps the strictest verdict with its reason.
 pub(crate) struct Judgement<'a> {
     rules: &'a CommandRules,
     verdict: Verdict,
     reason: String,
+    /// How much of [`MAX_INNER_WORDS`] has been used.
     inner_words: usize,
 }
 
 impl CommandRules {
     pub(crate) fn new(keys: &CommandConfig) -> Result<Self, SetupError> {
-        let prefixes = |key: &str, rules: &[String]| {
-            let words = |rule: &String| {
-                let words =
-                    shlex::split(rule).filter(|words| !words.is_empty() && !rule.contains(['*', '|', ';', '&']));
-                words.ok_or_else(|| SetupError(format!("settings: `commands.{key}`: `{rule}` is not a prefix. Give a command's first words, such as `git push`, with no wildcard.")))
-            };
-            rules.iter().map(words).collect::<Result<Vec<_>, _>>()
-        };
-        let (deny, ask) = (prefixes("deny", &keys.deny)?, prefixes("ask", &keys.ask)?);
-        Ok(Self {
-            allow: prefixes("allow", keys.allow.as_deref().unwrap_or_default())?,
-            restrictions: deny
-                .into_iter()
-                .map(|rule| (Verdict::Deny, rule))
-                .chain(ask.into_iter().map(|rule| (Verdict::Ask, rule)))
-                .collect(),
-            default: keys.default.unwrap_or(if keys.allow.is_some() { Verdict::Ask } else { Verdict::Allow }),
-        })
+        let mut restrictions = Vec::new();
+        for (verdict, key, rules) in [(Verdict::Deny, "deny", &keys.deny), (Verdict::Ask, "ask", &keys.ask)] {
+            for rule in rules {
+                restrictions.push((verdict, parse_rule(key, rule)?));
+            }
+        }
+        let allow = keys.allow.iter().flatten().map(|rule| parse_rule("allow", rule)).collect::<Result<_, _>>()?;
+        let implied_default = if keys.allow.is_some() { Verdict::Ask } else { Verdict::Allow };
+        Ok(Self { allow, restrictions, default: keys.default.unwrap_or(implied_default) })
     }
 
-    /// `None` if there are no rules, and so nothing need be parsed.
+    /// Starts the check of a call. Returns `None` if every command is allowed, so that nothing need be parsed.
     pub(crate) fn judge(&self) -> Option<Judgement<'_>> {
-        let has_rules = self.default != Verdict::Allow || !self.restrictions.is_empty();
-        has_rules.then(|| Judgement { rules: self, verdict: Verdict::Allow, reason: String::new(), inner_words: 0 })
+        if self.default == Verdict::Allow && self.restrictions.is_empty() {
+            return None;
+        }
+        Some(Judgement { rules: self, verdict: Verdict::Allow, reason: String::new(), inner_words: 0 })
+    }
+
+    /// Whether an allow or an ask rule has exactly the first of these `words`, so that the default does not apply.
+    fn covers(&self, words: &[Word]) -> bool {
+        let ask = self.restrictions.iter().filter(|(verdict, _)| *verdict == Verdict::Ask).map(|(_, rule)| rule);
+        ask.chain(&self.allow).any(|rule| {
+            rule.len() <= words.len() && rule.iter().zip(words).all(|(wanted, word)| word.as_ref() == Some(wanted))
+        })
+    }
+}
+
+/// Splits a rule that was given under `commands.{key}` into its words.
+fn parse_rule(key: &str, rule: &str) -> Result<Vec<String>, SetupError> {
+    match shlex::split(rule) {
+        Some(words) if !words.is_empty() && !rule.contains(['*', '|', ';', '&']) => Ok(words),
+        _ => Err(SetupError(format!(
+            "settings: `commands.{key}`: `{rule}` is not a prefix. Give a command's first words, such as `git push`, with no wildcard."
+        ))),
     }
 }
 
 impl Judgement<'_> {
-    /// A line that a shell will read.
+    /// Checks a line that a shell will read.
     pub(crate) fn line(&mut self, line: &str) {
-        self.script(line, 0);
+        self.check_script(line, 0);
     }
 
-    /// A program and its arguments, which no shell will read.
+    /// Checks a program and its arguments, which no shell will read.
     pub(crate) fn program(&mut self, words: &[String]) {
-        self.command(&words.iter().cloned().map(Some).collect::<Vec<_>>(), 0);
+        self.check_command(&words.iter().cloned().map(Some).collect::<Vec<_>>(), 0);
     }
 
-    /// Something that could make an allowed command do anything at all.
+    /// Records something that could make an allowed command do anything at all, such as setting `PATH`. That matters
+    /// only if commands are not allowed by default.
     pub(crate) fn loophole(&mut self, what: &str) {
         if self.rules.default != Verdict::Allow {
             self.not_understood(what);
         }
     }
 
-    /// An error if it is denied, and a reason if it needs approval.
+    /// Records something that may hide a command. It needs approval, or is denied if that is the default.
+    pub(crate) fn not_understood(&mut self, what: &str) {
+        self.raise(self.rules.default.max(Verdict::Ask), || format!("the command rules cannot see through {what}"));
+    }
+
+    /// Ends the check. It is an error if the call is denied, and gives the reason if the call needs approval.
     pub(crate) fn conclude(self) -> Result<Option<String>> {
         match self.verdict {
             Verdict::Allow => Ok(None),
@@ -91,83 +114,110 @@ impl Judgement<'_> {
         }
     }
 
+    /// Takes on `verdict` if it is stricter than the one so far.
     fn raise(&mut self, verdict: Verdict, reason: impl FnOnce() -> String) {
         if verdict > self.verdict {
-            (self.verdict, self.reason) = (verdict, reason());
+            self.verdict = verdict;
+            self.reason = reason();
         }
     }
 
-    pub(crate) fn not_understood(&mut self, what: &str) {
-        self.raise(self.rules.default.max(Verdict::Ask), || format!("the command rules cannot see through {what}"));
-    }
-
-    fn script(&mut self, script: &str, nesting: usize) {
+    /// `nesting` is the number of wrappers around the script.
+    fn check_script(&mut self, script: &str, nesting: usize) {
         if nesting > MAX_NESTING {
             return self.not_understood("commands nested so deep");
         }
-        for finding in syntax::read(script) {
+        for finding in syntax::analyse(script) {
             match finding {
-                Finding::Command(words) => self.command(&words, nesting),
-                Finding::Setting(name) if nesting == 0 => self.loophole(&format!("the variable `{}`", clip(&name, 60))),
-                Finding::Setting(_) => {}
+                Finding::Command(words) => self.check_command(&words, nesting),
+                Finding::Assignment(name) if nesting == 0 => {
+                    self.loophole(&format!("the variable `{}`", clip(&name, 60)))
+                }
+                Finding::Assignment(_) => {}
                 Finding::Opaque(text) => self.not_understood(&format!("`{}`", clip(&text, 80))),
             }
         }
     }
 
-    /// Only a line's own commands need an allow rule. What they start in turn is held to `deny` and `ask`.
-    fn command(&mut self, words: &[Word], nesting: usize) {
-        let shown = || {
-            clip(&words.iter().take(12).map(|word| word.as_deref().unwrap_or("…")).collect::<Vec<_>>().join(" "), 120)
-                .into_owned()
-        };
-        let Some(Some(name)) = words.first().filter(|_| nesting <= MAX_NESTING) else {
-            return self.not_understood("a command whose name is worked out as it runs");
+    fn check_command(&mut self, words: &[Word], nesting: usize) {
+        let (program, arguments) = match words {
+            [Some(name), arguments @ ..] if nesting <= MAX_NESTING => (base_name(name), arguments),
+            _ => return self.not_understood("a command whose name is worked out as it runs"),
         };
         for (verdict, rule) in &self.rules.restrictions {
-            let pairs = || rule.iter().zip(words).skip(1);
-            let known = pairs().take_while(|(_, word)| word.is_some());
-            if base_name(&rule[0]) != base_name(name)
-                || !known.clone().all(|(wanted, word)| word.as_ref() == Some(wanted))
-            {
-                continue;
-            }
-            if known.count() + 1 == rule.len() {
-                let kind = if *verdict == Verdict::Deny { "deny" } else { "ask" };
-                self.raise(*verdict, || format!("`{}` matches the {kind} rule `{}`", shown(), rule.join(" ")));
-            } else if pairs().any(|(_, word)| word.is_none()) {
-                self.not_understood(&format!("the arguments of `{}`", shown()));
+            match match_restriction(rule, program, arguments) {
+                RuleMatch::Yes => {
+                    let kind = if *verdict == Verdict::Deny { "deny" } else { "ask" };
+                    self.raise(*verdict, || format!("`{}` matches the {kind} rule `{}`", shown(words), rule.join(" ")));
+                }
+                RuleMatch::Unknown => self.not_understood(&format!("the arguments of `{}`", shown(words))),
+                RuleMatch::No => {}
             }
         }
-        let allows = |rule: &Vec<String>| {
-            rule.len() <= words.len() && rule.iter().zip(words).all(|(wanted, word)| word.as_ref() == Some(wanted))
-        };
-        let is_asked = self.rules.restrictions.iter().any(|(verdict, rule)| *verdict == Verdict::Ask && allows(rule));
-        if nesting == 0 && !is_asked && !self.rules.allow.iter().any(allows) {
-            self.raise(self.rules.default, || format!("`{}` matches no allow rule", shown()));
+        // Only a line's own commands need an allow rule. What they start in turn is held to `deny` and `ask`.
+        if nesting == 0 && !self.rules.covers(words) {
+            self.raise(self.rules.default, || format!("`{}` matches no allow rule", shown(words)));
         }
-        for inner in wrappers::look_inside(base_name(name), &words[1..]) {
+        for inner in wrappers::look_inside(program, arguments) {
             self.inner_words += inner.cost();
+            if self.inner_words > MAX_INNER_WORDS {
+                return self.not_understood("so many wrapped commands");
+            }
             match inner {
-                _ if self.inner_words > MAX_INNER_WORDS => return self.not_understood("so many wrapped commands"),
-                wrappers::Inner::Command(words) => self.command(&words, nesting + 1),
-                wrappers::Inner::Script(script) => self.script(&script, nesting + 1),
-                wrappers::Inner::Opaque => self.not_understood(&format!("`{}`", shown())),
+                Inner::Command(words) => self.check_command(&words, nesting + 1),
+                Inner::Script(script) => self.check_script(&script, nesting + 1),
+                Inner::Opaque => self.not_understood(&format!("`{}`", shown(words))),
             }
         }
     }
+}
+
+enum RuleMatch {
+    Yes,
+    No,
+    /// It depends on a word that is known only as the script runs.
+    Unknown,
+}
+
+/// Compares a command with a deny or an ask rule. Unlike an allow rule, those match a program in any folder.
+fn match_restriction(rule: &[String], program: &str, arguments: &[Word]) -> RuleMatch {
+    if base_name(&rule[0]) != program {
+        return RuleMatch::No;
+    }
+    for (at, wanted) in rule[1..].iter().enumerate() {
+        match arguments.get(at) {
+            Some(Some(word)) if word == wanted => {}
+            Some(None) => return RuleMatch::Unknown,
+            _ => return RuleMatch::No,
+        }
+    }
+    RuleMatch::Yes
+}
+
+/// The start of a command, for a message. An unknown word is shown as an ellipsis.
+fn shown(words: &[Word]) -> String {
+    let first_words: Vec<_> = words.iter().take(12).map(|word| word.as_deref().unwrap_or("…")).collect();
+    clip(&first_words.join(" "), 120).into_owned()
 }
 
 /// Visits each command line of a plan, however it is nested. Its tool steps are calls of their own.
 pub(crate) fn each_command(plan: &Value, visit: &mut dyn FnMut(&str)) {
     match plan {
         Value::String(line) => visit(line),
-        Value::Array(steps) => steps.iter().for_each(|step| each_command(step, visit)),
-        step => ["run", "parallel"].iter().filter_map(|key| step.get(key)).for_each(|inner| each_command(inner, visit)),
+        Value::Array(steps) => {
+            for step in steps {
+                each_command(step, visit);
+            }
+        }
+        step => {
+            for inner in ["run", "parallel"].iter().filter_map(|key| step.get(key)) {
+                each_command(inner, visit);
+            }
+        }
     }
 }
 
-/// To zsh, `=name` is the path of that program.
+/// A program's name without its folder. A leading `=` goes too, since zsh expands `=name` to that program's path.
 fn base_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program).trim_start_matches('=')
 }

@@ -1,5 +1,7 @@
-//! The file that an entry's `envFile` names. As in VS Code, a `$` in a value is only a character, since passwords
-//! hold it. The dotenv crates would take it for a variable.
+//! Reads the file that an entry's `envFile` names.
+//!
+//! As in VS Code, a `$` in a value is only a character, since passwords hold it. The dotenv crates would take it for a
+//! variable, so they are not used.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +14,7 @@ pub(super) fn read(file: &Path) -> Result<BTreeMap<String, String>> {
     variables.map_err(|problem| error!(InvalidArguments, "`envFile` {} {problem}", file.display()))
 }
 
-/// An error gives only a line's number, because the line may hold a secret.
+/// Parses `NAME=value` lines. An error gives only a line's number, because the line may hold a secret.
 fn parse(text: &str) -> Result<BTreeMap<String, String>, String> {
     let mut variables = BTreeMap::new();
     let mut lines = text.lines().zip(1..);
@@ -25,8 +27,8 @@ fn parse(text: &str) -> Result<BTreeMap<String, String>, String> {
         let (name, value) = assignment.split_once('=').ok_or(format!("has no NAME=value at line {number}."))?;
         let value = match value.trim_start().split_at_checked(1) {
             Some((quote @ ("\"" | "'" | "`"), start)) => {
-                let further = lines.by_ref().map(|(line, _)| line);
-                quoted(quote, start, further).ok_or(format!("has a quote at line {number} that is not closed."))?
+                let later_lines = lines.by_ref().map(|(line, _)| line);
+                quoted(quote, start, later_lines).ok_or(format!("has a quote at line {number} that is not closed."))?
             }
             _ => value.split(" #").next().unwrap_or_default().trim().to_owned(),
         };
@@ -35,10 +37,10 @@ fn parse(text: &str) -> Result<BTreeMap<String, String>, String> {
     Ok(variables)
 }
 
-/// The text up to the closing quote, which may be on a further line, as a private key's is.
-fn quoted<'a>(quote: &str, start: &'a str, further: impl Iterator<Item = &'a str>) -> Option<String> {
+/// The text up to the closing quote, which may be on a later line, as a private key's is.
+fn quoted<'a>(quote: &str, start: &'a str, later_lines: impl Iterator<Item = &'a str>) -> Option<String> {
     let mut value = String::new();
-    for line in std::iter::once(start).chain(further) {
+    for line in std::iter::once(start).chain(later_lines) {
         let mut characters = line.chars();
         while let Some(character) = characters.next() {
             match character {
@@ -47,7 +49,8 @@ fn quoted<'a>(quote: &str, start: &'a str, further: impl Iterator<Item = &'a str
                     Some('n') => value.push('\n'),
                     Some('r') => value.push('\r'),
                     Some(escaped @ ('"' | '\\')) => value.push(escaped),
-                    other => value.extend(['\\'].into_iter().chain(other)),
+                    Some(other) => value.extend(['\\', other]),
+                    None => value.push('\\'),
                 },
                 _ => value.push(character),
             }

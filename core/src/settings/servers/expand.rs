@@ -1,10 +1,10 @@
-//! An entry as it is used: with the host's variables filled in, so that a shared file need hold no secret.
+//! Fills in the host's variables in a server's entry, so that a shared file need hold no secret.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{MAIN_SEPARATOR_STR, Path};
 
-use super::variables::{of_workspace, substitute};
+use super::variables::{substitute, workspace_variable};
 use super::{ServerEntry, env_file};
 use crate::outcome::{Result, error};
 use crate::settings::{absolute, home};
@@ -12,15 +12,15 @@ use crate::settings::{absolute, home};
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
 
 impl ServerEntry {
-    /// Also gives the values of the variables, which may be secrets.
+    /// Returns the entry with its variables filled in, and the values that were used, which may be secrets.
     pub(crate) fn expanded(&self, host: &[(OsString, OsString)]) -> Result<(Self, Vec<String>)> {
         let mut entry = self.clone();
-        let mut filler = Filler { host, values: Vec::new() };
+        let mut expander = Expander { host, values: Vec::new() };
         for text in entry.url.iter_mut().chain(entry.env.values_mut()).chain(entry.headers.values_mut()) {
-            *text = filler.fill(text)?;
+            *text = expander.fill(text)?;
         }
         for path in entry.cwd.iter_mut().chain(&mut entry.env_file) {
-            *path = filler.fill(&path.to_string_lossy())?.into();
+            *path = expander.fill(&path.to_string_lossy())?.into();
         }
         if let Some(file) = &entry.env_file {
             let file = absolute(file, Path::new(".")).map_err(|problem| error!(InvalidArguments, "{problem}"))?;
@@ -28,32 +28,39 @@ impl ServerEntry {
                 entry.env.entry(name).or_insert(value);
             }
         }
-        let (mut is_under_shell, mut is_script) = (false, false);
+        // In a command such as `sh -e -c SCRIPT`, the word after the shell's `-c` is a script.
+        let mut is_in_shell_options = false;
+        let mut next_is_script = false;
         for word in entry.command.iter_mut().chain(&mut entry.args) {
-            *word = match is_script {
-                true => filler.fill_script(word, &mut entry.env)?,
-                false => filler.fill_word(word, &entry.env)?,
+            *word = if next_is_script {
+                expander.fill_script(word, &mut entry.env)?
+            } else {
+                expander.fill_word(word, &entry.env)?
             };
-            is_script = is_under_shell && word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
-            is_under_shell = names_shell(word) || (is_under_shell && !is_script && word.starts_with('-'));
+            let is_shell_option = is_in_shell_options && word.starts_with('-');
+            next_is_script = is_shell_option && !word.starts_with("--") && word.ends_with('c');
+            is_in_shell_options = is_shell(word) || (is_shell_option && !next_is_script);
         }
-        Ok((entry, filler.values))
+        Ok((entry, expander.values))
     }
 }
 
-struct Filler<'a> {
+struct Expander<'a> {
     host: &'a [(OsString, OsString)],
+    /// The values of the host's variables that have been filled in.
     values: Vec<String>,
 }
 
-impl Filler<'_> {
+impl Expander<'_> {
     fn fill(&mut self, text: &str) -> Result<String> {
         refuse_nested_default(text)?;
         substitute(text, |inside| self.value(inside))
     }
 
-    /// A program may fill in a variable of its own `env` by itself, as `mcp-remote` does. And `${name}` may be a part of
-    /// its code, as in JavaScript's templates. So if the host has no such variable, those two stay as they are.
+    /// Fills in one word of the command.
+    ///
+    /// A program may fill in a variable of its own `env` by itself, as `mcp-remote` does. And `${name}` in lower case may
+    /// be a part of its code, as in JavaScript's templates. Both stay as they are if the host has no such variable.
     fn fill_word(&mut self, word: &str, env: &BTreeMap<String, String>) -> Result<String> {
         refuse_nested_default(word)?;
         substitute(word, |inside| {
@@ -66,8 +73,8 @@ impl Filler<'_> {
         })
     }
 
-    /// A shell reads `${NAME}` itself, and is given the variable for that. A value that was put into the script would
-    /// be run as code.
+    /// Fills in a shell's script. A value that was put into it would be run as code, so `${NAME}` stays, and the variable
+    /// is added to `env` for the shell to expand.
     fn fill_script(&mut self, script: &str, env: &mut BTreeMap<String, String>) -> Result<String> {
         substitute(script, |inside| {
             let (name, _) = split_default(inside);
@@ -102,11 +109,14 @@ impl Filler<'_> {
             None if is_name(reference) => reference.to_owned(),
             _ => return Ok(None),
         };
-        let value = self.variable(&name).filter(|value| !value.is_empty() || default.is_none());
-        self.values.extend(value.clone());
-        match value.or(default.map(String::from)) {
-            Some(value) => Ok(Some(value)),
-            None => Err(error!(
+        match (self.variable(&name), default) {
+            // As in a shell, the default also replaces an empty value.
+            (Some(value), _) if !value.is_empty() || default.is_none() => {
+                self.values.push(value.clone());
+                Ok(Some(value))
+            }
+            (_, Some(default)) => Ok(Some(default.into())),
+            (_, None) => Err(error!(
                 InvalidArguments,
                 "the variable {name} is not set. Set it, or write `${{{reference}:-default}}`."
             )),
@@ -119,20 +129,22 @@ impl Filler<'_> {
     }
 }
 
-/// The editors' own variables. An entry that came from no file has the working directory as its workspace.
+/// The value of a variable that editors define. An entry that came from no file has the working directory as its workspace.
 fn predefined(name: &str) -> Option<String> {
     match name {
         "userHome" => Some(home()?.to_string_lossy().into()),
         "pathSeparator" | "/" => Some(MAIN_SEPARATOR_STR.into()),
-        _ => of_workspace(name, &std::env::current_dir().ok()?),
+        _ => workspace_variable(name, &std::env::current_dir().ok()?),
     }
 }
 
-/// Only the inner variable of `${A:-${B}}` would be filled in, and the rest would be passed on as text.
+/// Refuses `${A:-${B}}`. Only its inner variable would be filled in, and the rest would be passed on as text.
 fn refuse_nested_default(text: &str) -> Result<()> {
-    let before_another = text.split("${").skip(1).take(text.matches("${").count().saturating_sub(1));
-    for part in before_another.filter(|part| !part.contains('}')) {
-        if let (name, Some(_)) = split_default(part)
+    let mut parts = text.split("${").skip(1).peekable();
+    while let Some(part) = parts.next() {
+        let holds_another = parts.peek().is_some() && !part.contains('}');
+        if holds_another
+            && let (name, Some(_)) = split_default(part)
             && is_name(name.trim_start_matches("env:"))
         {
             return Err(error!(InvalidArguments, "the default for {name} holds another variable. Write its value."));
@@ -153,6 +165,6 @@ fn is_name(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-fn names_shell(word: &str) -> bool {
+fn is_shell(word: &str) -> bool {
     Path::new(word).file_name().is_some_and(|name| SHELLS.iter().any(|shell| name == *shell))
 }

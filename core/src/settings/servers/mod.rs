@@ -1,11 +1,15 @@
 //! An MCP server to mount, in the form that clients' `mcpServers` entries have.
+//!
+//! People copy these entries from other clients, so they are adapted in three steps. [`client_files`] handles what
+//! depends on the file that they are in, and [`entries`] handles other clients' keys. Variables are filled in last, when
+//! the server is started.
 
+mod client_files;
 mod entries;
 #[cfg(feature = "mcp")]
 mod env_file;
 #[cfg(feature = "mcp")]
 mod expand;
-mod files;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -16,8 +20,8 @@ use serde::de::{Deserializer, Error as _};
 use serde_json::Value;
 
 use super::Seconds;
+pub(super) use client_files::{adapt_file, make_paths_absolute};
 pub(super) use entries::adapt_entries;
-pub(super) use files::{adapt_file, anchor_entries};
 
 /// The setting's two spellings.
 pub(super) const KEYS: [&str; 2] = ["mcp_servers", "mcpServers"];
@@ -28,20 +32,20 @@ pub(super) const KEYS: [&str; 2] = ["mcp_servers", "mcpServers"];
 pub(crate) struct ServerEntry {
     #[serde(deserialize_with = "program")]
     pub(crate) command: Vec<String>,
-    #[serde(deserialize_with = "words")]
+    #[serde(deserialize_with = "string_list")]
     pub(crate) args: Vec<String>,
-    #[serde(deserialize_with = "named_words")]
+    #[serde(deserialize_with = "string_map")]
     pub(crate) env: BTreeMap<String, String>,
     #[serde(rename = "envFile")]
     pub(crate) env_file: Option<PathBuf>,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) url: Option<String>,
-    #[serde(deserialize_with = "named_words")]
+    #[serde(deserialize_with = "string_map")]
     pub(crate) headers: BTreeMap<String, String>,
-    /// `command` or `url` says as much, so this is only checked.
+    /// The transport follows from `command` or `url`, so this is only checked against them.
     #[serde(rename = "type", alias = "transport")]
     pub(crate) kind: Option<Transport>,
-    /// For connecting, and for each call.
+    /// The time limit for connecting, and for each call.
     pub(crate) timeout: Option<Seconds>,
     pub(crate) prefix: Option<String>,
     pub(crate) permission: Option<String>,
@@ -57,28 +61,33 @@ pub(crate) enum Transport {
     Http,
 }
 
-/// A string is the program alone, as clients read it, since its path may hold spaces.
+/// Deserialises `command`. As in other clients, a string is the program alone, since its path may hold spaces.
 fn program<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     match Value::deserialize(input)? {
         Value::String(program) => Ok(vec![program]),
-        list => words(list).map_err(|_| D::Error::custom("must be a program, or a list of words")),
+        list => string_list(list).map_err(|_| D::Error::custom("must be a program, or a list of words")),
     }
 }
 
-/// Serde's own complaint would quote the value, which may be a secret.
-fn words<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    let words = Value::deserialize(input)?.as_array().and_then(|words| words.iter().map(word).collect());
-    words.ok_or_else(|| D::Error::custom("must be a list of strings"))
+/// Deserialises a list of strings. serde's own error would quote the value, which may be a secret.
+fn string_list<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let strings = Value::deserialize(input)?.as_array().and_then(|items| items.iter().map(scalar_text).collect());
+    strings.ok_or_else(|| D::Error::custom("must be a list of strings"))
 }
 
-fn named_words<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let named = |(name, value): (&String, &Value)| Some((name.clone(), word(value)?));
-    let words = Value::deserialize(input)?.as_object().and_then(|words| words.iter().map(named).collect());
-    words.ok_or_else(|| D::Error::custom("must be an object of names and strings"))
+/// Like [`string_list`], for an object of strings.
+fn string_map<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let entry = |(name, value): (&String, &Value)| Some((name.clone(), scalar_text(value)?));
+    let strings = Value::deserialize(input)?.as_object().and_then(|fields| fields.iter().map(entry).collect());
+    strings.ok_or_else(|| D::Error::custom("must be an object of names and strings"))
 }
 
-fn word(value: &Value) -> Option<String> {
-    (value.is_string() || value.is_number() || value.is_boolean()).then(|| crate::outcome::text_of(value))
+/// The text of a string. A number or a boolean, such as a port in `args`, is taken as its text too.
+fn scalar_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(_) | Value::Number(_) | Value::Bool(_) => Some(crate::outcome::text_of(value)),
+        _ => None,
+    }
 }
 
 impl ServerEntry {
@@ -92,25 +101,9 @@ impl ServerEntry {
     }
 }
 
-/// Its variables, headers and URL may hold secrets.
+/// Shows no field, because the variables, headers and URL may hold secrets.
 impl std::fmt::Debug for ServerEntry {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("ServerEntry").finish_non_exhaustive()
-    }
-}
-
-/// A string that `Debug` does not show.
-#[derive(Clone)]
-pub(crate) struct Secret(pub(crate) String);
-
-impl<'de> Deserialize<'de> for Secret {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        String::deserialize(input).map(Self).map_err(|_| D::Error::custom("must be a string"))
-    }
-}
-
-impl std::fmt::Debug for Secret {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("[redacted]")
     }
 }

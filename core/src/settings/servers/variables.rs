@@ -21,8 +21,8 @@ pub(super) fn substitute<E>(
     Ok(filled)
 }
 
-/// The value of one of the editors' variables that are about the open folder.
-pub(super) fn of_workspace(name: &str, workspace: &Path) -> Option<String> {
+/// The value of a variable by which editors name the open folder.
+pub(super) fn workspace_variable(name: &str, workspace: &Path) -> Option<String> {
     let value = match name {
         "workspaceFolder" | "workspaceRoot" => workspace.as_os_str(),
         "workspaceFolderBasename" => workspace.file_name().unwrap_or_default(),

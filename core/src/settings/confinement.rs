@@ -1,8 +1,11 @@
-//! The settings that confine commands.
+//! The settings that confine commands: the sandbox, named sandboxes for untrusted code, and the command rules.
 
+use std::num::{NonZero, NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use serde::de::{Deserializer, Error as _};
+use serde_json::Value;
 
 use super::Seconds;
 
@@ -13,9 +16,9 @@ pub(crate) struct SandboxConfig {
     pub(crate) backend: Option<Backend>,
     pub(crate) network: bool,
     pub(crate) writable: Vec<PathBuf>,
-    /// Credential folders to show after all.
+    /// Folders of credentials that commands may read, although they are hidden by default.
     pub(crate) readable: Vec<PathBuf>,
-    /// `default_deny` and deny globs bind commands too.
+    /// Whether `default_deny` and the globs of `deny_paths` apply to commands too.
     pub(crate) strict: bool,
 }
 
@@ -52,15 +55,15 @@ pub(crate) enum Backend {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct NamedSandbox {
     /// The interpreter and its options. Empty means Python.
-    #[serde(deserialize_with = "words")]
+    #[serde(deserialize_with = "command_words")]
     pub(crate) command: Vec<String>,
     pub(crate) readable: Vec<PathBuf>,
-    #[serde(deserialize_with = "some_time")]
+    #[serde(deserialize_with = "super::limits::positive_seconds")]
     pub(crate) timeout: Seconds,
-    pub(crate) memory_mb: std::num::NonZeroU32,
-    /// Threads count too.
-    pub(crate) processes: std::num::NonZeroU16,
-    pub(crate) output_bytes: std::num::NonZeroU32,
+    pub(crate) memory_mb: NonZeroU32,
+    /// The most processes and threads.
+    pub(crate) processes: NonZeroU16,
+    pub(crate) output_bytes: NonZeroU32,
 }
 
 impl Default for NamedSandbox {
@@ -69,26 +72,23 @@ impl Default for NamedSandbox {
             command: Vec::new(),
             readable: Vec::new(),
             timeout: Seconds::whole(30),
-            memory_mb: const { std::num::NonZero::new(512).unwrap() },
-            processes: const { std::num::NonZero::new(64).unwrap() },
-            output_bytes: const { std::num::NonZero::new(1024 * 1024).unwrap() },
+            memory_mb: const { NonZero::new(512).unwrap() },
+            processes: const { NonZero::new(64).unwrap() },
+            output_bytes: const { NonZero::new(1024 * 1024).unwrap() },
         }
     }
 }
 
-pub(super) fn some_time<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Seconds, D::Error> {
-    Some(Seconds::deserialize(input)?)
-        .filter(|time| *time != Seconds::NONE)
-        .ok_or_else(|| serde::de::Error::custom("must be more than 0"))
-}
-
-/// A list of words, or a string of them quoted as in a shell.
-fn words<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    let words = match serde_json::Value::deserialize(input)? {
-        serde_json::Value::String(line) => shlex::split(&line),
+/// Deserialises a list of words, or one string of them that is quoted as in a shell.
+fn command_words<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let words = match Value::deserialize(input)? {
+        Value::String(line) => shlex::split(&line),
         list => serde_json::from_value(list).ok(),
     };
-    words.filter(|words| !words.is_empty()).ok_or_else(|| serde::de::Error::custom("must be a program and its options"))
+    match words {
+        Some(words) if !words.is_empty() => Ok(words),
+        _ => Err(D::Error::custom("must be a program and its options")),
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -100,7 +100,7 @@ pub(crate) struct CommandConfig {
     pub(crate) default: Option<Verdict>,
 }
 
-/// From the mildest to the strictest.
+/// What a rule says about a command. The variants are ordered from the mildest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Verdict {

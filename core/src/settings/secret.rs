@@ -1,0 +1,25 @@
+//! A setting that must not show up in logs or error messages.
+
+use serde::Deserialize;
+use serde::de::{Deserializer, Error as _};
+
+/// A string that neither `Debug` nor an error from deserialising shows.
+#[derive(Clone)]
+pub(super) struct Secret(pub(super) String);
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        String::deserialize(input).map(Self).map_err(|_| D::Error::custom("must be a string"))
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("[redacted]")
+    }
+}
+
+/// Whether `token` can be sent in an HTTP header: it is not empty, and is all visible ASCII.
+pub(super) fn is_valid_token(token: &str) -> bool {
+    !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
+}
