@@ -1,4 +1,4 @@
-//! The private parsers, for the targets in `fuzz/`. Only `--cfg fuzzing` compiles this.
+//! Exposes private parsers to the targets in `fuzz/`. Only `--cfg fuzzing` compiles this.
 
 #![allow(missing_docs, reason = "each item stands for the one that it calls")]
 
@@ -26,9 +26,10 @@ pub fn decode(file: &[u8]) -> Option<String> {
     Document::open(file).ok().map(|document| document.text.into())
 }
 
+/// One step of a parsed plan, with the indices of the steps that it waits for.
 #[derive(Debug)]
 pub struct Step {
-    /// `None` for a tool.
+    /// The command line, or `None` for a step that calls a tool.
     pub command: Option<String>,
     pub follows: Vec<usize>,
     pub needs: Vec<usize>,
@@ -37,14 +38,14 @@ pub struct Step {
 pub fn plan(kit: &Toolkit, command: &Value, parallel: bool) -> Result<Vec<Step>> {
     let steps = crate::builtin::shell::parse_plan(command, parallel, &Arc::new(kit.route()).context(), None);
     let plain = |step: crate::process::Step| Step {
-        command: matches!(step.action, Action::Command { .. }).then_some(step.label),
+        command: if matches!(step.action, Action::Command { .. }) { Some(step.label) } else { None },
         follows: step.follows,
         needs: step.needs,
     };
     Ok(steps?.into_iter().map(plain).collect())
 }
 
-/// What the command rules are shown of a plan.
+/// The command lines of a plan that the command rules get to see.
 pub fn judged_commands(plan: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     crate::policy::each_command(plan, &mut |line| lines.push(line.into()));
@@ -82,6 +83,7 @@ impl Rules {
         self.allow(|judgement| judgement.program(words))
     }
 
+    /// Whether the command that `show` presents may run without approval.
     fn allow(&self, show: impl FnOnce(&mut Judgement<'_>)) -> bool {
         let Some(mut judgement) = self.0.judge() else { return true };
         show(&mut judgement);

@@ -1,4 +1,6 @@
-//! Input: what a C host does, one function to a line. A line is a letter and then strings, with tabs between.
+//! Calls the C API in any order, and checks the header's promises about results, errors and finalizers.
+//!
+//! The input has one call to a line: a letter that picks the function, and then strings, with tabs between.
 //! A string that is left out is NULL, and so is a handle that has not been made.
 //! `toolhaft_call_fd` is left out, since it opens a pair of sockets.
 
@@ -45,9 +47,12 @@ unsafe extern "C" {
 const HARMLESS_KEYS: [&str; 9] =
     ["name", "allowlist", "ask", "approver", "limits", "show_exceptions", "read_only", "deny_paths", "port"];
 
-/// Callbacks whose finalizer has not run.
+/// What an output parameter holds before a call. It is not NULL, so it shows if a failed call does not clear it.
+const NOT_SET: Handle = std::ptr::dangling_mut();
+
+/// The number of callbacks whose finalizer has not run.
 static UNRELEASED: AtomicIsize = AtomicIsize::new(0);
-/// Hooks that call tools would otherwise multiply at each of 16 levels.
+/// A budget for the calls that callbacks make. Hooks that call tools would otherwise multiply at each of 16 levels.
 static NESTED_CALLS_LEFT: AtomicIsize = AtomicIsize::new(0);
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -76,7 +81,7 @@ struct Kit(Handle);
 
 // SAFETY: the header says that handles work from any thread.
 unsafe impl Send for Kit {}
-// SAFETY: likewise.
+// SAFETY: the header also allows several threads to use a handle at once.
 unsafe impl Sync for Kit {}
 
 #[derive(Default)]
@@ -86,39 +91,49 @@ struct Call {
     is_done: bool,
 }
 
-/// A callback's userdata: a letter for how it answers, and the strings for that.
-struct Script(Weak<Kit>, Vec<CString>);
+/// A callback's userdata, which says how it answers.
+struct Script {
+    kit: Weak<Kit>,
+    /// A letter that picks the kind of answer, and then the strings for that.
+    strings: Vec<CString>,
+}
 
 impl Host {
     unsafe fn act(&mut self, letter: u8, strings: &[CString]) {
         let (kit, call, first) = (self.kit.0, self.call.handle, pointer(strings, 0));
+        // SAFETY: each handle is NULL or is kept alive by `self`, and each string is NULL or outlives the call.
         unsafe {
             match letter {
                 b'K' => self.kit = Kit::new(strings.first().map(CString::as_c_str)),
                 b'k' => self.kit = Arc::new(Kit(null_mut())),
                 b'T' | b'H' => {
                     let add = if letter == b'T' { toolhaft_kit_add_tool } else { toolhaft_kit_add_handler };
-                    let script = Script(Arc::downgrade(&self.kit), strings.iter().skip(1).cloned().collect());
-                    let callback: Callback = if script.1.is_empty() { None } else { Some(follow) };
+                    let script =
+                        Script { kit: Arc::downgrade(&self.kit), strings: strings.iter().skip(1).cloned().collect() };
+                    let callback: Callback = if script.strings.is_empty() { None } else { Some(run_script) };
                     UNRELEASED.fetch_add(1, Ordering::SeqCst);
                     let is_added =
                         succeeded(add(kit, first, callback, Box::into_raw(script.into()).cast(), Some(release)));
                     assert!(!is_added || !(kit.is_null() || first.is_null()));
                 }
                 b'C' => {
-                    let outcome = taken(|outcome| toolhaft_kit_call(kit, first, pointer(strings, 1), outcome));
+                    let outcome = output_json(|outcome| toolhaft_kit_call(kit, first, pointer(strings, 1), outcome));
                     let is_text = strings.iter().take(2).all(|string| string.to_str().is_ok());
                     assert_eq!(outcome.is_some(), is_text && !kit.is_null() && !first.is_null());
-                    outcome.inspect(check_outcome);
+                    if let Some(outcome) = outcome {
+                        check_outcome(&outcome);
+                    }
                 }
-                b'R' => drop(taken(|outcome| toolhaft_kit_run(kit, first, outcome)).inspect(check_outcome)),
+                b'R' => run_operation(kit, first),
                 b'S' => {
-                    let mut handle = Handle::default().wrapping_add(1);
+                    let mut handle = NOT_SET;
                     assert_eq!(succeeded(toolhaft_kit_start(kit, first, &mut handle)), !handle.is_null());
                     self.call = Call { handle, question: 0, is_done: false };
                 }
                 b'N' => self.call.next(),
-                b'A' => drop(succeeded(toolhaft_call_answer(call, self.call.question, first))),
+                b'A' => {
+                    succeeded(toolhaft_call_answer(call, self.call.question, first));
+                }
                 b'X' => assert_eq!(succeeded(toolhaft_call_cancel(call)), !call.is_null()),
                 b'F' => self.call = Call::default(),
                 _ => {}
@@ -136,7 +151,8 @@ impl Kit {
             keys.insert("roots".into(), json!([root]));
             settings = CString::new(Value::from(keys).to_string()).unwrap();
         }
-        let mut kit = Handle::default().wrapping_add(1);
+        let mut kit = NOT_SET;
+        // SAFETY: `settings` is a C string, and `kit` can be written to.
         assert_eq!(unsafe { succeeded(toolhaft_kit_new(settings.as_ptr(), &mut kit)) }, !kit.is_null());
         Arc::new(Self(kit))
     }
@@ -144,17 +160,22 @@ impl Kit {
 
 impl Drop for Kit {
     fn drop(&mut self) {
+        // SAFETY: the handle is NULL or is owned by `self`, and is not used again.
         unsafe { toolhaft_kit_free(self.0) };
     }
 }
 
 impl Call {
     unsafe fn next(&mut self) {
-        let Some(request) = (unsafe { taken(|request| toolhaft_call_next(self.handle, 0, request)) }) else { return };
+        // SAFETY: the handle is NULL or is kept alive by `self`.
+        let Some(request) = (unsafe { output_json(|request| toolhaft_call_next(self.handle, 0, request)) }) else {
+            return;
+        };
         match request["op"].as_str().unwrap() {
             "done" => {
                 check_outcome(&request["outcome"]);
-                assert!(!std::mem::replace(&mut self.is_done, true), "a call has one outcome");
+                assert!(!self.is_done, "a call has one outcome");
+                self.is_done = true;
             }
             "end" => assert!(self.is_done, "the outcome comes before the end"),
             _ => self.question = request["id"].as_u64().unwrap_or(self.question),
@@ -164,14 +185,17 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
+        // SAFETY: the handle is NULL or is owned by `self`, and is not used again.
         unsafe { toolhaft_call_free(self.handle) };
     }
 }
 
-unsafe extern "C" fn follow(script: Handle, input: Text, reply: Handle) {
+unsafe extern "C" fn run_script(script: Handle, input: Text, reply: Handle) {
+    // SAFETY: `script` is the box that was registered with this callback, and lives until `release`. The library keeps
+    // `input` and `reply` valid until the callback returns.
     unsafe {
-        let Script(kit, strings) = &*script.cast();
-        parsed(input);
+        let Script { kit, strings } = &*script.cast();
+        parse_json(input);
         let (first, second) = (pointer(strings, 1), pointer(strings, 2));
         succeeded(match strings[0].to_bytes() {
             b"v" => toolhaft_reply_value(reply, first),
@@ -179,8 +203,10 @@ unsafe extern "C" fn follow(script: Handle, input: Text, reply: Handle) {
             b"a" => toolhaft_reply_answer(reply, first),
             b"i" => toolhaft_reply_value(reply, input),
             _ => {
-                if let Some(kit) = kit.upgrade().filter(|_| NESTED_CALLS_LEFT.fetch_sub(1, Ordering::SeqCst) > 0) {
-                    taken(|outcome| toolhaft_kit_run(kit.0, first, outcome)).inspect(check_outcome);
+                if let Some(kit) = kit.upgrade()
+                    && NESTED_CALLS_LEFT.fetch_sub(1, Ordering::SeqCst) > 0
+                {
+                    run_operation(kit.0, first);
                 }
                 toolhaft_reply_value(reply, second)
             }
@@ -189,6 +215,7 @@ unsafe extern "C" fn follow(script: Handle, input: Text, reply: Handle) {
 }
 
 unsafe extern "C" fn release(script: Handle) {
+    // SAFETY: `script` came from `Box::into_raw`, and the library calls a finalizer once.
     drop(unsafe { Box::<Script>::from_raw(script.cast()) });
     assert!(UNRELEASED.fetch_sub(1, Ordering::SeqCst) > 0, "a finalizer ran twice");
 }
@@ -197,7 +224,16 @@ fn pointer(strings: &[CString], index: usize) -> Text {
     strings.get(index).map_or(null(), |string| string.as_ptr())
 }
 
+unsafe fn run_operation(kit: Handle, operation: Text) {
+    // SAFETY: the caller passes NULL or a live kit, and NULL or a C string.
+    if let Some(outcome) = unsafe { output_json(|outcome| toolhaft_kit_run(kit, operation, outcome)) } {
+        check_outcome(&outcome);
+    }
+}
+
+/// Checks and frees what a function returned, and says whether that was no error.
 unsafe fn succeeded(error: Handle) -> bool {
+    // SAFETY: the caller passes NULL or an error that it owns. Both functions accept NULL.
     unsafe {
         assert_eq!(CStr::from_ptr(toolhaft_error_message(error)).to_str().unwrap().is_empty(), error.is_null());
         toolhaft_error_free(error);
@@ -206,18 +242,20 @@ unsafe fn succeeded(error: Handle) -> bool {
 }
 
 /// The JSON that `function` puts in its output parameter, which must be NULL after a failure.
-unsafe fn taken(function: impl FnOnce(*mut *mut c_char) -> Handle) -> Option<Value> {
+unsafe fn output_json(function: impl FnOnce(*mut *mut c_char) -> Handle) -> Option<Value> {
     let mut string = std::ptr::dangling_mut();
+    // SAFETY: `function` sets `string` to NULL or to a string of the library's, which is freed once, after it is read.
     unsafe {
         assert!(succeeded(function(&mut string)) || string.is_null());
-        let value = (!string.is_null()).then(|| parsed(string));
+        let value = if string.is_null() { None } else { parse_json(string) };
         toolhaft_string_free(string);
-        value.flatten()
+        value
     }
 }
 
-/// `None` if it is JSON, but nests deeper than serde_json reads.
-unsafe fn parsed(string: Text) -> Option<Value> {
+/// Checks that `string` is JSON. Returns `None` if it nests deeper than serde_json reads.
+unsafe fn parse_json(string: Text) -> Option<Value> {
+    // SAFETY: the caller passes a C string that the library has not freed.
     let text = unsafe { CStr::from_ptr(string) }.to_str().unwrap();
     serde_json::from_str::<serde::de::IgnoredAny>(text).unwrap();
     serde_json::from_str(text).ok()

@@ -1,4 +1,4 @@
-//! Input: a command line. It is judged, and never run.
+//! Checks that no command hides from the command rules. The input is a command line, which is judged and never run.
 
 #![no_main]
 
@@ -36,19 +36,27 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 });
 
-/// The commands that a POSIX shell finds, as a second opinion on the grammar's. `None` past quoting, lists and redirections.
+/// The commands that a POSIX shell finds in `line`, as a second opinion on the grammar's.
+///
+/// It knows only quoting, lists and redirections, and returns `None` for a line that uses more.
 fn simple_commands(line: &str) -> Option<Vec<Vec<String>>> {
     const RESERVED: &str = "! case coproc do done elif else esac fi for function if in select then time until while [[";
     let (mut commands, mut words) = (Vec::new(), Vec::new());
-    let (mut rest, mut is_target) = (line, false);
+    let mut rest = line;
+    // This is set while the next word is the target of a redirection.
+    let mut is_target = false;
     while let Some(next) = rest.chars().next() {
         if let Some(operator) = ["&>", ">&", "<&", ">|", ">", "<"].into_iter().find(|start| rest.starts_with(start)) {
-            (rest, is_target) = (rest.strip_prefix(operator).filter(|_| !rest.starts_with("<<"))?, true);
+            if rest.starts_with("<<") {
+                return None;
+            }
+            rest = &rest[operator.len()..];
+            is_target = true;
         } else if matches!(next, ';' | '&' | '|' | '\n') {
             if is_target {
                 return None;
             }
-            commands.extend(Some(std::mem::take(&mut words)).filter(|words| !words.is_empty()));
+            commands.push(std::mem::take(&mut words));
             rest = &rest[1..];
         } else if matches!(next, ' ' | '\t') {
             rest = &rest[1..];
@@ -65,19 +73,21 @@ fn simple_commands(line: &str) -> Option<Vec<Vec<String>>> {
                 name.starts_with(|c: char| !c.is_ascii_digit())
                     && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
             };
-            let sets = written.split_once('=').is_some_and(|(name, _)| is_name(name.trim_end_matches('+')));
+            let is_assignment = written.split_once('=').is_some_and(|(name, _)| is_name(name.trim_end_matches('+')));
             if words.is_empty()
                 && (RESERVED.split(' ').any(|reserved| reserved == written)
                     || (written != "[" && written.contains('[')))
             {
                 return None;
             }
-            if !(std::mem::take(&mut is_target) || is_descriptor || (words.is_empty() && sets)) {
+            if !(is_target || is_descriptor || (words.is_empty() && is_assignment)) {
                 words.push(word);
             }
+            is_target = false;
         }
     }
-    commands.extend(Some(words).filter(|words| !words.is_empty()));
+    commands.push(words);
+    commands.retain(|words| !words.is_empty());
     Some(commands)
 }
 
@@ -99,5 +109,5 @@ fn word(text: &str) -> Option<(String, usize)> {
             _ => word.push(next),
         }
     }
-    quote.is_none().then_some((word, text.len()))
+    if quote.is_none() { Some((word, text.len())) } else { None }
 }

@@ -1,4 +1,7 @@
-//! Input: a file, the line `====`, and a text. The text is tried as a patch, as the file's next version and as its name.
+//! Checks that a patch changes only what it shows, and that our own diffs apply exactly.
+//!
+//! The input is a file, the line `====`, and a text. The text is tried as a patch, as the file's next version and as its
+//! name.
 
 #![no_main]
 
@@ -51,11 +54,13 @@ fn a_diff_keeps_its_name(name: &str) {
     }
 }
 
+/// The file's text, if Toolhaft reads it as plain UTF-8.
 fn as_utf8(file: &[u8]) -> Option<&str> {
     str::from_utf8(file).ok().filter(|text| fuzzing::decode(file).as_deref() == Some(text))
 }
 
-/// Loose matching forgives spacing, punctuation and the form of accented letters, so those are left out.
+/// The plain letters and digits of `text`. Loose matching forgives spacing, punctuation and the form of accented
+/// letters, so those are left out.
 fn letters(text: &str) -> String {
     let is_accent = |c: char| ('\u{300}'..='\u{36f}').contains(&c);
     let is_plain = |&(at, c): &(usize, char)| c.is_ascii_alphanumeric() && !text[at + 1..].starts_with(is_accent);

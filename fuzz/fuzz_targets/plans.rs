@@ -1,4 +1,6 @@
-//! Input: the JSON of `cmd`'s `command`. It is read into steps, and none is run.
+//! Checks that a plan's steps keep their order and can all start, and that the command rules see each of them.
+//!
+//! The input is the JSON of `cmd`'s `command`. It is parsed into steps, and none is run.
 
 #![no_main]
 
@@ -35,7 +37,7 @@ fn check(plan: &Value, parallel: bool, steps: &[Step]) {
 
     let mut written = Written::default();
     let top = plan.as_array().map_or(std::slice::from_ref(plan), Vec::as_slice);
-    let turns: Vec<_> = top.iter().map(|step| written.read(step)).collect();
+    let top_level: Vec<_> = top.iter().map(|step| written.read(step)).collect();
     assert_eq!(written.count, steps.len());
     for (index, step) in steps.iter().enumerate() {
         let after = written.waits.iter().filter(|(waiting, _)| waiting.contains(&index));
@@ -43,7 +45,7 @@ fn check(plan: &Value, parallel: bool, steps: &[Step]) {
         assert_eq!(step.needs.iter().copied().collect::<BTreeSet<_>>(), needed);
         assert_eq!(step.needs.len(), needed.len(), "repeats would let a short plan fill the memory");
 
-        let earlier = if parallel { 0 } else { turns.iter().find(|turn| turn.contains(&index)).unwrap().start };
+        let earlier = if parallel { 0 } else { top_level.iter().find(|range| range.contains(&index)).unwrap().start };
         assert!(step.follows.iter().all(|other| *other < earlier));
         assert!(written.has_after || step.follows.len() == earlier, "steps keep their written order");
     }
@@ -62,21 +64,31 @@ fn every_step_can_start(steps: &[Step]) {
 #[derive(Default)]
 struct Written<'a> {
     count: usize,
+    /// The steps that each `id` names.
     ids: HashMap<&'a str, Range<usize>>,
+    /// Each use of `after`: the steps that wait, and the `id` that they wait for.
     waits: Vec<(Range<usize>, &'a str)>,
     has_after: bool,
 }
 
 impl<'a> Written<'a> {
+    /// Reads a step or a group, and returns the indices of the steps in it.
     fn read(&mut self, step: &'a Value) -> Range<usize> {
         let first = self.count;
-        match (step, [&step["run"], &step["parallel"]].into_iter().find(|inner| !inner.is_null())) {
-            (Value::Array(group), _) => group.iter().for_each(|inner| _ = self.read(inner)),
-            (_, Some(inner)) => _ = self.read(inner),
-            _ => self.count += 1,
+        if let Value::Array(group) = step {
+            for inner in group {
+                self.read(inner);
+            }
+        } else if let Some(inner) = [&step["run"], &step["parallel"]].into_iter().find(|inner| !inner.is_null()) {
+            self.read(inner);
+        } else {
+            self.count += 1;
         }
-        let (own, after) = (first..self.count, &step["after"]);
-        self.ids.extend(step["id"].as_str().map(|id| (id, own.clone())));
+        let own = first..self.count;
+        if let Some(id) = step["id"].as_str() {
+            self.ids.insert(id, own.clone());
+        }
+        let after = &step["after"];
         let ids = after.as_array().into_iter().flatten().chain([after]).filter_map(Value::as_str);
         self.waits.extend(ids.map(|id| (own.clone(), id)));
         self.has_after |= !after.is_null();

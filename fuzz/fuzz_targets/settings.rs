@@ -1,4 +1,6 @@
-//! Input: a settings file, in JSON if it starts with a brace and else in TOML.
+//! Checks that settings survive saving, and that neither `Debug` nor an error shows a secret.
+//!
+//! The input is a settings file, in JSON if it starts with a brace and else in TOML.
 
 #![no_main]
 
@@ -15,13 +17,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let file = support::folder().join(if input.starts_with(b"{") { "settings.json" } else { "settings.toml" });
     std::fs::write(&file, input).unwrap();
     let loaded = Settings::from_file(&file);
-    // Overwriting it would make ext4 wait for the disk.
+    // The file is removed, because overwriting it in the next run would make ext4 wait for the disk.
     std::fs::remove_file(&file).unwrap();
     match &loaded {
         Ok(settings) => check(settings),
         Err(error) => assert!(error.to_string().starts_with("settings"), "{error}"),
     }
-    // `config` would have any file of this machine read.
+    // An input with `config` stops here, since that key could name any file of this machine.
     let Some(value) = serde_json::from_slice::<Value>(input).ok().filter(|value| value["config"].is_null()) else {
         return;
     };

@@ -9,7 +9,9 @@ use tempfile::TempDir;
 pub fn folder() -> &'static Path {
     static FOLDER: OnceLock<TempDir> = OnceLock::new();
     extern "C" fn remove() {
-        FOLDER.get().map(std::fs::remove_dir_all);
+        if let Some(folder) = FOLDER.get() {
+            let _ = std::fs::remove_dir_all(folder);
+        }
     }
     let make = || {
         let folder = TempDir::with_prefix("toolhaft-fuzz-").unwrap();
