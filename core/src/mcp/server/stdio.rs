@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use super::Service;
 use super::handler::Handler;
 use super::transport::StdioTransport;
+use crate::os::Stdio;
 use crate::outcome::{Result, error};
-use crate::process::Stdio;
 use crate::runtime;
 use crate::workspace::cancelled_changes_ended;
 

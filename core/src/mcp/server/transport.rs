@@ -12,7 +12,7 @@ use super::request_queue::RequestQueue;
 use super::roots::RootsVersion;
 use crate::mcp::message::{Parsed, is_response, parse_from_client, parse_oversized};
 use crate::mcp::stdio::{Line, LineReader, LineWriter};
-use crate::process::Stdio;
+use crate::os::Stdio;
 
 pub(super) struct StdioTransport {
     reader: LineReader<Incoming>,
