@@ -1,4 +1,4 @@
-"""Each provider's format, by its documented rules. The operations are the core's, so one door stands for all."""
+"""Each provider's format, by its documented rules. The operations are the core's, so one interface stands for all."""
 
 import base64
 import json
@@ -21,7 +21,7 @@ STRICT_KEYWORDS = {
 def listed(fields, format, name="t", **top):
     """The schema that `format` gets for a tool with these fields."""
     kit = Toolkit()
-    kit._native.register({"name": name, "input_schema": {"type": "object", "properties": fields, **top}})
+    kit._handle.native.register({"name": name, "input_schema": {"type": "object", "properties": fields, **top}})
     return schemas(kit, format)[name]
 
 

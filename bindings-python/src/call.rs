@@ -1,51 +1,52 @@
 //! Calls in progress, and the descriptor that wakes an event loop for them.
 
-use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use pyo3::exceptions::PyRuntimeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use toolhaft::host::{self, Answer};
-use toolhaft::{ErrorCode, ToolError};
 
-use crate::convert::to_json;
-use crate::request;
+use crate::wire;
 
 /// How long Ctrl-C may go unnoticed while a call blocks.
-const SIGNAL_CHECK: Duration = Duration::from_millis(50);
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
+/// A call that Python drives: it takes requests, and answers them by their ids.
 #[pyclass(frozen)]
 pub(crate) struct Call(pub(crate) host::Call);
 
 #[pymethods]
 impl Call {
-    /// The call advances with the GIL held, so it never reads the environment while Python changes it.
+    /// Returns the next request, if one is ready.
+    ///
+    /// The call advances with the GIL held, so that it never reads the environment while Python changes it.
     fn poll<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.0.try_next().map(|next| request::request(py, &next)).transpose()
+        self.0.try_next().map(|next| wire::request(py, &next)).transpose()
     }
 
+    /// Waits for the next request, with the GIL released.
     fn next<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         loop {
             if let Some(request) = self.poll(py)? {
                 return Ok(request);
             }
-            py.detach(|| self.0.wait(SIGNAL_CHECK));
+            py.detach(|| self.0.wait(SIGNAL_CHECK_INTERVAL));
             py.check_signals()?;
         }
     }
 
+    /// Makes `wakeup` report `token` once `poll` may return something.
     fn notify(&self, wakeup: &Wakeup, token: u32) {
         self.0.notify(wakeup.0.waker(token));
     }
 
     fn succeed(&self, id: u64, value: &Bound<'_, PyAny>) {
-        self.0.answer(id, success(value));
+        self.0.answer(id, wire::read_value(value));
     }
 
     fn answer(&self, id: u64, answer: &Bound<'_, PyAny>) {
-        self.0.answer(id, read(answer));
+        self.0.answer(id, wire::read_answer(answer));
     }
 
     fn cancel(&self) {
@@ -57,7 +58,7 @@ impl Call {
     }
 }
 
-/// Ends in any one of its methods.
+/// A direct call to one of the host's tools, whose function is about to run. Each method uses it up.
 #[pyclass(frozen)]
 pub(crate) struct Invocation(Mutex<Option<host::Invocation>>);
 
@@ -66,54 +67,39 @@ impl Invocation {
         Self(Mutex::new(Some(invocation)))
     }
 
-    fn take(&self) -> Option<host::Invocation> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+    fn take(&self) -> PyResult<host::Invocation> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or_else(wrong_process)
     }
 
     fn finish<'py>(&self, py: Python<'py>, answer: Answer) -> PyResult<Bound<'py, PyAny>> {
-        request::outcome(py, &self.take().and_then(|invocation| invocation.finish(answer)).ok_or_else(foreign)?)
+        let invocation = self.take()?;
+        let outcome = invocation.finish(answer).ok_or_else(wrong_process)?;
+        wire::outcome(py, &outcome)
     }
 }
 
 #[pymethods]
 impl Invocation {
     fn succeed<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.finish(value.py(), success(value))
+        self.finish(value.py(), wire::read_value(value))
     }
 
     fn answer<'py>(&self, answer: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.finish(answer.py(), read(answer))
+        self.finish(answer.py(), wire::read_answer(answer))
     }
 
+    /// Turns it into an ordinary call, whose request is still to be answered.
     fn hand_over(&self) -> PyResult<Call> {
-        self.take().map(|invocation| Call(invocation.into_call())).ok_or_else(foreign)
+        Ok(Call(self.take()?.into_call()))
     }
 }
 
-fn foreign() -> PyErr {
+/// The error for a forked child that tries to end its parent's call.
+fn wrong_process() -> PyErr {
     PyRuntimeError::new_err("this call belongs to the process that started it")
 }
 
-fn success(value: &Bound<'_, PyAny>) -> Answer {
-    to_json(value).map_or_else(unusable, Answer::Value)
-}
-
-fn read(answer: &Bound<'_, PyAny>) -> Answer {
-    match answer.get_item(intern!(answer.py(), "value")) {
-        Ok(value) => success(&value),
-        Err(_) => to_json(answer)
-            .and_then(|answer| serde_json::from_value(answer).map_err(|error| error.to_string()))
-            .unwrap_or_else(unusable),
-    }
-}
-
-fn unusable(problem: String) -> Answer {
-    Answer::Error(ToolError::new(
-        ErrorCode::InvalidOutput,
-        format!("the function ran, but its result cannot be used: {problem}"),
-    ))
-}
-
+/// A descriptor that becomes readable when one of the calls that it watches has something for its host.
 #[pyclass(frozen)]
 pub(crate) struct Wakeup(host::Wakeup);
 
@@ -125,9 +111,10 @@ impl Wakeup {
     }
 
     fn fileno(&self) -> i32 {
-        self.0.as_fd().as_raw_fd()
+        self.0.raw_handle()
     }
 
+    /// Returns the tokens of the calls that have become ready.
     fn take(&self) -> Vec<u32> {
         self.0.take()
     }

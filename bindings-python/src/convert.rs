@@ -1,19 +1,20 @@
-//! Python values to JSON and back. What JSON cannot hold exactly is refused, never rounded.
+//! Converts Python values to JSON and back. What JSON cannot hold exactly is refused, and never rounded.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use serde_json::{Map, Number, Value};
 
-/// Also what stops a value that contains itself.
+/// The deepest nesting that is accepted. It also stops a value that contains itself.
 const MAX_DEPTH: usize = 120;
 
+/// Converts a value, or says why it cannot be.
 pub(crate) fn to_json(value: &Bound<'_, PyAny>) -> Result<Value, String> {
-    to_json_by("plain", value)
+    to_json_with("plain", value)
 }
 
-/// `fallback` names the function of `toolhaft._values` for other objects.
-pub(crate) fn to_json_by(fallback: &str, value: &Bound<'_, PyAny>) -> Result<Value, String> {
+/// Like [`to_json`]. `fallback` names the function in `toolhaft._values` that converts objects of other types.
+pub(crate) fn to_json_with(fallback: &str, value: &Bound<'_, PyAny>) -> Result<Value, String> {
     convert(value, fallback, 0)
 }
 
@@ -21,44 +22,62 @@ fn convert(value: &Bound<'_, PyAny>, fallback: &str, depth: usize) -> Result<Val
     if depth > MAX_DEPTH {
         return Err(format!("a value is nested more than {MAX_DEPTH} deep, or contains itself."));
     }
-    let inner = |value: Bound<'_, PyAny>| convert(&value, fallback, depth + 1);
+    let convert_inner = |value: Bound<'_, PyAny>| convert(&value, fallback, depth + 1);
     if let Ok(text) = value.cast::<PyString>() {
-        string(text).map(Value::String)
+        let text = text.to_str().map_err(|_| "a string holds a lone surrogate, which is not Unicode.")?;
+        Ok(text.into())
     } else if let Ok(flag) = value.cast::<PyBool>() {
         Ok(flag.is_true().into())
     } else if value.is_instance_of::<PyInt>() {
-        let number = value.extract::<i64>().map(Value::from).or_else(|_| value.extract::<u64>().map(Value::from));
-        number.map_err(|_| "an integer does not fit in 64 bits. Pass it as a string.".into())
+        convert_integer(value)
     } else if let Ok(number) = value.cast::<PyFloat>() {
-        Number::from_f64(number.value()).map(Value::Number).ok_or_else(|| "JSON has no NaN or infinity.".into())
+        let number = Number::from_f64(number.value()).ok_or("JSON has no NaN or infinity.")?;
+        Ok(number.into())
     } else if value.is_none() {
         Ok(Value::Null)
     } else if let Ok(dict) = value.cast::<PyDict>() {
-        // From a snapshot, since converting an item can run code that changes the dict.
+        // The entries are copied first, since converting one can run code that changes the dict.
         let entries: Vec<_> = dict.iter().collect();
         let length = entries.len();
-        let fields: Map<_, _> = entries
-            .into_iter()
-            .map(|(name, value)| Ok((key(inner(name)?)?, inner(value)?)))
-            .collect::<Result<_, String>>()?;
-        if fields.len() < length { Err("two keys of a dict are the same in JSON.".into()) } else { Ok(fields.into()) }
+        let mut fields = Map::with_capacity(length);
+        for (key, item) in entries {
+            fields.insert(as_key(convert_inner(key)?)?, convert_inner(item)?);
+        }
+        if fields.len() < length {
+            return Err("two keys of a dict are the same in JSON.".into());
+        }
+        Ok(fields.into())
     } else if let Ok(list) = value.cast::<PyList>() {
-        list.iter().map(inner).collect()
+        list.iter().map(convert_inner).collect()
     } else if let Ok(tuple) = value.cast::<PyTuple>() {
-        tuple.iter().map(inner).collect()
+        tuple.iter().map(convert_inner).collect()
     } else {
-        let plain = value.py().import("toolhaft._values").and_then(|module| module.call_method1(fallback, (value,)));
-        let kind = || value.get_type().name().map_or("?".into(), |name| name.to_string());
-        inner(plain.map_err(|_| format!("a value of type {} has no JSON form.", kind()))?)
+        convert_inner(simplify(value, fallback)?)
     }
 }
 
-fn string(text: &Bound<'_, PyString>) -> Result<String, String> {
-    text.to_str().map(Into::into).map_err(|_| "a string holds a lone surrogate, which is not Unicode.".into())
+fn convert_integer(value: &Bound<'_, PyAny>) -> Result<Value, String> {
+    if let Ok(signed) = value.extract::<i64>() {
+        return Ok(signed.into());
+    }
+    let unsigned = value.extract::<u64>().map_err(|_| "an integer does not fit in 64 bits. Pass it as a string.")?;
+    Ok(unsigned.into())
 }
 
-fn key(name: Value) -> Result<String, String> {
-    match name {
+/// Asks the Python package for an equivalent of `value` that is nearer to JSON.
+fn simplify<'py>(value: &Bound<'py, PyAny>, fallback: &str) -> Result<Bound<'py, PyAny>, String> {
+    let simpler = value.py().import("toolhaft._values").and_then(|module| module.call_method1(fallback, (value,)));
+    simpler.map_err(|_| {
+        let type_name = match value.get_type().name() {
+            Ok(name) => name.to_string(),
+            Err(_) => "?".into(),
+        };
+        format!("a value of type {type_name} has no JSON form.")
+    })
+}
+
+fn as_key(key: Value) -> Result<String, String> {
+    match key {
         Value::String(name) => Ok(name),
         Value::Array(_) | Value::Object(_) => Err("a dict has a key that is not a string or a number.".into()),
         scalar => Ok(scalar.to_string()),
@@ -76,11 +95,14 @@ pub(crate) fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'
         },
         Value::String(text) => text.into_bound_py_any(py),
         Value::Array(items) => {
-            items.iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+            let items = items.iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>()?;
+            items.into_bound_py_any(py)
         }
         Value::Object(fields) => {
             let dict = PyDict::new(py);
-            fields.iter().try_for_each(|(name, value)| dict.set_item(name, to_python(py, value)?))?;
+            for (name, value) in fields {
+                dict.set_item(name, to_python(py, value)?)?;
+            }
             Ok(dict.into_any())
         }
     }

@@ -1,8 +1,8 @@
-//! `toolhaft._native`: the host facade, for the Python package to drive.
+//! The module `toolhaft._native`, which gives the Python package the core's `host` interface.
 
 mod call;
 mod convert;
-mod request;
+mod wire;
 
 use std::ffi::OsString;
 
@@ -14,22 +14,23 @@ use toolhaft::host::{self, Options};
 use toolhaft::{Settings, Tool, Toolkit};
 
 use call::{Call, Invocation, Wakeup};
-use convert::{to_json, to_json_by};
+use convert::{to_json, to_json_with};
 
 pyo3::create_exception!(toolhaft, SetupError, PyValueError, "Settings or a tool's definition were refused.");
 
-fn refused(problem: impl ToString) -> PyErr {
+fn setup_error(problem: impl ToString) -> PyErr {
     SetupError::new_err(problem.to_string())
 }
 
 fn options_for(callers: &Bound<'_, PyTuple>) -> PyResult<Options> {
     let mut options = Options::default();
     if !callers.is_empty() {
-        options.callers = serde_json::from_value(to_json(callers).map_err(refused)?).map_err(refused)?;
+        options.callers = serde_json::from_value(to_json(callers).map_err(setup_error)?).map_err(setup_error)?;
     }
     Ok(options)
 }
 
+/// A kit in the core. The package's `Handle` pairs it with the host's functions.
 #[pyclass(frozen)]
 struct Kit(Toolkit);
 
@@ -37,14 +38,16 @@ struct Kit(Toolkit);
 impl Kit {
     #[new]
     fn new(settings: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let settings = to_json_by("setting", settings).map_err(|problem| refused(format!("settings: {problem}")))?;
-        Settings::from_json(settings).and_then(host::unconnected).map(Self).map_err(refused)
+        let settings =
+            to_json_with("setting", settings).map_err(|problem| setup_error(format!("settings: {problem}")))?;
+        let settings = Settings::from_json(settings).map_err(setup_error)?;
+        host::unconnected(settings).map(Self).map_err(setup_error)
     }
 
     fn register(&self, spec: &Bound<'_, PyAny>) -> PyResult<()> {
-        host::tool_spec(to_json(spec).map_err(refused)?)
-            .and_then(|spec| self.0.register(Tool::hosted(spec)))
-            .map_err(refused)
+        let spec = to_json(spec).map_err(setup_error)?;
+        let spec = host::tool_spec(spec).map_err(setup_error)?;
+        self.0.register(Tool::hosted(spec)).map_err(setup_error)
     }
 
     fn id(&self) -> u64 {
@@ -52,16 +55,18 @@ impl Kit {
     }
 
     fn mount(&self, other: &Self, options: &Bound<'_, PyAny>) -> PyResult<()> {
-        let options = serde_json::from_value(to_json(options).map_err(refused)?).map_err(refused)?;
-        self.0.mount(&other.0, options).map_err(refused)
+        let options = serde_json::from_value(to_json(options).map_err(setup_error)?).map_err(setup_error)?;
+        self.0.mount(&other.0, options).map_err(setup_error)
     }
 
-    fn command_line(&self, spelling: String, launcher: Vec<String>, arguments: Vec<OsString>) -> Call {
-        Call(toolhaft::cli::start(&self.0, spelling, launcher, arguments))
+    /// Runs the command line on this kit. `reference` is how `--app` or `--kit` names it.
+    fn command_line(&self, reference: String, launcher: Vec<String>, arguments: Vec<OsString>) -> Call {
+        Call(toolhaft::cli::start(&self.0, reference, launcher, arguments))
     }
 
     fn add_handler(&self, kind: &str) -> PyResult<usize> {
-        Ok(host::add_handler(&self.0, serde_json::from_value(kind.into()).map_err(refused)?))
+        let handler = serde_json::from_value(kind.into()).map_err(setup_error)?;
+        Ok(host::add_handler(&self.0, handler))
     }
 
     fn call(
@@ -73,11 +78,14 @@ impl Kit {
         callers: &Bound<'_, PyTuple>,
     ) -> PyResult<Call> {
         let mut options = options_for(callers)?;
-        (options.parent, options.events) = (parent, events);
-        Ok(Call(host::call(&self.0, tool, to_json_by("argument", arguments), options)))
+        options.parent = parent;
+        options.events = events;
+        Ok(Call(host::call(&self.0, tool, to_json_with("argument", arguments), options)))
     }
 
-    /// The invocation and its request, or the outcome of a call that was refused, or None for one that needs `call`.
+    /// Begins a direct call, and returns its invocation and its request.
+    ///
+    /// If the call is refused, this returns its outcome. If it has to go through `call`, this returns `None`.
     fn begin<'py>(
         &self,
         tool: &str,
@@ -86,28 +94,31 @@ impl Kit {
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let py = arguments.py();
         let Some(invocation) = host::begin(&self.0, tool, &options_for(callers)?) else { return Ok(None) };
-        let begun = match invocation.admit(to_json_by("argument", arguments)) {
+        let begun = match invocation.admit(to_json_with("argument", arguments)) {
             Ok(arguments) => {
                 let context = invocation.context();
                 let request =
-                    request::invoke(py, invocation.id(), &context.call_id(), context.caller(), &arguments, true)?;
+                    wire::invoke(py, invocation.id(), &context.call_id(), context.caller(), &arguments, true)?;
                 (Invocation::new(invocation), request).into_bound_py_any(py)
             }
-            Err(refusal) => request::outcome(py, &refusal),
+            Err(refusal) => wire::outcome(py, &refusal),
         };
         begun.map(Some)
     }
 
     fn start(&self, operation: &Bound<'_, PyAny>) -> PyResult<Call> {
-        Ok(Call(host::start(&self.0, to_json_by("to_store", operation).map_err(PyValueError::new_err)?)))
+        let operation = to_json_with("to_store", operation).map_err(PyValueError::new_err)?;
+        Ok(Call(host::start(&self.0, operation)))
     }
 }
 
+/// Runs a command line that needs no kit from Python, and returns its exit code.
 #[pyfunction]
 fn main(py: Python<'_>, launcher: Vec<String>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| toolhaft::cli::run(launcher, arguments))
 }
 
+/// Returns the flag, `app` or `kit`, and its value if the command line names a kit for Python to load.
 #[pyfunction]
 fn prepare(arguments: Vec<OsString>) -> Option<(&'static str, String)> {
     toolhaft::cli::prepare("python", arguments).map(|load| (load.flag, load.name))
@@ -116,6 +127,13 @@ fn prepare(arguments: Vec<OsString>) -> Option<(&'static str, String)> {
 #[pyfunction]
 fn stop_changes(py: Python<'_>) {
     py.detach(host::stop_changes);
+}
+
+/// Returns the message and the code of the error for a resource that the host has not given.
+#[pyfunction]
+fn missing_resource(name: &Bound<'_, PyString>) -> (String, String) {
+    let error = host::missing_resource(&name.to_string_lossy());
+    (error.message().into(), error.code_name())
 }
 
 #[pyfunction]
@@ -132,8 +150,12 @@ fn is_secret_field(name: &Bound<'_, PyString>) -> bool {
 mod _native {
     #[pymodule_export]
     use super::{
-        Call, Invocation, Kit, SetupError, Wakeup, is_secret_field, is_secret_variable, main, prepare, stop_changes,
+        Call, Invocation, Kit, SetupError, Wakeup, is_secret_field, is_secret_variable, main, missing_resource,
+        prepare, stop_changes,
     };
+
+    #[pymodule_export]
+    const MAX_EVENT_BYTES: usize = toolhaft::host::MAX_EVENT_BYTES;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,4 +1,4 @@
-"""A plain call takes a short way through the pipeline, and must end as it would on the long one."""
+"""A plain function may be called directly, and its call must end as it would if a driver had run it."""
 
 import asyncio
 import contextvars
@@ -85,7 +85,7 @@ CALLS = [
 
 @pytest.mark.parametrize("caller", [{}, {"user_id": "u1"}, {"principal": ["sums"]}, {"principal": []}])
 @pytest.mark.parametrize("is_async", [False, True])
-def test_both_ways_give_the_same_outcomes(caller, is_async):
+def test_direct_and_driven_calls_give_the_same_outcomes(caller, is_async):
     def outcomes(**listener):
         kit = Toolkit(
             limits={"output_bytes": 2000},
@@ -99,7 +99,7 @@ def test_both_ways_give_the_same_outcomes(caller, is_async):
         closing = [] if is_async else [("close", None), ("add", {"a": 1})]
         return [call(*given).to_dict() for given in CALLS + closing]
 
-    # A listener needs the long way.
+    # A listener turns the direct path off.
     assert outcomes() == outcomes(on_event=lambda _: None)
 
 
@@ -141,7 +141,7 @@ def test_a_function_whose_code_is_replaced_may_wait():
     assert asyncio.run(kit.arun("nap")) == "later"
 
 
-@pytest.mark.parametrize("listener", [{}, {"on_event": print}], ids=["short", "long"])
+@pytest.mark.parametrize("listener", [{}, {"on_event": print}], ids=["direct", "driven"])
 def test_an_interrupt_after_any_step_spoils_no_later_call(listener):
     kit = Toolkit(limits={"call_timeout": 30}, **listener)
     kit.tool(lambda: 1, name="one", read_only=True)

@@ -122,6 +122,7 @@ def test_forks_go_on_while_a_write_waits_for_the_store_and_the_write_still_lands
         handles = []
         writer = threading.Thread(target=lambda: handles.append(job.defer_sync()))
         writer.start()
+        # Nothing shows when the writer has reached the store's lock, so the forks are spread over that time.
         for _ in range(10):
             time.sleep(0.02)
             if not os.fork():

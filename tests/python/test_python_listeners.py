@@ -20,20 +20,21 @@ def test_an_async_listener_gets_the_events_of_successive_calls_in_order_and_in_t
     heard, request = [], contextvars.ContextVar("request")
 
     async def main():
-        released = asyncio.Event()
+        released, heard_all = asyncio.Event(), asyncio.Event()
 
         async def listen(event):
             if event.progress == 1:
                 await released.wait()
             heard.append((request.get(), event.progress))
+            if len(heard) == 4:
+                heard_all.set()
 
         kit = Toolkit(None, [count], on_event=listen)
         for name, first in ("a", 1), ("b", 3):
             request.set(name)
             await kit.arun("count", first=first, last=first + 1)
         released.set()
-        while len(heard) < 4:
-            await asyncio.sleep(0.01)
+        await heard_all.wait()
 
     asyncio.run(asyncio.wait_for(main(), 60))
     assert heard == [("a", 1), ("a", 2), ("b", 3), ("b", 4)]
@@ -95,7 +96,7 @@ def test_a_stuck_listener_stalls_no_server_and_no_worker(tmp_path):
 def patient(monkeypatch):
     """No call waits for a listener, and the wait at the end is long enough for a loaded machine."""
     monkeypatch.setattr("toolhaft._drive.CALL_SECONDS", 0)
-    monkeypatch.setattr("toolhaft._toolkit.CLOSING_SECONDS", 60)
+    monkeypatch.setattr("toolhaft._listening.CLOSING_SECONDS", 60)
 
 
 @pytest.mark.parametrize("end", ["close", "aclose", "work"])

@@ -1,10 +1,10 @@
 """What a kit promises holds for the tools that it mounts too."""
 
 import asyncio
-import time
 
 import pytest
 from support.builds import NATIVE
+from support.processes import eventually
 from toolhaft import ToolContext, Toolkit
 
 
@@ -85,8 +85,7 @@ def test_going_back_to_a_mark_fails_if_a_mounted_kit_changed_files(root):
 
 def test_an_outer_time_limit_binds_a_tool_that_has_none(root):
     def wait(ctx: ToolContext) -> None:
-        while not ctx.cancelled:
-            time.sleep(0.01)
+        eventually(lambda: ctx.cancelled)
 
     kit = Toolkit(limits={"call_timeout": 0.05})
     kit.mount(Toolkit("inner", [wait]))

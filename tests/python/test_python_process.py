@@ -13,6 +13,9 @@ PRELUDE = """
 import asyncio, logging, os, signal, sys, threading, time
 from toolhaft import Toolkit
 
+# Python leaves SIGINT ignored if it starts that way, as it does under nohup.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 # Under -X dev, asyncio reports any step that a busy machine has made slow.
 logging.getLogger("asyncio").addFilter(lambda record: not record.msg.startswith("Executing"))
 
@@ -168,7 +171,7 @@ def test_dropped_kits_and_contexts_are_collected_with_their_descriptors(script, 
     def use():
         own, ctx = Toolkit("own", [lasting, free], toolsets=["shell"]), create_tool_context(timeout=600)
         own.call("Lasting"), own.run("free"), own.run("bash", command="true"), ctx.call("tree")
-        return weakref.ref(own), weakref.ref(ctx._kit)
+        return weakref.ref(own), weakref.ref(own._handle), weakref.ref(ctx._handle)
 
     def held():
         gc.collect()

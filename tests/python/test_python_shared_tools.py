@@ -72,3 +72,21 @@ def test_a_shared_mount_closes_with_the_last_kit_that_holds_it():
     assert first.call("a_loop").error.code == "cancelled" and second.run("loop") == before
     second.close()
     assert shared.call("loop").error.code == "cancelled"
+
+
+def test_a_subclass_sees_the_calls_of_adapters_and_of_tools_that_are_taken():
+    seen = []
+
+    class Watched(Toolkit):
+        def call(self, tool, arguments=None):
+            seen.append("call")
+            return super().call(tool, arguments)
+
+        async def acall(self, tool, arguments=None):
+            seen.append("acall")
+            return await super().acall(tool, arguments)
+
+    with Watched(None, {"ping": lambda: "pong"}) as kit:
+        [adapted], taken = kit.to_langchain(), kit.get("ping")
+        assert adapted.invoke({}) == asyncio.run(adapted.ainvoke({})) == taken() == asyncio.run(taken.call()) == "pong"
+    assert seen == ["call", "acall"] * 2

@@ -1,4 +1,4 @@
-"""The `toolhaft` command."""
+"""The `toolhaft` command. The core runs it, once this module has loaded any kit that `--app` or `--kit` names."""
 
 import contextlib
 import logging
@@ -8,10 +8,11 @@ import sys
 import traceback
 from collections.abc import Iterator
 
-from . import Toolkit, _native
+from . import _native
 from ._drive import Driver
+from ._handle import Handle
 
-_MISUSED = 2
+_EXIT_USAGE = 2
 _LAUNCHER = [sys.executable, "-m", "toolhaft"]
 
 
@@ -19,69 +20,74 @@ def main() -> int:
     # Python's own handler would wait for the native code to return, and a server never does.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     arguments = sys.argv[1:]
-    if (wanted := _native.prepare(arguments)) is None:
+    to_load = _native.prepare(arguments)
+    if to_load is None:
         return _native.main(_LAUNCHER, arguments)
-    return _run_loaded(*wanted, arguments)
+    flag, name = to_load
+    return _run_with_kit(flag, name, arguments)
 
 
-def _run_loaded(flag: str, name: str, arguments: list[str]) -> int:
-    from ._app import launcher_here, load, load_saved
+def _run_with_kit(flag: str, name: str, arguments: list[str]) -> int:
+    from ._app import load_app, load_saved
+    from ._launching import launcher_here
 
-    # A saved kit needs nothing of this folder.
+    # Unlike an app, a saved kit does not depend on the working directory.
     launcher = launcher_here() if flag == "app" else _LAUNCHER
-    # The core writes to descriptor 1 itself, so all that Python prints is the app's. The arguments are not.
-    sys.stdout, sys.argv = sys.stderr, sys.argv[:1]
+    # The core writes to descriptor 1 itself, so all that Python prints is the app's, and goes to stderr.
+    sys.stdout = sys.stderr
+    # The arguments are ours, and an app that parses its own must not see them.
+    sys.argv = sys.argv[:1]
     try:
-        with _away_from_the_client():
-            kit, spelling = load(name) if flag == "app" else load_saved(name)
+        with _stdio_hidden():
+            kit, reference = load_app(name) if flag == "app" else load_saved(name)
     except _native.SetupError as error:
         os.dup2(2, 1)
         if error.__cause__:
             traceback.print_exception(error.__cause__)
-        return _refuse(f"`--{flag} {name}`: {error}")
+        print(f"toolhaft: `--{flag} {name}`: {error}", file=sys.stderr)
+        return _EXIT_USAGE
     if not logging.getLogger().handlers:
-        # Nobody else could see a tool's traceback.
+        # The app has not set up logging, so without this handler nobody would see a tool's traceback.
         logging.getLogger("toolhaft").addHandler(logging.StreamHandler())
+    handle = kit._handle
     if "worker" in arguments:
-        _close_on_signal(kit)
+        _close_on_signal(handle)
     with kit:
-        outcome = Driver(kit._native.command_line(spelling, launcher, arguments), kit).shared().finish()
-        # For what the app writes as it ends.
+        outcome = Driver(handle.native.command_line(reference, launcher, arguments), handle).shared().finish()
+        # What the app writes as it ends must not reach the client either.
         os.dup2(2, 1)
     return int(outcome.value)
 
 
-def _close_on_signal(kit: Toolkit) -> None:
-    """Closing hands a worker's tasks back. A second signal ends it at once."""
+def _close_on_signal(handle: Handle) -> None:
+    """Makes a signal close the kit, which hands a worker's tasks back. A second signal ends the process at once."""
 
     def close(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)
-        kit._native.start({"op": "close"}).poll()
+        handle.native.start({"op": "close"}).poll()
 
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, close)
 
 
 @contextlib.contextmanager
-def _away_from_the_client() -> Iterator[None]:
-    """By descriptor, which also covers extensions and child processes."""
-    kept = os.dup(0), os.dup(1)
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
+def _stdio_hidden() -> Iterator[None]:
+    """Keeps an app that is loading away from the client's streams.
+
+    The descriptors themselves are replaced, which also covers extensions and child processes.
+    """
+    copies = os.dup(0), os.dup(1)
+    with open(os.devnull, "rb") as null:
+        os.dup2(null.fileno(), 0)
     os.dup2(2, 1)
     try:
         yield
     finally:
         if sys.__stdout__:
             sys.__stdout__.flush()
-        for number, copy in enumerate(kept):
+        for number, copy in enumerate(copies):
             os.dup2(copy, number)
             os.close(copy)
-
-
-def _refuse(problem: str) -> int:
-    print(f"toolhaft: {problem}", file=sys.stderr)
-    return _MISUSED
 
 
 if __name__ == "__main__":

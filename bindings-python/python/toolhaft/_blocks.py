@@ -11,6 +11,8 @@ from ._values import base64
 
 
 class Block:
+    """A part of a result that is not text or JSON."""
+
     def to_dict(self) -> dict[str, Any]:
         """The form that it has in an outcome's `content`."""
         raise NotImplementedError
@@ -22,6 +24,7 @@ class Block:
 class _Media(Block):
     _kind: ClassVar[str]
     _signatures: ClassVar[dict[str, bytes]]
+    """For each MIME subtype, the pattern that its data starts with."""
 
     def __init__(
         self,
@@ -31,7 +34,7 @@ class _Media(Block):
         path: str | os.PathLike[str] | None = None,
         format: str | None = None,
     ) -> None:
-        """`data` is bytes, base64 text or a `Path`. With no `mime_type` or `format`, the content tells."""
+        """`data` is bytes, base64 text or a `Path`. The type is detected unless `mime_type` or `format` is given."""
         if (data is None) == (path is None):
             raise ValueError(f"an {self._kind} takes either `data` or `path`.")
         if data is None or isinstance(data, os.PathLike):
@@ -39,7 +42,7 @@ class _Media(Block):
             with open(path, "rb") as file:
                 data = file.read()
         self.data = self._decoded(data) if isinstance(data, str) else bytes(memoryview(data))
-        subtype = (mime_type or format or self._subtype(path)).lower()
+        subtype = (mime_type or format or self._detect_subtype(path)).lower()
         subtype = {"jpg": "jpeg", "mp3": "mpeg", "svg": "svg+xml"}.get(subtype, subtype)
         self.mime_type = subtype if "/" in subtype else f"{self._kind}/{subtype}"
 
@@ -57,7 +60,7 @@ class _Media(Block):
         except (binascii.Error, ValueError):
             raise ValueError(f"an {self._kind}'s `data` is text, but not base64. For a file, pass `path=`.") from None
 
-    def _subtype(self, path: str | os.PathLike[str] | None) -> str:
+    def _detect_subtype(self, path: str | os.PathLike[str] | None) -> str:
         for subtype, signature in self._signatures.items():
             if re.match(signature, self.data, re.DOTALL):
                 return subtype
@@ -109,12 +112,10 @@ class MCPResourceDocument(Block):
         """The resource's contents as MCP writes them."""
         import json
 
-        return json.dumps(for_mcp(self.to_dict())["resource"], ensure_ascii=False)
+        fields = self.to_dict()
+        del fields["type"]
+        contents = {"mimeType" if key == "mime_type" else key: value for key, value in fields.items()}
+        return json.dumps(contents, ensure_ascii=False)
 
     def __repr__(self) -> str:
         return f"<MCPResourceDocument {self.uri}>"
-
-
-def for_mcp(block: dict[str, Any]) -> dict[str, Any]:
-    fields = {"mimeType" if key == "mime_type" else key: value for key, value in block.items() if key != "type"}
-    return {"type": block["type"]} | ({"resource": fields} if block["type"] == "resource" else fields)

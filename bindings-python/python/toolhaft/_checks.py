@@ -1,4 +1,4 @@
-"""Checks the options that stay on this side. The core checks those that reach it."""
+"""Checks the options that stay in Python. The core checks those that reach it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ._native import SetupError
 
 
 def check_flag(name: str, value: object) -> bool:
-    """Truth alone would take the text "false" for a yes."""
+    """Accepts only a real flag or None, since `bool` would take the text "false" for a yes."""
     if value not in (True, False, None):
         raise SetupError(f"`{name}` must be True or False, not {type(value).__name__}.")
     return bool(value)
@@ -31,7 +31,7 @@ def check_functions(**optional: object) -> None:
 
 
 def hooks_in(hooks: Mapping[Any, Iterable[Callable[..., Any]]] | None) -> list[tuple[str, Callable[..., Any]]]:
-    """Each hook with its stage."""
+    """Checks the option `hooks`, and returns each hook with its stage."""
     if not hooks and not callable(hooks):
         return []
     if not isinstance(hooks, Mapping):
@@ -49,17 +49,18 @@ def hooks_in(hooks: Mapping[Any, Iterable[Callable[..., Any]]] | None) -> list[t
 
 
 def resources_in(resources: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Checks the option `resources`, and returns a copy."""
     # `dict` would take a list of two-letter names for pairs.
-    is_names = isinstance(resources, list | tuple) and any(isinstance(item, str) for item in resources)
-    if not is_names:
+    is_list_of_names = isinstance(resources, list | tuple) and any(isinstance(item, str) for item in resources)
+    if not is_list_of_names:
         with contextlib.suppress(TypeError, ValueError):
             return dict(resources or {})
     raise SetupError(f"`resources` must be a dict, not {type(resources).__name__}.")
 
 
 def permissions_in(principal: Iterable[str] | None) -> object:
-    """What is not a collection of names is left for the core to refuse."""
-    # Going through `{"admin": False}` would grant `admin`.
+    """Makes a list of a collection of names. Anything else is passed on for the core to refuse."""
+    # Iterating over `{"admin": False}` would grant `admin`.
     if isinstance(principal, str | Mapping) or not isinstance(principal, Iterable):
         return principal
     return list(principal)

@@ -1,64 +1,63 @@
-"""The short way through a call whose function answers at once, on the caller's thread.
+"""Makes a blocking call to a tool. A plain function is called directly where the core says that no stage can wait.
 
-The core checks the arguments and the result as it does for any call. Whatever else happens, such as an exception or
-an awaitable, is handed to a `Driver`.
+The core checks the arguments and the result of a direct call as it does for any other. If the function raises, or
+returns an awaitable or an outcome, a `Driver` takes the call over.
 """
 
 from __future__ import annotations
 
 from inspect import isawaitable
-from types import CoroutineType
-from typing import TYPE_CHECKING
 
-from ._context import ToolContext, current
-from ._drive import Driver
-from ._generators import GENERATORS, collect
-from ._outcome import Outcome, read_outcome
+from ._context import ToolContext
+from ._drive import Driver, start_call
+from ._handle import Handle, current
+from ._outcome import Outcome, Suspended, read_outcome
+from ._wire import Arguments
 
-if TYPE_CHECKING:
-    from ._calling import Arguments, BoundToolkit
-    from ._functions import Function
-
-_DATA = frozenset({int, float, str, bool, dict, list, tuple, type(None)})
+_JSON_TYPES = frozenset({int, float, str, bool, dict, list, tuple, type(None)})
 
 
-def begin(kit: BoundToolkit, function: Function, arguments: Arguments) -> Outcome | Driver:
-    """The outcome, or the driver that will give it. `function` is plain, or never waits."""
-    begun = None if kit._listeners else kit._native.begin(function.name, arguments, kit._callers)
+def call_tool(handle: Handle, tool: str, arguments: Arguments) -> Outcome:
+    """Calls a tool, and waits for its outcome. This is the package's hot path, so it calls few other functions."""
+    parent = current.get()
+    function = handle.functions.tools.get(tool)
+    if parent is not None or function is None or function.is_async or handle.listeners:
+        return start_call(handle, tool, arguments, parent).finish()
+    begun = handle.native.begin(function.name, arguments, handle.callers)
     if begun is None:
-        return kit._call(function.name, arguments, None)
+        return start_call(handle, tool, arguments, None).finish()
     if isinstance(begun, dict):
         return read_outcome(begun)
+
     invocation, request = begun
-    context = ToolContext(kit, request)
-    pending = answer = None
+    context = ToolContext(handle, request)
+    answer = None
+    # This `try` is `run_as` written in place, to save two Python calls.
     try:
         current.set(context)
         result = function.run(context)
-        # A decorator that passes for the function, or a reloader, may have put other code in its place.
-        if type(result) is CoroutineType and result.cr_code is function.waitless_code:
-            try:
-                result.send(None)
-            except StopIteration as returned:
-                result = returned.value
-            if type(result) in GENERATORS:
-                result = collect(result, context)
-        if type(result) not in _DATA:
-            pending = result if isawaitable(result) else None
-        if pending is None:
+        is_final = type(result) in _JSON_TYPES or not (isawaitable(result) or isinstance(result, Outcome))
+        if is_final:
             context._returned = True
-            answer = function.present and function.present(result)
-    except BaseException as error:
-        return Driver(invocation.hand_over(), kit).raised(function, context, error)
+            if function.present:
+                answer = function.present(result)
+    except (Suspended, Exception) as error:
+        driver = Driver(invocation.hand_over(), handle)
+        driver.runner.fail(function, context, error)
+    except BaseException:
+        # KeyboardInterrupt and SystemExit are the caller's to handle.
+        invocation.hand_over().abandon()
+        raise
     else:
-        if pending is not None:
-            driver = Driver(invocation.hand_over(), kit)
-            return (driver.on_this_loop() if function.is_async else driver).awaiting(function, context, pending)
-        if isinstance(result, Outcome):
-            return Driver(invocation.hand_over(), kit).returned(function, context, result)
-        # Still as the caller, since making JSON of a result can run the host's code.
-        ended = invocation.answer(answer) if answer else invocation.succeed(result)
+        if is_final:
+            # The call is still the current one here, since making JSON of a result can run the host's code.
+            ended = invocation.answer(answer) if answer else invocation.succeed(result)
+            return Outcome(*ended) if isinstance(ended, tuple) else read_outcome(ended)
+        driver = Driver(invocation.hand_over(), handle)
+        try:
+            driver.runner.take_result(function, context, result)
+        except (Suspended, Exception) as error:
+            driver.runner.fail(function, context, error)
     finally:
-        # A token could be lost to Ctrl-C. Only a call that has no parent comes this way.
         current.set(None)
-    return Outcome(*ended) if isinstance(ended, tuple) else read_outcome(ended)
+    return driver.finish()

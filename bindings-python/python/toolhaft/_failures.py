@@ -1,17 +1,17 @@
-"""From what a host's function raised to the answer that the core takes."""
+"""Converts what a host's function raised to the answer that the core takes."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import sys
-from typing import Any
 
 from ._outcome import ToolError
 from ._reporting import printable
+from ._wire import Answer
 
 
-def answer_for(error: BaseException) -> dict[str, Any]:
+def answer_for(error: BaseException) -> Answer:
     if isinstance(error, ToolError):
         return {"error": {"code": _code_of(error), "message": printable(_message_of(error))}}
     return {"exception": {"name": type(error).__name__, "message": printable(error)}}
@@ -24,22 +24,26 @@ def is_exit(error: BaseException) -> bool:
 
 
 def _message_of(error: ToolError) -> object:
-    """A subclass may never call `ToolError.__init__`. Of a dataclass, only `repr` shows the fields."""
+    """Finds a message even for a subclass that never calls `ToolError.__init__`."""
     with contextlib.suppress(Exception):
         return error.message
     if type(error).__str__ is not Exception.__str__:
         return error
-    return repr(error) if dataclasses.is_dataclass(error) or not error.args else error
+    # Only `repr` shows the fields of a dataclass, and only `repr` says anything if there are no arguments.
+    if dataclasses.is_dataclass(error) or not error.args:
+        return repr(error)
+    return error
 
 
 def _code_of(error: ToolError) -> str:
-    """A host's own code may be a number, or a member of its own enum."""
+    """The error's code as text. A host's own code may be a number, or a member of its own enum."""
     with contextlib.suppress(Exception):
         return printable(getattr(error.code, "value", error.code) or "failed")
     return "failed"
 
 
 def not_started(name: str, error: Exception) -> ToolError:
+    """The failure of a function for which no thread or loop could be started."""
     failure = ToolError(f"`{name}` did not start, because the host is short of resources: {error}. Try again.")
     failure.__cause__ = error
     return failure

@@ -1,6 +1,7 @@
-"""Other libraries' pictures, sounds and files, as blocks. As JSON, the model would read their base64 as text.
+"""Converts other libraries' pictures, sounds and files to blocks.
 
-They are known by their classes' names, so that none of those libraries is imported.
+Otherwise they would become JSON, and the model would read their base64 as text. They are recognised by their classes'
+names, so that none of those libraries is imported.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ from ._blocks import Audio, Block, Image, MCPResourceDocument
 
 Convert = Callable[[Any], object]
 
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
+
 
 def _block(data: bytes | str, mime_type: str) -> Block:
     if mime_type.startswith("image/"):
@@ -24,9 +27,11 @@ def _block(data: bytes | str, mime_type: str) -> Block:
 
 
 def _from_data_url(url: str | None) -> Block | None:
-    """None for an address or a file's id, which is short and stays data."""
+    """Returns None for any other URL or a file's id, which is short and can stay JSON."""
     header, separator, data = (url or "").partition(";base64,")
-    return _block(data, header.removeprefix("data:")) if separator and header.startswith("data:") else None
+    if not separator or not header.startswith("data:"):
+        return None
+    return _block(data, header.removeprefix("data:"))
 
 
 def _from_mcp(content: Any) -> Block:
@@ -36,19 +41,22 @@ def _from_mcp(content: Any) -> Block:
 
 def _from_pillow(picture: Any) -> Block:
     file = io.BytesIO()
-    is_for_png = picture.mode in ("1", "L", "LA", "P", "RGB", "RGBA")
-    (picture if is_for_png else picture.convert("RGBA")).save(file, "PNG")
+    if picture.mode not in _PNG_MODES:
+        picture = picture.convert("RGBA")
+    picture.save(file, "PNG")
     return Image(file.getvalue(), "image/png")
 
 
 def _from_tool_return(result: Any) -> object:
+    """The parts of pydantic-ai's `ToolReturn`, or None if none of them is a block."""
     parts: list[object] = []
     for given in result.return_value, result.content:
         parts += given if isinstance(given, list | tuple) else [given]
-    parts = [adopted(part) for part in parts if part is not None]
+    parts = [_as_block(part) for part in parts if part is not None]
     return parts if any(isinstance(part, Block) for part in parts) else None
 
 
+# Each converter is listed under its package and the name of its class.
 _CONVERTERS: dict[tuple[str, str], Convert] = {
     ("PIL", "Image"): _from_pillow,
     ("agents", "ToolOutputFileContent"): lambda file: _from_data_url(file.file_data),
@@ -74,16 +82,17 @@ def converter_for(kind: type) -> Convert | None:
     return None
 
 
-def adopted(value: object) -> object:
-    """The value itself, unless it is another library's block."""
+def _as_block(value: object) -> object:
+    """Converts another library's block, and returns any other value as it is."""
     kind: type = type(value)
     convert = converter_for(kind)
-    return (convert and convert(value)) or value
+    converted = convert(value) if convert else None
+    return converted or value
 
 
-def with_blocks(result: object) -> object:
-    """A tool's result, in which such a block may stand alone or in a list."""
+def convert_foreign_blocks(result: object) -> object:
+    """Converts the blocks in a tool's result, where one may stand alone or in a list."""
     if not isinstance(result, list | tuple):
-        return adopted(result)
+        return _as_block(result)
     kinds: set[type] = set(map(type, result))
-    return [adopted(item) for item in result] if any(map(converter_for, kinds)) else result
+    return [_as_block(item) for item in result] if any(map(converter_for, kinds)) else result

@@ -1,77 +1,59 @@
-"""The Python functions that a kit's requests name. They stay on this side: the core never holds one."""
+"""A kit's table of Python functions. The core never holds a function: its requests name one in this table."""
 
 from __future__ import annotations
 
-import dataclasses
-import dis
 import inspect
 import weakref
-from collections.abc import Awaitable, Callable
-from types import CodeType
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._context import ToolContext
-from ._outcome import Outcome, read_outcome
+from ._callables import underlying
+from ._outcome import ToolError, read_outcome, value_of
 from ._results import Presenter
-from ._schema import Signature, underlying
-from ._threads import LastingLoop
-from ._trust import ApprovalRequest, Decision, ToolCall
+from ._threads import BackgroundLoop
+from ._wire import HostRequest
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from ._calling import BoundToolkit
-
-Approver = Callable[[ApprovalRequest], Decision | bool | Awaitable[Decision | bool]]
-Resolver = Callable[[ToolContext, str], Any]
-Locator = Callable[[ToolContext], Any]
-
 
 class Function:
-    __slots__ = ("inline", "is_async", "name", "present", "run", "signature", "spec", "waitless_code")
+    """One of the host's functions: a tool, a hook, an approver or the like."""
 
-    def __init__(
-        self, name: str, function: Callable[..., Any], run: Callable[[ToolContext], Any], inline: bool = False
-    ) -> None:
+    __slots__ = ("inline", "is_async", "name", "present", "run", "spec")
+
+    def __init__(self, name: str, function: Callable[..., Any], run: Callable[[Any], Any]) -> None:
         self.name = name
         self.run = run
-        """Calls `function` with what the context's request holds."""
+        """Takes a `ToolContext`, and calls `function` with what its request holds."""
         source = underlying(function)
         self.is_async = inspect.iscoroutinefunction(source) or inspect.isasyncgenfunction(source)
-        self.inline = inline
-        self.waitless_code: CodeType | None = None
-        """Set if it is async but has no `await`, and so needs no task."""
+        self.inline = False
+        """Whether a plain function always runs on the thread that drives the call."""
         self.spec: dict[str, Any] = {}
-        """For a tool, its definition as the core holds it."""
-        self.signature: Signature | None = None
+        """A tool's definition, as the core holds it."""
         self.present: Presenter | None = None
         """Turns a result into an answer. Without it, the result is the value."""
 
 
-def waitless_code(function: Callable[..., Any]) -> CodeType | None:
-    code = getattr(underlying(function), "__code__", None)
-    if not isinstance(code, CodeType) or not code.co_flags & inspect.CO_COROUTINE:
-        return None
-    # Every way to wait compiles to one of these.
-    return None if any(dis.opname[op].startswith(("YIELD", "SEND")) for op in code.co_code[::2]) else code
-
-
 class Functions:
+    """The functions of one native kit, and the loop on which its async ones run if the caller has none."""
+
     def __init__(self, native: _native.Kit) -> None:
         self.native = native
-        self.id = native.id()
+        self.kit_id = native.id()
         self.tools: dict[str, Function] = {}
         self.handlers: dict[tuple[str, int], Function] = {}
-        self.mounted: list[BoundToolkit] = []
+        """The hooks and other handlers, by their requests' `stage` or `op`, and `index`."""
         self.closers: list[Callable[[], Future[None]]] = []
-        """Each starts to close something that the tools use."""
-        self.loop = LastingLoop()
+        """Each of these starts to close something that the tools use."""
+        self.loop = BackgroundLoop()
         weakref.finalize(self, self.loop.stop)
-        living[self.id] = self
+        live_kits[self.kit_id] = self
 
-    def add(self, tool: Function) -> None:
-        # First here, so that a running server never finds the tool before its function.
+    def add_tool(self, tool: Function) -> None:
+        # The function is added before the core hears of it, so that a running server never finds a tool without one.
         self.tools.setdefault(tool.name, tool)
         try:
             self.native.register(tool.spec)
@@ -80,24 +62,17 @@ class Functions:
                 del self.tools[tool.name]
             raise
 
-    def amend(self, name: str, options: dict[str, Any]) -> None:
+    def amend_tool(self, name: str, options: dict[str, Any]) -> None:
+        """Changes the options of a tool that has been added."""
         spec = self.tools[name].spec | options
-        if error := self.native.start({"op": "amend", "spec": spec}).next()["outcome"].get("error"):
-            raise _native.SetupError(error["message"])
+        try:
+            self.query({"op": "amend", "spec": spec})
+        except ToolError as error:
+            raise _native.SetupError(error.message) from None
         self.tools[name].spec = spec
 
-    def holds(self, kit: int) -> bool:
-        return self.id == kit or any(inner._functions.holds(kit) for inner in self.mounted)
-
-    def close(self) -> list[Future[None]]:
-        """With those of the mounted kits that the core has closed. Returns what is left to wait for."""
-        if not self.native.start({"op": "is_closed"}).next()["outcome"]["value"]:
-            return []
-        self.loop.stop()
-        closers, self.closers = self.closers, []
-        return [close() for close in closers] + [left for inner in self.mounted for left in inner._functions.close()]
-
-    def find(self, request: dict[str, Any], resolver: Resolver | None) -> Function:
+    def find(self, request: HostRequest, resolver: Callable[..., Any] | None) -> Function:
+        """The function that a request names. The `resolver` of credentials is the caller's, and not the kit's."""
         if request["op"] == "invoke":
             return self.tools[request["tool"]]
         if request["op"] == "credential":
@@ -105,43 +80,11 @@ class Functions:
             return Function("credentials", resolve, lambda context: resolve(context, request["name"]))
         return self.handlers[request.get("stage", request["op"]), request.get("index", 0)]
 
-
-living: weakref.WeakValueDictionary[int, Functions] = weakref.WeakValueDictionary()
-
-
-def as_approver(approver: Approver) -> Function:
-    def run(context: ToolContext) -> Any:
-        request = context._request
-        shown = {key: request[key] for key in ("tool", "arguments", "message", "diff", "expires_in")}
-        identity = request["approval_id"]
-        decision = approver(ApprovalRequest(identity, user_id=context.user_id, session_id=context.session_id, **shown))
-        return then(decision, lambda given: dataclasses.asdict(given) if isinstance(given, Decision) else given)
-
-    return Function("approver", approver, run)
+    def query(self, operation: dict[str, Any]) -> Any:
+        """The value of an operation that ends at once and runs no function. Raises `ToolError` if it fails."""
+        done = self.native.start(operation).next()
+        return value_of(read_outcome(done["outcome"]))
 
 
-def as_hook(hook: Callable[..., Any]) -> Function:
-    """A hook may return what it wants instead, or change what it was given."""
-
-    def run(context: ToolContext) -> Any:
-        request = context._request
-        call = ToolCall(request["tool"], request["arguments"])
-        if "outcome" not in request:
-            return then(hook(context, call), lambda given: call.arguments if given is None else _plain(given))
-        outcome = read_outcome(request["outcome"])
-        return then(hook(context, call, outcome), lambda given: _plain(outcome if given is None else given))
-
-    return Function("hook", hook, run)
-
-
-def _plain(given: object) -> object:
-    if isinstance(given, Outcome):
-        return {"text": given.text, "value": given.value, "content": given.content}
-    return given.arguments if isinstance(given, ToolCall) else given
-
-
-def then(result: Any, convert: Callable[[Any], Any]) -> Any:
-    async def later() -> Any:
-        return convert(await result)
-
-    return later() if inspect.isawaitable(result) else convert(result)
+# The kits that have not been collected, by their ids.
+live_kits: weakref.WeakValueDictionary[int, Functions] = weakref.WeakValueDictionary()

@@ -9,14 +9,14 @@ from itertools import chain, islice
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from ._context import ToolContext
+from ._handle import RunningCall
 
-# The built-in iterators among these put off the host's code just as a generator does.
+# The built-in iterators count too, since they run the host's code lazily just as a generator does.
 GENERATORS = frozenset({GeneratorType, AsyncGeneratorType, map, filter, zip, enumerate, chain, islice})
 
 
-def collect(generator: Any, context: ToolContext) -> Any:
-    """For an async generator, it gives a coroutine."""
+def collect(generator: Any, context: RunningCall) -> Any:
+    """Returns the list of the generator's items, or for an async generator a coroutine that does."""
     if isinstance(generator, AsyncGeneratorType):
         return _collect_async(generator, context)
     if not isinstance(generator, GeneratorType):
@@ -26,26 +26,27 @@ def collect(generator: Any, context: ToolContext) -> Any:
 
 
 def _with_returned(generator: Generator[Any, None, Any]) -> Generator[Any]:
-    if (returned := (yield from generator)) is not None:
+    returned = yield from generator
+    if returned is not None:
         yield returned
 
 
-def _collect(generator: Generator[Any, None, Any], context: ToolContext) -> list[Any]:
+def _collect(generator: Generator[Any, None, Any], context: RunningCall) -> list[Any]:
     items = []
     with contextlib.closing(_with_returned(generator)) as everything:
         for item in everything:
             items.append(item)
-            # The core then ends the call as cancelled or timed out, so a part is never taken for the whole.
-            if context.cancelled:
+            # The core ends such a call as cancelled or timed out, so a partial list is never taken for the whole.
+            if context._is_cancelled():
                 break
     return items
 
 
-async def _collect_async(generator: AsyncGenerator[Any], context: ToolContext) -> list[Any]:
+async def _collect_async(generator: AsyncGenerator[Any], context: RunningCall) -> list[Any]:
     items = []
     async with contextlib.aclosing(generator):
         async for item in generator:
             items.append(item)
-            if context.cancelled:
+            if context._is_cancelled():
                 break
     return items

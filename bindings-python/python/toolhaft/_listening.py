@@ -9,59 +9,56 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING, NamedTuple
 
-from ._outcome import Event
+from ._native import MAX_EVENT_BYTES
+from ._outcome import Event, Listener
 from ._reporting import logger
-from ._threads import LastingLoop, in_thread, keep, running_loop
+from ._threads import BackgroundLoop, in_thread, keep_alive, running_loop
 
 if TYPE_CHECKING:
     import asyncio
 
-Listener = Callable[[Event], object]
-
-# As for the events that wait in the core. Beyond it the oldest are dropped.
-_MAX_BYTES = 2 * 1024 * 1024
-
-# How long a call that has ended waits for its listeners, and how long a kit that closes or a worker that stops does.
-# The program may end right after, and its loop with it.
+# A program may end, and its loop with it, as soon as a method returns. So slow listeners get a little time first.
+# This is how long a call that has ended waits for them.
 CALL_SECONDS = 0.1
+# This is how long a kit that closes, or a worker that stops, waits for them.
 CLOSING_SECONDS = 1
 
 
-class Audience(NamedTuple):
-    """Events keep their order within one audience, and one audience does not wait for another."""
+class EventSource(NamedTuple):
+    """A kit and its caller. Events keep their order within one source, and one source does not wait for another."""
 
-    kit: int
+    kit_id: int
     callers: str
 
 
 class _Key(NamedTuple):
-    listener: int
-    audience: Audience
+    listener_id: int
+    source: EventSource
     loop: asyncio.AbstractEventLoop | None
 
 
 class Backlog:
     """The events that wait while a listener is busy with an earlier one. It exists only for that long."""
 
-    def __init__(self, key: _Key, listener: Listener, lasting: LastingLoop) -> None:
+    def __init__(self, key: _Key, listener: Listener, background_loop: BackgroundLoop) -> None:
         self.key = key
         self._listener = listener
-        self._lasting = lasting
+        self._background_loop = background_loop
         self._events: deque[tuple[Event, contextvars.Context]] = deque()
         self._bytes = 0
-        self._omitted = 0
+        self._omitted_bytes = 0
         self.ended = threading.Event()
 
     def add(self, event: Event) -> None:
-        """The caller holds the lock."""
-        while self._bytes > _MAX_BYTES and self._events:
+        """Queues an event, and drops the oldest beyond the limit that the core has too. The caller holds `_lock`."""
+        while self._bytes > MAX_EVENT_BYTES and self._events:
             dropped, _ = self._events.popleft()
-            self._bytes -= _weight(dropped)
-            self._omitted += dropped.omitted_bytes + len(dropped.text.encode())
-        self._bytes += _weight(event)
+            self._bytes -= _size_of(dropped)
+            self._omitted_bytes += dropped.omitted_bytes + len(dropped.text.encode())
+        self._bytes += _size_of(event)
         self._events.append((event, contextvars.copy_context()))
 
     def end(self) -> None:
@@ -71,11 +68,11 @@ class Backlog:
         self.ended.set()
 
     def drain(self) -> None:
-        """Runs on a thread of its own, and moves to the kit's loop if the listener turns out to be async."""
+        """Delivers the events on this thread, and moves to the kit's loop if the listener turns out to be async."""
         try:
             while taken := self._take():
                 event, context = taken
-                if (pending := context.run(_call, self._listener, event, BaseException)) is not None:
+                if (pending := context.run(_call_listener, self._listener, event, BaseException)) is not None:
                     context.run(self.drain_on, None, pending)
                     return
         except (RuntimeError, OSError):
@@ -83,15 +80,15 @@ class Backlog:
             self.end()
 
     def drain_on(self, loop: asyncio.AbstractEventLoop | None, pending: Awaitable[object]) -> None:
-        """Awaits what the listener gave for an event, and then goes on with those that have come since."""
+        """Awaits what the listener returned for an event, and then delivers the rest. No `loop` means the kit's."""
         import asyncio
 
         def start() -> None:
-            first = keep(asyncio.ensure_future(_await(pending)))
-            keep(asyncio.ensure_future(self._drain_after(first))).add_done_callback(lambda _: self.end())
+            first = keep_alive(asyncio.ensure_future(_await_listener(pending)))
+            keep_alive(asyncio.ensure_future(self._drain_after(first))).add_done_callback(lambda _: self.end())
 
         if loop is None:
-            self._lasting.get().call_soon_threadsafe(start)
+            self._background_loop.get().call_soon_threadsafe(start)
         else:
             start()
 
@@ -102,72 +99,93 @@ class Backlog:
         await asyncio.wait([first])
         while taken := self._take():
             event, context = taken
-            if (pending := context.run(_call, self._listener, event, Exception)) is not None:
-                await asyncio.wait([context.run(asyncio.ensure_future, _await(pending))])
+            if (pending := context.run(_call_listener, self._listener, event, Exception)) is not None:
+                await asyncio.wait([context.run(asyncio.ensure_future, _await_listener(pending))])
             else:
                 await asyncio.sleep(0)
 
     def _take(self) -> tuple[Event, contextvars.Context] | None:
-        # Under one lock, so that no event is added between finding none and ending.
+        # Both steps are under the lock, so that no event is added between finding none and ending.
         with _lock:
             if not self._events:
                 self.end()
                 return None
             event, context = self._events.popleft()
-            self._bytes -= _weight(event)
-            if event.type == "output" and self._omitted:
-                event = dataclasses.replace(event, omitted_bytes=event.omitted_bytes + self._omitted)
-                self._omitted = 0
+            self._bytes -= _size_of(event)
+            if event.type == "output" and self._omitted_bytes:
+                event = dataclasses.replace(event, omitted_bytes=event.omitted_bytes + self._omitted_bytes)
+                self._omitted_bytes = 0
             return event, context
 
 
 _backlogs: dict[_Key, Backlog] = {}
 _lock = threading.RLock()
-os.register_at_fork(after_in_child=lambda: globals().update(_backlogs={}, _lock=threading.RLock()))
 
 
-def tell(
+def _reset_after_fork() -> None:
+    """A forked child has none of the threads that were draining the backlogs, or holding the lock."""
+    global _backlogs, _lock
+    _backlogs = {}
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_reset_after_fork)
+
+
+def deliver(
     listener: Listener,
     event: Event,
-    audience: Audience,
+    source: EventSource,
     loop: asyncio.AbstractEventLoop | None,
-    lasting: LastingLoop,
+    background_loop: BackgroundLoop,
     may_block: bool,
 ) -> Backlog | None:
-    """Gives the backlog, if the listener was idle before this event and is not done with it yet.
+    """Hands an event to the listener, or queues it. Returns the new backlog, if this event started one.
 
     `loop` is the running one. With `may_block`, an idle listener is called on this thread.
     """
-    key = _Key(id(listener), audience, loop)
+    key = _Key(id(listener), source, loop)
     with _lock:
         if backlog := _backlogs.get(key):
             backlog.add(event)
             return None
-    pending = _call(listener, event, Exception) if may_block else None
-    if may_block and pending is None:
-        return None
-    backlog = Backlog(key, listener, lasting)
+    pending = None
+    if may_block:
+        pending = _call_listener(listener, event, Exception)
+        if pending is None:
+            return None
+    backlog = Backlog(key, listener, background_loop)
     try:
         with _lock:
             # Another thread may have made one meanwhile, which then holds the later events.
-            waiting = _backlogs.setdefault(key, backlog)
+            registered = _backlogs.setdefault(key, backlog)
             if pending is None:
-                waiting.add(event)
+                registered.add(event)
         if pending is not None:
             backlog.drain_on(loop, pending)
-        elif waiting is backlog:
+        elif registered is backlog:
             in_thread(backlog.drain)
     except BaseException as error:
         backlog.end()
         if not isinstance(error, RuntimeError | OSError):
             raise
         logger.exception("on_event missed an event")
-    return backlog if waiting is backlog else None
+    return backlog if registered is backlog else None
 
 
-def backlogs_of(kit: int) -> list[Backlog]:
+def catch_up_with_kit(kit_id: int) -> None:
+    """Gives all of a kit's listeners time to hear what is left."""
+    catch_up(_backlogs_of(kit_id), CLOSING_SECONDS)
+
+
+async def acatch_up_with_kit(kit_id: int) -> None:
+    """Like `catch_up_with_kit`."""
+    await acatch_up(_backlogs_of(kit_id), CLOSING_SECONDS)
+
+
+def _backlogs_of(kit_id: int) -> list[Backlog]:
     with _lock:
-        return [backlog for key, backlog in _backlogs.items() if key.audience.kit == kit]
+        return [backlog for key, backlog in _backlogs.items() if key.source.kit_id == kit_id]
 
 
 def catch_up(backlogs: list[Backlog], seconds: float) -> None:
@@ -188,8 +206,8 @@ async def acatch_up(backlogs: list[Backlog], seconds: float) -> None:
         await asyncio.sleep(0.001)
 
 
-def _call(listener: Listener, event: Event, caught: type[BaseException]) -> Awaitable[object] | None:
-    """Gives what is left to await."""
+def _call_listener(listener: Listener, event: Event, caught: type[BaseException]) -> Awaitable[object] | None:
+    """Returns what is left to await, if the listener is async."""
     try:
         result = listener(event)
     except caught:
@@ -198,13 +216,13 @@ def _call(listener: Listener, event: Event, caught: type[BaseException]) -> Awai
     return result if inspect.isawaitable(result) else None
 
 
-async def _await(pending: Awaitable[object]) -> None:
+async def _await_listener(pending: Awaitable[object]) -> None:
     try:
         await pending
     except Exception:
         logger.exception("on_event failed")
 
 
-def _weight(event: Event) -> int:
+def _size_of(event: Event) -> int:
     # The constant stands for the objects around the text.
     return 200 + len(event.text) + len(event.message or "") + sum(map(len, event.paths))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import UnionType
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, overload
 
-from ._functions import living
+from ._functions import live_kits
 from ._native import SetupError
 from ._schema import remember_local_names
 
@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# The attribute that holds a function's "marks", which are the options that decorators have left on it.
 _MARKS = "__toolhaft_options__"
+# The attribute that holds the id of each kit that has added a function, and the tool's name there.
 _ADDED = "__toolhaft_added_to__"
-# The drive loop has built on these, so they cannot change.
-_SETTLED = ("name", "output_schema", "inline")
+# These cannot change once a kit has added the tool, since its `Function` was built from them.
+_FIXED_OPTIONS = ("name", "output_schema", "inline")
 
 
 class ToolOptions(TypedDict, total=False):
@@ -97,43 +99,48 @@ def marks_of(target: object) -> dict[str, Any]:
     return inner | getattr(target, _MARKS, {})
 
 
-def options_for(marks: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """All that applies to a function that a kit is adding."""
+def merge_options(marks: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Combines a function's own options with those that a kit is given for it. Its own guards stay."""
     options = marks | given
     if marks.get("approval") and not options["approval"]:
         raise SetupError("`approval=False` contradicts the tool's own demand for approval. Remove one of them.")
     if marks.get("permission") is not None and options["permission"] is None:
-        # None is what a caller passes on when it has no choice of its own.
+        # None means "not given", as when a wrapper passes on its own default.
         options["permission"] = marks["permission"]
     return options
 
 
-def note_added(target: object, kit: int, name: str) -> None:
-    """So that a decorator above `@kit.tool`, which is applied after it, finds the tool."""
+def note_added(target: object, kit_id: int, name: str) -> None:
+    """Notes the tool on its function, so that a decorator above `@kit.tool`, which is applied later, finds it."""
     target = target.__func__ if isinstance(target, staticmethod) else target
     with contextlib.suppress(AttributeError, TypeError):
-        setattr(target, _ADDED, (*(place for place in _places(target) if place[0] in living), (kit, name)))
+        earlier = [addition for addition in _additions(target) if addition[0] in live_kits]
+        setattr(target, _ADDED, (*earlier, (kit_id, name)))
 
 
-def _places(target: object) -> tuple[tuple[int, str], ...]:
+def _additions(target: object) -> tuple[tuple[int, str], ...]:
     return tuple(getattr(target, "__dict__", {}).get(_ADDED, ()))
 
 
-def _amend(function: object, options: dict[str, Any]) -> None:
-    for kit, name in _places(function):
-        if (functions := living.get(kit)) is None:
+def _amend_added(function: object, options: dict[str, Any]) -> None:
+    """Applies a late decorator's options in each kit that has already added the function."""
+    for kit_id, name in _additions(function):
+        functions = live_kits.get(kit_id)
+        if functions is None:
             continue
-        held = functions.tools[name]
-        present = held.spec | {"inline": held.inline}
+        added = functions.tools[name]
+        present = added.spec | {"inline": added.inline}
         changes = {key: value for key, value in options.items() if present.get(key) != value}
-        if late := next((key for key in _SETTLED if key in changes), None):
-            raise SetupError(
-                f"tool `{name}` is already in a kit, so `{late}` comes too late. "
-                f"Put this decorator below the one that adds it, or pass `{late}=` there."
-            )
-        options_for(held.spec, changes)
+        for key in _FIXED_OPTIONS:
+            if key in changes:
+                raise SetupError(
+                    f"tool `{name}` is already in a kit, so `{key}` comes too late. "
+                    f"Put this decorator below the one that adds it, or pass `{key}=` there."
+                )
+        # This raises if the changes contradict a guard that the tool has.
+        merge_options(added.spec, changes)
         if changes:
-            functions.amend(name, changes)
+            functions.amend_tool(name, changes)
 
 
 def _mark(function: Any, options: dict[str, Any]) -> Any:
@@ -142,12 +149,12 @@ def _mark(function: Any, options: dict[str, Any]) -> Any:
         return function
     if not callable(function):
         raise SetupError(f"a tool must be a function, not {type(function).__name__}.")
-    _amend(function, options)
+    _amend_added(function, options)
     remember_local_names(function)
     try:
         setattr(function, _MARKS, marks_of(function) | options)
     except (AttributeError, TypeError):
-        # A bound method, or a function written in C.
+        # A bound method or a function written in C takes no attributes, so a wrapper gets them.
         function = functools.partial(function)
         setattr(function, _MARKS, options)
     return function

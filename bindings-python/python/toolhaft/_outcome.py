@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from ._wire import OutcomeJson
 
 
 class ToolError(Exception):
@@ -13,7 +16,7 @@ class ToolError(Exception):
     def __init__(self, message: str, code: str = "failed") -> None:
         """`code` may be one of your own. A subclass may also give it as a class attribute."""
         super().__init__(message)
-        # A subclass's property cannot be set, and then has the last word.
+        # A subclass may make either attribute a read-only property, which then wins.
         with contextlib.suppress(AttributeError):
             self.message = message
         if code != "failed" or not hasattr(self, "code"):
@@ -24,18 +27,21 @@ class ToolError(Exception):
 
 
 class Suspended(BaseException):
-    """Unwinds a durable tool whose call is put aside. It is no `Exception`, so that the tool's handlers let it by."""
+    """Unwinds a durable tool whose call is suspended. It is not an `Exception`, so that the tool's handlers miss it."""
 
 
 def is_suspension(error: BaseException) -> bool:
-    """A task group wraps what its tasks raise."""
-    inner = getattr(error, "exceptions", None) if not isinstance(error, Exception) else None
-    return isinstance(error, Suspended) or any(map(is_suspension, inner or ()))
+    """Whether the error is `Suspended`, or the exception group in which a task group has wrapped one."""
+    if isinstance(error, Suspended):
+        return True
+    if isinstance(error, Exception):
+        return False
+    return any(map(is_suspension, getattr(error, "exceptions", None) or ()))
 
 
 @dataclass(frozen=True, slots=True)
 class Pending:
-    """What a call that has been put aside waits for."""
+    """What a pending call waits for."""
 
     id: str
     """What to resume, and for an approval what to approve."""
@@ -81,7 +87,8 @@ class Outcome:
         return form
 
 
-def read_outcome(form: dict[str, Any], cause: BaseException | None = None) -> Outcome:
+def read_outcome(form: OutcomeJson, cause: BaseException | None = None) -> Outcome:
+    """Makes an `Outcome` from its JSON form. `cause` is what a Python function raised, if the call failed."""
     error = form.get("error")
     failure = None if error is None else Failure(error["code"], error["message"], cause)
     pending = Pending(**form["pending"]) if form.get("pending") else None
@@ -89,6 +96,7 @@ def read_outcome(form: dict[str, Any], cause: BaseException | None = None) -> Ou
 
 
 def value_of(outcome: Outcome) -> Any:
+    """The value of a success. Raises `ToolError` for any other outcome, or `Suspended` inside a durable tool."""
     if outcome.status == "ok":
         return outcome.value
     if pending := outcome.pending:
@@ -97,17 +105,19 @@ def value_of(outcome: Outcome) -> Any:
             f"the call is pending: it waits for {awaited}. Resume `{pending.id}` for its value.", "pending"
         )
     elif outcome.status == "pending":
+        # There is nothing to resume, because it is the durable tool around this operation that has been suspended.
         raise Suspended
     else:
         failure = outcome.error or Failure("failed", outcome.text)
         error = ToolError(failure.message, failure.code)
     error.outcome = outcome
-    raise error from outcome.error.cause if outcome.error else None
+    cause = outcome.error.cause if outcome.error else None
+    raise error from cause
 
 
 @dataclass(slots=True)
 class Event:
-    """News from a running call. `type` says which of the other fields are set."""
+    """A report from a running call. `type` says which of the other fields are set."""
 
     type: Literal["progress", "output", "changed"]
     call_id: str
@@ -120,3 +130,6 @@ class Event:
     omitted_bytes: int = 0
     """Output before `text` that was dropped because the listener fell behind."""
     paths: list[str] = field(default_factory=list)
+
+
+Listener = Callable[[Event], object]

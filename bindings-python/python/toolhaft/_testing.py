@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from contextvars import Token
 from typing import TYPE_CHECKING, Any, Literal
 
+from ._binding import bind
 from ._checks import check_flag
-from ._context import ToolContext, current
-from ._drive import Driver
-from ._functions import Approver, Resolver
+from ._context import ToolContext
+from ._declaring import add_tool
+from ._drive import start_call
+from ._handle import Handle, RunningCall, current, run_as
+from ._handlers import Approver, Resolver
+from ._lifetime import open_kit
 from ._outcome import read_outcome, value_of
-from ._permissions import Paths, listed
-from ._toolkit import Toolkit
+from ._permissions import Paths, path_settings
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -25,22 +28,22 @@ class HeldContext(ToolContext):
 
     __slots__ = ("_driver", "_tokens")
 
-    def __init__(self, driver: Driver) -> None:
-        request = driver._call.next()
-        while request["op"] != "invoke":
+    def __init__(self, handle: Handle) -> None:
+        driver = start_call(handle, _TOOL, None, None)
+        while (request := driver.call.next())["op"] != "invoke":
             if request["op"] == "done":
+                # The call was refused before it reached the tool, so this raises.
                 value_of(read_outcome(request["outcome"]))
-            driver._handle(request)
-            request = driver._call.next()
-        super().__init__(driver._kit, request)
+            driver.dispatch(request)
+        super().__init__(handle, request)
         self._driver = driver
-        self._tokens: list[Token[ToolContext | None]] = []
+        self._tokens: list[Token[RunningCall | None]] = []
 
     def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
         super().progress(progress, total, message)
-        # Nothing else drives this call.
-        while (request := self._driver._call.poll()) and request["op"] not in ("done", "end"):
-            self._driver._handle(request)
+        # Nothing else drives this call, so the event is delivered here.
+        while (request := self._driver.call.poll()) and request["op"] not in ("done", "end"):
+            self._driver.dispatch(request)
 
     def __enter__(self) -> Self:
         self._tokens.append(current.set(self))
@@ -66,12 +69,9 @@ def create_tool_context(
     """A working context, on a kit of its own that has the file tools. Other keywords are those of `Toolkit`."""
     resolver = (lambda _, name: credentials.get(name)) if isinstance(credentials, Mapping) else credentials
     read_only = not check_flag("enable_write", enable_write)
-    rules = {"roots": listed(allowed_paths), "deny_paths": listed(denied_paths), "read_only": read_only}
-    keywords: dict[str, Any] = {"toolsets": ["files"], **rules, **settings}
-    kit = Toolkit(resources=resources, credentials=resolver, approver=approver, **keywords)
-    kit.tool(lambda: None, name=_TOOL, timeout=timeout or 0)
-    token = current.set(None)
-    try:
-        return HeldContext(kit.bind(user_id=user_id, session_id=session_id)._call(_TOOL, None, None))
-    finally:
-        current.reset(token)
+    defaults = {"toolsets": ["files"], **path_settings(allowed_paths, denied_paths), "read_only": read_only}
+    handle = open_kit(resources=resources, credentials=resolver, approver=approver, **defaults | settings)
+    add_tool(handle, lambda: None, {"name": _TOOL, "timeout": timeout or 0})
+    view = bind(handle, user_id=user_id, session_id=session_id)
+    # The new context must not be nested in one that the test has already entered.
+    return run_as(None, lambda: HeldContext(view))

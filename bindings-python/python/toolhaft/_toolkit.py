@@ -1,4 +1,4 @@
-"""The kit: its settings, its tools and its lifetime."""
+"""`Toolkit`: the public methods that make a kit, add to it, save it and close it."""
 
 from __future__ import annotations
 
@@ -7,23 +7,25 @@ import os
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from . import _native, _plugins
-from ._calling import BoundToolkit
-from ._checks import check_functions, hooks_in, resources_in
-from ._classes import BaseTool, HeldTool, join, keep_options
-from ._declaring import declare, instance_of
+from . import _plugins
+from ._bound import BoundToolkit
+from ._class_options import keep_options
+from ._classes import BaseTool, HeldTool
+from ._declaring import add_tool, find_declared
+from ._drive import Driver, start
 from ._frameworks import needing
-from ._functions import Approver, Function, Functions, Locator, Resolver, as_approver, as_hook
-from ._listening import CLOSING_SECONDS, Listener, acatch_up, backlogs_of, catch_up
+from ._handlers import Approver, Locator, Resolver
+from ._lifetime import aclose_kit, close_kit, open_kit
+from ._listening import acatch_up_with_kit, catch_up_with_kit
 from ._mounting import Command, take_entry
-from ._options import F, TaskOptions, ToolOptions, note_added
-from ._outcome import ToolError, value_of
+from ._native import SetupError
+from ._options import F, TaskOptions, ToolOptions
+from ._outcome import Listener, value_of
 from ._tasks import P, Task, TaskDecorator, V
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-    from ._drive import Driver
     from ._frameworks.fastmcp import HostedServer
 
 AnyTool = Callable[..., Any] | BaseTool
@@ -46,41 +48,20 @@ class Toolkit(BoundToolkit):
         locations: Locator | None = None,
         **settings: Any,
     ) -> None:
-        if isinstance(approver, str):
-            settings["approver"], approver = approver, None
-        if locations is not None:
-            settings["locations"] = True
-        check_functions(approver=approver, credentials=credentials, on_event=on_event, locations=locations)
-        resources = resources_in(resources)
-        given = hooks_in(hooks)
-        super().__init__(Functions(_native.Kit({"name": name, **settings})))
-        self._listeners = () if on_event is None else (on_event,)
-        self._resources = resources
-        self._resolver = credentials
-        for stage, hook in given:
-            self._functions.handlers[stage, self._native.add_handler(stage)] = as_hook(hook)
-        if approver is not None:
-            self._functions.handlers["approve", self._native.add_handler("approver")] = as_approver(approver)
-        if locations is not None:
-            locate = Function("locations", locations, locations)
-            self._functions.handlers["locations", self._native.add_handler("locations")] = locate
         self.name = name
-        self._instances: dict[str, BaseTool] = {}
-        self._given: dict[str, tuple[AnyTool, dict[str, Any]]] = {}
-        """Each tool and its options as they were added, for `save`."""
-        self._saved_code: dict[str, dict[str, Any]] = {}
-        self._plugins: set[tuple[str, str]] = set()
-        if isinstance(tools, Mapping):
-            for key, tool in tools.items():
-                self._add(tool, {"name": key})
-        else:
-            for tool in tools:
-                self._add(tool, {})
-        try:
-            self._now("connect", None)
-        except ToolError as error:
-            self.close()
-            raise _native.SetupError(error.message) from None
+        self._loaded_plugins: set[tuple[str, str]] = set()
+        handle = open_kit(
+            name,
+            tools,
+            on_event=on_event,
+            approver=approver,
+            hooks=hooks,
+            resources=resources,
+            credentials=credentials,
+            locations=locations,
+            **settings,
+        )
+        super().__init__(handle)
 
     @classmethod
     def from_mcp(cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Any) -> Self:
@@ -91,7 +72,7 @@ class Toolkit(BoundToolkit):
         """
         entry = take_entry(server, keywords)
         with _closing_on_failure(cls(**keywords)) as kit:
-            kit._now("mount", None, server=entry)
+            start(kit._handle, "mount", server=entry).value()
         return kit
 
     @classmethod
@@ -99,7 +80,7 @@ class Toolkit(BoundToolkit):
         """Like `from_mcp`."""
         entry = take_entry(server, keywords)
         with _closing_on_failure(cls(**keywords)) as kit:
-            value_of(await kit._start("mount", None, server=entry).afinish())
+            await start(kit._handle, "mount", server=entry).avalue()
         return kit
 
     @classmethod
@@ -127,7 +108,7 @@ class Toolkit(BoundToolkit):
         name = getattr(server, "name", None)
         keywords.setdefault("name", name if isinstance(name, str) else None)
         kit = cls(**keywords)
-        return kit, HostedServer(server, kit._functions)
+        return kit, HostedServer(server, kit._handle.functions)
 
     def mount(self, other: Toolkit, prefix: str | None = None, *, permission: str | None = None) -> None:
         """Adds `other`'s tools, and those that it gets later. A call passes both gates.
@@ -136,18 +117,19 @@ class Toolkit(BoundToolkit):
         `prefix` goes before each name as it is. A caller with a principal must hold `permission`.
         """
         if not isinstance(other, Toolkit):
-            raise _native.SetupError(
+            raise SetupError(
                 f"`mount` takes a Toolkit, not {type(other).__name__}. "
                 "For a server, use `Toolkit.from_mcp` or `Toolkit.from_fastmcp`."
             )
-        if other._functions.holds(self._functions.id):
-            raise _native.SetupError("a kit cannot be mounted inside itself.")
-        # First here, so that a running server never finds a tool before its function.
-        self._functions.mounted.append(other)
+        outer, inner = self._handle, other._handle
+        if inner.contains(outer.functions.kit_id):
+            raise SetupError("a kit cannot be mounted inside itself.")
+        # The kit is added before the core hears of it, so that a running server never finds a tool without a function.
+        outer.mounted.append(inner)
         try:
-            self._native.mount(other._native, {"prefix": "" if prefix is None else prefix, "permission": permission})
-        except _native.SetupError:
-            self._functions.mounted.remove(other)
+            outer.native.mount(inner.native, {"prefix": "" if prefix is None else prefix, "permission": permission})
+        except SetupError:
+            outer.mounted.remove(inner)
             raise
 
     @overload
@@ -169,9 +151,9 @@ class Toolkit(BoundToolkit):
         """Adds a `BaseTool`, its class or a function, and returns what it was given. With nothing, it is `save`."""
         if tool is ...:
             if options:
-                raise _native.SetupError(f"`register` takes `{next(iter(options))}` only with a tool.")
+                raise SetupError(f"`register` takes `{next(iter(options))}` only with a tool.")
             return self.save()
-        self._add(tool, dict(options))
+        add_tool(self._handle, tool, options)
         return tool
 
     def save(self) -> str:
@@ -181,13 +163,13 @@ class Toolkit(BoundToolkit):
         """
         from ._saving import save_request
 
-        return str(value_of(self._start("save", None, **save_request(self)).finish()))
+        return str(start(self._handle, "save", **save_request(self, self.name)).value())
 
     async def asave(self) -> str:
         """Like `save`."""
         from ._saving import save_request
 
-        return str(value_of(await self._start("save", None, **save_request(self)).afinish()))
+        return str(await start(self._handle, "save", **save_request(self, self.name)).avalue())
 
     @classmethod
     def load(
@@ -198,10 +180,11 @@ class Toolkit(BoundToolkit):
         Other keywords, such as `store` and `resources`, are the kit's, and replace its saved settings. It runs
         the stored code. Raises `ToolError`: `not_found`, or `conflict` if a hash or a schema no longer matches.
         """
-        with _on_the_store(keywords) as finder:
-            saved = finder._now("kit", None, kit={"name": name, "namespace": namespace, "version": version})
+        wanted = {"name": name, "namespace": namespace, "version": version}
+        with _store_reader(keywords) as reader:
+            saved = start(reader._handle, "kit", kit=wanted).value()
         with _closing_on_failure(cls(**_settings_for(saved, keywords))) as kit:
-            value_of(kit._restore(saved).finish())
+            kit._start_restoring(saved).value()
         return kit
 
     @classmethod
@@ -209,20 +192,21 @@ class Toolkit(BoundToolkit):
         cls, name: str, *, namespace: str | None = None, version: str | int | None = None, **keywords: Any
     ) -> Self:
         """Like `load`."""
-        async with _on_the_store(keywords) as finder:
-            finding = finder._start("kit", None, kit={"name": name, "namespace": namespace, "version": version})
-            saved = value_of(await finding.afinish())
+        wanted = {"name": name, "namespace": namespace, "version": version}
+        async with _store_reader(keywords) as reader:
+            saved = await start(reader._handle, "kit", kit=wanted).avalue()
         with _closing_on_failure(cls(**_settings_for(saved, keywords))) as kit:
-            value_of(await kit._restore(saved).afinish())
+            await kit._start_restoring(saved).avalue()
         return kit
 
-    def _restore(self, saved: dict[str, Any]) -> Driver:
+    def _start_restoring(self, saved: dict[str, Any]) -> Driver:
+        """Adds a saved kit's tools. Those of another language run in a child process, which the core starts."""
         from ._saving import LANGUAGE, add_saved_tools
 
         if saved["language"] != LANGUAGE:
-            return self._start("adopt_kit", None)
+            return start(self._handle, "adopt_kit")
         add_saved_tools(self, saved)
-        return self._start("verify_kit", None, kit={"name": saved["reference"]})
+        return start(self._handle, "verify_kit", kit={"name": saved["reference"]})
 
     @overload
     def task(
@@ -238,21 +222,22 @@ class Toolkit(BoundToolkit):
             named = options if function is None else {"name": function, **options}
             return lambda function: self.task(function, **named)
         policy = {key: options.pop(key) for key in ("retries", "backoff") if key in options}
-        return Task(self, self._add(function, {**options, "task": policy}), function)
+        declared = add_tool(self._handle, function, {**options, "task": policy})
+        return Task(self._handle, declared.name, function)
 
     async def work(self, concurrency: int | None = None, *, until_idle: bool = False) -> None:
         """Runs this kit's tasks, 8 at a time by default. Cancelling it hands back those that have not ended.
 
         With `until_idle` it returns once none is queued or running, here or in any other worker.
         """
-        value_of(await self._start("work", None, concurrency=concurrency, until_idle=until_idle).shared().afinish())
-        await acatch_up(backlogs_of(self._functions.id), CLOSING_SECONDS)
+        await start(self._handle, "work", concurrency=concurrency, until_idle=until_idle).shared().avalue()
+        await acatch_up_with_kit(self._handle.functions.kit_id)
 
     def work_sync(self, concurrency: int | None = None, *, until_idle: bool = False) -> None:
         """Like `work`. Ctrl-C stops it, and so does `close` from another thread."""
-        driver = self._start("work", None, concurrency=concurrency, until_idle=until_idle).shared()
+        driver = start(self._handle, "work", concurrency=concurrency, until_idle=until_idle).shared()
         value_of(driver.finish(wind_down=True))
-        catch_up(backlogs_of(self._functions.id), CLOSING_SECONDS)
+        catch_up_with_kit(self._handle.functions.kit_id)
 
     def get(self, name: str) -> BaseTool | None:
         """A tool that can be called: the `BaseTool` that was added, or else one that stands for it."""
@@ -260,54 +245,39 @@ class Toolkit(BoundToolkit):
 
     def items(self) -> list[tuple[str, BaseTool]]:
         """Each tool that can be called, with its name."""
-        definitions, options = self.definitions(), self._now("tool_options", None)
-        tools = []
+        definitions = self.definitions()
+        options_by_name = self._handle.query("tool_options")
+        tools: list[tuple[str, BaseTool]] = []
         for definition in definitions:
             name = definition["name"]
-            kept = options.get(name, {})
-            if (tool := self._instances.get(name)) is None:
+            options = options_by_name.get(name, {})
+            declared = find_declared(self._handle, name)
+            if declared and isinstance(declared.source, BaseTool):
+                tool = declared.source
+                # An instance runs in whichever kit adds it, where this kit's gate cannot ask for its approval.
+                if approval := declared.spec.get("approval"):
+                    options["approval"] = approval
+            else:
                 tool = HeldTool(self, definition)
-            elif approval := self._functions.tools[name].spec.get("approval"):
-                # An instance runs wherever it is added, so this kit's gate will not ask for it there.
-                kept["approval"] = approval
-            keep_options(tool, kept)
+            keep_options(tool, options)
             tools.append((name, tool))
         return tools
 
     def load_plugins(self) -> list[str]:
         """Calls each `toolhaft.tools` entry point with the kit, once, in name order. Returns their names."""
-        return _plugins.load_plugins(self, self._plugins)
+        return _plugins.load_plugins(self, self._loaded_plugins)
 
     def load_directory(self, folder: str | os.PathLike[str]) -> list[str]:
         """Adds a tool from each file: `lookup_order.py` exports `lookup_order`. Returns the tools' names."""
-        return _plugins.load_directory(self, folder)
-
-    def _add(self, given: object, options: dict[str, Any]) -> str:
-        tool = instance_of(given)
-        entry = declare(tool, options)
-        self._functions.add(entry)
-        self._given[entry.name] = tool, options
-        note_added(given, self._functions.id, entry.name)
-        if isinstance(tool, BaseTool):
-            self._instances[entry.name] = tool
-            join(tool, self, entry.spec)
-        return entry.name
+        return _plugins.load_directory(self._handle, folder)
 
     def close(self) -> None:
         """Cancels calls and servers, closes mounts, and returns once every job's processes are gone."""
-        self._start("close", None).finish()
-        catch_up(backlogs_of(self._functions.id), CLOSING_SECONDS)
-        for closing in self._functions.close():
-            closing.result()
+        close_kit(self._handle)
 
     async def aclose(self) -> None:
         """Like `close`."""
-        import asyncio
-
-        await self._start("close", None).afinish()
-        await acatch_up(backlogs_of(self._functions.id), CLOSING_SECONDS)
-        for closing in self._functions.close():
-            await asyncio.wrap_future(closing)
+        await aclose_kit(self._handle)
 
     def __enter__(self) -> Self:
         return self
@@ -326,14 +296,14 @@ ToolRegistry = Toolkit
 K = TypeVar("K", bound=Toolkit)
 
 
-def _on_the_store(keywords: dict[str, Any]) -> Toolkit:
+def _store_reader(keywords: dict[str, Any]) -> Toolkit:
     """A kit with no tools, to read the store that the keywords name."""
-    naming = {key: keywords[key] for key in ("store", "config") if key in keywords}
-    return Toolkit(toolsets=[], mcp_servers={}, **naming)
+    settings = {key: keywords[key] for key in ("store", "config") if key in keywords}
+    return Toolkit(toolsets=[], mcp_servers={}, **settings)
 
 
 def _settings_for(saved: dict[str, Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    """None must not undo a saved rule, since it is what a caller passes on when it has no choice of its own."""
+    """The saved settings, replaced by the keywords. None means "not given" here, so it cannot undo a saved rule."""
     given = {key: value for key, value in keywords.items() if value is not None}
     return {**saved["settings"], **given}
 

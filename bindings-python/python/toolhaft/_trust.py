@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 @dataclass(slots=True)
 class ApprovalRequest:
-    """A call that waits for a yes."""
+    """A call that waits for approval."""
 
     id: str
     tool: str
@@ -19,7 +19,7 @@ class ApprovalRequest:
     user_id: str | None
     session_id: str | None
     expires_in: float | None
-    """In seconds."""
+    """How many seconds the request can still be answered."""
 
 
 @dataclass(slots=True)
@@ -29,9 +29,9 @@ class Decision:
     decision: Literal["allow", "deny", "defer"]
     """`defer` stores the request, for `kit.approvals` to decide."""
     reason: str | None = None
-    """For a denial. The model reads it."""
+    """The reason for a denial, which the model reads."""
     arguments: dict[str, Any] | None = None
-    """To run with instead. They are validated and checked again."""
+    """Arguments to run with instead. They are validated and checked again."""
     remember: Literal["session"] | None = None
 
 

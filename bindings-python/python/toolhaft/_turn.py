@@ -1,4 +1,4 @@
-"""A provider's message on its way in, and the answers to its tool calls."""
+"""Converts a provider's message for the core, and holds the answers to its tool calls."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ._values import base64, plain
 
 Format = Literal["mcp", "openai", "openai-strict", "openai-responses", "anthropic", "gemini"]
 
-# Twice this is within the native module's limit.
+# This limits a message, and separately the arguments in it. Both together stay within the native module's limit.
 _MAX_DEPTH = 50
 
 
@@ -49,6 +49,7 @@ class Turn:
 
 
 def read_turn(form: Mapping[str, Any], causes: Mapping[str, BaseException]) -> Turn:
+    """Makes a `Turn` from its JSON form. `causes` holds what Python functions raised, by call id."""
     calls = form["calls"]
     outcomes = [
         read_outcome(outcome, causes.get(call["call_id"]))
@@ -57,8 +58,8 @@ def read_turn(form: Mapping[str, Any], causes: Mapping[str, BaseException]) -> T
     return Turn(form["messages"], outcomes, calls, form["format"])
 
 
-def as_data(message: Any, depth: int = 0) -> Any:
-    """The SDKs' objects are pydantic models, and Gemini's hold bytes."""
+def message_as_json(message: Any, depth: int = 0) -> Any:
+    """Converts a message to JSON data. The SDKs' objects are pydantic models, and Gemini's hold bytes."""
     if isinstance(message, str):
         return message if message.isascii() else message.encode(errors="backslashreplace").decode()
     if depth > _MAX_DEPTH:
@@ -67,21 +68,21 @@ def as_data(message: Any, depth: int = 0) -> Any:
         # The SDKs build responses without validation, so a field may not be of its declared type.
         message = message.model_dump(warnings=False)
     if isinstance(message, Mapping):
-        return {as_data(key): _field(key, value, depth + 1) for key, value in message.items()}
+        return {message_as_json(key): _field_as_json(key, value, depth + 1) for key, value in message.items()}
     if isinstance(message, list | tuple | Iterator):
-        return [as_data(item, depth + 1) for item in message]
+        return [message_as_json(item, depth + 1) for item in message]
     return base64(message) if isinstance(message, bytes | bytearray) else message
 
 
-def _field(key: object, value: Any, depth: int) -> object:
+def _field_as_json(key: object, value: Any, depth: int) -> object:
     if key in ("input", "args", "arguments") and type(value) is dict:
-        return _arguments(value)
-    return as_data(value, depth)
+        return _arguments_as_json(value)
+    return message_as_json(value, depth)
 
 
-def _arguments(given: dict[str, Any]) -> object:
-    """What cannot cross as data goes as the text that the model wrote, so that only its own call fails."""
-    if _can_cross(given, 0):
+def _arguments_as_json(given: dict[str, Any]) -> object:
+    """Arguments that the native module would refuse are sent as JSON text, so that only their own call fails."""
+    if _is_json(given, 0):
         return given
     import json
 
@@ -91,10 +92,10 @@ def _arguments(given: dict[str, Any]) -> object:
         return given
 
 
-def _can_cross(value: object, depth: int) -> bool:
+def _is_json(value: object, depth: int) -> bool:
     if isinstance(value, dict | list):
         items = [*value, *value.values()] if isinstance(value, dict) else value
-        return depth < _MAX_DEPTH and all(_can_cross(item, depth + 1) for item in items)
+        return depth < _MAX_DEPTH and all(_is_json(item, depth + 1) for item in items)
     if isinstance(value, str):
         return value.isascii() or value.encode(errors="replace").decode() == value
     if isinstance(value, int):

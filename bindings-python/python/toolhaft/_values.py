@@ -1,4 +1,7 @@
-"""The JSON form of values that the native module does not know."""
+"""Gives a JSON form to values that the native module does not know.
+
+That module calls `plain`, `setting`, `argument` and `to_store` by name, again and again until it knows the value.
+"""
 
 import binascii
 import dataclasses
@@ -10,7 +13,7 @@ from typing import Any, get_args
 
 
 def plain(value: object) -> object:
-    """One step nearer to dicts, lists and scalars. Raises if there is none."""
+    """Converts the value one step towards dicts, lists and scalars. Raises if it has no JSON form."""
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, Mapping):
@@ -24,7 +27,7 @@ def plain(value: object) -> object:
 
 
 def writes_aliases(hint: object) -> bool:
-    """A result is written by its aliases, unless the only models in it that care have turned that off."""
+    """Whether a result is written by its aliases. It is, unless every model in it that cares has turned that off."""
     return _alias_choices(hint, set()) != {False}
 
 
@@ -32,7 +35,7 @@ _class_writes_aliases = functools.lru_cache(maxsize=256)(writes_aliases)
 
 
 def _alias_choices(hint: object, seen: set[int]) -> set[bool]:
-    """Holds False for a model that turns its aliases off, and True for any other that has some."""
+    """The set holds False for a model that turns its aliases off, and True for any other that has some."""
     if id(hint) in seen:
         return set()
     seen.add(id(hint))
@@ -48,20 +51,22 @@ def _alias_choices(hint: object, seen: set[int]) -> set[bool]:
 
 
 def _is_array(value: object) -> bool:
-    """A pandas Series has `keys` as well, and as a list it would lose them."""
+    """Whether it is like a numpy array. A pandas Series does not count, since as a list it would lose its keys."""
     kind = type(value)
     return hasattr(kind, "__array__") and hasattr(kind, "tolist") and not hasattr(kind, "keys")
 
 
 def array_or_scalar(value: Any) -> object:
-    """numpy's values as Python's, and those of libraries that follow it. Raises for anything else."""
+    """Converts a value of numpy, or of a library that follows it, to Python's types. Raises for anything else."""
     if not _is_array(value):
         raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
     # `tolist` would give a time in nanoseconds as a bare integer.
     kind = getattr(getattr(value, "dtype", None), "kind", None)
     if kind == "M":
         return value.astype(str).tolist()
-    return (value.astype("timedelta64[us]") if kind == "m" else value).tolist()
+    if kind == "m":
+        return value.astype("timedelta64[us]").tolist()
+    return value.tolist()
 
 
 def setting(value: object) -> object:
@@ -75,37 +80,39 @@ def setting(value: object) -> object:
 
 
 def argument(value: Any) -> object:
-    """Like `plain`, for what a tool is to get again. Serialising is for showing: it masks, omits and renames."""
+    """Like `plain`, but the tool must get the same value back, and pydantic's dump masks, omits and renames."""
     if reveal := getattr(value, "get_secret_value", None):
         return reveal()
     if isinstance(value, set | frozenset):
-        # Their order differs between processes, and a step of a durable tool is known by its arguments.
+        # A set's order differs between processes, and a step of a durable tool is recognised by its arguments.
         return sorted(value, key=repr)
     fields = getattr(type(value), "model_fields", None)
     if fields and getattr(value, "__pydantic_root_model__", False):
-        return value.root if _needs_care(value) else plain(value)
+        return value.root if _dump_is_lossy(value) else plain(value)
     if not fields:
-        if dataclasses.is_dataclass(value) and _needs_care(value):
+        if dataclasses.is_dataclass(value) and _dump_is_lossy(value):
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return plain(value)
-    shown = value.model_dump(mode="json", by_alias=False, round_trip=True)
-    form = {name: shown[name] for name in shown if name not in fields}
+    dumped = value.model_dump(mode="json", by_alias=False, round_trip=True)
+    form = {name: dumped[name] for name in dumped if name not in fields}
     for name, field in fields.items():
         alias = field.validation_alias
         key = next((one for one in getattr(alias, "choices", [alias]) if isinstance(one, str)), name)
-        form[key] = shown[name] if name in shown and not _needs_care(getattr(value, name)) else getattr(value, name)
+        item = getattr(value, name)
+        form[key] = dumped[name] if name in dumped and not _dump_is_lossy(item) else item
     return form
 
 
-def _needs_care(value: Any) -> bool:
+def _dump_is_lossy(value: Any) -> bool:
+    """Whether the value is or holds a secret, a set or a model, which `argument` must convert itself."""
     if hasattr(value, "get_secret_value") or isinstance(value, set | frozenset):
         return True
     if getattr(value, "__pydantic_root_model__", False):
-        return _needs_care(value.root)
+        return _dump_is_lossy(value.root)
     if dataclasses.is_dataclass(value):
-        return any(_needs_care(getattr(value, field.name)) for field in dataclasses.fields(value))
+        return any(_dump_is_lossy(getattr(value, field.name)) for field in dataclasses.fields(value))
     if isinstance(value, Mapping | list | tuple):
-        return any(map(_needs_care, value.values() if isinstance(value, Mapping) else value))
+        return any(map(_dump_is_lossy, value.values() if isinstance(value, Mapping) else value))
     return hasattr(type(value), "model_fields")
 
 

@@ -13,12 +13,14 @@ _RETRY_SECONDS = 0.01
 
 
 class _LoopWakeup:
+    """One loop's descriptor, and the tasks that wait on it, each under a token."""
+
     def __init__(self) -> None:
         self.native = _native.Wakeup()
         self.tokens = itertools.count()
         self.waiting: dict[int, asyncio.Future[None]] = {}
 
-    def answer(self) -> None:
+    def wake_waiters(self) -> None:
         for token in self.native.take():
             waiter = self.waiting.get(token)
             if waiter is not None and not waiter.done():
@@ -36,11 +38,11 @@ async def when_ready(call: _native.Call) -> None:
         try:
             wakeup = _wakeups[loop] = _LoopWakeup()
         except OSError:
-            # The call has begun, so it must be seen to its end even while no descriptor can be had.
+            # The call has begun, so it must reach its end even if no descriptor can be opened. Poll it meanwhile.
             await asyncio.sleep(_RETRY_SECONDS)
             return
-        # In an empty context: the reader lasts as long as the loop, and would keep the running call's kit alive.
-        contextvars.Context().run(loop.add_reader, wakeup.native.fileno(), wakeup.answer)
+        # The reader lasts as long as the loop. It gets an empty context, so that it does not keep this kit alive.
+        contextvars.Context().run(loop.add_reader, wakeup.native.fileno(), wakeup.wake_waiters)
     token = next(wakeup.tokens) % 2**32
     waiter = wakeup.waiting[token] = loop.create_future()
     try:

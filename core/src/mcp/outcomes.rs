@@ -27,7 +27,6 @@ pub(super) fn to_result(
 }
 
 /// Like [`to_result`], but as JSON, for a host that serves the kit's tools with another MCP library.
-#[allow(dead_code)]
 pub(crate) fn to_result_json(outcome: Outcome, output_schema: Option<&Value>, client_name: Option<&str>) -> Value {
     json!(result_for_client(outcome, output_schema, client_name))
 }

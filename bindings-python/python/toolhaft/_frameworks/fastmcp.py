@@ -1,4 +1,4 @@
-"""A FastMCP server's tools in a kit. FastMCP's own client reaches the server, and the core reads what it says."""
+"""Mounts a FastMCP server in a kit. FastMCP's own client reaches the server, and the core reads what it says."""
 
 from __future__ import annotations
 
@@ -19,26 +19,27 @@ from mcp.types import ToolListChangedNotification
 from .._context import ToolContext
 from .._functions import Function, Functions
 from .._outcome import ToolError
-from .._threads import LastingLoop
+from .._threads import BackgroundLoop
 
 T = TypeVar("T")
 
-# No tool can have this name, so it takes the place of none.
+# The name under which the core asks for a call to the server. No tool can have it, so it clashes with none.
 _FUNCTION = "mcp:call"
 # How long a call's result is kept back for the new list of tools that the server announced during it.
-_LIST_PATIENCE = 5
+_LIST_SECONDS = 5
+# The shortest and longest pause, in seconds, before a listing that failed is tried again.
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
 
 
 class HostedServer:
-    """On a loop of its own, so that the server's lifespan runs once, whichever loops the calls come from."""
+    """A session with the server. It has its own loop, so that the lifespan runs once, wherever calls come from."""
 
     def __init__(self, server: Any, functions: Functions) -> None:
         self._template: Client[Any] = server if isinstance(server, Client) else Client(server)
         self._connections: dict[int, _Connection] = {}
-        """By process: a forked child needs a session of its own."""
-        self._loop = LastingLoop()
+        """The connection of each process, since a forked child needs a session of its own."""
+        self._loop = BackgroundLoop()
         self._functions = weakref.ref(functions)
         weakref.finalize(self, self._loop.stop)
         functions.tools[_FUNCTION] = Function(_FUNCTION, self._call, self._call)
@@ -49,7 +50,8 @@ class HostedServer:
 
         async def mounting() -> None:
             try:
-                await (await self._connection()).list_tools()
+                connection = await self._connection()
+                await connection.list_tools()
             except ToolError:
                 raise
             except Exception as error:
@@ -59,7 +61,8 @@ class HostedServer:
 
     async def _call(self, context: ToolContext) -> str:
         async def calling() -> str:
-            return await (await self._connection()).call(context)
+            connection = await self._connection()
+            return await connection.call(context)
 
         return await asyncio.wrap_future(self._submit(calling()))
 
@@ -73,7 +76,7 @@ class HostedServer:
         return closed
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        # In an empty context: the session outlasts the call that opens it, and would keep its kit alive.
+        # The session outlasts the call that opens it. It gets an empty context, so that it does not keep the kit alive.
         return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, self._loop.get())
 
     async def _connection(self) -> _Connection:
@@ -95,7 +98,7 @@ class _Connection:
         self._opening = asyncio.Lock()
         # FastMCP has no public way to add a handler to a client that exists. `new` installs this one.
         copy = template.new()
-        self._their_handler, copy._base_message_handler = copy._base_message_handler, self._hear
+        self._host_handler, copy._base_message_handler = copy._base_message_handler, self._on_message
         self._client = copy.new()
         # The kit checks each result against its schema, and says what is wrong with it.
         self._client._session_kwargs["validate_tool_results"] = False  # type: ignore[typeddict-unknown-key]
@@ -122,9 +125,8 @@ class _Connection:
         tools = await self._client.list_tools(cache_mode="bypass")
         if (functions := self._functions()) is None:
             return
-        mount = {"op": "mount_hosted", "definitions": json.dumps(list(map(_as_data, tools))), "function": _FUNCTION}
-        if error := functions.native.start(mount).next()["outcome"].get("error"):
-            raise ToolError(error["message"], error["code"])
+        definitions = json.dumps([_as_json(tool) for tool in tools])
+        functions.query({"op": "mount_hosted", "definitions": definitions, "function": _FUNCTION})
 
     async def call(self, context: ToolContext) -> str:
         """The server's answer, as JSON text."""
@@ -132,23 +134,24 @@ class _Connection:
         async def report(progress: float, total: float | None, message: str | None) -> None:
             context.progress(progress, total, message)
 
-        request, listing = context._request["arguments"], self._listing
+        request = context._request["arguments"]
+        earlier_listing = self._listing
         try:
-            answer = {"result": _as_data(await self._client.call_tool_mcp(**request, progress_handler=report))}
+            answer = {"result": _as_json(await self._client.call_tool_mcp(**request, progress_handler=report))}
         except MCPError as error:
-            answer = {"error": _as_data(error.error)}
-        if self._listing and self._listing is not listing:
-            await asyncio.wait([self._listing], timeout=_LIST_PATIENCE)
+            answer = {"error": _as_json(error.error)}
+        if self._listing and self._listing is not earlier_listing:
+            await asyncio.wait([self._listing], timeout=_LIST_SECONDS)
         return json.dumps(answer)
 
-    async def _hear(self, message: Any) -> None:
+    async def _on_message(self, message: Any) -> None:
         if isinstance(message, ToolListChangedNotification):
             self._note_change()
-        if self._their_handler:
-            await self._their_handler(message)
+        if self._host_handler:
+            await self._host_handler(message)
 
     async def _listen(self, subscribed: asyncio.Event) -> None:
-        """A stateless server announces changes only to a client that asks. Any other refuses, and needs no asking."""
+        """Subscribes to changes, as a stateless server requires. Any other refuses, and announces them anyway."""
         try:
             with contextlib.suppress(Exception):
                 async with self._client.listen(tools_list_changed=True) as changes:
@@ -176,5 +179,5 @@ class _Connection:
                 pause = min(pause * 2, _LONGEST_PAUSE)
 
 
-def _as_data(model: Any) -> dict[str, Any]:
+def _as_json(model: Any) -> dict[str, Any]:
     return dict(model.model_dump(mode="json", by_alias=True, exclude_none=True))

@@ -10,51 +10,54 @@ from typing import Any
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import ensure_config
 
-from .order import Place, queue_of
+from .order import Slot, queue_of
 
 
 @dataclass(slots=True)
 class Position:
     """Where a call stands in its reply. Outside a graph, it stands alone."""
 
-    place: Place
-    ahead: list[Place] = field(default_factory=list)
-    ending: object = None
+    slot: Slot
+    ahead: list[Slot] = field(default_factory=list)
+    finish_reason: object = None
     """The provider's word for why the reply ended."""
     is_last_call: bool = True
 
-    def pause_with_those_ahead(self) -> None:
-        """A call behind an interrupt runs when the graph resumes, and not before."""
+    def raise_earlier_interrupt(self) -> None:
+        """Stops this call if an earlier one was interrupted. It then runs when the graph resumes, and not before."""
         errors = sys.modules.get("langgraph.errors")
         for other in self.ahead:
             if errors and isinstance(other.error, errors.GraphInterrupt):
                 # A node reports the first exception of its calls, and the graph reports one for each node.
-                raise other.error if other.task == self.place.task else errors.GraphInterrupt()
+                if other.task == self.slot.task:
+                    raise other.error
+                raise errors.GraphInterrupt()
 
 
 def position(call_id: str | None, read_only: bool, tools: Mapping[str, bool]) -> Position:
-    """`tools` has the names of the kit's tools, each with whether it is read-only."""
+    """Finds the call in the graph's state. `tools` says of each of the kit's tools whether it is read-only."""
     run = ensure_config().get("configurable", {})
     messages = _reply_and_later(run, call_id)
     if not messages:
-        return Position(Place(read_only))
+        return Position(Slot(read_only))
 
     reply, *later = messages
     ids = [call["id"] for call in reply.tool_calls]
     queue = queue_of(reply, tuple(run.get("checkpoint_map", {}).values()))
     answered = {message.tool_call_id for message in later if isinstance(message, ToolMessage)}
     own = ids.index(call_id)
-    # Threads may bring the earlier calls later, so their places are kept for them.
+    # The threads of earlier calls may start after this one, so slots are reserved for them.
     for number, call in enumerate(reply.tool_calls[:own]):
         if call["name"] in tools and call["id"] not in answered:
-            queue.place(number, tools[call["name"]])
-    place = queue.place(own, read_only)
-    place.task = run.get("checkpoint_ns")
-    return Position(place, queue.ahead_of(own), _ending(reply.response_metadata), call_id == ids[-1])
+            queue.slot(number, tools[call["name"]])
+    slot = queue.slot(own, read_only)
+    slot.task = run.get("checkpoint_ns")
+    return Position(slot, queue.ahead_of(own), _finish_reason(reply.response_metadata), call_id == ids[-1])
 
 
 def is_control_flow(error: BaseException | None) -> bool:
-    """LangChain works without LangGraph, and nothing can have raised its exceptions unless it is loaded."""
+    """Whether the exception is one that steers LangGraph."""
+    # LangChain works without LangGraph, and nothing can have raised its exceptions unless it is loaded.
     errors = sys.modules.get("langgraph.errors")
     return errors is not None and isinstance(error, errors.GraphBubbleUp)
 
@@ -77,7 +80,7 @@ def _reply_and_later(run: Mapping[str, Any], call_id: str | None) -> list[Any]:
     return []
 
 
-def _ending(metadata: Mapping[str, Any]) -> object:
+def _finish_reason(metadata: Mapping[str, Any]) -> object:
     for key in ("finish_reason", "stop_reason", "stopReason", "done_reason"):
         if metadata.get(key):
             return metadata[key]

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import agents
 from agents import FunctionTool, Tool, ToolOutputFileContent, ToolOutputImage, ToolOutputText
 
-from .offers import Offer, offers, raised
-from .order import await_for, queue_of
-from .parts import Media, parts
+from .media import Media, text_and_media
+from .offered import OfferedTool, offered_tools, root_cause
+from .order import await_earlier, queue_of
 
 if TYPE_CHECKING:
-    from .._calling import BoundToolkit
+    from .._handle import PublicKit
     from .._outcome import Outcome
 
-_tickets = itertools.count()
+_call_numbers = itertools.count()
 
 # A guardrail raises these to stop the run.
 _TRIPWIRES = (
@@ -27,36 +27,38 @@ _TRIPWIRES = (
 )
 
 
-def tools(kit: BoundToolkit) -> list[Tool]:
-    return [_tool(offer) for offer in offers(kit)]
+def tools(kit: PublicKit) -> list[Tool]:
+    return [_tool(offered) for offered in offered_tools(kit)]
 
 
-def _tool(offer: Offer) -> FunctionTool:
+def _tool(offered: OfferedTool) -> FunctionTool:
     async def call(context: object, arguments: str) -> object:
         status = getattr(getattr(context, "tool_call", None), "status", None)
-        outcome = offer.refusal(status, is_last_call=True) or await _call_in_order(offer, context, arguments)
-        if isinstance(cause := raised(outcome), _TRIPWIRES):
+        outcome = offered.refusal(status, is_last_call=True) or await _call_in_order(offered, context, arguments)
+        if isinstance(cause := root_cause(outcome), _TRIPWIRES):
             raise cause
-        text, media = parts(offer.kit, outcome, audio=False)
+        text, media = text_and_media(offered.kit._handle, outcome, audio=False)
         return [ToolOutputText(text=text), *map(_output, media)] if media else text
 
     # Strict mode cannot express a map, such as a command's `env`, and the kit validates in any case.
-    return FunctionTool(offer.name, offer.description, offer.schema, call, strict_json_schema=False)
+    return FunctionTool(offered.name, offered.description, offered.schema, call, strict_json_schema=False)
 
 
-async def _call_in_order(offer: Offer, context: object, arguments: str) -> Outcome:
-    """The SDK starts a reply's calls in their order. Each has a context of its own, but they share the run's usage."""
+async def _call_in_order(offered: OfferedTool, context: object, arguments: str) -> Outcome:
+    """Makes the call once the earlier ones of its reply have ended. The SDK starts them in their order."""
+    # Each call has a context of its own, but all of them share the run's usage, which therefore identifies the run.
     usage = getattr(context, "usage", None)
     if usage is None:
-        return await offer.acall(arguments)
-    queue, ticket = queue_of(usage, id(getattr(context, "agent", None))), next(_tickets)
-    place = queue.place(ticket, offer.read_only)
+        return await offered.acall(arguments)
+    queue = queue_of(usage, id(getattr(context, "agent", None)))
+    number = next(_call_numbers)
+    slot = queue.slot(number, offered.read_only)
     try:
-        with place.taken():
-            await await_for(queue.ahead_of(ticket))
-            return await offer.acall(arguments)
+        with slot.running():
+            await await_earlier(queue.ahead_of(number))
+            return await offered.acall(arguments)
     finally:
-        queue.leave(ticket)
+        queue.leave(number)
 
 
 def _output(media: Media) -> ToolOutputImage | ToolOutputFileContent:

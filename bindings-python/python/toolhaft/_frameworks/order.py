@@ -12,30 +12,31 @@ import time
 import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from .._context import current
+from .._handle import current
 
 Signal = concurrent.futures.Future[None]
 
-# A framework's middleware may answer a call itself, so one that has not come in this many seconds is passed by.
-_PATIENCE = 2.0
+# A framework's middleware may answer a call itself, so one that has not started in this many seconds is skipped.
+_START_SECONDS = 2.0
 
 
-class Place:
-    """One call's place in its reply."""
+class Slot:
+    """One call's position in its reply, and the signals that later calls wait for."""
 
     def __init__(self, read_only: bool) -> None:
         self.read_only = read_only
-        self.due = time.monotonic() + _PATIENCE
+        self.start_deadline = time.monotonic() + _START_SECONDS
         """When the later calls stop waiting for it to start."""
         self.started = _signal()
         self.ended = _signal()
         self.error: BaseException | None = None
-        """What it passed on to the framework."""
+        """What the call raised to the framework."""
         self.task: object = None
         """The framework's unit of work that it ran in."""
 
     @contextlib.contextmanager
-    def taken(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
+        """Marks the call as started, and then as ended."""
         self.error = None
         _set(self.started)
         try:
@@ -47,52 +48,55 @@ class Place:
             _set(self.ended)
 
 
-class Queue:
+class CallQueue:
     """The calls of one reply, each under a number that rises in the model's order."""
 
     def __init__(self) -> None:
-        self._places: dict[int, Place] = {}
+        self._slots: dict[int, Slot] = {}
 
-    def place(self, number: int, read_only: bool) -> Place:
-        return self._places.setdefault(number, Place(read_only))
+    def slot(self, number: int, read_only: bool) -> Slot:
+        """The call's slot, which is made if it has none."""
+        return self._slots.setdefault(number, Slot(read_only))
 
     def leave(self, number: int) -> None:
-        del self._places[number]
+        del self._slots[number]
 
-    def ahead_of(self, number: int) -> list[Place]:
+    def ahead_of(self, number: int) -> list[Slot]:
         """The earlier calls that must end before this one starts."""
-        places = self._places.copy()
-        earlier = [places[other] for other in sorted(places) if other < number]
-        return [other for other in earlier if not (other.read_only and places[number].read_only)]
+        slots = self._slots.copy()
+        earlier = [slots[other] for other in sorted(slots) if other < number]
+        return [other for other in earlier if not (other.read_only and slots[number].read_only)]
 
 
-_queues: dict[Hashable, Queue] = {}
+_queues: dict[Hashable, CallQueue] = {}
 
 
-def queue_of(owner: object, key: Hashable) -> Queue:
+def queue_of(owner: object, key: Hashable) -> CallQueue:
     """The queue for `key`, which lasts as long as `owner`."""
-    # An agent that runs inside a tool must not wait for that tool.
+    # The current call is part of the key, since an agent that runs inside a tool must not wait for that tool.
     whole_key = (id(owner), key, id(current.get()))
-    new = Queue()
+    new = CallQueue()
     queue = _queues.setdefault(whole_key, new)
     if queue is new:
         weakref.finalize(owner, _queues.pop, whole_key, None)
     return queue
 
 
-def wait_for(ahead: Sequence[Place]) -> None:
-    concurrent.futures.wait([place.started for place in ahead], _time_left(ahead))
-    concurrent.futures.wait([place.ended for place in ahead if place.started.done()])
+def wait_for_earlier(ahead: Sequence[Slot]) -> None:
+    """Waits a limited time for the calls to start, and then as long as it takes for those that did to end."""
+    concurrent.futures.wait([slot.started for slot in ahead], _time_left(ahead))
+    concurrent.futures.wait([slot.ended for slot in ahead if slot.started.done()])
 
 
-async def await_for(ahead: Sequence[Place]) -> None:
-    await _await_all([place.started for place in ahead], _time_left(ahead))
-    await _await_all([place.ended for place in ahead if place.started.done()], None)
+async def await_earlier(ahead: Sequence[Slot]) -> None:
+    """Like `wait_for_earlier`."""
+    await _await_all([slot.started for slot in ahead], _time_left(ahead))
+    await _await_all([slot.ended for slot in ahead if slot.started.done()], None)
 
 
-def _time_left(places: Sequence[Place]) -> float:
+def _time_left(slots: Sequence[Slot]) -> float:
     now = time.monotonic()
-    return max([now, *(place.due for place in places)]) - now
+    return max([now, *(slot.start_deadline for slot in slots)]) - now
 
 
 async def _await_all(signals: Iterable[Signal], timeout: float | None) -> None:
@@ -114,6 +118,6 @@ def _signal() -> Signal:
 
 
 def _set(signal: Signal) -> None:
-    # A framework may try a call again.
+    # The signal is already set if the framework is trying the call again.
     with contextlib.suppress(concurrent.futures.InvalidStateError):
         signal.set_result(None)

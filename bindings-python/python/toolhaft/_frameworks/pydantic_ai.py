@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any, cast, overload
 from pydantic_ai import BinaryContent, FunctionToolset, ModelResponse, RunContext, Tool, ToolReturn, exceptions
 from pydantic_ai.tools import ToolAnnotations
 
-from .._context import current
-from .offers import Offer, offers, raised
-from .parts import parts
+from .._handle import current
+from .media import text_and_media
+from .offered import OfferedTool, offered_tools, root_cause
 
 if TYPE_CHECKING:
     from pydantic_core import SchemaValidator
 
-    from .._calling import BoundToolkit
+    from .._handle import Handle, PublicKit
     from .._outcome import Outcome
 
+# A host's function raises these to steer pydantic-ai, so they are raised again after the kit has failed the call.
 _FOR_THE_MODEL = (exceptions.ModelRetry, exceptions.ToolFailed)
 _FOR_THE_RUN = (
     exceptions.ApprovalRequired,
@@ -45,29 +46,29 @@ class KitToolset(FunctionToolset[Any], Sequence[Tool[Any]]):
         return list(self.tools.values())[index]
 
 
-def toolset(kit: BoundToolkit) -> KitToolset:
-    return KitToolset([_tool(offer) for offer in offers(kit)])
+def toolset(kit: PublicKit) -> KitToolset:
+    return KitToolset([_tool(offered) for offered in offered_tools(kit)])
 
 
-def _tool(offer: Offer) -> Tool[Any]:
-    hints = offer.annotations
+def _tool(offered: OfferedTool) -> Tool[Any]:
+    hints = offered.annotations
 
     async def call(context: RunContext[Any], /, **arguments: Any) -> ToolReturn[Any]:
-        unread = arguments.get("arguments")
-        given = unread.text if isinstance(unread, _Unread) else arguments
-        outcome = _refusal(offer, context) or await offer.acall(given)
-        _pass_on_control_flow(offer.kit, raised(outcome))
-        text, media = parts(offer.kit, outcome)
+        unparsed = arguments.get("arguments")
+        given = unparsed.text if isinstance(unparsed, _Unparsed) else arguments
+        outcome = _refusal(offered, context) or await offered.acall(given)
+        _pass_on_control_flow(offered.kit._handle, root_cause(outcome))
+        text, media = text_and_media(offered.kit._handle, outcome)
         if not outcome.ok and not media:
-            # `ModelRetry` would end the run at a tool's second failure. This one holds only text.
+            # `ModelRetry` would end the run at a tool's second failure. `ToolFailed` does not, but holds only text.
             raise exceptions.ToolFailed(text)
         files = [BinaryContent(base64.b64decode(item.base64), media_type=item.mime_type) for item in media]
         return ToolReturn([text, *files] if files else text, metadata=outcome.to_dict())
 
     tool = Tool[Any].from_schema(
-        call, offer.name, offer.description, offer.schema, takes_ctx=True, sequential=not offer.read_only
+        call, offered.name, offered.description, offered.schema, takes_ctx=True, sequential=not offered.read_only
     )
-    tool.function_schema.validator = cast("SchemaValidator", _Unchecked())
+    tool.function_schema.validator = cast("SchemaValidator", _PassThroughValidator())
     tool.annotations = ToolAnnotations(
         read_only=hints.get("readOnlyHint"),
         destructive=hints.get("destructiveHint"),
@@ -76,32 +77,32 @@ def _tool(offer: Offer) -> Tool[Any]:
     return tool
 
 
-def _refusal(offer: Offer, context: RunContext[Any]) -> Outcome | None:
+def _refusal(offered: OfferedTool, context: RunContext[Any]) -> Outcome | None:
     reply = next((message for message in reversed(context.messages) if isinstance(message, ModelResponse)), None)
     ids = [call.tool_call_id for call in reply.tool_calls] if reply else []
     if reply is None or context.tool_call_id not in ids:
         return None
-    return offer.refusal(reply.finish_reason, is_last_call=context.tool_call_id == ids[-1])
+    return offered.refusal(reply.finish_reason, is_last_call=context.tool_call_id == ids[-1])
 
 
-def _pass_on_control_flow(kit: BoundToolkit, error: BaseException | None) -> None:
+def _pass_on_control_flow(handle: Handle, error: BaseException | None) -> None:
     if isinstance(error, _FOR_THE_MODEL):
         # The model reads this message, which has not been through the kit's masking.
-        error.message = kit._now("redact", current.get(), text=error.message)
+        error.message = handle.query("redact", current.get(), text=error.message)
         raise error
     if isinstance(error, _FOR_THE_RUN):
         raise error
 
 
 @dataclass(slots=True)
-class _Unread:
+class _Unparsed:
     """What a model wrote in place of a JSON object."""
 
     text: str
 
 
-class _Unchecked:
-    """Leaves every verdict to the kit. pydantic-ai's own validator ends the run over JSON that is not an object."""
+class _PassThroughValidator:
+    """Leaves validation to the kit. pydantic-ai's own validator ends the run over JSON that is not an object."""
 
     def validate_python(self, input: Any, **_: Any) -> Any:
         return input
@@ -110,4 +111,4 @@ class _Unchecked:
         with contextlib.suppress(ValueError, RecursionError):
             if isinstance(arguments := json.loads(input), dict):
                 return arguments
-        return {"arguments": _Unread(input)}
+        return {"arguments": _Unparsed(input)}

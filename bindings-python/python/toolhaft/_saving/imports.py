@@ -12,10 +12,13 @@ from typing import Any
 
 @dataclass
 class Import:
+    """`import module`, or `from module import attribute`."""
+
     module: str
     attribute: str | None = None
 
     def value(self) -> Any:
+        """What the import gives. For an attribute that is missing it is this object, which no variable holds."""
         module = sys.modules.get(self.module)
         return getattr(module, self.attribute, self) if self.attribute else module
 

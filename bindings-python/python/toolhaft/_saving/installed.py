@@ -16,7 +16,10 @@ from typing import Any
 
 
 def is_installed(name: object) -> bool:
-    """It imports nothing. A module that cannot be found counts as installed, since there is nothing to keep of it."""
+    """Whether the module of this name is installed. This imports nothing.
+
+    A module that cannot be found counts as installed, since there is nothing to keep of it.
+    """
     if not isinstance(name, str) or name == "__main__" or name.startswith("_toolhaft_"):
         return False
     top = name.partition(".")[0]
@@ -26,17 +29,21 @@ def is_installed(name: object) -> bool:
         return False
     if spec is None or top == "toolhaft":
         return True
-    places = [*(spec.submodule_search_locations or ())] or ([spec.origin] if spec.has_location and spec.origin else [])
+    places = list(spec.submodule_search_locations or ())
+    if not places and spec.has_location and spec.origin:
+        places = [spec.origin]
     return not places or any(_holds_packages(Path(place).parent.resolve(), top) for place in places)
 
 
 def is_installed_namespace(names: dict[str, Any]) -> bool:
+    """Whether these are the globals of an installed module."""
     module = sys.modules.get(names.get("__name__", ""))
     return getattr(module, "__dict__", None) is names and is_installed(names["__name__"])
 
 
 @functools.lru_cache(maxsize=1024)
 def _holds_packages(folder: Path, top: str) -> bool:
+    """Whether another process would find the top-level package `top` in this folder too."""
     sites = [Path(path).resolve() for path in (*site.getsitepackages(), site.getusersitepackages())]
     library = Path(os.__file__).parent.resolve()
     if folder in (*sites, library) or folder.name in ("site-packages", "dist-packages", "lib-dynload"):
@@ -58,25 +65,29 @@ def _holds_packages(folder: Path, top: str) -> bool:
 
 
 def address_of(value: object) -> tuple[str, str] | None:
-    """The installed module that exports `value`, and its name there. Private modules move between versions."""
+    """The installed module that exports `value`, and its name there."""
     home, path = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
     if not isinstance(home, str) or not is_installed(home):
         return None
+    # The public package is tried first, since private modules move between versions.
     public = ".".join(itertools.takewhile(lambda step: step[:1] != "_", home.lstrip("_").split(".")))
     for module in public, home:
         if isinstance(path, str) and follow(sys.modules.get(module), path.split(".")) is value:
             return module, path
-    # An object that a package made for itself, such as a tool's instance.
+    # It may be an object that the package made for itself, such as a tool's instance.
     exported = getattr(sys.modules.get(home), "__dict__", {})
     return next(((home, name) for name, held in list(exported.items()) if held is value), None)
 
 
 def follow(start: object, path: Iterable[str]) -> Any:
-    return functools.reduce(lambda holder, name: getattr(holder, name, None), path, start)
+    """The value at a path of attributes, or None if one is missing."""
+    for name in path:
+        start = getattr(start, name, None)
+    return start
 
 
 def digest(module: str) -> str | None:
-    """Of the module's file. The standard library has none, since it changes with every Python."""
+    """The hash of the module's file. The standard library has none, since it changes with every Python."""
     if module.partition(".")[0] in (*sys.stdlib_module_names, "toolhaft"):
         return None
     spec = importlib.util.find_spec(module)

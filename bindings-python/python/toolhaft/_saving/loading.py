@@ -1,29 +1,29 @@
-"""From what the core's `kit` gives to a kit's tools."""
+"""Adds to a kit the tools of a saved one, as the core's operation `kit` gives it."""
 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .._declaring import add_tool
+from .._handle import HasHandle
 from .._outcome import ToolError
 from .installed import digest
 from .parts import FORMAT
 from .restoring import Runtime
 
-if TYPE_CHECKING:
-    from .._toolkit import Toolkit
-
 SCHEMAS = ("input_schema", "output_schema")
 
 
-def add_saved_tools(kit: Toolkit, saved: dict[str, Any]) -> None:
+def add_saved_tools(kit: HasHandle, saved: dict[str, Any]) -> None:
     runtime = Runtime(kit, saved["reference"])
     for tool in saved["tools"]:
-        name, code = tool["spec"]["name"], tool["code"]
+        name = tool["spec"]["name"]
+        code = tool["code"]
         subject = f"the tool `{name}` of {saved['reference']}"
         try:
-            _check(subject, code)
-            kit._add(runtime._make(code), options_from(tool["spec"], code))
+            _check_compatible(subject, code)
+            declared = add_tool(kit._handle, runtime._make(code), options_from(tool["spec"], code))
         except (Exception, SystemExit) as error:
             runtime._forget()
             if isinstance(error, ToolError):
@@ -32,16 +32,16 @@ def add_saved_tools(kit: Toolkit, saved: dict[str, Any]) -> None:
             if isinstance(error, ModuleNotFoundError):
                 raise ToolError(f"{problem} Install it for {sys.executable}.", "not_found") from error
             raise ToolError(problem) from error
-        kit._saved_code[name] = code
+        declared.saved_code = code
 
 
 def options_from(spec: dict[str, Any], code: dict[str, Any]) -> dict[str, Any]:
-    """Schemas that came from the hints do so again, so that the core can tell whether they have changed."""
+    """A saved tool's options. Schemas that came from hints are derived again, so that the core can see a change."""
     options = {key: value for key, value in spec.items() if value is not None and key not in SCHEMAS}
     return options | {key: spec[key] for key in code["given"]} | {"inline": code["inline"]}
 
 
-def _check(subject: str, code: dict[str, Any]) -> None:
+def _check_compatible(subject: str, code: dict[str, Any]) -> None:
     if code.get("format") != FORMAT:
         raise ToolError(f"{subject} was saved by a newer Toolhaft. Upgrade this one.", "unsupported")
     for module, pinned in code["pins"].items():

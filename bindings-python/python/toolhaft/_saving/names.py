@@ -1,4 +1,4 @@
-"""Which names a piece of source text takes from around it."""
+"""Finds the names that a piece of source text takes from around it."""
 
 from __future__ import annotations
 import __future__
@@ -9,25 +9,26 @@ import inspect
 from collections.abc import Iterable, Iterator
 from types import CodeType
 
-from .sources import Function, Scope, compiled, parsed, statements
+from .sources import Function, Scope, compiled, nested_codes, parsed, statements
 
 
 class Names:
     def __init__(self, text: str, is_postponed: bool) -> None:
         self.tree = parsed(text)
         self.now: list[str] = []
-        """Read as the text runs."""
+        """The names that are read as the text runs."""
         self.later: list[str] = []
-        """Read when its functions are called."""
+        """The names that are read when its functions are called."""
         self.written: set[str] = set()
+        """The globals that its functions assign."""
         self.hinted = [name for hint in self._hints() for name in _names_in(hint)]
-        # On its own, a function that rebinds a variable of the one around it does not compile.
-        self.rebound = [name for node in ast.walk(self.tree) if isinstance(node, ast.Nonlocal) for name in node.names]
+        rebound = [name for node in ast.walk(self.tree) if isinstance(node, ast.Nonlocal) for name in node.names]
         flags = __future__.annotations.compiler_flag if is_postponed else 0
-        if self.rebound:
+        if rebound:
+            # A function with `nonlocal` compiles only inside one that has those variables.
             inner = ast.unparse(self.tree).replace("\n", "\n ")
             own = f"global {getattr(self.tree.body[0], 'name', '_')}"
-            [outer] = _inner(compiled(f"def _({', '.join(set(self.rebound))}):\n {own}\n {inner}", flags))
+            [outer] = nested_codes(compiled(f"def _({', '.join(set(rebound))}):\n {own}\n {inner}", flags))
             self._read(outer, self.now)
         else:
             self._read(compiled(text, flags), self.now)
@@ -41,7 +42,7 @@ class Names:
                 self.written.add(step.argval)
             elif step.opname in ("LOAD_NAME", "LOAD_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS") and step.argval not in own:
                 into.append(step.argval)
-        for inner in _inner(code):
+        for inner in nested_codes(code):
             is_called_later = inner.co_flags & inspect.CO_NEWLOCALS and not inner.co_name.endswith("comp>")
             self._read(inner, self.later if is_called_later else into)
 
@@ -51,7 +52,7 @@ class Names:
                 yield hint
 
     def paths(self, name: str) -> list[list[str]]:
-        """Each run of attributes after the name, such as `["path", "join"]` for `os`. Empty where it stands alone."""
+        """Each chain of attributes on the name, like `["path", "join"]` for `os`. It is empty for a bare use."""
         hints = [tree for hint in self._hints() for tree in _quoted(hint)]
         return [path[1:] for tree in (self.tree, *hints) for path in _paths(tree) if path[0] == name]
 
@@ -61,10 +62,6 @@ class Names:
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 yield "." * node.level + (node.module or "")
-
-
-def _inner(code: CodeType) -> list[CodeType]:
-    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
 def _quoted(node: ast.AST) -> Iterator[ast.AST]:
@@ -84,9 +81,10 @@ def _names_in(hint: ast.AST) -> list[str]:
 
 
 def path_of(node: ast.AST) -> list[str]:
-    """`a.b.c` as a list. Empty for any other expression."""
+    """`a.b.c` as a list, which is empty for any other expression."""
     if isinstance(node, ast.Attribute):
-        return (start := path_of(node.value)) and [*start, node.attr]
+        start = path_of(node.value)
+        return [*start, node.attr] if start else []
     return [node.id] if isinstance(node, ast.Name) else []
 
 
@@ -99,22 +97,31 @@ def _paths(node: ast.AST) -> Iterator[list[str]]:
 
 
 def bodies(around: Iterable[Scope]) -> list[ast.stmt]:
+    """The statements of these functions and classes."""
     return list(statements(line for node in around if isinstance(node.body, list) for line in node.body))
 
 
 def locals_of(around: Iterable[Scope]) -> set[str]:
+    """The local variables of the functions among these scopes."""
     functions = [node for node in around if isinstance(node, Function)]
     names = {node.arg for function in functions for node in ast.walk(function.args) if isinstance(node, ast.arg)}
-    shared = set()
+    declared_global = set()
     for line in bodies(functions):
         if isinstance(line, ast.Global):
-            shared |= set(line.names)
+            declared_global |= set(line.names)
         elif isinstance(line, ast.Import | ast.ImportFrom):
             names |= {alias.asname or alias.name.partition(".")[0] for alias in line.names}
         elif isinstance(line, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             names.add(line.name)
-        elif not hasattr(line, "body") or isinstance(line, ast.For | ast.With):
-            heads = [line] if not hasattr(line, "body") else getattr(line, "items", None) or [line.target]  # type: ignore[attr-defined]
-            stored = (node for head in heads for node in ast.walk(head) if isinstance(node, ast.Name))
-            names |= {node.id for node in stored if isinstance(node.ctx, ast.Store)}
-    return names - shared
+        elif isinstance(line, ast.For):
+            names |= _assigned_in(line.target)
+        elif isinstance(line, ast.With):
+            names |= _assigned_in(*line.items)
+        elif not hasattr(line, "body"):
+            names |= _assigned_in(line)
+    return names - declared_global
+
+
+def _assigned_in(*trees: ast.AST) -> set[str]:
+    names = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}

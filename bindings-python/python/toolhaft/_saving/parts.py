@@ -15,8 +15,8 @@ RUNTIME = "__saved__"
 """The name under which stored code finds its `restoring.Runtime`."""
 
 
-class Refusal(Exception):
-    """Its message goes on from "which", as in "which is a socket"."""
+class Unsavable(Exception):
+    """Something cannot be saved. The problem is worded to follow "which", as in "which is a socket"."""
 
     def __init__(self, problem: str) -> None:
         self.problem = problem
@@ -26,22 +26,25 @@ class Refusal(Exception):
 
 @contextlib.contextmanager
 def through(name: str) -> Iterator[None]:
+    """Adds the name to the trail of an `Unsavable` that is raised inside."""
     try:
         yield
-    except Refusal as refusal:
-        refusal.trail.insert(0, name)
+    except Unsavable as error:
+        error.trail.insert(0, name)
         raise
 
 
 @dataclass(eq=False)
 class Module:
+    """A running module, and the parts that have been taken from it."""
+
     label: str
     names: dict[str, Any]
     """The globals of the running module."""
     parts: dict[str, Part] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # IPython's `_` and `_3` hold whatever a cell showed.
+        # Each value's first name is noted. IPython's `_` and `_3` do not count, as they hold whatever a cell showed.
         named = [(id(value), name) for name, value in list(self.names.items()) if name.strip("_0123456789")]
         self.name_of = dict(reversed(named))
 
@@ -50,7 +53,7 @@ class Module:
         return self.parts[key]
 
     def add_unnamed(self, hint: str) -> Part:
-        """For what no variable of the module holds."""
+        """Adds a part, under an unused key, for a value that no variable of the module holds."""
         hint = hint if hint.isidentifier() and not keyword.iskeyword(hint) else "value"
         keys = itertools.chain([hint], (f"{hint}_{number}" for number in itertools.count(2)))
         taken = self.parts, self.names, vars(builtins)
@@ -59,6 +62,8 @@ class Module:
 
 @dataclass(eq=False)
 class Part:
+    """The text that makes one variable, `key`, in one module."""
+
     module: Module
     key: str
     text: str = ""
@@ -74,17 +79,26 @@ class Part:
     """The hash of each installed module that must not change."""
 
 
-def reached(starts: Iterable[Part], with_uses: bool = True) -> dict[Part, None]:
-    found, waiting = dict[Part, None](), list(starts)
+def reachable(starts: Iterable[Part], with_uses: bool = True) -> dict[Part, None]:
+    """The parts and all that they depend on, as an ordered set."""
+    found: dict[Part, None] = {}
+    waiting = list(starts)
     while waiting:
-        if (part := waiting.pop()) not in found:
-            found[part] = None
-            waiting += part.needs + part.uses if with_uses else part.needs
+        part = waiting.pop()
+        if part in found:
+            continue
+        found[part] = None
+        waiting += part.needs
+        if with_uses:
+            waiting += part.uses
     return found
 
 
 def in_order(entries: Iterable[Part]) -> dict[Part, int]:
-    """What a part only uses comes first too where it can, since a class body or a decorator may call it."""
+    """Numbers the parts so that each comes after those that it needs.
+
+    What it only uses comes before it too where that is possible, since a class body or a decorator may call it.
+    """
     order: dict[Part, int] = {}
     begun: set[Part] = set()
 
@@ -93,29 +107,38 @@ def in_order(entries: Iterable[Part]) -> dict[Part, int]:
             return
         begun.add(part)
         for other in part.needs + part.uses:
-            if other not in order and begun.isdisjoint(reached([other], with_uses=False)):
+            if other not in order and begun.isdisjoint(reachable([other], with_uses=False)):
                 place(other)
         begun.remove(part)
         order[part] = len(order)
 
     entries = list(entries)
-    for part in [*entries, *reached(entries)]:
+    for part in [*entries, *reachable(entries)]:
         place(part)
     return order
 
 
-def stored(entry: Part, order: dict[Part, int]) -> dict[str, Any]:
-    """All that one tool needs. Tools share a part, and so its state, by its number."""
-    parts = sorted(reached([entry]), key=order.__getitem__)
+def stored_form(entry: Part, order: dict[Part, int]) -> dict[str, Any]:
+    """The stored code of one tool. Tools share a part, and so its state, by its number."""
+    parts = sorted(reachable([entry]), key=order.__getitem__)
     lines: list[str] = []
     index = []
     for part in parts:
         own = part.text.split("\n")
         if lines and (len(own) > 1 or lines[-1][:1].isspace()):
             lines.append("")
-        place = {"number": order[part], "module": part.module.label, "key": part.key, "line": len(lines)}
-        extras = {"defines": part.defines, "closure": part.closure}
-        index.append(place | {"lines": len(own)} | {key: value for key, value in extras.items() if value})
+        row = {
+            "number": order[part],
+            "module": part.module.label,
+            "key": part.key,
+            "line": len(lines),
+            "lines": len(own),
+        }
+        if part.defines:
+            row["defines"] = part.defines
+        if part.closure:
+            row["closure"] = part.closure
+        index.append(row)
         lines += own
     pins = {name: digest for part in parts for name, digest in part.pins.items()}
     return {"format": FORMAT, "source": "\n".join(lines), "parts": index, "entry": order[entry], "pins": pins}

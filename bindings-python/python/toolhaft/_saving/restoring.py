@@ -9,24 +9,25 @@ import itertools
 import linecache
 import sys
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._context import context
+from .._handle import HasHandle
 from .._tasks import Task
 from .parts import RUNTIME
+from .sources import nested_codes
 
-if TYPE_CHECKING:
-    from .._toolkit import Toolkit
-
-_loads = itertools.count(1)
+_load_numbers = itertools.count(1)
 
 
 class Runtime:
-    """Stored code calls the public members by name, so they must stay as they are."""
+    """The modules of one loaded kit. Stored code uses the public members by name, so they must stay as they are."""
 
-    def __init__(self, kit: Toolkit, reference: str) -> None:
-        self.kit, self.context = kit, context
-        self._reference, self._number = reference, next(_loads)
+    def __init__(self, kit: HasHandle, reference: str) -> None:
+        self.kit = kit
+        self.context = context
+        self._reference = reference
+        self._number = next(_load_numbers)
         self._modules: dict[str, ModuleType] = {}
         self._cells: dict[tuple[str, str], CellType] = collections.defaultdict(CellType)
         self._made: dict[int, Any] = {}
@@ -46,26 +47,30 @@ class Runtime:
         return made
 
     def task(self, name: str, function: Any) -> Task[Any, Any, Any]:
-        return Task(self.kit, name, function)
+        return Task(self.kit._handle, name, function)
 
     def _make(self, code: dict[str, Any]) -> Any:
-        """The tool. A part that an earlier tool had does not run again."""
+        """Runs a tool's parts, and returns the tool. A part that an earlier tool had does not run again."""
         lines = code["source"].split("\n")
         for part in code["parts"]:
             if part["number"] not in self._made:
-                self._made[part["number"]] = self._run(part, lines[part["line"] :][: part["lines"]])
+                first = part["line"]
+                self._made[part["number"]] = self._run(part, lines[first : first + part["lines"]])
         return self._made[code["entry"]]
 
     def _forget(self) -> None:
+        """Removes the modules and their lines from the interpreter's tables."""
         for module in self._modules.values():
             sys.modules.pop(module.__name__, None)
             for file in module.__files__:
                 linecache.cache.pop(file, None)
 
     def _run(self, part: dict[str, Any], lines: list[str]) -> Any:
-        label, key, text = part["module"], part["key"], "\n".join(lines)
+        """Runs one part, and returns the value that it makes."""
+        label, key = part["module"], part["key"]
+        text = "\n".join(lines)
         names = vars(self.module(label))
-        # For tracebacks. With no time of change, the entry is never dropped as stale.
+        # Tracebacks read the lines from this cache. An entry with no modification time is never dropped as stale.
         file = f"<{self._reference}, load {self._number}>/{label}/{key}"
         linecache.cache[file] = len(text), None, [f"{line}\n" for line in lines], file
         names["__files__"].append(file)
@@ -76,11 +81,13 @@ class Runtime:
             return code
 
         first, *rest = ast.parse(text, file).body
-        own, closure = part.get("defines", key), part.get("closure", {})
+        own = part.get("defines", key)
+        closure = part.get("closure", {})
+        # The statement may define another name than the part's key. A variable of that name is put back afterwards.
         before = {own: names[own]} if own in names else {}
         if closure:
-            [outer] = (each for each in compiled([_enclosed(first, own, closure)]).co_consts if type(each) is CodeType)
-            [inner] = (each for each in outer.co_consts if type(each) is CodeType)
+            [outer] = nested_codes(compiled([_enclosed(first, own, closure)]))
+            [inner] = nested_codes(outer)
             cells = {name: self._cells[label, closure[name]] for name in inner.co_freevars}
             made = FunctionType(inner, names, closure=tuple(cells.values()))()
             # A function that calls itself has just taken the place of what its cell held.
@@ -101,8 +108,9 @@ class Runtime:
 
 
 def _enclosed(statement: ast.stmt, own: str, closure: dict[str, str]) -> ast.stmt:
-    """The statement in a function whose free variables are the closure's."""
-    free, shared = ", ".join(closure), "pass" if own in closure else f"global {own}"
+    """Wraps the statement in a function whose free variables are the closure's, and which returns what it defines."""
+    free = ", ".join(closure)
+    shared = "pass" if own in closure else f"global {own}"
     outer: Any = ast.parse(f"def saved({free}):\n def saved():\n  nonlocal {free}; {shared}\n  return {own}").body[0]
     outer.body[0].body.insert(2, statement)
     return outer  # type: ignore[no-any-return]

@@ -1,91 +1,94 @@
-"""From a kit to what the core's `save` takes."""
+"""Builds the request with which the core saves a kit."""
 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._classes import BaseTool, options_of
-from .._declaring import declare
-from .._options import marks_of
+from .._declaring import DeclaredTool, own_options
+from .._handle import HasHandle
 from .._outcome import ToolError
-from .._schema import underlying
 from .collecting import Collector
 from .loading import SCHEMAS, options_from
-from .parts import Refusal, in_order, stored
+from .parts import Unsavable, in_order, stored_form
 from .restoring import Runtime
 
-if TYPE_CHECKING:
-    from .._toolkit import Toolkit
-
 LANGUAGE = "python"
-# Not `-m`, which would prefer a `toolhaft` in the working directory. That may be a stranger's repository.
+# This starts a child process for the kit. `-m` would prefer a `toolhaft` in the working directory, which may be a
+# stranger's repository.
 _LAUNCH = "import sys; sys.path[:] = filter(None, sys.path); from toolhaft.__main__ import main; sys.exit(main())"
 
+Code = dict[str, Any]
 
-def save_request(kit: Toolkit) -> dict[str, Any]:
+
+def save_request(kit: HasHandle, kit_name: str | None) -> dict[str, Any]:
+    """The fields of the operation `save`."""
+    tools = [tool for tool in kit._handle.functions.tools.values() if isinstance(tool, DeclaredTool)]
     # Code that was loaded is stored as it was, whatever its variables have come to hold since.
-    is_as_loaded = kit._saved_code.keys() == kit._given.keys()
-    codes = kit._saved_code if is_as_loaded else _collect(kit)
-    specs = {name: kit._functions.tools[name].spec for name in codes}
-    tools = {name: {"signature": _signature(specs[name]), "code": code} for name, code in codes.items()}
-    return {"language": LANGUAGE, "launcher": [sys.executable, "-c", _LAUNCH], "tools": tools}
+    codes = {tool.name: tool.saved_code for tool in tools if tool.saved_code is not None}
+    if len(codes) < len(tools):
+        codes = _collect(kit, kit_name, tools)
+        _check_loads(kit, kit_name, tools, codes)
+    entries = {tool.name: {"signature": _signature(tool.spec), "code": codes[tool.name]} for tool in tools}
+    return {"language": LANGUAGE, "launcher": [sys.executable, "-c", _LAUNCH], "tools": entries}
 
 
-def _collect(kit: Toolkit) -> dict[str, dict[str, Any]]:
-    collector, entries = Collector(kit), {}
-    for name, (tool, _) in kit._given.items():
+def _collect(kit: HasHandle, kit_name: str | None, tools: list[DeclaredTool]) -> dict[str, Code]:
+    collector = Collector(kit)
+    entries = {}
+    for tool in tools:
         try:
-            entries[name] = collector.entry(name, tool)
-        except Refusal as refusal:
-            trail = [step for index, step in enumerate(refusal.trail) if index or step != name]
-            raise _refused(kit, name, "".join(f"uses `{step}`, which " for step in trail) + refusal.problem) from None
+            entries[tool.name] = collector.entry(tool)
+        except Unsavable as error:
+            trail = error.trail[1:] if error.trail[:1] == [tool.name] else error.trail
+            problem = "".join(f"uses `{step}`, which " for step in trail) + error.problem
+            raise _refused(kit_name, tool, problem) from None
         except RecursionError:
-            raise _refused(kit, name, "uses data that holds itself, or is nested too deeply") from None
+            raise _refused(kit_name, tool, "uses data that holds itself, or is nested too deeply") from None
     order = in_order(entries.values())
-    codes = {name: stored(entry, order) | _options(kit, name) for name, entry in entries.items()}
-    _rehearse(kit, codes)
-    return codes
+    return {tool.name: stored_form(entries[tool.name], order) | _python_options(tool) for tool in tools}
 
 
-def _options(kit: Toolkit, name: str) -> dict[str, Any]:
-    """What the core's definition of the tool does not say."""
-    tool, given = kit._given[name]
-    marks = options_of(tool) if isinstance(tool, BaseTool) else marks_of(underlying(tool)) | marks_of(tool)
-    return {"inline": kit._functions.tools[name].inline, "given": [key for key in SCHEMAS if key in marks | given]}
+def _python_options(tool: DeclaredTool) -> dict[str, Any]:
+    """What the core's definition of the tool does not say: `inline`, and which schemas did not come from hints."""
+    options = own_options(tool.source) | tool.given_options
+    return {"inline": tool.inline, "given": [key for key in SCHEMAS if key in options]}
 
 
-def _rehearse(kit: Toolkit, codes: dict[str, dict[str, Any]]) -> None:
-    """So that what would not load is refused now, while its author still has the script."""
+def _check_loads(kit: HasHandle, kit_name: str | None, tools: list[DeclaredTool], codes: dict[str, Code]) -> None:
+    """Loads the code once, so that what would not load is refused while its author still has the script."""
     runtime = Runtime(kit, "unsaved")
     try:
-        for name, code in codes.items():
-            spec = kit._functions.tools[name].spec
+        for tool in tools:
+            code = codes[tool.name]
             try:
-                again = declare(runtime._make(code), options_from(spec, code)).spec
+                loaded = DeclaredTool(runtime._make(code), options_from(tool.spec, code))
             except Exception as error:
-                raise _refused(kit, name, f"cannot be made again from its text: {error!r}") from error
-            if key := next((key for key in SCHEMAS if again[key] != spec[key]), None):
-                raise _refused(kit, name, f"has an `{key}` that its text does not give again. Pass `{key}=`")
+                raise _refused(kit_name, tool, f"cannot be made again from its text: {error!r}") from error
+            for key in SCHEMAS:
+                if loaded.spec[key] != tool.spec[key]:
+                    raise _refused(kit_name, tool, f"has an `{key}` that its text does not give again. Pass `{key}=`")
     finally:
         runtime._forget()
 
 
 def _signature(spec: dict[str, Any]) -> str:
-    """From the schemas, since each Python prints hints in its own way."""
-
-    def kind(schema: Any) -> str:
-        if not isinstance(schema, dict):
-            return "any"
-        options = schema.get("anyOf") or schema.get("oneOf")
-        named = schema.get("type") or str(schema.get("$ref", "any")).rpartition("/")[2]
-        return " | ".join(map(kind, options) if options else [named] if isinstance(named, str) else named)
-
-    fields, required = spec["input_schema"].get("properties", {}), spec["input_schema"].get("required", ())
-    parameters = ", ".join(f"{name}{'' if name in required else '?'}: {kind(fields[name])}" for name in fields)
-    return f"{spec['name']}({parameters}) -> {kind(spec['output_schema'])}"
+    """A signature for people to read. It comes from the schemas, since each Python prints hints in its own way."""
+    fields = spec["input_schema"].get("properties", {})
+    required = spec["input_schema"].get("required", ())
+    parameters = ", ".join(f"{name}{'' if name in required else '?'}: {_type_name(fields[name])}" for name in fields)
+    return f"{spec['name']}({parameters}) -> {_type_name(spec['output_schema'])}"
 
 
-def _refused(kit: Toolkit, tool: str, problem: str) -> ToolError:
-    subject = f"`{kit.name}`" if kit.name else "the kit"
-    return ToolError(f"{subject} cannot be saved, because `{tool}` {problem}. Nothing was saved.", "unsupported")
+def _type_name(schema: Any) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    if branches := schema.get("anyOf") or schema.get("oneOf"):
+        return " | ".join(map(_type_name, branches))
+    named = schema.get("type") or str(schema.get("$ref", "any")).rpartition("/")[2]
+    return named if isinstance(named, str) else " | ".join(named)
+
+
+def _refused(kit_name: str | None, tool: DeclaredTool, problem: str) -> ToolError:
+    subject = f"`{kit_name}`" if kit_name else "the kit"
+    return ToolError(f"{subject} cannot be saved, because `{tool.name}` {problem}. Nothing was saved.", "unsupported")

@@ -17,15 +17,13 @@ import re
 import string
 import types
 import uuid
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._classes import BaseTool
+from .._class_options import ClassStyleTool
 from .installed import is_installed
-from .parts import RUNTIME, Part, Refusal, through
+from .parts import RUNTIME, Part, Unsavable, through
 from .secrets import check_name
-
-if TYPE_CHECKING:
-    from .collecting import Collector
+from .walk import Walk
 
 _SCALARS = (type(None), type(...), bool, int, float, complex, str, bytes)
 _CONTAINERS = (list, dict, set, bytearray, collections.deque)
@@ -33,15 +31,17 @@ _FROM_TEXT = (decimal.Decimal, fractions.Fraction, uuid.UUID, pathlib.PosixPath,
 
 
 def is_plain(value: Any) -> bool:
+    """Whether it consists only of scalars and built-in containers."""
     if type(value) is dict:
         return all(map(is_plain, value.items()))
     return all(map(is_plain, value)) if type(value) in (list, tuple, set, frozenset) else type(value) in _SCALARS
 
 
 def is_record(value: object) -> bool:
-    """An object that is only its fields."""
+    """Whether the object consists only of its fields."""
     kind = type(value)
-    return dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_fields_set__") or isinstance(value, BaseTool)
+    is_model = hasattr(kind, "__pydantic_fields_set__")
+    return dataclasses.is_dataclass(kind) or is_model or isinstance(value, ClassStyleTool)
 
 
 def is_shared(value: object) -> bool:
@@ -50,22 +50,23 @@ def is_shared(value: object) -> bool:
 
 
 def attributes_of(value: object) -> dict[str, Any]:
-    """Without the marks that a kit leaves on its tools."""
+    """The object's attributes, without the marks that a kit leaves on its tools."""
     slots = [
         name for base in type(value).__mro__ for name, slot in vars(base).items() if inspect.ismemberdescriptor(slot)
     ]
     held = {} if inspect.isfunction(value) else {name: getattr(value, name) for name in slots if hasattr(value, name)}
     held |= getattr(value, "__dict__", {})
-    ours = ("__dict__", "__weakref__", "_kit" if isinstance(value, BaseTool) else "")
+    ours = ("__dict__", "__weakref__", "_kit" if isinstance(value, ClassStyleTool) else "")
     return {name: item for name, item in held.items() if name not in ours and not name.startswith("__toolhaft_")}
 
 
-class Writer:
-    def __init__(self, collector: Collector, part: Part) -> None:
-        self._collector, self._part = collector, part
+class ValueWriter:
+    def __init__(self, walk: Walk, part: Part) -> None:
+        self._walk = walk
+        self._part = part
 
     def write(self, value: Any) -> str:
-        """The value itself. What it holds may be written as a name."""
+        """The expression for the value itself. What it holds may be written as a name."""
         kind = type(value)
         if kind in _SCALARS:
             return self._scalar(value)
@@ -78,37 +79,36 @@ class Writer:
             items = ", ".join(sorted(map(self._item, sorted(value, key=repr))))
             return f"{{{items}}}" if value and kind is set else f"{self._item(kind)}([{items}])"
         if isinstance(value, enum.Enum):
-            return (
-                f"{self._item(kind)}[{value.name!r}]"
-                if value.name in kind.__members__
-                else self._call(kind, value.value)
-            )
+            if value.name in kind.__members__:
+                return f"{self._item(kind)}[{value.name!r}]"
+            return self._call(kind, value.value)
         if isinstance(value, functools.partial):
             given = [self._named("argument", item) for item in (value.func, *value.args)]
-            given += [f"**{self._fields(value.keywords)}"] if value.keywords else []
+            if value.keywords:
+                given.append(f"**{self._fields(value.keywords)}")
             return f"{self._item(functools.partial)}({', '.join(given)})"
         if inspect.isroutine(value) and not isinstance(getattr(value, "__self__", None), types.ModuleType | None):
-            owner = self._collector.reference(value.__self__, self._part, as_tool=True)  # type: ignore[union-attr]
+            owner = self._walk.reference(value.__self__, self._part, as_tool=True)  # type: ignore[union-attr]
             return f"{owner}.{value.__name__}"
-        if recipe := _recipe(value):
-            return self._call(*recipe)
+        if call := _constructor_call(value):
+            return self._call(*call)
         if is_record(value) or kind is types.SimpleNamespace:
             return self.instance(value)
-        raise live(value)
+        raise _live_object(value)
 
     def instance(self, value: object) -> str:
-        """By its attributes, so that `__init__` does not run again."""
+        """Writes an object by its attributes, so that `__init__` does not run again."""
         kind = type(value)
         is_ours = not is_installed(kind.__module__) or is_record(value) or kind is types.SimpleNamespace
         # A base that is written in C holds state that no attribute shows.
         if not is_ours or (kind.__new__ is not object.__new__ and kind is not types.SimpleNamespace):
-            raise live(value)
-        self._collector.origins(self._collector.home_of(kind) or self._part.module).check(kind.__name__)
+            raise _live_object(value)
+        self._walk.origins(self._walk.defining_module(kind) or self._part.module).check(kind.__name__)
         return f"{RUNTIME}.instance({self._item(kind)}, {self._fields(attributes_of(value))})"
 
     def _scalar(self, value: Any) -> str:
         if isinstance(value, str | bytes):
-            self._collector.check_string(value if isinstance(value, str) else value.decode("latin-1"), self._part)
+            self._walk.check_string(value if isinstance(value, str) else value.decode("latin-1"), self._part)
         if isinstance(value, complex):
             return self._call(complex, value.real, value.imag)
         if isinstance(value, float) and not math.isfinite(value):
@@ -117,13 +117,13 @@ class Writer:
         return hex(value) if type(value) is int and value.bit_length() > 2000 else repr(value)
 
     def _item(self, value: object) -> str:
-        return self._collector.expression(value, self._part)
+        return self._walk.expression(value, self._part)
 
     def _named(self, name: str, value: object) -> str:
         check_name(name, value)
         if is_shared(value):
-            return self._collector.reference(value, self._part, hint=name)
-        return self._collector.expression(value, self._part, as_tool=callable(value))
+            return self._walk.reference(value, self._part, hint=name)
+        return self._walk.expression(value, self._part, as_tool=callable(value))
 
     def _fields(self, fields: dict[str, Any]) -> str:
         written = []
@@ -141,8 +141,8 @@ class Writer:
         return f"{self._item(maker)}({', '.join(map(self._item, arguments))})"
 
 
-def _recipe(value: Any) -> tuple[Any, ...] | None:
-    """What to call, and with what."""
+def _constructor_call(value: Any) -> tuple[Any, ...] | None:
+    """The callable that makes the value again, followed by its arguments. It is None if there is no known one."""
     kind = type(value)
     if kind in _FROM_TEXT:
         return kind, str(value)
@@ -157,14 +157,16 @@ def _recipe(value: Any) -> tuple[Any, ...] | None:
         return kind, *day, value.hour, value.minute, value.second, value.microsecond, value.tzinfo
     if kind.__name__ == "ZoneInfo" and kind.__module__ == "zoneinfo" and value.key:
         return kind, value.key
-    arguments = _ARGUMENTS.get(kind)
-    return (re.compile if kind is re.Pattern else kind, *arguments(value)) if arguments else None
+    if kind is re.Pattern:
+        return re.compile, value.pattern, int(value.flags)
+    if arguments_of := _ARGUMENTS.get(kind):
+        return kind, *arguments_of(value)
+    return None
 
 
 _ARGUMENTS: dict[type, Any] = {
     bytearray: lambda value: [bytes(value)],
     range: lambda value: [value.start, value.stop, value.step],
-    re.Pattern: lambda value: [value.pattern, int(value.flags)],
     string.Template: lambda value: [value.template],
     datetime.date: lambda value: value.timetuple()[:3],
     datetime.timedelta: lambda value: [value.days, value.seconds, value.microseconds],
@@ -176,9 +178,9 @@ _ARGUMENTS: dict[type, Any] = {
 }
 
 
-def live(value: object) -> Refusal:
+def _live_object(value: object) -> Unsavable:
     kind = type(value)
     name = f"{kind.__module__}.{kind.__name__}" if is_installed(kind.__module__) else kind.__name__
-    return Refusal(
+    return Unsavable(
         f"is a live object ({name.removeprefix('builtins.')}). Make it inside the tool, or pass it in `resources`"
     )

@@ -1,4 +1,4 @@
-"""A stored result has the names that its type writes, which need not be those that its type reads."""
+"""Renames the fields of a stored result, since the names that its type writes need not be those that it reads."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ _WRITTEN, _READ = "toolhaft-written-as", "toolhaft-read-as"
 
 
 class _NotingAliases(GenerateJsonSchema):
+    """Generates a schema in which each field notes how it is written, and from where it is read."""
+
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def model_field_schema(self, schema: Any) -> Schema:
@@ -27,9 +29,14 @@ class _NotingAliases(GenerateJsonSchema):
 
 
 def _aliases_of(field: Schema) -> Schema:
-    """A validation alias is a name, a path, or a list of paths to choose from."""
+    # A validation alias is a name, a list of paths to choose from, or one path.
     read = field.get("validation_alias") or []
-    paths = [[read]] if isinstance(read, str) else read if read and isinstance(read[0], list) else [read]
+    if isinstance(read, str):
+        paths = [[read]]
+    elif read and isinstance(read[0], list):
+        paths = read
+    else:
+        paths = [read]
     path = next((path for path in paths if all(isinstance(step, str) for step in path)), None)
     return {_WRITTEN: field.get("serialization_alias"), _READ: path}
 
@@ -70,8 +77,11 @@ class _Renamer:
 
     def _fields(self, schema: Schema) -> dict[str, tuple[str, Schema]]:
         """Each field's name and schema, by the key that it is written under."""
-        fields = schema.get("properties", {}).items()
-        return {(self._by_alias and field.get(_WRITTEN)) or name: (name, field) for name, field in fields}
+        fields = {}
+        for name, field in schema.get("properties", {}).items():
+            alias = field.get(_WRITTEN) if self._by_alias else None
+            fields[alias or name] = name, field
+        return fields
 
     def _branches(self, schema: Schema | bool) -> list[Schema]:
         if isinstance(schema, bool):
@@ -83,7 +93,7 @@ class _Renamer:
         return [schema]
 
     def _fits(self, value: dict[str, Any] | list[Any], schema: Schema) -> bool:
-        """Enough to tell a union's members apart: by their keys, and by a tag."""
+        """Checks only enough to tell a union's members apart: their keys, and a tag."""
         if isinstance(value, list):
             return schema.get("type") == "array"
         fields = self._fields(schema)

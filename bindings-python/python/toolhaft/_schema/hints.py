@@ -1,9 +1,8 @@
-"""Turns annotations into types, postponed ones too."""
+"""Turns annotations, including postponed ones, into types."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import re
 import sys
@@ -12,20 +11,11 @@ import typing
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, get_args, get_origin
 
+from .._callables import underlying
 from .._context import ToolContext
-from .._tasks import Task
 
 UNIONS = (typing.Union, types.UnionType)
 _REMEMBERED = "__toolhaft_names__"
-
-
-def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function that holds the hints and the docstring."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    if isinstance(function, Task):
-        return underlying(function._function)
-    return function if inspect.isroutine(function) else type(function).__call__
 
 
 class Namespace:
@@ -34,7 +24,7 @@ class Namespace:
     def __init__(self, function: Callable[..., Any]) -> None:
         source = inspect.unwrap(underlying(function))
         self._globals: dict[str, Any] = getattr(source, "__globals__", {})
-        # Linters move an import that only annotations use under TYPE_CHECKING.
+        # Linters move an import that only annotations use under TYPE_CHECKING, so `ToolContext` may be missing.
         self.locals: dict[str, Any] = {} if "ToolContext" in self._globals else {"ToolContext": ToolContext}
         self.locals |= getattr(source, _REMEMBERED, None) or _local_names(source)
         self.locals |= {parameter.__name__: parameter for parameter in getattr(source, "__type_params__", ())}
@@ -45,7 +35,7 @@ class Namespace:
                 self.locals.setdefault(base.__name__, base)
 
     def resolve(self, annotation: object) -> Any:
-        """One at a time, so that a hint which is not needed cannot fail the others."""
+        """Resolves a single annotation, so that one which is not needed cannot make the others fail."""
         if annotation is inspect.Parameter.empty:
             return Any
         if isinstance(annotation, type) and not get_args(annotation):
@@ -59,7 +49,7 @@ class Namespace:
 
 
 def remember_local_names(function: Callable[..., Any]) -> None:
-    """For a function that may be added to a kit after the one that defined it has returned."""
+    """Stores the locals that the function's hints use, since a kit may add it after their function has returned."""
     source = inspect.unwrap(underlying(function))
     if names := _local_names(source):
         with contextlib.suppress(AttributeError):
@@ -67,7 +57,7 @@ def remember_local_names(function: Callable[..., Any]) -> None:
 
 
 def _local_names(function: Callable[..., Any]) -> dict[str, Any]:
-    """What the functions around this one hold for its annotations, while they run or through its closure."""
+    """The enclosing functions' variables that its annotations may use, from their running frames or its closure."""
     path = getattr(function, "__qualname__", "")
     if "<locals>" not in path or not hasattr(function, "__code__"):
         return {}
@@ -84,7 +74,7 @@ def _local_names(function: Callable[..., Any]) -> dict[str, Any]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):
             found[name] = cell.cell_contents
-    # Other types too, since the fields of a local class may name them.
+    # Other types are kept too, since the fields of a local class may name them.
     return {name: value for name, value in found.items() if name in wanted or _is_type(value)}
 
 

@@ -1,4 +1,4 @@
-"""Schemas for every other hint, by pydantic."""
+"""Derives schemas with pydantic, for the hints that `plain` does not cover."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ from .._values import array_or_scalar, writes_aliases
 from .aliases import renamer
 from .hints import Namespace
 
-_MORE = "**"
+# The field that holds the arguments for `**kwargs`.
+_EXTRA = "**"
 _NO_SCHEMA = (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, SchemaError, NameError, TypeError)
 
 
@@ -34,17 +35,17 @@ class _Generator(GenerateJsonSchema):
 
 
 def parameters(
-    fields: dict[str, tuple[Any, Any]], more: Any, namespace: Namespace, tool: str
+    fields: dict[str, tuple[Any, Any]], extra_hint: Any, namespace: Namespace, tool: str
 ) -> tuple[dict[str, Any], dict[str, str], Callable[[dict[str, Any]], dict[str, Any]]]:
-    """The schema, each parameter's name in it, and what converts arguments. `more` is the hint of `**kwargs`."""
-    # Under their own names, parameters such as `schema` or `_id` would clash with the model's.
-    fields = fields | {_MORE: (types.GenericAlias(dict, (str, Any if more is None else more)), {})}
+    """The schema, each parameter's name in it, and what converts arguments. `extra_hint` is that of `**kwargs`."""
+    fields = fields | {_EXTRA: (types.GenericAlias(dict, (str, Any if extra_hint is None else extra_hint)), {})}
+    # The fields are numbered, since names such as `schema` or `_id` would clash with the model's own.
     names = {f"toolhaft_{index}": parameter for index, parameter in enumerate(fields)}
     definitions: dict[str, Any] = {field: fields[parameter] for field, parameter in names.items()}
-    # Dataclasses and TypedDicts inherit this, so it must leave them as they are.
+    # Nested dataclasses and TypedDicts inherit this config, so it must leave their field names as they are.
     config = pydantic.ConfigDict(alias_generator=lambda field: names.get(field, field), defer_build=True)
     try:
-        _admit_typed_dicts((hint for hint, _ in fields.values()), namespace, set())
+        _support_typed_dicts((hint for hint, _ in fields.values()), namespace, set())
         model: type[pydantic.BaseModel] = pydantic.create_model(tool, __config__=config, **definitions)
         model.model_rebuild(force=True, _types_namespace=namespace.locals)
         schema = model.model_json_schema(schema_generator=_Generator)
@@ -52,7 +53,7 @@ def parameters(
         reason = str(getattr(error, "message", error)).partition(". Set `arbitrary")[0]
         raise SetupError(f"tool `{tool}`: a type hint has no JSON Schema: {reason}") from error
     del schema["title"]
-    schema["additionalProperties"] = schema["properties"].pop(_MORE).get("additionalProperties", True)
+    schema["additionalProperties"] = schema["properties"].pop(_EXTRA).get("additionalProperties", True)
     for definition in schema.get("$defs", {}).values():
         # pydantic would drop a misspelt field without a word.
         if "properties" in definition:
@@ -60,30 +61,34 @@ def parameters(
     named = set(schema["properties"])
 
     def convert(arguments: dict[str, Any]) -> dict[str, Any]:
-        if more is not None:
-            arguments[_MORE] = {name: arguments.pop(name) for name in list(arguments) if name not in named}
+        if extra_hint is not None:
+            arguments[_EXTRA] = {name: arguments.pop(name) for name in list(arguments) if name not in named}
         try:
             parsed = model.model_validate_json(json.dumps(arguments))
         except pydantic.ValidationError as error:
-            problems = " ".join(f"`{_place(item['loc'])}`: {item['msg']}." for item in error.errors()[:8])
-            raise ToolError(f"invalid arguments for `{tool}`: {problems}", "invalid_arguments") from None
+            raise ToolError(f"invalid arguments for `{tool}`: {_problems_in(error)}", "invalid_arguments") from None
         keywords = {parameter: getattr(parsed, field) for field, parameter in names.items()}
-        return dict(keywords.pop(_MORE)) | keywords
+        return dict(keywords.pop(_EXTRA)) | keywords
 
     aliases = {names[field]: info.validation_alias for field, info in model.model_fields.items()}
     return schema, {name: alias for name, alias in aliases.items() if isinstance(alias, str)}, convert
 
 
-def _place(path: tuple[int | str, ...]) -> str:
-    return ".".join(map(str, path)).removeprefix(f"{_MORE}.")
+def _problems_in(error: pydantic.ValidationError, skipped_steps: int = 0) -> str:
+    """The first few problems, each with its path. `skipped_steps` drops the start of the paths."""
+    sentences = []
+    for problem in error.errors()[:8]:
+        path = ".".join(map(str, problem["loc"][skipped_steps:])).removeprefix(f"{_EXTRA}.")
+        sentences.append(f"`{path}`: {problem['msg']}.")
+    return " ".join(sentences)
 
 
 def result(hint: Any, namespace: Namespace, tool: str) -> tuple[dict[str, Any], Callable[[Any], Any]] | None:
     """The schema, and what writes a result the way that it says. None if the hint has no schema."""
     by_alias = writes_aliases(hint)
     try:
-        _admit_typed_dicts([hint], namespace, set())
-        # In a list, since a dataclass takes no config. Without this one, NaN would silently become null.
+        _support_typed_dicts([hint], namespace, set())
+        # Without this config, NaN would silently become null. The hint goes in a list, as a dataclass takes no config.
         config = pydantic.ConfigDict(ser_json_inf_nan="constants")
         adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(list[hint], config=config)
         adapter.rebuild(_types_namespace=namespace.locals)
@@ -97,7 +102,8 @@ def result(hint: Any, namespace: Namespace, tool: str) -> tuple[dict[str, Any], 
         schema = definitions[name] | schema
         if json.dumps(reference) not in json.dumps(definitions):
             del definitions[name]
-    schema |= {"$defs": definitions} if definitions else {}
+    if definitions:
+        schema["$defs"] = definitions
 
     write = adapter.serializer.to_python
 
@@ -121,31 +127,31 @@ def reader(hint: Any, namespace: Namespace, tool: str) -> Callable[[Any], Any]:
         try:
             return adapter.validate_json(json.dumps(rename([value])))[0]
         except pydantic.ValidationError as error:
-            problems = " ".join(f"`{_place(item['loc'][1:])}`: {item['msg']}." for item in error.errors()[:8])
+            problems = _problems_in(error, skipped_steps=1)
             raise ToolError(f"the stored result of `{tool}` misses its type: {problems}", "invalid_output") from None
 
     return read
 
 
-def _admit_typed_dicts(hints: typing.Iterable[Any], namespace: Namespace, seen: set[type]) -> None:
+def _support_typed_dicts(hints: typing.Iterable[Any], namespace: Namespace, seen: set[type]) -> None:
     """Before Python 3.12, pydantic refuses `typing.TypedDict`. So each one points it to a twin that it accepts."""
     if sys.version_info >= (3, 12):
         return
     for hint in hints:
-        _admit_typed_dicts(get_args(hint), namespace, seen)
+        _support_typed_dicts(get_args(hint), namespace, seen)
         is_record = isinstance(hint, type) and (typing_extensions.is_typeddict(hint) or dataclasses.is_dataclass(hint))
         if not is_record or hint in seen:
             continue
         seen.add(hint)
         with contextlib.suppress(NameError):
             fields = namespace.fields(hint)
-            _admit_typed_dicts(fields.values(), namespace, seen)
+            _support_typed_dicts(fields.values(), namespace, seen)
             if typing.is_typeddict(hint) and "__get_pydantic_core_schema__" not in vars(hint):
                 _point_to_twin(hint, fields)
 
 
 def _point_to_twin(record: Any, fields: dict[str, Any]) -> None:
-    marked = {name: _marked(hint, name in record.__required_keys__) for name, hint in fields.items()}
+    marked = {name: _with_requiredness(hint, name in record.__required_keys__) for name, hint in fields.items()}
     twin = typing_extensions.TypedDict(record.__name__, marked)  # type: ignore[misc]
     twin.__doc__, twin.__module__ = record.__doc__, record.__module__
     if config := getattr(record, "__pydantic_config__", None):
@@ -153,8 +159,8 @@ def _point_to_twin(record: Any, fields: dict[str, Any]) -> None:
     record.__get_pydantic_core_schema__ = staticmethod(lambda _, handler: handler.generate_schema(twin))
 
 
-def _marked(hint: Any, is_required: bool) -> Any:
-    """`__required_keys__` misses a `NotRequired` that is postponed, so a field's own word comes first."""
+def _with_requiredness(hint: Any, is_required: bool) -> Any:
+    """Marks an optional field. Its own mark comes first, since `__required_keys__` misses one that is postponed."""
     inner = get_args(hint)[0] if typing.get_origin(hint) is typing.Annotated else hint
     if is_required or typing.get_origin(inner) in (typing_extensions.Required, typing_extensions.NotRequired):
         return hint

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._context import current
+from .._drive import start
+from .._handle import PublicKit, current
 from .._outcome import Outcome, ToolError
-
-if TYPE_CHECKING:
-    from .._calling import Arguments, BoundToolkit
+from .._wire import Arguments
 
 
 @dataclass(slots=True)
-class Offer:
-    """Its name and schema are those that every provider takes."""
+class OfferedTool:
+    """A tool under a name and a schema that every provider takes."""
 
-    kit: BoundToolkit
+    kit: PublicKit
     name: str
     description: str
     schema: dict[str, Any]
@@ -32,34 +31,34 @@ class Offer:
         return bool(self.annotations.get("readOnlyHint"))
 
     def call(self, arguments: Arguments) -> Outcome:
-        return self.kit.call(self.tool, self._restored(arguments))
+        return self.kit.call(self.tool, self._with_own_names(arguments))
 
     async def acall(self, arguments: Arguments) -> Outcome:
-        return await self.kit.acall(self.tool, self._restored(arguments))
+        return await self.kit.acall(self.tool, self._with_own_names(arguments))
 
     def refusal(self, reason: object, is_last_call: bool) -> Outcome | None:
-        """The answer to a call that must not run, since the model's reply ended for this `reason`."""
+        """The failure of a call that must not run because the model's reply ended for this `reason`, or else None."""
         if not isinstance(reason, str):
             return None
-        verdict = self.kit._start("check_ending", None, reason=reason, is_last_call=is_last_call).finish()
+        verdict = start(self.kit._handle, "check_ending", reason=reason, is_last_call=is_last_call).finish()
         return None if verdict.ok else verdict
 
-    def _restored(self, arguments: Any) -> Any:
+    def _with_own_names(self, arguments: Any) -> Any:
         if not self.fields:
             return arguments
         try:
             given = json.loads(arguments) if isinstance(arguments, str) else arguments
         except (ValueError, RecursionError):
-            # The kit says what is wrong with the text.
+            # The text is passed on, so that the kit can say what is wrong with it.
             return arguments
         if not isinstance(given, dict):
             return arguments
         return {self.fields.get(name, name): value for name, value in given.items()}
 
 
-def offers(kit: BoundToolkit) -> list[Offer]:
+def offered_tools(kit: PublicKit) -> list[OfferedTool]:
     return [
-        Offer(
+        OfferedTool(
             kit,
             listed["name"],
             listed["description"],
@@ -68,13 +67,13 @@ def offers(kit: BoundToolkit) -> list[Offer]:
             listed["tool"],
             listed["fields"],
         )
-        for listed in kit._now("offer", current.get())
+        for listed in kit._handle.query("offer", current.get())
     ]
 
 
-def raised(outcome: Outcome) -> BaseException | None:
-    """What a host's function raised, also where that was in a tool that it ran in turn."""
+def root_cause(outcome: Outcome) -> BaseException | None:
+    """What a host's function raised, even if that happened in a nested call."""
     cause = outcome.error.cause if outcome.error else None
     if isinstance(cause, ToolError) and cause.outcome:
-        return raised(cause.outcome)
+        return root_cause(cause.outcome)
     return cause
