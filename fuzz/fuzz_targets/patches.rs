@@ -1,7 +1,7 @@
 //! Checks that a patch changes only what it shows, and that our own diffs apply exactly.
 //!
-//! The input is a file, the line `====`, and a text. The text is tried as a patch, as the file's next version and as its
-//! name.
+//! The input is a file, the line `====`, and a text. The text is tried as a patch, as the file's next version and as
+//! its name.
 
 #![no_main]
 

@@ -41,8 +41,8 @@ pub(crate) fn mask_url_passwords(text: &str, mask: &mut Mask) {
 
 /// Finds the password in a URL with no scheme.
 ///
-/// Proxies and Go's database drivers take those, as in `user:password@host:3128` and `user:password@tcp(host)/shop`. The
-/// port or the protocol tells them from the likes of `node:22@sha256:...`.
+/// Proxies and Go's database drivers take those, as in `user:password@host:3128` and `user:password@tcp(host)/shop`.
+/// The port or the protocol tells them from the likes of `node:22@sha256:...`.
 fn password_without_scheme(text: &str) -> Option<&str> {
     let (login, address) = text.rsplit_once('@')?;
     let (user, password) = login.split_once(':')?;

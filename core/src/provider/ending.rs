@@ -61,8 +61,8 @@ impl BadEnding {
         Some(Self { reason: clip(reason, 60).into_owned(), folded })
     }
 
-    /// Whether the reply was cut short, so that what came before the cut is whole. After any other bad ending, such as a
-    /// refusal or a failure, nothing in the reply can be trusted.
+    /// Whether the reply was cut short, so that what came before the cut is whole. After any other bad ending, such as
+    /// a refusal or a failure, nothing in the reply can be trusted.
     pub(super) fn is_cut(&self) -> bool {
         OUT_OF_TOKENS.contains(&self.folded.as_str()) || INTERRUPTED.contains(&self.folded.as_str())
     }
@@ -112,8 +112,8 @@ pub(super) fn unfinished() -> ToolError {
     error!(InvalidArguments, "the reply was cut off in this call, so it was not run. Send it again.")
 }
 
-/// Whether `folded` is made up of [`FINISHED`] words. There may be several, as in `tool_callsstop`, because a client that
-/// joins a stream's chunks also joins their reasons.
+/// Whether `folded` is made up of [`FINISHED`] words. There may be several, as in `tool_callsstop`, because a client
+/// that joins a stream's chunks also joins their reasons.
 fn is_finished(folded: &str) -> bool {
     folded.is_empty() || FINISHED.iter().any(|word| folded.strip_prefix(word).is_some_and(is_finished))
 }

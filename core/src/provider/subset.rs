@@ -2,7 +2,8 @@
 //!
 //! The pipeline still validates by the whole schema. So a constraint that a provider does not know is moved into the
 //! description, and only a shape that the model could then not produce is an error. For example, in strict mode an
-//! optional `{"type": "string", "maxLength": 5}` becomes `{"type": ["string", "null"], "description": "(maxLength: 5)"}`.
+//! optional `{"type": "string", "maxLength": 5}` becomes
+//! `{"type": ["string", "null"], "description": "(maxLength: 5)"}`.
 
 use serde_json::{Map, Value, json};
 
@@ -12,7 +13,8 @@ use crate::schema::{each_subschema, modernise_items, resolve_reference};
 
 type Object = Map<String, Value>;
 
-/// The size of the result is limited, because references are inlined, and a few of them can stand for millions of nodes.
+/// The size of the result is limited, because references are inlined, and a few of them can stand for millions of
+/// nodes.
 const MAX_NODES: usize = 20_000;
 const MAX_NESTING: usize = 100;
 
@@ -55,8 +57,8 @@ pub(super) fn strict(schema: &Value, is_mounted: bool) -> Result<Value, String> 
     Rewrite::run(schema, true, is_mounted)
 }
 
-/// Rewrites for Gemini, which lets a type contain itself only through an optional field. Where a mounted tool's type does
-/// so through a required one, that field is only described.
+/// Rewrites for Gemini, which lets a type contain itself only through an optional field. Where a mounted tool's type
+/// does so through a required one, that field is only described.
 pub(super) fn gemini(schema: &Value, is_mounted: bool) -> Result<Value, String> {
     Rewrite::run(schema, false, is_mounted)
 }
@@ -347,7 +349,8 @@ fn refuse(path: &str, problem: &str) -> String {
     if path.is_empty() { format!("its `input_schema` {problem}.") } else { format!("the field `{path}` {problem}.") }
 }
 
-/// Merges the keywords of `part` into `node`. Those that `node` has already win, but `properties` and `required` add up.
+/// Merges the keywords of `part` into `node`. Those that `node` has already win, but `properties` and `required` add
+/// up.
 pub(super) fn merge(node: &mut Object, part: Object) {
     for (key, value) in part {
         match (node.get_mut(&key), value) {

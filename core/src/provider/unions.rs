@@ -1,7 +1,7 @@
 //! Turns a union at the top of a schema into one object, since no provider takes a union there.
 //!
-//! A union of `{kind: "file", path}` and `{kind: "url", href}` becomes an object with `kind`, `path` and `href`, and its
-//! description says which go together.
+//! A union of `{kind: "file", path}` and `{kind: "url", href}` becomes an object with `kind`, `path` and `href`, and
+//! its description says which go together.
 
 use serde_json::{Map, Value, json};
 
@@ -59,7 +59,8 @@ fn flattened(root: &Value, schema: &Value, followed: &mut usize) -> Object {
     node
 }
 
-/// Adds the fields of all `branches` to `node`. One that they define in different ways, like their tag, becomes a union.
+/// Adds the fields of all `branches` to `node`. One that they define in different ways, like their tag, becomes a
+/// union.
 fn join_alternatives(node: &mut Object, branches: &[Object]) {
     let mut variants = Vec::<(&String, Vec<&Value>)>::new();
     for branch in branches {

@@ -57,8 +57,8 @@ impl Config {
         Ok(Some(token))
     }
 
-    /// Takes the name and the token of `inner`, unless these settings have their own. A kit that only stands in front of
-    /// another must not serve it more openly.
+    /// Takes the name and the token of `inner`, unless these settings have their own. A kit that only stands in front
+    /// of another must not serve it more openly.
     #[cfg(feature = "cli")]
     pub(crate) fn inherit_serving(&mut self, inner: &Self) {
         self.name = self.name.take().or(inner.name.clone());
@@ -67,7 +67,8 @@ impl Config {
 }
 
 impl Address {
-    /// The loopback address to bind. A name other than `localhost` is never looked up, since DNS could point it anywhere.
+    /// The loopback address to bind. A name other than `localhost` is never looked up, since DNS could point it
+    /// anywhere.
     pub(crate) fn ip(&self) -> Result<IpAddr> {
         loopback(&self.host).ok_or_else(|| {
             error!(

@@ -62,8 +62,8 @@ fn is_shift_jis(sample: &[u8]) -> bool {
 
 /// Whether `sample` could be Windows-1252 with at most two different accented letters, and none side by side.
 ///
-/// From so little, `chardetng` guesses wildly (`£5` becomes `Ł5`), and Windows-1252 is by far the likeliest. A byte with
-/// no letter beside it is a symbol, which says nothing of the language and is not counted.
+/// From so little, `chardetng` guesses wildly (`£5` becomes `Ł5`), and Windows-1252 is by far the likeliest. A byte
+/// with no letter beside it is a symbol, which says nothing of the language and is not counted.
 fn has_few_accents(sample: &[u8]) -> bool {
     let byte_at = |index: usize| sample.get(index).copied().unwrap_or(b' ');
     let mut accents = Vec::new();

@@ -1,6 +1,6 @@
 //! Encodings, line endings, matching, diffs and patches. Nothing here opens a file.
 //!
-//! A change takes three steps. [`Document::open`] decodes a file's bytes, [`replace`] or [`patch::apply`] makes the
+//! A change takes three steps. [`Document::open`] decodes a file's bytes, [`replace`] or [`patch::apply()`] makes the
 //! new text, and [`Document::save`] encodes it, with the old bytes wherever the text did not change.
 //!
 //! A model seldom copies a file's lines exactly, so old lines may match *loosely*: apart from indentation, trailing

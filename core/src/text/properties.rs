@@ -197,7 +197,8 @@ fn a_stream_reads_what_a_document_holds_wherever_its_chunks_end() {
         let language = pick(rng, &LANGUAGES);
         let format = Format::named(language.0).unwrap();
         let mut lines = numbered_lines(rng, language, 4);
-        // The filler stops just short of a chunk's end, so that over all seeds the end falls at every point of the lines.
+        // The filler stops just short of a chunk's end, so that over all seeds the end falls at every point of the
+        // lines.
         let width = encoded(format, "x").len();
         let filler = "x".repeat((SAMPLE * rng.usize(1..3) - rng.usize(..120)) / width);
         lines.splice(..0, [(Vec::new(), lines[0].1), (encoded(format, &filler), lines[1].1)]);

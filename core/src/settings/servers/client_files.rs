@@ -54,7 +54,8 @@ pub(in crate::settings) fn adapt_file(stored: &mut Value, file: &Path) -> Result
     Ok(())
 }
 
-/// Splits `command` into words, since Cursor takes a whole command line there. A program's path may hold spaces too, and stays whole.
+/// Splits `command` into words, since Cursor takes a whole command line there. A program's path may hold spaces too,
+/// and stays whole.
 fn split_command_line(entry: &mut Value, workspace: &Path) {
     let Some(line) = entry["command"].as_str() else { return };
     let Some(words) = shlex::split(line).filter(|words| words.len() > 1) else { return };

@@ -59,8 +59,8 @@ impl Expander<'_> {
 
     /// Fills in one word of the command.
     ///
-    /// A program may fill in a variable of its own `env` by itself, as `mcp-remote` does. And `${name}` in lower case may
-    /// be a part of its code, as in JavaScript's templates. Both stay as they are if the host has no such variable.
+    /// A program may fill in a variable of its own `env` by itself, as `mcp-remote` does. And `${name}` in lower case
+    /// may be a part of its code, as in JavaScript's templates. Both stay as they are if the host has no such variable.
     fn fill_word(&mut self, word: &str, env: &BTreeMap<String, String>) -> Result<String> {
         refuse_nested_default(word)?;
         substitute(word, |inside| {
@@ -73,8 +73,8 @@ impl Expander<'_> {
         })
     }
 
-    /// Fills in a shell's script. A value that was put into it would be run as code, so `${NAME}` stays, and the variable
-    /// is added to `env` for the shell to expand.
+    /// Fills in a shell's script. A value that was put into it would be run as code, so `${NAME}` stays, and the
+    /// variable is added to `env` for the shell to expand.
     fn fill_script(&mut self, script: &str, env: &mut BTreeMap<String, String>) -> Result<String> {
         substitute(script, |inside| {
             let (name, _) = split_default(inside);
@@ -129,7 +129,8 @@ impl Expander<'_> {
     }
 }
 
-/// The value of a variable that editors define. An entry that came from no file has the working directory as its workspace.
+/// The value of a variable that editors define. An entry that came from no file has the working directory as its
+/// workspace.
 fn predefined(name: &str) -> Option<String> {
     match name {
         "userHome" => Some(home()?.to_string_lossy().into()),

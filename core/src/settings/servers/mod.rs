@@ -1,8 +1,8 @@
 //! An MCP server to mount, in the form that clients' `mcpServers` entries have.
 //!
 //! People copy these entries from other clients, so they are adapted in three steps. [`client_files`] handles what
-//! depends on the file that they are in, and [`entries`] handles other clients' keys. Variables are filled in last, when
-//! the server is started.
+//! depends on the file that they are in, and [`entries`] handles other clients' keys. Variables are filled in last,
+//! when the server is started.
 
 mod client_files;
 mod entries;

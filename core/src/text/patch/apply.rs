@@ -28,8 +28,8 @@ const BOM: char = '\u{feff}';
 /// Returns the bytes of a file after `hunks`.
 pub(crate) fn apply(bytes: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
     let mut document = Document::open(bytes)?;
-    // Git sees a BOM as part of the first line, and a file with CR line ends as one line. If the old lines show that the
-    // patch was made that way, the file is read that way too.
+    // Git sees a BOM as part of the first line, and a file with CR line ends as one line. If the old lines show that
+    // the patch was made that way, the file is read that way too.
     let old_lines = || hunks.iter().flat_map(Hunk::old_lines);
     let includes_bom = document.format.bom && old_lines().any(|line| line.starts_with(BOM));
     let cr_lines = document.format.cr_lines && !old_lines().any(|line| line.contains('\r'));
@@ -121,7 +121,8 @@ fn apply_to_text(text: &str, cr_lines: bool, hunks: &[Hunk<'_>]) -> Result<Strin
     Ok(patched)
 }
 
-/// The lines that replace the file's `span`, context included. `indent_bytes` is the total for [`Reindent::check_size`].
+/// The lines that replace the file's `span`, context included. `indent_bytes` is the total for
+/// [`Reindent::check_size`].
 fn rewrite_span<'a>(
     file: &[Line<'a>],
     span: Range<usize>,

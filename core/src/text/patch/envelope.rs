@@ -14,8 +14,8 @@
 //! *** End Patch
 //! ```
 //!
-//! The format has no counts, so it is read a line at a time. Two kinds of line are doubtful. An indented marker may be a
-//! context line, which the file itself decides. An empty line may be context, a new line or mere spacing, which is
+//! The format has no counts, so it is read a line at a time. Two kinds of line are doubtful. An indented marker may be
+//! a context line, which the file itself decides. An empty line may be context, a new line or mere spacing, which is
 //! decided by what follows it.
 
 use std::collections::HashSet;

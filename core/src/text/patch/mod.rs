@@ -13,12 +13,12 @@
 //! ```
 //!
 //! A patch that a model wrote often has wrong line numbers and counts, lines that lack their marker (the leading space,
-//! `-` or `+`), and prose around it. Such a mistake is forgiven if it leaves one reading. If it leaves two, or if a line
-//! that may be part of the change would be dropped silently, the patch is refused.
+//! `-` or `+`), and prose around it. Such a mistake is forgiven if it leaves one reading. If it leaves two, or if a
+//! line that may be part of the change would be dropped silently, the patch is refused.
 //!
 //! | Step | Modules |
 //! |---|---|
-//! | Parse the format on the left | [`unified`], with [`header`] for what precedes a hunk and [`tail`] for what follows |
+//! | Parse the format on the left | [`unified`], with [`header`] before a hunk and [`tail`] after it |
 //! | Parse the format on the right | [`envelope`] |
 //! | Read file names in either | [`names`] |
 //! | Find each hunk in the file | [`locate`], with [`anchor`] for the text after `@@` |

@@ -11,7 +11,8 @@
 //! ```
 //!
 //! The counts and the look of the text decide. On the left `b = 3` stays in the hunk, and on the right the sentence is
-//! prose. Doubtful text stays in the hunk, which is the safe side: it must then be in the file, or the patch is refused.
+//! prose. Doubtful text stays in the hunk, which is the safe side: it must then be in the file, or the patch is
+//! refused.
 
 use super::header::Counts;
 use crate::text::indent::is_blank;
