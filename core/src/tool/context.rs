@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use futures_lite::future::or;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -11,6 +12,7 @@ use super::clock::Clock;
 use super::{BoxFuture, Caller, Event, Journal};
 use crate::os::lock;
 use crate::outcome::{Outcome, Result, ToolError, error};
+use crate::runtime;
 use crate::settings::{Verdict, with_environment};
 
 pub(crate) type Environment = Vec<(OsString, OsString)>;
@@ -113,22 +115,14 @@ impl ToolContext {
         Self(Arc::new(state))
     }
 
-    /// Wraps work for one of our threads, which would otherwise see the process's variables in place of the host's.
-    #[allow(dead_code)]
-    pub(crate) fn with_environment<T, F: FnOnce() -> T>(&self, work: F) -> impl FnOnce() -> T + use<T, F> {
-        let variables = self.services().environment().clone();
-        move || with_environment(variables, work)
-    }
-
     /// Runs blocking work on a pool thread, where it sees the host's environment variables and not the process's.
-    #[allow(dead_code)]
     pub(crate) fn run_blocking<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,
         F: FnOnce() -> Result<T> + Send + 'static,
     {
         let variables = self.services().environment().clone();
-        crate::runtime::blocking(move || with_environment(variables, work))
+        runtime::blocking(move || with_environment(variables, work))
     }
 
     /// An id that is unique among all calls.
@@ -258,7 +252,7 @@ impl ToolContext {
 
     /// Runs `work`, and drops it if the call is cancelled first.
     pub(crate) fn until_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
-        futures_lite::future::or(async { Err(self.cancelled().await) }, work)
+        or(async { Err(self.cancelled().await) }, work)
     }
 
     /// The error for a call that has stopped early. `remark` is a sentence with a leading space, or empty.

@@ -18,8 +18,7 @@ use std::sync::Arc;
 use serde_json::Value;
 pub use serve::Server;
 #[cfg(feature = "cli")]
-#[allow(unused_imports)]
-pub(crate) use {operation::Operation, operation::Operation as Durable, serve::Endpoint};
+pub(crate) use {operation::Operation, serve::Endpoint};
 
 use crate::builtin::files::{self, Files};
 use crate::builtin::shell::Shell;
