@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use super::typed;
 use crate::outcome::{Output, Result, SetupError, error};
 use crate::policy::{Access, CommandRules, Judgement, Variables, check_variable};
-use crate::process::{Job, Jobs, Plan, Setup, Signal, probe};
+use crate::process::{Job, Jobs, Plan, Setup, Signal};
 use crate::runtime;
 use crate::sandbox::{Confinement, Sandbox};
 use crate::settings::{Config, Seconds};
@@ -76,7 +76,7 @@ struct Start<'a> {
 impl Shell {
     pub(crate) fn new(workspace: Arc<Workspace>, config: Config, jobs: Arc<Jobs>) -> Result<Arc<Self>, SetupError> {
         let rules = CommandRules::new(&config.commands)?;
-        let sandbox = Sandbox::new(config.clone(), workspace.clone(), probe)?;
+        let sandbox = Sandbox::from_config(config.clone(), workspace.clone())?;
         Ok(Arc::new(Self { workspace, config, rules, sandbox, jobs }))
     }
 
