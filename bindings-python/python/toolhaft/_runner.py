@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class Runner:
+    """The functions that are running for one native call, and what they have raised."""
+
     __slots__ = ("_call", "_cancellers", "cause", "causes", "exit", "is_shared", "loop")
 
     def __init__(self, call: _native.Call) -> None:

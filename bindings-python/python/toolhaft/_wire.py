@@ -1,4 +1,4 @@
-"""The shapes of the data that crosses between this package and the native module. `docs/c.md` explains each field."""
+"""The shapes of the data that crosses between this package and the native module."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict

@@ -1,4 +1,4 @@
-"""A kit's tools in LangChain."""
+"""Gives a kit's tools to LangChain."""
 
 from __future__ import annotations
 
@@ -33,18 +33,16 @@ class KitTool(BaseTool):
         with where.slot.running():
             wait_for_earlier(where.ahead)
             where.raise_earlier_interrupt()
-            outcome = self._offered.refusal(where.finish_reason, where.is_last_call) or self._offered.call(arguments)
-            return self._answer(outcome, call_id)
+            refusal = self._offered.refusal(where.finish_reason, where.is_last_call)
+            return self._answer(refusal or self._offered.call(arguments), call_id)
 
     async def _arun(self, arguments: Arguments, call_id: str | None) -> object:
         where = self._position(call_id)
         with where.slot.running():
             await await_earlier(where.ahead)
             where.raise_earlier_interrupt()
-            outcome = self._offered.refusal(where.finish_reason, where.is_last_call) or await self._offered.acall(
-                arguments
-            )
-            return self._answer(outcome, call_id)
+            refusal = self._offered.refusal(where.finish_reason, where.is_last_call)
+            return self._answer(refusal or await self._offered.acall(arguments), call_id)
 
     def _position(self, call_id: str | None) -> Position:
         read_only = {tool.name: tool._offered.read_only for tool in self._siblings}

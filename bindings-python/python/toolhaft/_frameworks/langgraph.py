@@ -1,4 +1,4 @@
-"""What a LangGraph run tells a LangChain tool about the reply that its call is part of."""
+"""Reads from a LangGraph run where a LangChain tool's call stands in the model's reply."""
 
 from __future__ import annotations
 

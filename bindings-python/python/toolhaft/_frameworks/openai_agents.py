@@ -1,4 +1,4 @@
-"""A kit's tools in the OpenAI Agents SDK."""
+"""Gives a kit's tools to the OpenAI Agents SDK."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A kit's tools in pydantic-ai."""
+"""Gives a kit's tools to pydantic-ai."""
 
 from __future__ import annotations
 

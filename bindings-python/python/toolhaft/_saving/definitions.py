@@ -30,6 +30,8 @@ _COMPUTED = object()
 
 
 class DefinitionWriter:
+    """Fills one part with the statement that defined a value."""
+
     def __init__(self, walk: Walk, part: Part) -> None:
         self._walk = walk
         self._part = part
@@ -168,6 +170,7 @@ class DefinitionWriter:
                 raise Unsavable(f"imports `{imported}` as it runs, and that is not installed. Import it at the top")
         for name in dict.fromkeys([*names.now, *names.later, *self._cells, *names.hinted]):
             is_read = name in names.now or name in names.later or name in self._cells
+            # A function that reads an enclosing variable when it is called has a cell for it. Otherwise it is a global.
             if name in outer and (name in self._cells or name not in names.later or name in names.now):
                 source, held = self._local(name, value, found, is_read)
             elif name in module.names:
@@ -193,6 +196,7 @@ class DefinitionWriter:
             if is_read:
                 raise Unsavable(f"uses `{name}` of a function that has returned. Move `{name}` to the top level")
             return None, None
+        # A variable that no function has a cell for is only read as the text runs, so its value identifies it.
         identity = id(cell) if cell is not None else (module, name, id(held))
         if identity not in walk.cells:
             walk.cells[identity] = module.add_unnamed(name), held
@@ -223,6 +227,7 @@ class DefinitionWriter:
                 yield imported.value()
 
     def _origins(self, found: Source) -> Origins:
+        """Which of the variables that the definition can see came from the environment."""
         if not found.around:
             return self._walk.origins(self._module)
         return Origins(self._walk.top_level(self._module) + bodies(found.around))

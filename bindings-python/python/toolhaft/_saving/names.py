@@ -13,6 +13,8 @@ from .sources import Function, Scope, compiled, nested_codes, parsed, statements
 
 
 class Names:
+    """The names in one statement. `is_postponed` says whether its module postpones annotations."""
+
     def __init__(self, text: str, is_postponed: bool) -> None:
         self.tree = parsed(text)
         self.now: list[str] = []

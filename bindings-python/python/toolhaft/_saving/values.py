@@ -61,6 +61,8 @@ def attributes_of(value: object) -> dict[str, Any]:
 
 
 class ValueWriter:
+    """Writes expressions for use inside one part."""
+
     def __init__(self, walk: Walk, part: Part) -> None:
         self._walk = walk
         self._part = part

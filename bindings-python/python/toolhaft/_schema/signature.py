@@ -29,6 +29,8 @@ class _Absent:
 
 
 class Signature:
+    """A function's schemas and description, and the conversion of its arguments and results."""
+
     checks_patterns = False
     """Whether pydantic validates the arguments, whose regular expressions differ from JSON Schema's."""
 
