@@ -37,12 +37,10 @@ pub use fork::ForkGeneration;
 pub(crate) use fork::PerProcess;
 #[cfg(feature = "store")]
 pub(crate) use fork::closed_at_fork;
-#[allow(unused_imports)]
 pub(crate) use platform::OPENER;
 #[cfg(feature = "cli")]
 pub(crate) use platform::release_free_memory;
 pub(crate) use shortage::ok_unless_shortage;
-#[allow(unused_imports)]
 pub use unix::host::StdoutRedirect;
 pub(crate) use unix::host::*;
 #[cfg(feature = "mcp")]

@@ -13,7 +13,6 @@ use rustix::event::{EventfdFlags, eventfd};
 use rustix::pty::OpenptFlags;
 
 /// The program that opens a file or a URL in the user's own application.
-#[allow(dead_code)]
 pub(crate) const OPENER: &str = "xdg-open";
 
 /// The libc crate does not name this flag on every platform.

@@ -8,7 +8,8 @@ use crate::os::process::{Command, Event, Reaper, Signal};
 /// Why commands cannot run on this platform, or `None` if they can.
 pub(crate) const UNSUPPORTED: Option<&str> = Some("commands run only on Linux, on x86-64 or ARM64");
 
-pub(in crate::os) enum Keeper {}
+/// No value of this type can exist.
+pub(in crate::os) struct Keeper(std::convert::Infallible);
 
 impl Keeper {
     pub(in crate::os) fn start(_command: &Command<'_>, _streams: [BorrowedFd<'_>; 3]) -> io::Result<Self> {
@@ -16,20 +17,20 @@ impl Keeper {
     }
 
     pub(in crate::os) fn next_event(&mut self) -> Option<Event> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(in crate::os) fn signal(&mut self, _signal: Signal) {
-        match *self {}
+        match self.0 {}
     }
 
     pub(in crate::os) fn detach(&mut self) -> Option<Reaper> {
-        match *self {}
+        match self.0 {}
     }
 }
 
 impl AsFd for Keeper {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        match *self {}
+        match self.0 {}
     }
 }

@@ -2,7 +2,6 @@
 
 pub(crate) mod fork;
 pub(crate) mod fs;
-#[allow(dead_code)]
 pub(super) mod host;
 pub(super) mod poll;
 pub(super) mod process;
