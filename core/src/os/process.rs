@@ -76,9 +76,3 @@ impl Signal {
         128 + i32::from(self.0)
     }
 }
-
-impl From<u8> for Signal {
-    fn from(number: u8) -> Self {
-        Self(number)
-    }
-}

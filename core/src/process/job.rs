@@ -195,9 +195,9 @@ impl Job {
     }
 
     /// Skips the remaining steps, and sends `signal` to every process. Whatever is left after 2 seconds is killed.
-    pub(crate) fn kill(&self, signal: impl Into<Signal>) {
+    pub(crate) fn kill(&self, signal: Signal) {
         let mut state = self.state();
-        state.signal = Some(signal.into());
+        state.signal = Some(signal);
         state.wake_supervisor();
     }
 

@@ -78,8 +78,7 @@ impl Jobs {
     }
 
     /// Ends a job, and those that its tool steps started. Returns whether all their processes are gone.
-    pub(crate) async fn kill(&self, job: &Job, signal: impl Into<Signal>) -> bool {
-        let signal = signal.into();
+    pub(crate) async fn kill(&self, job: &Job, signal: Signal) -> bool {
         job.kill(signal);
         let nested = self.0.get().kill_nested(job, signal);
         let mut is_gone = job.gone().await;

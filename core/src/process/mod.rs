@@ -26,8 +26,6 @@ pub(crate) use log::Page;
 pub(crate) use plan::{Action, Plan, Setup, Step};
 pub(crate) use report::{Report, Status};
 
-#[cfg(feature = "mcp")]
-pub(crate) use crate::os::Stdio;
 pub(crate) use crate::os::process::Signal;
 
 #[allow(non_upper_case_globals)]

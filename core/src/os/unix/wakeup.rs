@@ -103,9 +103,3 @@ impl Wakeup {
         std::mem::take(&mut tokens)
     }
 }
-
-impl AsFd for Wakeup {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.descriptor()
-    }
-}
