@@ -52,7 +52,7 @@ impl Command {
             command.exec(options)
         }
         let child = check(sys::vfork(in_child, &(&self, options)));
-        // The keeper closes its copies, so that the output pipes end when the command's own processes are done with them.
+        // The keeper closes its copies, so that the output pipes end once the command's processes have closed theirs.
         for descriptor in [0, 1, 2, FOLDER, RULESET] {
             sys::int_call(CLOSE, [descriptor]);
         }

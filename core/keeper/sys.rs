@@ -52,7 +52,8 @@ pub unsafe fn call<const N: usize>(number: usize, arguments: [usize; N]) -> isiz
     unsafe {
         #[cfg(target_arch = "x86_64")]
         asm!("syscall", inlateout("rax") number => result, in("rdi") argument(0), in("rsi") argument(1),
-            in("rdx") argument(2), in("r10") argument(3), in("r8") argument(4), in("r9") argument(5), lateout("rcx") _, lateout("r11") _, options(nostack));
+            in("rdx") argument(2), in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+            lateout("rcx") _, lateout("r11") _, options(nostack));
         #[cfg(target_arch = "aarch64")]
         asm!("svc 0", in("x8") number, inlateout("x0") argument(0) => result, in("x1") argument(1),
             in("x2") argument(2), in("x3") argument(3), in("x4") argument(4), in("x5") argument(5), options(nostack));

@@ -27,6 +27,3 @@ pub(crate) use plan::{Action, Plan, Setup, Step};
 pub(crate) use report::{Report, Status};
 
 pub(crate) use crate::os::process::Signal;
-
-#[allow(non_upper_case_globals)]
-pub(crate) const probe: () = ();

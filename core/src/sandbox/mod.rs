@@ -2,7 +2,8 @@
 //!
 //! The answer is a `Policy`, which is plain data: `shell_policy` makes it for the shell tools, and `named` for
 //! untrusted code. `os::sandbox` compiles it for the back end that works here, and `process` starts the command under
-//! the resulting [`Confinement`]. What a back end cannot enforce is reported by [`Sandbox::findings`], and never assumed.
+//! the resulting [`Confinement`]. What a back end cannot enforce is reported by [`Sandbox::findings`], and never
+//! assumed.
 
 mod caches;
 mod findings;
@@ -84,10 +85,6 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    pub(crate) fn new(config: Config, workspace: Arc<Workspace>, _: ()) -> Result<Self, SetupError> {
-        Self::from_config(config, workspace)
-    }
-
     pub(crate) fn from_config(config: Config, workspace: Arc<Workspace>) -> Result<Self, SetupError> {
         let shell_policy = ShellPolicy::new(&config, &workspace.rules)
             .map_err(|problem| SetupError(format!("settings: `sandbox`: {problem}")))?;

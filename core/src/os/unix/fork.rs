@@ -99,7 +99,7 @@ pub(crate) fn closed_at_fork(close: fn() -> Box<dyn std::any::Any>) {
     }
 }
 
-/// A descriptor that a forked child closes. The child's copy would otherwise hold a lock or a port for as long as it lived.
+/// A descriptor that a forked child closes. Otherwise the child would hold a lock or a port for as long as it lived.
 pub(crate) struct ParentOnly<T: AsRawFd> {
     handle: ManuallyDrop<T>,
     generation: ForkGeneration,
