@@ -55,3 +55,39 @@ def test_one_file_reads_the_environment():
     reads = re.compile(r"\benv::(vars?(_os)?|home_dir|temp_dir)\b")
     readers = [file for file in SOURCE.rglob("*.rs") if reads.search(file.read_text())]
     assert readers == [SOURCE / "settings/environment.rs"]
+
+
+# These name one operating system's interface, or choose between systems.
+PLATFORM_CODE = re.compile(
+    r"\b(libc|rustix|landlock|windows_sys)::|\bstd::os\b|\braw_os_error\b"
+    r"|\bcfg(_attr|!)?\([^\]]*\b(unix|windows|target_(os|family|env|arch|vendor))\b"
+)
+
+
+def platform_code(code):
+    code = re.sub(r"^\s*//.*", "", code, flags=re.MULTILINE)
+    return [found.group() for found in PLATFORM_CODE.finditer(code)]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "libc::SIGTERM",
+        "use rustix::fs;",
+        "use std::os::fd::AsFd;",
+        "error.raw_os_error()",
+        "#[cfg(unix)]",
+        '#[cfg(all(test, not(target_os = "linux")))]',
+        'if cfg!(target_os = "macos") {',
+    ],
+)
+def test_every_kind_of_platform_code_is_seen(code):
+    assert platform_code(code)
+
+
+@pytest.mark.parametrize("crate", ["core", "ffi", "bindings-python", "bindings-node"])
+def test_only_the_module_os_knows_the_operating_system(crate):
+    files = [file for file in (REPOSITORY / crate / "src").rglob("*.rs") if not file.is_relative_to(SOURCE / "os")]
+    assert files
+    found = {str(file.relative_to(REPOSITORY)): platform_code(file.read_text()) for file in files}
+    assert {name: uses for name, uses in found.items() if uses} == {}

@@ -41,14 +41,14 @@ for (const [version, ai, Model] of [
   [6, ai6, MockLanguageModelV3],
   [7, ai7, MockLanguageModelV4],
 ]) {
-  for (const door of ["generateText", "streamText"]) {
-    const it = (name, body) => test(`AI SDK ${version}, ${door}: ${name}`, body);
+  for (const method of ["generateText", "streamText"]) {
+    const it = (name, body) => test(`AI SDK ${version}, ${method}: ${name}`, body);
 
     /** What the model was offered and what it read back, and the first step as the application sees it. */
     async function loop(kit, calls, abortSignal) {
       const [model, requests] = scripted(Model, ai, calls);
       const options = { model, tools: kit.toAiSdk(), prompt: "Go.", stopWhen: ai.stepCountIs(3), abortSignal };
-      const [step] = await (await ai[door](options)).steps;
+      const [step] = await (await ai[method](options)).steps;
       abortSignal?.throwIfAborted();
       const results = requests[1].prompt.at(-1).content.toSorted((a, b) => a.toolCallId.localeCompare(b.toolCallId));
       return { offered: requests[0].tools, read: results.map(({ output }) => output), step };
@@ -178,7 +178,7 @@ for (const [version, ai, Model] of [
       const tools = newKit(t, { tools: { note } }).toAiSdk();
       for (const ending of ["length", "content-filter", "tool-calls"]) {
         const [model] = scripted(Model, ai, [["note", { word: ending }]], ending);
-        await (await ai[door]({ model, tools, prompt: "Go." })).steps;
+        await (await ai[method]({ model, tools, prompt: "Go." })).steps;
       }
       assert.deepEqual(ran, ["tool-calls"]);
     });
