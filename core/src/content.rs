@@ -76,7 +76,7 @@ impl Content {
     }
 
     /// Gives the block with its media type in the spelling that providers know.
-    pub(crate) fn respelt(mut self) -> Self {
+    pub(crate) fn with_canonical_mime_type(mut self) -> Self {
         if let Self::Image { mime_type, .. }
         | Self::Audio { mime_type, .. }
         | Self::Resource { mime_type: Some(mime_type), .. } = &mut self

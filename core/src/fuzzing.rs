@@ -72,7 +72,7 @@ pub struct Rules(CommandRules);
 
 impl Rules {
     pub fn new(settings: &Settings) -> Result<Self, SetupError> {
-        CommandRules::new(&settings.keys.commands).map(Self)
+        CommandRules::new(&settings.config.commands).map(Self)
     }
 
     pub fn allow_line(&self, line: &str) -> bool {
@@ -92,12 +92,12 @@ impl Rules {
 }
 
 /// The settings as a saved kit stores them.
-pub fn anchored(settings: &Settings) -> Result<Value, String> {
-    settings.anchored()
+pub fn with_absolute_paths(settings: &Settings) -> Result<Value, String> {
+    settings.with_absolute_paths()
 }
 
 /// Makes a kit without trying its sandbox, which runs a program, or its audit log, which makes a file.
 pub fn assemble(mut settings: Settings) -> Result<Toolkit, SetupError> {
-    settings.keys.audit_log = None;
+    settings.config.audit_log = None;
     Toolkit::assemble(settings)
 }

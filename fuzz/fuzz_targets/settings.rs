@@ -36,9 +36,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn check(settings: &Settings) {
-    let saved = fuzzing::anchored(settings).unwrap();
+    let saved = fuzzing::with_absolute_paths(settings).unwrap();
     let again = Settings::from_json(saved.clone()).unwrap();
-    assert_eq!(fuzzing::anchored(&again).unwrap(), saved, "saving changed the settings");
+    assert_eq!(fuzzing::with_absolute_paths(&again).unwrap(), saved, "saving changed the settings");
 
     let named = ["sandboxes", "mcp_servers", "mcpServers"].iter().filter_map(|key| saved[key].as_object());
     let tables = TABLES.iter().filter_map(|key| saved.pointer(key)).chain(named.flat_map(|all| all.values()));

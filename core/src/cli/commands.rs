@@ -137,10 +137,10 @@ fn print_outcome(outcome: &Outcome, as_json: bool) -> Result<u8, Failure> {
 fn mcp_json(source: &Source, endpoint: Endpoint, host: &Host) -> Result<Value, Failure> {
     let kit = source.kit(host)?;
     let route = host.route_to(&kit);
-    let environment = route.shared_environment();
+    let environment = route.host_environment();
     // The tool names in the settings cannot be checked if there is a server, whose tools are unknown until it is
     // reached.
-    if source.url.is_none() && kit.pipeline().keys.mcp_servers.is_empty() {
+    if source.url.is_none() && kit.pipeline().config.mcp_servers.is_empty() {
         kit.pipeline().registry.verify().map_err(|error| source.locate_error(error))?;
     }
     if let Some(entry) = source.direct_entry(&kit, environment)?
@@ -173,7 +173,7 @@ async fn work(
         ));
     }
     let open = source.open(host).await?;
-    note(&format!("running the tasks of {}", open.kit.pipeline().keys.full_name().trim_end_matches('/')));
+    note(&format!("running the tasks of {}", open.kit.pipeline().config.full_name().trim_end_matches('/')));
     let result = perform(&open, json!({"op": "work", "concurrency": concurrency, "until_idle": until_idle})).await;
     open.close_with(result).await?;
     Ok(0)

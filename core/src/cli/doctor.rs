@@ -24,7 +24,7 @@ pub(super) async fn run(source: &Source, host: &Host) -> Result<u8, Failure> {
         // The report is for settings that this machine cannot meet, so the kit is made without checking them.
         Toolkit::assemble(source.settings()?).map_err(|error| source.locate_error(error))?
     };
-    let variables = Variables::new(host.route_to(&kit).shared_environment(), &kit.pipeline().keys.env, false);
+    let variables = Variables::new(host.route_to(&kit).host_environment(), &kit.pipeline().config.env, false);
     print(&report(&kit, &variables))
 }
 
@@ -47,7 +47,7 @@ fn report(kit: &Toolkit, variables: &Variables) -> String {
     }
     if let Err(error) = sandbox.verify() {
         report += &format!("\nWith these settings: {error}\n");
-    } else if let Err(error) = sandbox.require_demands() {
+    } else if let Err(error) = sandbox.check_enforceable() {
         report += &format!("\nWith these settings: {error}\n");
     }
     report

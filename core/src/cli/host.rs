@@ -28,7 +28,7 @@ impl Host {
     /// Makes the route for calls to `kit`, which may have the app mounted in it.
     pub(super) fn route_to(&self, kit: &Toolkit) -> Arc<Route> {
         match &self.app {
-            Some(app) => Arc::new(app.route.onto(kit.pipeline().clone())),
+            Some(app) => Arc::new(app.route.for_kit(kit.pipeline().clone())),
             None => Arc::new(kit.route()),
         }
     }

@@ -92,7 +92,7 @@ fn to_block(content: Content) -> ContentBlock {
 /// Reads a server's answer as a tool's result, or returns `None` if it is something else.
 ///
 /// This accepts more than rmcp does: a result with no content, and blocks of unknown kinds, which become text.
-pub(super) fn tool_result(result: ServerResult) -> Option<CallToolResult> {
+pub(super) fn read_tool_result(result: ServerResult) -> Option<CallToolResult> {
     let mut result = match result {
         ServerResult::CallToolResult(result) => return Some(result),
         other => json!(other),

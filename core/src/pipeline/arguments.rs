@@ -55,7 +55,7 @@ fn remove_empty_optionals(tool: &Tool, fields: &mut Map<String, Value>) {
     // A misspelt name stays, so that it is reported.
     let is_known =
         |name: &str| schema["properties"].get(name).is_some() || tool.aliases.iter().any(|(alias, _)| *alias == name);
-    let is_optional = |name: &str| is_known(name) && !is_required(name) && !tool.may_be_empty.contains(&name);
+    let is_optional = |name: &str| is_known(name) && !is_required(name) && !tool.keeps_empty_string.contains(&name);
     fields.retain(|name, value| value != "" || !is_optional(name));
 }
 
@@ -75,7 +75,7 @@ fn resolve_aliases(tool: &Tool, fields: &mut Map<String, Value>) -> Result<()> {
 /// Removes the fields in which this tool takes `""`, `[]` or `"none"` to mean that nothing was given.
 fn remove_placeholders(tool: &Tool, fields: &mut Map<String, Value>) {
     let is_placeholder = |value: &Value| value == "" || value == "none" || value.as_array().is_some_and(Vec::is_empty);
-    for &name in tool.may_be_blank {
+    for &name in tool.placeholder_fields {
         if fields.get(name).is_some_and(is_placeholder) {
             fields.shift_remove(name);
         }

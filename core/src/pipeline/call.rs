@@ -71,7 +71,7 @@ impl Call {
             match &mut *phase {
                 // The work is polled first, so that a flood of events cannot hold up a deadline or a cancellation.
                 Phase::Running(work) => {
-                    mailbox.settle();
+                    mailbox.clear_wakeup();
                     match work.as_mut().poll(&mut Context::from_waker(&mailbox.clone().into())) {
                         Poll::Ready(outcome) => {
                             mailbox.send_outcome(outcome);
@@ -91,7 +91,7 @@ impl Call {
                     return request;
                 }
                 Phase::Reported => {
-                    mailbox.settle();
+                    mailbox.clear_wakeup();
                     if let Some(request) = mailbox.take() {
                         return Some(request);
                     }

@@ -79,7 +79,7 @@ impl Pipeline {
         topic: Topic,
         name: &str,
     ) -> Result<Value> {
-        let limit = self.keys.limits.call_timeout;
+        let limit = self.config.limits.call_timeout;
         let timeout = async {
             // Yield first, so that a handler that answers at once needs no timer.
             yield_now().await;
@@ -87,7 +87,7 @@ impl Pipeline {
             Err(error!(Denied, "{name} did not answer within {limit}."))
         };
         let answer = or(route.ask(context, topic), timeout).await;
-        let value = answer.and_then(|answer| answer.into_value(name, self.keys.show_exceptions));
+        let value = answer.and_then(|answer| answer.into_value(name, self.config.show_exceptions));
         value.map_err(|error| ToolError::new(ErrorCode::Denied, error.message()))
     }
 
@@ -108,8 +108,8 @@ impl Pipeline {
         server: &ToolContext,
         headers: std::collections::BTreeMap<String, String>,
     ) -> Result<crate::tool::Caller> {
-        let route = route.side_by_side(Default::default());
-        let context = route.context_under(None, server.caller().clone(), server.token().child_token());
+        let route = route.for_concurrent_calls(Default::default());
+        let context = route.context_with_token(None, server.caller().clone(), server.token().child_token());
         match self.ask_handler(&route, &context, Topic::Caller { headers }, "the host's `caller`").await? {
             Value::Null | Value::Bool(false) => Err(error!(Denied, "the host does not know this caller")),
             // serde would read an empty list as the default caller, who may do everything.

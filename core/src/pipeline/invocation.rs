@@ -64,7 +64,7 @@ impl Invocation {
     pub fn admit(&self, arguments: Result<Value, String>) -> Result<Value, Box<Outcome>> {
         let Self { route, entry, context, .. } = self;
         let arguments = arguments.map_err(|problem| error!(InvalidArguments, "{problem}"));
-        let admitted = runtime::without_panic(|| {
+        let admitted = runtime::catch_panic(|| {
             let (entry, arguments) = route.pipeline.admit(context, Ok(entry), arguments, None)?;
             route.pipeline.start_tool(route, context, entry, &arguments);
             Ok(arguments)
@@ -106,7 +106,7 @@ impl Invocation {
 
     fn complete(&mut self, output: Result<Output>) -> Outcome {
         self.is_complete = true;
-        let output = runtime::without_panic(|| run::check_output(&self.entry, output?));
+        let output = runtime::catch_panic(|| run::check_output(&self.entry, output?));
         self.route.pipeline.finish(&self.context, output.into(), None)
     }
 }

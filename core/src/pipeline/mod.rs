@@ -56,7 +56,7 @@ pub(crate) use mailbox::Mailbox;
 pub use mount::Mount;
 #[cfg(feature = "mcp")]
 pub(crate) use registry::is_name_part;
-pub(crate) use registry::{Follower, Registry};
+pub(crate) use registry::{Registry, ToolListListener};
 pub use request::{Answer, More, Question, Request, Topic};
 #[cfg(feature = "mcp")]
 pub(crate) use route::{Client, ElicitationRequest};
@@ -81,7 +81,7 @@ pub(crate) struct Pipeline {
     /// Identifies the kit within this process.
     pub(crate) id: u64,
     pub(crate) registry: Registry,
-    pub(crate) keys: Config,
+    pub(crate) config: Config,
     pub(crate) handlers: handlers::Handlers,
     pub(crate) secrets: secrets::Secrets,
     pub(crate) untracked: UntrackedChanges,
@@ -105,7 +105,7 @@ impl Pipeline {
 
         let stages = self.run_stages(route, context, tool, arguments, audit.as_mut());
         let caught = AssertUnwindSafe(stages).catch_unwind().await;
-        let mut result = caught.unwrap_or_else(|panic| Err(runtime::panicked(&*panic)));
+        let mut result = caught.unwrap_or_else(|panic| Err(runtime::panic_error(&*panic)));
 
         // A call that has stopped to wait is stored, and whatever its tool answered after that does not count.
         if durable::is_suspending(context) {
@@ -197,7 +197,7 @@ impl Pipeline {
         if let Some(audit) = audit {
             audit.write(&outcome);
         }
-        let limit = self.keys.limits.output_bytes;
+        let limit = self.config.limits.output_bytes;
         shorten(&mut outcome.text, limit);
         if let Some(error) = &mut outcome.error {
             shorten(error.message_mut(), limit);
@@ -239,16 +239,16 @@ impl Pipeline {
     }
 
     pub(crate) fn new(
-        keys: Config,
+        config: Config,
         registry: Registry,
         backend: Result<Arc<dyn Backend>>,
         roots: Vec<PathBuf>,
     ) -> Result<Self, SetupError> {
-        let audit_log = keys.audit_log.as_deref().map(AuditLog::open).transpose()?;
+        let audit_log = config.audit_log.as_deref().map(AuditLog::open).transpose()?;
         Ok(Self {
             id: next_number(),
             registry,
-            keys,
+            config,
             handlers: Default::default(),
             secrets: Default::default(),
             untracked: Default::default(),

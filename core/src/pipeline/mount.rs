@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::registry::{Entry, Follower, MAX_NAME, is_name_part};
+use super::registry::{Entry, MAX_NAME, ToolListListener, is_name_part};
 use super::{Pipeline, Route, next_number};
 use crate::os::lock;
 use crate::outcome::{Output, Result, SetupError};
@@ -54,7 +54,7 @@ pub(crate) struct Origin {
 
 impl Pipeline {
     /// Adds `inner`'s tools to this kit. They follow later changes to `inner` for as long as the result is held.
-    pub(crate) fn mount(self: &Arc<Self>, inner: Arc<Self>, mount: Mount) -> Result<Arc<Follower>, SetupError> {
+    pub(crate) fn mount(self: &Arc<Self>, inner: Arc<Self>, mount: Mount) -> Result<Arc<ToolListListener>, SetupError> {
         let (outer, source) = (self.clone(), inner.clone());
         let group = next_number();
         let copying = Mutex::new(());
@@ -66,11 +66,11 @@ impl Pipeline {
             outer.registry.replace_group(group, proxies.collect(), all_or_none)
         };
         copy_tools(true)?;
-        let listener: Arc<Follower> = Arc::new(move || {
+        let listener: Arc<ToolListListener> = Arc::new(move || {
             // There is nobody to report a later failure to, so the old list stays.
             let _ = copy_tools(false);
         });
-        inner.registry.follow(&listener);
+        inner.registry.subscribe(&listener);
         // A server may have changed its tools between the first copy and the subscription.
         listener();
         Ok(listener)
@@ -88,13 +88,13 @@ impl Pipeline {
         // The inner gate asks for the tool's approval and keeps its time limit. This kit's `call_timeout` applies as
         // well only if someone has set it, and the tool has no limit of its own.
         spec.approval = Approval::default();
-        let has_set_limit = self.keys.limits.call_timeout != Limits::default().call_timeout;
+        let has_set_limit = self.config.limits.call_timeout != Limits::default().call_timeout;
         spec.timeout = if has_set_limit && spec.timeout.is_none() { None } else { Some(Seconds::NONE) };
 
-        let is_hidden = self.keys.read_only && spec.read_only != Some(true);
+        let is_hidden = self.config.read_only && spec.read_only != Some(true);
         let proxy = Tool {
             aliases: real.aliases,
-            may_be_blank: real.may_be_blank,
+            placeholder_fields: real.placeholder_fields,
             runs_commands: real.runs_commands,
             ..Tool::hosted(spec)
         };
@@ -148,7 +148,7 @@ impl Route {
             return Err(crate::outcome::error!(Unsupported, "this tool runs only in a kit."));
         };
         let answer = route.host.ask(kit, context, super::Topic::Invoke { tool: function.into(), arguments }).await?;
-        answer.into_value("the MCP client", route.pipeline.keys.show_exceptions)
+        answer.into_value("the MCP client", route.pipeline.config.show_exceptions)
     }
 }
 
@@ -159,8 +159,8 @@ impl Origin {
         let route = outer.through_mount(context, self.pipeline.clone(), self.prefix.clone(), self.has_permission);
         let inner = route.context_for(Some(context), context.caller().clone());
         // The change that the outer kit's approver was shown binds the real tool too.
-        if let Some(fingerprint) = context.approved().get() {
-            let _ = inner.approved().set(fingerprint.clone());
+        if let Some(fingerprint) = context.approved_fingerprint().get() {
+            let _ = inner.approved_fingerprint().set(fingerprint.clone());
         }
         (route, inner)
     }

@@ -27,7 +27,7 @@ impl Pipeline {
         stages: &Stages,
         arguments: Value,
     ) -> Result<Output> {
-        let is_outside_roots = stages.mount || entry.tool.is_located || route.client.tools.is_some();
+        let is_outside_roots = stages.mount || entry.tool.uses_storage_location || route.client.tools.is_some();
         let is_untracked = entry.writes_files() && is_outside_roots && !is_dry_run(&arguments);
 
         self.start_tool(route, context, entry, &arguments);
@@ -51,7 +51,7 @@ impl Pipeline {
         if may_ask_midway {
             context.set_tool_call(&spec.name, arguments);
         }
-        let default_timeout = if spec.task.is_some() { Seconds::NONE } else { self.keys.limits.call_timeout };
+        let default_timeout = if spec.task.is_some() { Seconds::NONE } else { self.config.limits.call_timeout };
         context.clock().start(spec.timeout.unwrap_or(default_timeout));
     }
 }
@@ -126,7 +126,7 @@ pub(super) fn output_of(route: &Route, context: &ToolContext, tool: &str, answer
     }
     match answer {
         Answer::Output(output) => Ok(output),
-        other => other.into_value(format_args!("`{tool}`"), route.pipeline.keys.show_exceptions).map(Output::new),
+        other => other.into_value(format_args!("`{tool}`"), route.pipeline.config.show_exceptions).map(Output::new),
     }
 }
 

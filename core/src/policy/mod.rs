@@ -12,6 +12,6 @@ pub(crate) use commands::{CommandRules, Judgement, SHELLS, each_command};
 pub(crate) use mask::{Mask, StreamMask};
 pub(crate) use paths::{Access, PathRules};
 pub use secret_names::{is_secret_field, is_secret_variable};
-pub(crate) use shared_paths::Guarded;
+pub(crate) use shared_paths::SharedPaths;
 pub(crate) use url_passwords::{mask_url_passwords, url_login};
 pub(crate) use variables::{Variables, check_variable, search_path};

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use unicode_normalization::UnicodeNormalization;
 
-use super::Guarded;
+use super::SharedPaths;
 use crate::outcome::SetupError;
 use crate::settings::{Settings, absolute, home};
 
@@ -34,32 +34,32 @@ pub(crate) struct PathRules {
     denied_globs: Gitignore,
     default_deny: bool,
     /// The settings file under each of its spellings. It may be read, but not written.
-    settings_file: Guarded,
+    settings_file: SharedPaths,
     /// Undo data, the audit log and the store. They may be neither read nor written.
-    pub(crate) private: Guarded,
+    pub(crate) private: SharedPaths,
 }
 
 impl PathRules {
     pub(crate) fn new(settings: &Settings, private: &[PathBuf]) -> Result<Self, SetupError> {
-        let keys = &settings.keys;
+        let config = &settings.config;
         let invalid = |key: &'static str| move |problem: String| SetupError(format!("settings: `{key}`: {problem}"));
         let mut roots = Vec::new();
-        for path in keys.roots.clone().unwrap_or_else(|| default_root().into_iter().collect()) {
-            roots.push(Root { path: real_folder(&path).map_err(invalid("roots"))?, writable: !keys.read_only });
+        for path in config.roots.clone().unwrap_or_else(|| default_root().into_iter().collect()) {
+            roots.push(Root { path: real_folder(&path).map_err(invalid("roots"))?, writable: !config.read_only });
         }
-        for path in &keys.read_only_roots {
+        for path in &config.read_only_roots {
             roots.push(Root { path: real_folder(path).map_err(invalid("read_only_roots"))?, writable: false });
         }
-        let (denied_paths, denied_globs) = deny_rules(&keys.deny_paths).map_err(invalid("deny_paths"))?;
-        let default_deny = keys.default_deny.unwrap_or(true);
-        let settings_file = Guarded::new(if default_deny { spellings(&settings.file) } else { Vec::new() });
-        let store = keys.store_paths_to_hide();
-        let private = Guarded::new(spellings(private.iter().chain(&keys.audit_log).chain(&store)));
+        let (denied_paths, denied_globs) = deny_rules(&config.deny_paths).map_err(invalid("deny_paths"))?;
+        let default_deny = config.default_deny.unwrap_or(true);
+        let settings_file = SharedPaths::new(if default_deny { spellings(&settings.file) } else { Vec::new() });
+        let store = config.store_paths_to_hide();
+        let private = SharedPaths::new(spellings(private.iter().chain(&config.audit_log).chain(&store)));
         Ok(Self { roots, denied_paths, denied_globs, default_deny, settings_file, private })
     }
 
     /// Also protects the data and the settings file of `outer`, the kit that mounts this one.
-    pub(crate) fn guard_too(&self, outer: &Self) {
+    pub(crate) fn also_protect(&self, outer: &Self) {
         self.private.include(&outer.private);
         self.settings_file.include(&outer.settings_file);
     }

@@ -7,14 +7,14 @@ use std::sync::{Arc, OnceLock};
 ///
 /// It is read for every entry of a search, so it is a linked list that can be read without a lock.
 #[derive(Clone)]
-pub(crate) struct Guarded(Arc<Link>);
+pub(crate) struct SharedPaths(Arc<Link>);
 
 struct Link {
     paths: Vec<PathBuf>,
-    next: OnceLock<Guarded>,
+    next: OnceLock<SharedPaths>,
 }
 
-impl Guarded {
+impl SharedPaths {
     pub(super) fn new(paths: Vec<PathBuf>) -> Self {
         Self(Arc::new(Link { paths, next: OnceLock::new() }))
     }

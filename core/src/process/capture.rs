@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::policy::{Mask, StreamMask};
-use crate::text::{Cleaner, cut_middle, join_ends};
+use crate::text::{TerminalCleaner, cut_middle, join_ends};
 
 pub(super) struct Capture {
-    cleaner: Cleaner,
+    cleaner: TerminalCleaner,
     /// Secrets are masked before anything is kept, so no later cut or page can split one.
     mask: Option<StreamMask>,
     /// How many bytes are kept at each end.
@@ -21,7 +21,7 @@ pub(super) struct Capture {
 impl Capture {
     pub(super) fn new(keep: usize, is_terminal: bool, mask: &Arc<Mask>) -> Self {
         let mask = if mask.is_empty() { None } else { Some(StreamMask::new(mask.clone())) };
-        Self { cleaner: Cleaner::new(is_terminal), mask, keep, head: Vec::new(), tail: Vec::new(), total: 0 }
+        Self { cleaner: TerminalCleaner::new(is_terminal), mask, keep, head: Vec::new(), tail: Vec::new(), total: 0 }
     }
 
     /// Cleans and masks the next bytes, and keeps them. `None` ends the last line.

@@ -72,7 +72,7 @@ impl Child {
     }
 
     /// Whether its standard output is still open. The thread that reads that output learns of the end only later.
-    pub(crate) fn can_speak(&self) -> bool {
+    pub(crate) fn is_output_open(&self) -> bool {
         !os::process::has_hung_up(&self.output)
     }
 
@@ -83,7 +83,7 @@ impl Child {
     }
 
     /// How it ended and what it last wrote to standard error, as sentences with a leading space.
-    pub(crate) fn last_words(&self) -> String {
+    pub(crate) fn diagnostics(&self) -> String {
         let Diagnostics { stderr, exit } = &*lock(&self.diagnostics);
         match String::from_utf8_lossy(stderr).trim() {
             "" => exit.clone(),

@@ -202,7 +202,7 @@ impl Job {
     }
 
     /// Queues `text` for the job's terminal. With `close`, the end of input follows it.
-    pub(crate) fn type_in(&self, text: &str, close: bool) -> Result<()> {
+    pub(crate) fn send_input(&self, text: &str, close: bool) -> Result<()> {
         let mut state = self.state();
         let id = &self.id;
         if !self.interactive {
@@ -256,7 +256,7 @@ impl Job {
         Report {
             status: state.status,
             exit_code: state.exit_code(),
-            lingers: state.status.has_ended() && !state.is_gone(),
+            has_leftover_processes: state.status.has_ended() && !state.is_gone(),
             steps: state.steps.iter().map(report_step).collect(),
         }
     }

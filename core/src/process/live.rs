@@ -21,7 +21,7 @@ pub(super) struct LiveOutput {
 impl LiveOutput {
     /// Passes on text that will not change any more.
     pub(super) fn push(&mut self, context: &ToolContext, job: &Job, step: usize, stream: Stream, text: &[u8]) {
-        if !context.services().is_heard() {
+        if !context.services().has_listener() {
             return;
         }
         self.due.get_or_insert_with(|| Instant::now() + FLUSH_DELAY);

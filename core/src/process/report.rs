@@ -38,7 +38,7 @@ pub(crate) struct Report {
     /// The exit code of the first step that failed.
     pub(crate) exit_code: Option<i32>,
     /// The plan has ended, but processes that it started have not.
-    pub(crate) lingers: bool,
+    pub(crate) has_leftover_processes: bool,
     pub(crate) steps: Vec<StepReport>,
 }
 

@@ -10,7 +10,7 @@ use crate::text::clip;
 const MAX_CALLS: usize = 1000;
 
 /// A call that the model asked for.
-pub(crate) struct Requested {
+pub(crate) struct RequestedCall {
     /// The provider's id for the call. Gemini may give none.
     pub(crate) id: Option<String>,
     pub(crate) tool: String,
@@ -23,7 +23,7 @@ pub(crate) struct Requested {
 /// Returns the format of `message` and its calls. The format is told from the calls, so without any there is none.
 ///
 /// The host may have put the tools in a namespace called `kit_name`.
-pub(crate) fn read_calls(message: Value, kit_name: Option<&str>) -> Result<(Option<Format>, Vec<Requested>)> {
+pub(crate) fn read_calls(message: Value, kit_name: Option<&str>) -> Result<(Option<Format>, Vec<RequestedCall>)> {
     const MESSAGE_KEYS: [&str; 6] = ["role", "type", "choices", "candidates", "output", "parts"];
     let is_known = message.is_array() || MESSAGE_KEYS.iter().any(|key| message.get(key).is_some());
     unanswerable::check_vendor_tools(std::slice::from_ref(&message))?;
@@ -43,7 +43,7 @@ pub(crate) fn read_calls(message: Value, kit_name: Option<&str>) -> Result<(Opti
 struct CallFinder<'a> {
     kit_name: Option<&'a str>,
     format: Option<Format>,
-    calls: Vec<Requested>,
+    calls: Vec<RequestedCall>,
     /// Whether the model wrote something else after the last of `calls`.
     has_text_after_calls: bool,
 }
@@ -188,7 +188,7 @@ impl CallFinder<'_> {
         }
         let tool = call["name"].as_str().unwrap_or_default().to_owned();
         let arguments = check_runnable(&call, &tool, self.kit_name).map(|()| take(&mut call, &[field]));
-        self.calls.push(Requested { id, tool, arguments, echo: echo(&call) });
+        self.calls.push(RequestedCall { id, tool, arguments, echo: echo(&call) });
         self.has_text_after_calls = false;
         Ok(())
     }

@@ -20,14 +20,14 @@ const LARGE_SIDE: usize = 2000;
 
 /// The media that a model is sent besides PDF, PNG, JPEG and WebP.
 #[derive(Clone, Copy)]
-pub(crate) struct Takes {
+pub(crate) struct AcceptedMedia {
     pub(crate) gif: bool,
     pub(crate) audio: bool,
 }
 
 /// A provider's limits, and how much of them one turn has used.
 pub(super) struct MediaBudget {
-    takes: Takes,
+    takes: AcceptedMedia,
     takes_animation: bool,
     /// Whether Anthropic's rules on a picture's sides hold.
     limits_sides: bool,
@@ -41,7 +41,7 @@ pub(super) struct MediaBudget {
 
 impl MediaBudget {
     /// The strictest of each limit, for a provider that is not known. The total leaves room for the conversation.
-    pub(super) fn portable(takes: Takes) -> Self {
+    pub(super) fn portable(takes: AcceptedMedia) -> Self {
         Self {
             takes,
             takes_animation: false,
@@ -56,7 +56,8 @@ impl MediaBudget {
     }
 
     pub(super) fn of(format: Format) -> Self {
-        let strictest = Self::portable(Takes { gif: format != Format::Gemini, audio: format == Format::Gemini });
+        let strictest =
+            Self::portable(AcceptedMedia { gif: format != Format::Gemini, audio: format == Format::Gemini });
         match format {
             Format::Anthropic => Self { takes_animation: true, bytes_left: 28 * MB, ..strictest },
             Format::Gemini => Self { limits_sides: false, max_picture_bytes: 18 * MB, max_pictures: 3000, ..strictest },
@@ -72,7 +73,7 @@ impl MediaBudget {
 
     /// Counts `block` against the budget, and returns it as it should be sent. The error says why it is left out.
     pub(super) fn admit(&mut self, block: &Content) -> Result<Content, String> {
-        let mut block = block.clone().respelt();
+        let mut block = block.clone().with_canonical_mime_type();
         let (kind, data) = block.bytes().ok_or(NOT_TAKEN)?;
         let size = data.len();
         let bytes = BASE64_STANDARD.decode(data).unwrap_or_default();

@@ -21,10 +21,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-pub(crate) use calls::{Requested, read_calls};
+pub(crate) use calls::{RequestedCall, read_calls};
 pub(crate) use definitions::portable_definitions;
 pub(crate) use ending::check_ending;
-pub(crate) use media::Takes;
+pub(crate) use media::AcceptedMedia;
 pub(crate) use names::{alias, restore_fields};
 pub(crate) use results::{messages, split};
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::media::{MediaBudget, PDF, Takes};
+use super::media::{AcceptedMedia, MediaBudget, PDF};
 use super::{Format, HandledCall};
 use crate::content::Content;
 use crate::outcome::Outcome;
@@ -81,7 +81,7 @@ fn answer(format: Format, call: &HandledCall, content: Value, is_error: bool) ->
 }
 
 /// Splits an outcome into text and media, within the limits of every provider.
-pub(crate) fn split(text: &str, content: &[Content], takes: Takes, limit: usize) -> (String, Vec<Content>) {
+pub(crate) fn split(text: &str, content: &[Content], takes: AcceptedMedia, limit: usize) -> (String, Vec<Content>) {
     split_within(text, content, &mut MediaBudget::portable(takes), limit)
 }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-pub(crate) use panic::{joined, panicked, without_panic};
+pub(crate) use panic::{catch_panic, panic_error, task_result};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -93,14 +93,14 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T>
     let (sender, receiver) = oneshot::channel();
     let task = move || {
         let _entered = runtime.enter();
-        let _ = sender.send(without_panic(work));
+        let _ = sender.send(catch_panic(work));
     };
     pool::run(task).map_err(cannot_start_thread)?;
     receiver.await.unwrap_or_else(|_| Err(abandoned()))
 }
 
 /// Starts `work` on the runtime at once, and returns a future for its result. Dropping that future stops the work.
-pub(crate) fn on_our_threads<T: Send + 'static, F>(work: F) -> impl Future<Output = Result<T>> + use<T, F>
+pub(crate) fn spawn_abortable<T: Send + 'static, F>(work: F) -> impl Future<Output = Result<T>> + use<T, F>
 where
     F: Future<Output = Result<T>> + Send + 'static,
 {
@@ -110,7 +110,7 @@ where
     async move {
         let _stop_on_drop = stop_on_drop;
         let finished = task?.await;
-        joined(finished.map(|result| result.unwrap_or_else(|| Err(abandoned()))))
+        task_result(finished.map(|result| result.unwrap_or_else(|| Err(abandoned()))))
     }
 }
 
@@ -127,7 +127,7 @@ pub(crate) async fn sleep_until(deadline: Option<Instant>) {
     };
     // A C host's exit handlers run after its thread-local storage has gone, and entering the runtime needs that.
     if Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed()) {
-        let sleep = on_our_threads(async move {
+        let sleep = spawn_abortable(async move {
             tokio::time::sleep_until(deadline.into()).await;
             Ok(())
         });

@@ -90,7 +90,7 @@ impl Sandbox {
 
     /// Fails if a command could get round a setting that the host asked for, or if a shortage keeps us from knowing
     /// what would confine it.
-    pub(crate) fn require_demands(&self) -> Result<()> {
+    pub(crate) fn check_enforceable(&self) -> Result<()> {
         let settings = &self.config.sandbox;
         let is_on = settings.mode != Mode::Off;
         if is_on {

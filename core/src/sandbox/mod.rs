@@ -85,7 +85,7 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    pub(crate) fn from_config(config: Config, workspace: Arc<Workspace>) -> Result<Self, SetupError> {
+    pub(crate) fn new(config: Config, workspace: Arc<Workspace>) -> Result<Self, SetupError> {
         let shell_policy = ShellPolicy::new(&config, &workspace.rules)
             .map_err(|problem| SetupError(format!("settings: `sandbox`: {problem}")))?;
         Ok(Self { config, workspace, shell_policy, detection: Arc::default(), python: OnceBox::new() })
@@ -162,7 +162,7 @@ impl Sandbox {
         folder: &Path,
         variables: &mut Variables,
     ) -> Result<Confinement> {
-        self.require_demands()?;
+        self.check_enforceable()?;
         let Ok(engine) = self.shell_engine() else { return Ok(Confinement::default()) };
         let scratch = self
             .shell_policy

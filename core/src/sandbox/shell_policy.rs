@@ -11,7 +11,7 @@ use super::caches::CACHES;
 use super::{Scratch, git};
 use crate::os::sandbox::{Permission, Policy, SHARED_MEMORY};
 use crate::os::{PerProcess, lock, user};
-use crate::policy::{Guarded, PathRules, Variables, search_path};
+use crate::policy::{PathRules, SharedPaths, Variables, search_path};
 use crate::settings::{Config, absolute, environment, home};
 
 /// The paths in the home folder that hold credentials.
@@ -45,7 +45,7 @@ pub(super) struct ShellPolicy {
     /// The paths in `deny_paths`.
     pub(super) denied: Vec<PathBuf>,
     /// Toolhaft's own files: the store, undo data and the audit log.
-    pub(super) private: Guarded,
+    pub(super) private: SharedPaths,
     store_files: Vec<PathBuf>,
     /// The paths in `sandbox.readable`.
     readable: Vec<PathBuf>,

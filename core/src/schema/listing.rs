@@ -16,7 +16,7 @@ const STRICT: &str = "toolhaft/strict";
 const ALIASES: &str = "toolhaft/aliases";
 #[cfg(feature = "mcp")]
 const KNOWN_ALIASES: [&[(&str, &str)]; 3] =
-    [&[("file_path", "path")], &[("commands", "command")], crate::tool::LOCATED_ALIASES];
+    [&[("file_path", "path")], &[("commands", "command")], crate::tool::STORAGE_PATH_ALIASES];
 
 /// The tool's definition with MCP's own fields only.
 pub(crate) fn mcp_definition(spec: &ToolSpec) -> Value {

@@ -139,7 +139,7 @@ mod tests {
     #[test]
     fn http_is_implied_by_storage_keys_without_toolsets_or_by_an_address() {
         let address = |settings| {
-            Settings::from_json(settings).unwrap().keys.http_address().map(|address| (address.host, address.port))
+            Settings::from_json(settings).unwrap().config.http_address().map(|address| (address.host, address.port))
         };
         assert_eq!(address(json!({"account": "a", "host": null})), Some(("127.0.0.1".into(), 8765)));
         assert_eq!(address(json!({"account": "a", "toolsets": ["storage"]})), None);

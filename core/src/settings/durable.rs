@@ -95,7 +95,7 @@ fn default_store() -> Option<PathBuf> {
 impl Config {
     /// Fills in the store's path and the namespace from the environment, and makes paths absolute. It must run on the
     /// host's thread, which may have variables of its own.
-    pub(crate) fn settle_store(&mut self) -> Result<(), String> {
+    pub(crate) fn resolve_store(&mut self) -> Result<(), String> {
         let path = match &self.store {
             Some(StorePath(given)) => Some(absolute(given, Path::new("."))?),
             None => STORE_FROM_FLAG.get().cloned().or_else(default_store),
@@ -110,7 +110,7 @@ impl Config {
         Ok(())
     }
 
-    /// The store's path. After [`Self::settle_store`], there is none only if there is no home folder to put it in.
+    /// The store's path. After [`Self::resolve_store`], there is none only if there is no home folder to put it in.
     pub(crate) fn store_path(&self) -> Option<&Path> {
         self.store.as_ref().map(|store| store.0.as_path())
     }

@@ -33,13 +33,13 @@ impl Settings {
         }
         drop_nulls(&mut value);
         let given = Given(value.as_object().cloned().unwrap_or_default());
-        let keys = parse_config(value).map_err(refused)?.with_implied_toolsets();
-        Ok(Self { keys, file, given })
+        let config = parse_config(value).map_err(refused)?.with_implied_toolsets();
+        Ok(Self { config, file, given })
     }
 
     /// The settings as they were given, but with every path absolute.
     #[cfg_attr(not(feature = "store"), allow(dead_code))]
-    pub(crate) fn anchored(&self) -> Result<Value, String> {
+    pub(crate) fn with_absolute_paths(&self) -> Result<Value, String> {
         make_paths_absolute(self.given.0.clone().into(), Path::new("."))
     }
 

@@ -41,7 +41,7 @@ pub(crate) use temporal::TemporalConfig;
 /// Settings are data in every language, so that a new one adds a key and not a method.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    pub(crate) keys: Config,
+    pub(crate) config: Config,
     /// The file that they came from, which tools may not change.
     pub(crate) file: Option<PathBuf>,
     /// The settings as the host wrote them, which is what a saved kit stores.

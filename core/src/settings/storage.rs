@@ -31,7 +31,7 @@ impl Settings {
     /// The folders that the storage keys name. The keys are checked here and not when they are parsed, because some may
     /// come from a file and others from keywords or flags.
     pub(crate) fn locations(&self) -> Result<Locations, SetupError> {
-        self.keys.checked_locations().map_err(|problem| SetupError(format!("{}: {problem}", self.source())))
+        self.config.checked_locations().map_err(|problem| SetupError(format!("{}: {problem}", self.source())))
     }
 }
 

@@ -86,7 +86,7 @@ impl Store {
         let (sender, receiver) = oneshot::channel();
         let store = self.clone();
         let work: Work = Box::new(move |connection| {
-            let result = runtime::without_panic(|| work(connection?).map_err(|problem| store.failure(&problem)));
+            let result = runtime::catch_panic(|| work(connection?).map_err(|problem| store.failure(&problem)));
             Box::new(move |committed| {
                 let _ = sender.send(result.and_then(|value| committed.map(|()| value)));
             })

@@ -178,7 +178,7 @@ impl Backend for Embedded {
     /// are handed back even if the host has gone.
     fn work(&self, worker: Worker) -> BoxFuture<Result<()>> {
         let served = runtime::start().map(|threads| threads.spawn(self.clone().serve(Arc::new(worker))));
-        Box::pin(async { runtime::joined(served?.await) })
+        Box::pin(async { runtime::task_result(served?.await) })
     }
 
     fn release(&self) -> BoxFuture<()> {

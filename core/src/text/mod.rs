@@ -43,7 +43,7 @@ pub(crate) use messages::{clip, count, cut_middle, did_you_mean, join_ends};
 pub(crate) use rewrite::{keep_endings, with_endings};
 pub(crate) use stream::TextStream;
 pub(crate) use surrogates::replace_lone_surrogates;
-pub(crate) use terminal::Cleaner;
+pub(crate) use terminal::TerminalCleaner;
 
 #[cfg(test)]
 mod intent;

@@ -11,7 +11,7 @@ const BACKSPACE: u8 = 0x08;
 
 /// Cleans one stream of output, which may arrive in chunks that end anywhere.
 #[derive(Default)]
-pub(crate) struct Cleaner {
+pub(crate) struct TerminalCleaner {
     /// The output comes from a terminal, which puts a CR before each LF. Those CRs are dropped.
     terminal: bool,
     /// The unfinished last line.
@@ -26,7 +26,7 @@ pub(crate) struct Cleaner {
     parameter: u8,
 }
 
-impl Cleaner {
+impl TerminalCleaner {
     pub(crate) fn new(terminal: bool) -> Self {
         Self { terminal, ..Self::default() }
     }
@@ -159,7 +159,7 @@ mod tests {
         ];
         for (input, expected) in cases {
             for size in 1..=input.len() {
-                let (mut cleaner, mut finished) = (Cleaner::new(false), Vec::new());
+                let (mut cleaner, mut finished) = (TerminalCleaner::new(false), Vec::new());
                 for chunk in input.as_bytes().chunks(size) {
                     cleaner.feed(chunk, &mut finished);
                     assert!(std::str::from_utf8(cleaner.unsettled()).is_ok());

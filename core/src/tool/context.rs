@@ -31,7 +31,7 @@ pub(crate) trait Services: std::any::Any + Send + Sync {
     /// Fails as a call to `tool` would, if the caller has no such tool.
     fn look_up(&self, context: &ToolContext, tool: &str) -> Result<()>;
     /// Whether a host or an MCP client wants this call's events.
-    fn is_heard(&self) -> bool;
+    fn has_listener(&self) -> bool;
     /// Sends an event to whoever listens, with credentials masked.
     fn emit(&self, context: &ToolContext, event: Event);
     /// Keeps the host answering requests, or only taking events, after the outcome. `None` if it does not do that.
@@ -167,7 +167,7 @@ impl ToolContext {
 
     /// Sends an event. The function that makes it gets the call's id, and runs only if someone listens.
     pub(crate) fn emit(&self, event: impl FnOnce(String) -> Event) {
-        if self.0.services.is_heard() {
+        if self.0.services.has_listener() {
             self.0.services.emit(self, event(self.call_id()));
         }
     }
@@ -211,7 +211,7 @@ impl ToolContext {
     }
 
     /// The fingerprint of the change that was approved. If it is set, the tool must make no other.
-    pub(crate) fn approved(&self) -> &OnceLock<String> {
+    pub(crate) fn approved_fingerprint(&self) -> &OnceLock<String> {
         &self.0.approved
     }
 

@@ -28,7 +28,7 @@ type Function<T> = Arc<dyn Fn(ToolContext, Value) -> T + Send + Sync>;
 type Rules = Arc<dyn Fn(&Value) -> Result<Option<String>> + Send + Sync>;
 
 /// The storage tools' other names for `path`.
-pub(crate) const LOCATED_ALIASES: &[(&str, &str)] = &[("file_path", "path"), ("relative_path", "path")];
+pub(crate) const STORAGE_PATH_ALIASES: &[(&str, &str)] = &[("file_path", "path"), ("relative_path", "path")];
 
 /// Something that a [`Toolkit`](crate::Toolkit) can call. It gets arguments that fit its schema.
 #[derive(Clone)]
@@ -40,11 +40,11 @@ pub struct Tool {
     /// It runs commands. The setting `ask` covers all such tools under the name `cmd`.
     pub(crate) runs_commands: bool,
     /// The fields in which a placeholder (`""`, `[]` or `"none"`) means that nothing was given.
-    pub(crate) may_be_blank: &'static [&'static str],
+    pub(crate) placeholder_fields: &'static [&'static str],
     /// A built-in tool's optional fields in which `""` is a real value. In its others, `""` means that none was given.
-    pub(crate) may_be_empty: &'static [&'static str],
+    pub(crate) keeps_empty_string: &'static [&'static str],
     /// It works in a storage location, and not in the roots.
-    pub(crate) is_located: bool,
+    pub(crate) uses_storage_location: bool,
     /// Judges the arguments, with no I/O. An error denies the call, and a string is a reason to ask for approval.
     pub(crate) rules: Option<Rules>,
     /// Works out what a call would do, and changes nothing.
@@ -138,9 +138,9 @@ impl Tool {
             body,
             aliases: &[],
             runs_commands: false,
-            is_located: false,
-            may_be_blank: &[],
-            may_be_empty: &[],
+            uses_storage_location: false,
+            placeholder_fields: &[],
+            keeps_empty_string: &[],
             rules: None,
             preview: None,
         }

@@ -14,7 +14,7 @@ use crate::tool::{Environment, ToolSpec};
 impl Toolkit {
     /// Adds the tools of the saved kit that has this one's name and version. It runs none of their code.
     pub(crate) async fn add_saved_tools(&self, host: &Environment) -> Result<()> {
-        let config = &self.0.pipeline.keys;
+        let config = &self.0.pipeline.config;
         let name = config.name.clone().unwrap_or_default();
         let saved = self.saved_kit(Reference { name, namespace: None, version: config.version.clone() }).await?;
         let mut specs = Vec::new();

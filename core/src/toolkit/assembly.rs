@@ -24,21 +24,21 @@ impl Toolkit {
 
     /// Fails if the kit runs commands, and its sandbox cannot do what the settings demand.
     pub(super) fn verify_sandbox(&self) -> Result<(), SetupError> {
-        let runs_commands = self.0.pipeline.keys.has(Toolset::Shell) || self.0.pipeline.keys.has(Toolset::Storage);
+        let runs_commands = self.0.pipeline.config.has(Toolset::Shell) || self.0.pipeline.config.has(Toolset::Storage);
         if runs_commands { self.0.shell.sandbox.verify() } else { Ok(()) }
     }
 
     /// Like [`Self::unconnected`], but leaves the sandbox unverified.
     pub(crate) fn assemble(mut settings: Settings) -> Result<Self, SetupError> {
-        if let Some(path) = &mut settings.keys.audit_log {
+        if let Some(path) = &mut settings.config.audit_log {
             *path = absolute(path, Path::new("."))
                 .map_err(|problem| SetupError(format!("settings: `audit_log`: {problem}")))?;
         }
         settings
-            .keys
-            .settle_store()
+            .config
+            .resolve_store()
             .map_err(|problem| SetupError(format!("{}: `store`: {problem}", settings.source())))?;
-        let config = &settings.keys;
+        let config = &settings.config;
         let workspace = Arc::new(Workspace::new(&settings)?);
         let locations = settings.locations()?;
         for (name, value) in &config.env.set {

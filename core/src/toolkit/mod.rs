@@ -29,7 +29,7 @@ use crate::provider::{Format, Turn};
 use crate::runtime;
 use crate::settings::Settings;
 use crate::tool::{Caller, Tool, ToolContext};
-use crate::workspace::{Undo, changes_ended};
+use crate::workspace::{UndoTarget, changes_ended};
 
 /// A set of tools behind one gate. Clones share it, and dropping the last one ends its jobs.
 #[derive(Clone)]
@@ -106,7 +106,7 @@ impl Toolkit {
 
     /// Takes back all that this kit's file tools did since `mark`, or else nothing. What commands did is not covered.
     pub async fn undo(&self, mark: &str) -> Outcome {
-        self.undo_in(Arc::new(self.route()).context(), Undo::Since(mark.into())).await
+        self.undo_in(Arc::new(self.route()).context(), UndoTarget::Since(mark.into())).await
     }
 
     /// Cancels calls and servers, closes mounts, and returns once every job's processes are gone and every change
@@ -124,7 +124,7 @@ impl Toolkit {
     #[cfg(feature = "cli")]
     pub(crate) fn first_root(&self) -> Option<std::path::PathBuf> {
         let root = self.0.files.workspace.rules.roots.first()?;
-        if root.writable || self.0.pipeline.keys.read_only { Some(root.path.clone()) } else { None }
+        if root.writable || self.0.pipeline.config.read_only { Some(root.path.clone()) } else { None }
     }
 
     #[cfg(feature = "cli")]
@@ -155,10 +155,12 @@ impl Toolkit {
         }
     }
 
-    async fn undo_in(&self, context: ToolContext, which: Undo) -> Outcome {
+    async fn undo_in(&self, context: ToolContext, which: UndoTarget) -> Outcome {
         let undo = async {
             let which = match which {
-                Undo::Since(mark) => Undo::Since(self.0.pipeline.untracked.check(context.caller(), &mark)?.into()),
+                UndoTarget::Since(mark) => {
+                    UndoTarget::Since(self.0.pipeline.untracked.check(context.caller(), &mark)?.into())
+                }
                 other => other,
             };
             files::undo(self.0.files.clone(), context.clone(), which).await
@@ -202,6 +204,6 @@ impl Drop for Parts {
 
 impl std::fmt::Debug for Toolkit {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Toolkit").field("name", &self.0.pipeline.keys.name).finish_non_exhaustive()
+        formatter.debug_struct("Toolkit").field("name", &self.0.pipeline.config.name).finish_non_exhaustive()
     }
 }

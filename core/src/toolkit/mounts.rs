@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Toolkit;
 use crate::os::lock;
 use crate::outcome::{ErrorCode, Result, SetupError, ToolError, error};
-use crate::pipeline::{Follower, Mount};
+use crate::pipeline::{Mount, ToolListListener};
 use crate::runtime;
 use crate::settings::{ServerEntry, Settings};
 use crate::tool::{BoxFuture, Environment, ToolContext};
@@ -31,7 +31,7 @@ pub(super) struct Mounts {
 struct Mounted {
     kit: Toolkit,
     /// Keeps the outer kit's list of tools up to date.
-    _listener: Arc<Follower>,
+    _listener: Arc<ToolListListener>,
     /// The outer kit still counts among this one's `holders`.
     is_held: bool,
 }
@@ -61,7 +61,7 @@ impl Toolkit {
 
     /// Keeps this kit's tools, and those of the kits mounted in it, away from the outer kit's own data.
     fn protect_data_of(&self, outer: &Self) -> Result<(), SetupError> {
-        self.0.files.workspace.rules.guard_too(&outer.0.files.workspace.rules);
+        self.0.files.workspace.rules.also_protect(&outer.0.files.workspace.rules);
         self.verify_sandbox()?;
         self.0.mounts.kits().iter().try_for_each(|inner| inner.protect_data_of(outer))
     }
@@ -73,7 +73,7 @@ impl Toolkit {
 
     /// Mounts the setting `mcp_servers`. They start side by side, and are listed in the order of their names.
     pub(crate) async fn connect(&self, context: &ToolContext) -> Result<()> {
-        let servers = self.0.pipeline.keys.mcp_servers.iter().filter(|(_, entry)| !entry.disabled);
+        let servers = self.0.pipeline.config.mcp_servers.iter().filter(|(_, entry)| !entry.disabled);
         let in_settings = |name: &str, error: ToolError| {
             error.within(format_args!("{}: `mcp_servers.{name}`", self.0.settings.source()))
         };
@@ -81,7 +81,7 @@ impl Toolkit {
         for (name, entry) in servers {
             let connecting =
                 self.connect_to(entry, context.services().environment()).map_err(|error| in_settings(name, error))?;
-            starting.push((name, entry, runtime::on_our_threads(connecting)));
+            starting.push((name, entry, runtime::spawn_abortable(connecting)));
         }
         for (name, entry, connecting) in starting {
             let mounted = connecting.await.and_then(|kit| self.mount_named(&kit, entry, name));
@@ -96,7 +96,7 @@ impl Toolkit {
         let prefix = sanitize(name);
         let result = self.mount_server_kit(kit, entry, &format!("{prefix}_"));
         // Names such as `a.b` and `a b`, or any two in Chinese, give the same prefix, and their tools may then clash.
-        let mut names = self.0.pipeline.keys.mcp_servers.keys();
+        let mut names = self.0.pipeline.config.mcp_servers.keys();
         if result.is_err() && names.any(|other| other != name && sanitize(other) == prefix) {
             return self.mount_server_kit(kit, entry, &format!("{}_", Mount::hashed_name(&prefix, name)));
         }
@@ -139,11 +139,11 @@ impl Toolkit {
     #[cfg(feature = "mcp")]
     fn kit_for_server(&self) -> Result<Self> {
         let mut settings = Settings::default();
-        let config = &self.0.pipeline.keys;
-        settings.keys.env = config.env.clone();
-        settings.keys.limits = config.limits;
-        settings.keys.roots = Some(Vec::new());
-        settings.keys.show_exceptions = config.show_exceptions;
+        let config = &self.0.pipeline.config;
+        settings.config.env = config.env.clone();
+        settings.config.limits = config.limits;
+        settings.config.roots = Some(Vec::new());
+        settings.config.show_exceptions = config.show_exceptions;
         Ok(Self::assemble(settings)?)
     }
 

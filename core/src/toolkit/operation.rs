@@ -18,11 +18,11 @@ use crate::content::Content;
 use crate::outcome::{Outcome, Output, Result, error};
 use crate::pipeline::{Route, TaskStatus};
 use crate::policy::Access;
-use crate::provider::{Format, Takes, Turn, check_ending, portable_definitions, split};
+use crate::provider::{AcceptedMedia, Format, Turn, check_ending, portable_definitions, split};
 use crate::settings::{Seconds, Transport};
 use crate::text::clip;
 use crate::tool::ToolContext;
-use crate::workspace::{Follow, Undo};
+use crate::workspace::{Follow, UndoTarget};
 
 const DEFAULT_TASK_LIMIT: usize = 100;
 const DEFAULT_CONCURRENCY: usize = 8;
@@ -84,7 +84,7 @@ pub(crate) enum Operation {
         write: bool,
     },
     Checkpoint {},
-    Undo {
+    UndoTarget {
         to: Option<String>,
     },
     Execute {
@@ -298,8 +298,8 @@ impl Operation {
                 Value::Null
             }
             Self::Present { text, content, audio } => {
-                let limit = pipeline.keys.limits.output_bytes;
-                let (text, content) = split(&text, &content, Takes { gif: true, audio }, limit);
+                let limit = pipeline.config.limits.output_bytes;
+                let (text, content) = split(&text, &content, AcceptedMedia { gif: true, audio }, limit);
                 json!({"text": text, "content": content})
             }
             #[cfg(feature = "mcp")]
@@ -316,8 +316,8 @@ impl Operation {
                 resolved.path.to_string_lossy().into()
             }
             Self::Checkpoint {} => kit.checkpoint().into(),
-            Self::Undo { to } => {
-                let which = to.map_or(Undo::Latest, Undo::Since);
+            Self::UndoTarget { to } => {
+                let which = to.map_or(UndoTarget::Latest, UndoTarget::Since);
                 return Ok(kit.undo_in(context.clone(), which).await);
             }
             Self::Execute { sandbox, code } => {
@@ -344,7 +344,7 @@ impl Operation {
                 Value::Null
             }
             Self::Scope {} => {
-                let enable_write = route.kits().all(|kit| !kit.keys.read_only);
+                let enable_write = route.kits().all(|kit| !kit.config.read_only);
                 let timeout = parent.and_then(|parent| parent.clock().length()).map(Seconds::as_f64);
                 let attempt = parent.and_then(ToolContext::attempt);
                 json!({"enable_write": enable_write, "timeout": timeout, "attempt": attempt})
@@ -368,14 +368,14 @@ impl Operation {
             }
             Self::McpJson { transport, host, port, command } => {
                 let address = kit.address(Endpoint { transport, host, port })?;
-                kit.mcp_json(address, &command, route.shared_environment())?
+                kit.mcp_json(address, &command, route.host_environment())?
             }
             Self::Connect {} => {
                 context.until_cancelled(kit.connect(context)).await?;
                 Value::Null
             }
             Self::Mount { server } => {
-                let mount = async { kit.mount_server(&server_entry(server)?, "", route.shared_environment()).await };
+                let mount = async { kit.mount_server(&server_entry(server)?, "", route.host_environment()).await };
                 context.until_cancelled(mount).await?;
                 Value::Null
             }
@@ -425,7 +425,7 @@ impl Operation {
             }
 
             Self::AdoptKit {} => {
-                kit.add_saved_tools(route.shared_environment()).await?;
+                kit.add_saved_tools(route.host_environment()).await?;
                 context.until_cancelled(kit.start_saved_code()).await?;
                 Value::Null
             }

@@ -43,7 +43,7 @@ impl Toolkit {
     /// The function that gives a server the tools for a client's roots. It is `None` if the settings name folders, or
     /// if no tool would use them.
     pub(super) fn reroot(&self) -> Option<Reroot> {
-        let config = &self.0.pipeline.keys;
+        let config = &self.0.pipeline.config;
         let names_folders = config.roots.is_some() || !config.read_only_roots.is_empty();
         let uses_roots = config.has(Toolset::Files) || config.has(Toolset::Shell);
         if names_folders || !uses_roots {
@@ -72,7 +72,7 @@ impl Parts {
                 && !rule.starts_with("~/")
                 && rule.trim_start_matches("**/").trim_end_matches('/').contains('/')
         };
-        let may_narrow = !self.settings.keys.deny_paths.iter().any(spans_folders);
+        let may_narrow = !self.settings.config.deny_paths.iter().any(spans_folders);
         let is_allowed =
             |path: &PathBuf| is_trusted || (may_narrow && default.rules.refusal(path, true, Access::Read).is_none());
         let roots: Vec<_> = folders.filter(is_allowed).collect();
@@ -86,14 +86,14 @@ impl Parts {
             return Ok(Some(sets[0].tools.clone()));
         }
         let mut settings = self.settings.clone();
-        settings.keys.roots = Some(roots.clone());
+        settings.config.roots = Some(roots.clone());
         let workspace = Arc::new(Workspace::new(&settings)?);
-        let shell = Shell::new(workspace.clone(), settings.keys.clone(), self.shell.jobs.clone())?;
-        if settings.keys.has(Toolset::Shell) {
+        let shell = Shell::new(workspace.clone(), settings.config.clone(), self.shell.jobs.clone())?;
+        if settings.config.has(Toolset::Shell) {
             shell.sandbox.verify()?;
         }
         let tools = Arc::new(self.pipeline.registry.empty_copy());
-        add_rooted_tools(&tools, &settings.keys, &Files::new(workspace), &shell)?;
+        add_rooted_tools(&tools, &settings.config, &Files::new(workspace), &shell)?;
         sets.truncate(MAX_ROOT_SETS - 1);
         sets.push_front(RootSet { roots, tools: tools.clone(), shell });
         Ok(Some(tools))

@@ -137,7 +137,7 @@ impl Toolkit {
         mut code: BTreeMap<String, Code>,
     ) -> Result<String> {
         let pipeline = &self.0.pipeline;
-        let config = &pipeline.keys;
+        let config = &pipeline.config;
         let name = config.name.clone().ok_or_else(|| error!(InvalidArguments, "a kit needs a `name` to be saved."))?;
         let name = valid_part("name", name)?;
         let namespace = valid_part("namespace", config.namespace().into())?;
@@ -177,7 +177,7 @@ impl Toolkit {
     }
 
     pub(crate) async fn saved_kits(&self) -> Result<Vec<SavedKit>> {
-        store(&self.0.pipeline.keys)?.kits(None).await
+        store(&self.0.pipeline.config)?.kits(None).await
     }
 
     /// Finds a saved kit and checks its hash. With no version, it is the one that was saved last.
@@ -189,7 +189,7 @@ impl Toolkit {
     ///
     /// Among several versions one must be named, since removing "the latest" twice would remove two.
     pub(crate) async fn remove_saved(&self, reference: Reference) -> Result<String> {
-        let store = store(&self.0.pipeline.keys)?;
+        let store = store(&self.0.pipeline.config)?;
         let names_version = reference.version.is_some() || reference.name.contains(':');
         let kit = self.find_saved(reference).await?;
         if !names_version && store.kits(Some((kit.namespace.clone(), kit.name.clone()))).await?.len() > 1 {
@@ -201,7 +201,7 @@ impl Toolkit {
     }
 
     async fn find_saved(&self, reference: Reference) -> Result<SavedKit> {
-        let config = &self.0.pipeline.keys;
+        let config = &self.0.pipeline.config;
         let (namespace, name, version) = reference.resolve(config)?;
         let wanted = match &version {
             Some(version) => format!("{namespace}/{name}:{version}"),
@@ -222,7 +222,7 @@ impl Toolkit {
     /// The settings to make `saved` with: its own, and this kit's store.
     pub(crate) fn settings_of(&self, saved: &SavedKit) -> Value {
         let mut settings = saved.view()["settings"].take();
-        settings["store"] = json!(self.0.pipeline.keys.store_path().map(|path| format!("file:{}", path.display())));
+        settings["store"] = json!(self.0.pipeline.config.store_path().map(|path| format!("file:{}", path.display())));
         settings
     }
 
@@ -249,8 +249,8 @@ impl Toolkit {
 impl Settings {
     /// The settings to save: as they were given, with absolute paths, and without what names the kit or may be secret.
     fn to_saved(&self) -> Result<Value, String> {
-        let mut given = self.anchored()?;
-        if let Some(server) = self.keys.mcp_servers.keys().next() {
+        let mut given = self.with_absolute_paths()?;
+        if let Some(server) = self.config.mcp_servers.keys().next() {
             return Err(format!("`mcp_servers.{server}` is a mounted server. Give that to `load` instead"));
         }
         let top_level = ["name", "namespace", "version", "store", "http_token", "locations"].map(|key| ("", key));

@@ -82,7 +82,7 @@ impl Toolkit {
 
     /// The address to serve HTTP on, or `None` to serve on standard input and output.
     pub(crate) fn address(&self, Endpoint { transport, host, port }: Endpoint) -> Result<Option<Address>> {
-        let configured = self.0.pipeline.keys.http_address();
+        let configured = self.0.pipeline.config.http_address();
         let is_given = host.is_some() || port.is_some();
         match transport {
             Some(Transport::Stdio) if is_given => {
@@ -102,7 +102,7 @@ impl Toolkit {
 
     /// The settings entry for a client. Without an `address`, the client is to run `command`.
     pub(crate) fn mcp_json(&self, address: Option<Address>, command: &[String], host: &Environment) -> Result<Value> {
-        let config = &self.0.pipeline.keys;
+        let config = &self.0.pipeline.config;
         let mut entry = match (&address, command) {
             (Some(address), _) => json!({"type": "http", "url": address.url()}),
             (None, [program, arguments @ ..]) => json!({"command": program, "args": arguments}),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::outcome::{ErrorCode, Outcome, Result, error};
 use crate::pipeline::Route;
-use crate::provider::{Format, HandledCall, Requested, Turn, alias, messages, read_calls, restore_fields};
+use crate::provider::{Format, HandledCall, RequestedCall, Turn, alias, messages, read_calls, restore_fields};
 use crate::tool::{BoxFuture, Caller, ToolContext};
 
 /// How many read-only calls run at once.
@@ -24,7 +24,7 @@ pub(super) async fn handle(
     message: Value,
     expected: Option<Format>,
 ) -> Result<Turn> {
-    let (format, requested) = read_calls(message, route.pipeline.keys.name.as_deref())?;
+    let (format, requested) = read_calls(message, route.pipeline.config.name.as_deref())?;
     check_format(format, expected)?;
     let (registry, caller) = (&route.pipeline.registry, context.caller());
     let is_read_only =
@@ -35,20 +35,20 @@ pub(super) async fn handle(
         requested.into_iter().map(|call| (registered_name(&route, caller, &call.tool), call)).peekable();
     while let Some((tool, call)) = requested.next() {
         let may_overlap = is_read_only(&tool);
-        let mut batch: Vec<(String, Requested)> = vec![(tool, call)];
+        let mut batch: Vec<(String, RequestedCall)> = vec![(tool, call)];
         while may_overlap
             && batch.len() < MAX_CONCURRENT
             && let Some(next) = requested.next_if(|(tool, _)| is_read_only(tool))
         {
             batch.push(next);
         }
-        let route = if batch.len() > 1 { route.side_by_side(route.client.clone()) } else { route.clone() };
+        let route = if batch.len() > 1 { route.for_concurrent_calls(route.client.clone()) } else { route.clone() };
         // The calls keep their order, so none may run before one that has been suspended.
         let last_suspended = turn.outcomes.iter().rposition(|outcome| outcome.pending.is_some());
 
         let mut running: Vec<BoxFuture<Outcome>> = Vec::new();
         for (tool, mut call) in batch {
-            let call_context = route.context_under(parent, caller.clone(), context.token().child_token());
+            let call_context = route.context_with_token(parent, caller.clone(), context.token().child_token());
             if let Some(index) = last_suspended {
                 call_context.journal_or_new().after = Some(turn.calls[index].call_id.clone());
             }
@@ -119,7 +119,7 @@ pub(super) async fn resume(
 /// Fills in the messages that carry the outcomes back to the model.
 fn with_messages(route: &Route, mut turn: Turn) -> Turn {
     turn.messages = match turn.format {
-        Some(format) => messages(format, &turn.calls, &turn.outcomes, route.pipeline.keys.limits.output_bytes),
+        Some(format) => messages(format, &turn.calls, &turn.outcomes, route.pipeline.config.limits.output_bytes),
         None => Vec::new(),
     };
     turn

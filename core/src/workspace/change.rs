@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::lock::Locks;
-use super::{Filter, LoadedFile, Place, Workspace, failure, hash};
+use super::{Filter, LoadedFile, ResolvedPath, Workspace, failure, hash};
 use crate::os::fs::{self, Kind, Metadata};
 use crate::outcome::{Result, error};
 use crate::policy::Access;
@@ -79,7 +79,7 @@ enum PlannedEntry {
     Dir,
     File(LoadedFile),
     /// What is on disk at that other path.
-    MovedFrom(Place),
+    MovedFrom(ResolvedPath),
 }
 
 impl PlannedEntry {
@@ -107,7 +107,7 @@ impl<'a> Change<'a> {
     }
 
     /// Returns what the plan so far leaves at `target`.
-    pub(crate) fn kind(&self, target: &Place) -> Option<Kind> {
+    pub(crate) fn kind(&self, target: &ResolvedPath) -> Option<Kind> {
         match self.planned.get(&target.path) {
             Some(planned) => planned.kind(),
             None => target.kind,
@@ -115,12 +115,12 @@ impl<'a> Change<'a> {
     }
 
     /// Returns the file that the plan so far leaves at `target`.
-    pub(crate) fn load(&mut self, target: &Place) -> Result<LoadedFile> {
+    pub(crate) fn load(&mut self, target: &ResolvedPath) -> Result<LoadedFile> {
         self.context.check()?;
         let source = match self.planned.get(&target.path) {
             Some(PlannedEntry::File(file)) => return Ok(file.clone()),
             Some(PlannedEntry::MovedFrom(source)) => source.clone(),
-            _ => Place { kind: self.kind(target), ..target.clone() },
+            _ => ResolvedPath { kind: self.kind(target), ..target.clone() },
         };
         // A hard-linked file may have other names under roots whose locks we do not hold, so it gets its own lock.
         if let Some(metadata) = self.metadata(&source.path)?
@@ -134,7 +134,7 @@ impl<'a> Change<'a> {
     }
 
     /// Plans a new file, and the folders that it needs.
-    pub(crate) fn create(&mut self, target: &Place, bytes: Vec<u8>, executable: bool) -> Result<()> {
+    pub(crate) fn create(&mut self, target: &ResolvedPath, bytes: Vec<u8>, executable: bool) -> Result<()> {
         let new = self.new_content(target, bytes, executable)?;
         self.make_parents(target)?;
         self.operations.push(Operation::Create { path: target.path.clone(), new: new.clone() });
@@ -143,7 +143,13 @@ impl<'a> Change<'a> {
     }
 
     /// Plans new content for a file, unless it has that already. `old` is what [`Self::load`] returned.
-    pub(crate) fn replace(&mut self, target: &Place, old: &LoadedFile, bytes: Vec<u8>, executable: bool) -> Result<()> {
+    pub(crate) fn replace(
+        &mut self,
+        target: &ResolvedPath,
+        old: &LoadedFile,
+        bytes: Vec<u8>,
+        executable: bool,
+    ) -> Result<()> {
         let new = self.new_content(target, bytes, executable)?;
         if new.bytes == old.bytes && new.executable == old.executable {
             return Ok(());
@@ -157,7 +163,7 @@ impl<'a> Change<'a> {
     }
 
     /// Plans a new folder, and the folders that it needs.
-    pub(crate) fn make_dir(&mut self, target: &Place) -> Result<()> {
+    pub(crate) fn make_dir(&mut self, target: &ResolvedPath) -> Result<()> {
         self.check_allowed(&target.path, true)?;
         self.make_parents(target)?;
         self.push_make_dir(&target.path, false);
@@ -165,7 +171,7 @@ impl<'a> Change<'a> {
     }
 
     /// Plans a move to an unused name, and the folders that it needs.
-    pub(crate) fn rename(&mut self, from: &Place, to: &Place) -> Result<()> {
+    pub(crate) fn rename(&mut self, from: &ResolvedPath, to: &ResolvedPath) -> Result<()> {
         if to.path.starts_with(&from.path) {
             return Err(error!(InvalidArguments, "{} cannot be moved onto or into itself.", from.shown));
         }
@@ -189,7 +195,7 @@ impl<'a> Change<'a> {
     }
 
     /// Plans to remove a file, a symlink, or a folder with all that it holds. Returns how many entries that is.
-    pub(crate) fn remove(&mut self, target: &Place) -> Result<usize> {
+    pub(crate) fn remove(&mut self, target: &ResolvedPath) -> Result<usize> {
         let path = target.path.clone();
         let mut count = 1;
         if self.planned.contains_key(&path) {
@@ -214,7 +220,7 @@ impl<'a> Change<'a> {
     }
 
     /// Whether `target` is a folder from which the plan removes the last file.
-    pub(crate) fn is_emptied(&self, target: &Place) -> bool {
+    pub(crate) fn is_emptied(&self, target: &ResolvedPath) -> bool {
         if self.kind(target) != Some(Kind::Dir) {
             return false;
         }
@@ -228,7 +234,7 @@ impl<'a> Change<'a> {
 
     /// Returns the folders to make before something can be put at `target`, outermost first. It fails with a conflict
     /// if nothing can be put there.
-    pub(crate) fn missing_folders<'p>(&self, target: &'p Place) -> Result<Vec<&'p Path>> {
+    pub(crate) fn missing_folders<'p>(&self, target: &'p ResolvedPath) -> Result<Vec<&'p Path>> {
         if self.kind(target).is_some() {
             return Err(error!(Conflict, "{} already exists.", target.shown));
         }
@@ -251,7 +257,7 @@ impl<'a> Change<'a> {
     }
 
     /// Lists `target` and then all below it that the plan has not removed. It fails unless all of it may be changed.
-    fn changeable_entries(&self, target: &Place) -> Result<Vec<(PathBuf, Metadata)>> {
+    fn changeable_entries(&self, target: &ResolvedPath) -> Result<Vec<(PathBuf, Metadata)>> {
         let workspace = self.workspace;
         if let Some(root) = workspace.rules.roots.iter().find(|root| root.path.starts_with(&target.path)) {
             return Err(error!(
@@ -293,7 +299,7 @@ impl<'a> Change<'a> {
         }
     }
 
-    fn make_parents(&mut self, target: &Place) -> Result<()> {
+    fn make_parents(&mut self, target: &ResolvedPath) -> Result<()> {
         for folder in self.missing_folders(target)? {
             self.check_allowed(folder, true)?;
             self.push_make_dir(folder, true);
@@ -306,7 +312,7 @@ impl<'a> Change<'a> {
         self.planned.insert(path.into(), PlannedEntry::Dir);
     }
 
-    fn new_content(&self, target: &Place, bytes: Vec<u8>, executable: bool) -> Result<LoadedFile> {
+    fn new_content(&self, target: &ResolvedPath, bytes: Vec<u8>, executable: bool) -> Result<LoadedFile> {
         self.workspace.check_size(bytes.len() as u64, &target.shown)?;
         Ok(LoadedFile { bytes: Arc::new(bytes), executable, metadata: None })
     }

@@ -34,8 +34,8 @@ pub(crate) use errors::failure;
 pub(crate) use hash::{HashingReader, hash};
 pub(crate) use location::make_location;
 pub(crate) use read::LoadedFile;
-pub(crate) use resolve::{Follow, Place};
-pub(crate) use undo::Undo;
+pub(crate) use resolve::{Follow, ResolvedPath};
+pub(crate) use undo::UndoTarget;
 pub(crate) use walk::{Entry, Filter, Walk};
 pub use writing::stop_changes;
 pub(crate) use writing::{Requester, cancelled_changes_ended, changes_ended, wait_for_cancelled_changes};
@@ -61,7 +61,7 @@ impl Workspace {
     pub(crate) fn new(settings: &Settings) -> Result<Self, SetupError> {
         let state_folders = journal::state_folders();
         let rules = PathRules::new(settings, &state_folders)?;
-        let limits = settings.keys.limits;
+        let limits = settings.config.limits;
         let journal = Journal::new(state_folders, &rules, limits.undo_bytes as u64);
         Ok(Self { rules, limits, home: home(), journal, missing_path_advice: "Use `find` to look for it." })
     }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
-use super::{Place, Workspace, failure};
+use super::{ResolvedPath, Workspace, failure};
 use crate::os::fs::{self, Kind, Metadata, WorkingFolder};
 use crate::outcome::{Result, error};
 
@@ -19,13 +19,13 @@ pub(crate) struct LoadedFile {
 
 impl Workspace {
     /// Opens a regular file, and returns it with its size.
-    pub(crate) fn open_file(&self, target: &Place) -> Result<(File, u64)> {
+    pub(crate) fn open_file(&self, target: &ResolvedPath) -> Result<(File, u64)> {
         let (file, metadata) = self.open_regular(target)?;
         Ok((file, metadata.size))
     }
 
     /// Opens a folder for a command to start in.
-    pub(crate) fn open_folder(&self, target: &Place) -> Result<WorkingFolder> {
+    pub(crate) fn open_folder(&self, target: &ResolvedPath) -> Result<WorkingFolder> {
         if target.kind != Some(Kind::Dir) {
             return Err(error!(InvalidArguments, "{} is not a folder.", target.shown));
         }
@@ -33,7 +33,7 @@ impl Workspace {
     }
 
     /// Reads the whole of a file that is about to be changed.
-    pub(crate) fn load(&self, target: &Place) -> Result<LoadedFile> {
+    pub(crate) fn load(&self, target: &ResolvedPath) -> Result<LoadedFile> {
         let (file, metadata) = self.open_regular(target)?;
         self.check_size(metadata.size, &target.shown)?;
         // The file may be growing, so the limit is checked again on what was really read.
@@ -56,7 +56,7 @@ impl Workspace {
         Ok(())
     }
 
-    fn open_regular(&self, target: &Place) -> Result<(File, Metadata)> {
+    fn open_regular(&self, target: &ResolvedPath) -> Result<(File, Metadata)> {
         let Some(kind) = target.kind else { return Err(self.missing(target)) };
         // Merely opening a device can have effects, so the kind is checked before the open as well as after it.
         check_regular(kind, &target.shown)?;

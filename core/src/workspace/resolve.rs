@@ -30,7 +30,7 @@ pub(crate) enum Follow {
 
 /// A path that has been resolved, and that the rules allow.
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub(crate) struct ResolvedPath {
     /// The real path, which is absolute and passes through no symlink.
     pub(crate) path: PathBuf,
     /// The path as results and messages show it.
@@ -41,7 +41,7 @@ pub(crate) struct Place {
 
 impl Workspace {
     /// Resolves a path, which need not exist.
-    pub(crate) fn resolve(&self, spelling: &str, access: Access, follow: Follow) -> Result<Place> {
+    pub(crate) fn resolve(&self, spelling: &str, access: Access, follow: Follow) -> Result<ResolvedPath> {
         let path = self.parse(spelling)?;
         let clipped = clip(spelling, 300);
         let resolved = self.resolve_path(&path, &clipped, access, follow)?;
@@ -57,7 +57,7 @@ impl Workspace {
     }
 
     /// Resolves the path of a file to write, which need not exist.
-    pub(crate) fn resolve_file(&self, spelling: &str, follow: Follow) -> Result<Place> {
+    pub(crate) fn resolve_file(&self, spelling: &str, follow: Follow) -> Result<ResolvedPath> {
         let resolved = self.resolve(spelling, Access::Write, follow)?;
         if resolved.kind != Some(Kind::Dir) && is_spelt_as_folder(spelling) {
             return Err(error!(
@@ -70,7 +70,7 @@ impl Workspace {
     }
 
     /// Resolves a path, and fails if nothing is there.
-    pub(crate) fn existing(&self, spelling: &str, access: Access, follow: Follow) -> Result<Place> {
+    pub(crate) fn existing(&self, spelling: &str, access: Access, follow: Follow) -> Result<ResolvedPath> {
         let resolved = self.resolve(spelling, access, follow)?;
         if resolved.kind.is_none() {
             return Err(self.missing(&resolved));
@@ -79,14 +79,20 @@ impl Workspace {
     }
 
     /// Returns an unused name at the top of the root that holds `near`, where no change to a folder can affect it.
-    pub(crate) fn temporary_path(&self, near: &Place) -> Result<Place> {
+    pub(crate) fn temporary_path(&self, near: &ResolvedPath) -> Result<ResolvedPath> {
         let root = self.rules.root_of(&near.path).map_or(self.first_root(), |root| &root.path);
         let path = temporary_sibling(&root.join("spare"));
         self.resolve_path(&path, &near.shown, Access::Write, Follow::Link)
     }
 
     /// Resolves an absolute path. `spelling` is how error messages name it.
-    pub(super) fn resolve_path(&self, path: &Path, spelling: &str, access: Access, follow: Follow) -> Result<Place> {
+    pub(super) fn resolve_path(
+        &self,
+        path: &Path,
+        spelling: &str,
+        access: Access,
+        follow: Follow,
+    ) -> Result<ResolvedPath> {
         let mut resolver = Resolver::new(&self.rules, spelling, access);
         let (path, kind) = resolver.resolve(path, follow)?;
         if let Some(reason) = self.rules.refusal(&path, kind == Some(Kind::Dir), access) {
@@ -99,7 +105,7 @@ impl Workspace {
                 "{spelling} names nothing, since what stands before its `..` is not a folder."
             ));
         }
-        Ok(Place { shown: self.show(&path), path, kind })
+        Ok(ResolvedPath { shown: self.show(&path), path, kind })
     }
 
     /// Turns a spelling into an absolute path, without looking at the disk.

@@ -18,7 +18,7 @@ use crate::text::clip;
 use crate::tool::{Event, Preview, ToolContext};
 
 /// Which changes to undo.
-pub(crate) enum Undo {
+pub(crate) enum UndoTarget {
     Latest,
     /// The change with this id.
     Change(String),
@@ -33,7 +33,7 @@ impl Workspace {
     }
 
     /// Describes an undo to an approver.
-    pub(crate) fn preview_undo(&self, context: &ToolContext, which: &Undo) -> Result<Preview> {
+    pub(crate) fn preview_undo(&self, context: &ToolContext, which: &UndoTarget) -> Result<Preview> {
         let _locks = Locks::on_roots(self, context)?;
         let ids = self.change_ids(context, which)?;
         let records = ids.iter().map(|id| self.open_record(context, id)).collect::<Result<Vec<_>>>()?;
@@ -47,12 +47,12 @@ impl Workspace {
     pub(crate) fn undo(
         &self,
         context: &ToolContext,
-        which: &Undo,
+        which: &UndoTarget,
         requester: Requester,
     ) -> Result<(Vec<String>, Vec<String>)> {
         let _locks = Locks::on_roots(self, context)?;
         let ids = self.change_ids(context, which)?;
-        if let Some(approved) = context.approved().get()
+        if let Some(approved) = context.approved_fingerprint().get()
             && *approved != fingerprint(&ids)
         {
             return Err(Preview::outdated());
@@ -87,11 +87,11 @@ impl Workspace {
     }
 
     /// Returns the ids of the changes that `which` stands for, newest first.
-    fn change_ids(&self, context: &ToolContext, which: &Undo) -> Result<Vec<String>> {
+    fn change_ids(&self, context: &ToolContext, which: &UndoTarget) -> Result<Vec<String>> {
         match which {
-            Undo::Change(id) => Ok(vec![id.clone()]),
-            Undo::Since(mark) => self.journal.since(mark, context.caller()),
-            Undo::Latest => match self.journal.latest(context.caller()).map_err(read_error)? {
+            UndoTarget::Change(id) => Ok(vec![id.clone()]),
+            UndoTarget::Since(mark) => self.journal.since(mark, context.caller()),
+            UndoTarget::Latest => match self.journal.latest(context.caller()).map_err(read_error)? {
                 Some(id) => Ok(vec![id]),
                 None => Err(error!(NotFound, "there is no change to undo.")),
             },

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::ignores::Ignores;
-use super::{Place, Workspace, failure};
+use super::{ResolvedPath, Workspace, failure};
 use crate::os::fs::{Folder, Kind};
 use crate::os::is_shortage;
 use crate::outcome::{Result, error};
@@ -81,7 +81,7 @@ struct Level {
 
 impl Workspace {
     /// Walks everything below the folder `start`. Each folder comes before its entries.
-    pub(crate) fn walk(&self, start: &Place, filter: Filter, max_depth: usize) -> Result<Walk<'_>> {
+    pub(crate) fn walk(&self, start: &ResolvedPath, filter: Filter, max_depth: usize) -> Result<Walk<'_>> {
         if start.kind != Some(Kind::Dir) {
             return Err(error!(InvalidArguments, "{} is not a folder. `read` shows a file.", start.shown));
         }
@@ -112,7 +112,7 @@ impl Workspace {
     }
 
     /// Whether `folder` holds nothing at all, not even entries that the rules hide.
-    pub(crate) fn is_empty_folder(&self, folder: &Place) -> Result<bool> {
+    pub(crate) fn is_empty_folder(&self, folder: &ResolvedPath) -> Result<bool> {
         Ok(self.walk(folder, Filter::Everything, 1)?.next().is_none())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, Planned};
+use super::{Files, PlannedOutput};
 use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
@@ -27,7 +27,7 @@ struct Arguments {
     recursive: bool,
 }
 
-fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
+fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<PlannedOutput> {
     let target = change.workspace.existing(&arguments.path, Access::Write, Follow::Link)?;
     if target.kind == Some(Kind::Dir) && !arguments.recursive && !change.workspace.is_empty_folder(&target)? {
         return Err(error!(

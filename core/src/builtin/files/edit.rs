@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, Planned, base_hash_schema, check_base_hash, diff_output, with_hash_shown};
+use super::{Files, PlannedOutput, base_hash_schema, check_base_hash, diff_output, with_hash_shown};
 use crate::builtin::object;
 use crate::outcome::{Result, ToolError, error};
 use crate::policy::Access;
@@ -38,7 +38,7 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "dry_run": {"type": "boolean", "description": "Only show the diff."},
     });
     let spec = ToolSpec::new("edit", description, object(&["path"], properties)).destructive(true).idempotent(false);
-    Tool { may_be_empty: &["new_string"], ..files.changing_tool(spec, plan) }
+    Tool { keeps_empty_string: &["new_string"], ..files.changing_tool(spec, plan) }
 }
 
 #[derive(Deserialize)]
@@ -93,7 +93,7 @@ impl Arguments {
     }
 }
 
-fn plan(change: &mut Change<'_>, mut arguments: Arguments) -> Result<Planned> {
+fn plan(change: &mut Change<'_>, mut arguments: Arguments) -> Result<PlannedOutput> {
     let limits = change.workspace.limits;
     let edits = arguments.take_edits()?;
     let target = change.workspace.existing(&arguments.path, Access::Write, Follow::Target)?;
@@ -133,5 +133,5 @@ fn plan(change: &mut Change<'_>, mut arguments: Arguments) -> Result<Planned> {
     if !arguments.dry_run {
         output = with_hash_shown(output);
     }
-    Ok(Planned { output, dry_run: arguments.dry_run })
+    Ok(PlannedOutput { output, dry_run: arguments.dry_run })
 }

@@ -9,7 +9,7 @@ use super::path_or_root;
 use crate::outcome::{ErrorCode, Result};
 use crate::policy::Access;
 use crate::text::{clip, count};
-use crate::workspace::{Filter, Follow, Kind, Place, Walk, Workspace};
+use crate::workspace::{Filter, Follow, Kind, ResolvedPath, Walk, Workspace};
 
 /// How much longer a path is in a JSON list than as text: two quotes and a comma.
 pub(super) const PATH_OVERHEAD: usize = 3;
@@ -23,7 +23,7 @@ pub(super) fn offset_schema() -> Value {
 }
 
 /// Resolves the optional `path` that a tool starts at.
-pub(super) fn resolve_start(workspace: &Workspace, path: Option<&str>) -> Result<Place> {
+pub(super) fn resolve_start(workspace: &Workspace, path: Option<&str>) -> Result<ResolvedPath> {
     workspace.existing(path_or_root(path), Access::Read, Follow::Target)
 }
 

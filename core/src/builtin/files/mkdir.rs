@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, Planned};
+use super::{Files, PlannedOutput};
 use crate::builtin::object;
 use crate::outcome::{Output, Result};
 use crate::policy::Access;
@@ -23,7 +23,7 @@ struct Arguments {
     path: String,
 }
 
-fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
+fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<PlannedOutput> {
     let target = change.workspace.resolve(&arguments.path, Access::Write, Follow::Target)?;
     let created = target.kind != Some(Kind::Dir);
     if created {

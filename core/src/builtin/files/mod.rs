@@ -30,7 +30,7 @@ use crate::policy::Access;
 use crate::runtime;
 use crate::text::{cut_middle, with_endings};
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
-use crate::workspace::{Change, Follow, LoadedFile, Place, Requester, Workspace, hash};
+use crate::workspace::{Change, Follow, LoadedFile, Requester, ResolvedPath, Workspace, hash};
 
 pub(crate) use undo::undo;
 
@@ -66,12 +66,12 @@ pub(crate) struct Files {
 }
 
 /// What a tool that changes files reports, if its plan is then carried out.
-pub(super) struct Planned {
+pub(super) struct PlannedOutput {
     output: Output,
     dry_run: bool,
 }
 
-impl From<Output> for Planned {
+impl From<Output> for PlannedOutput {
     fn from(output: Output) -> Self {
         Self { output, dry_run: false }
     }
@@ -110,7 +110,7 @@ impl Files {
     fn changing_tool<A: DeserializeOwned + 'static>(
         self: &Arc<Self>,
         spec: ToolSpec,
-        plan: fn(&mut Change<'_>, A) -> Result<Planned>,
+        plan: fn(&mut Change<'_>, A) -> Result<PlannedOutput>,
     ) -> Tool {
         let files = self.clone();
         let tool = Tool::built_in(spec.read_only(false).permission(WRITE), move |context, arguments| {
@@ -126,14 +126,14 @@ impl Files {
     pub(super) async fn change(
         self: Arc<Self>,
         context: ToolContext,
-        plan: impl FnOnce(&mut Change<'_>) -> Result<Planned> + Send + 'static,
+        plan: impl FnOnce(&mut Change<'_>) -> Result<PlannedOutput> + Send + 'static,
     ) -> Result<Output> {
         let requester = Requester::on_this_thread();
         self.run_in_turn(context, move |workspace, context| {
             let mut change = Change::begin(workspace, context)?;
             let planned = plan(&mut change);
             context.check()?;
-            if let Some(approved) = context.approved().get()
+            if let Some(approved) = context.approved_fingerprint().get()
                 && (planned.is_err() || *approved != change.fingerprint())
             {
                 return Err(Preview::outdated());
@@ -147,7 +147,7 @@ impl Files {
     pub(super) async fn preview(
         self: Arc<Self>,
         context: ToolContext,
-        plan: impl FnOnce(&mut Change<'_>) -> Result<Planned> + Send + 'static,
+        plan: impl FnOnce(&mut Change<'_>) -> Result<PlannedOutput> + Send + 'static,
     ) -> Result<Preview> {
         self.run_in_turn(context, move |workspace, context| {
             let mut change = Change::begin(workspace, context)?;
@@ -175,7 +175,7 @@ impl Files {
     }
 }
 
-impl Planned {
+impl PlannedOutput {
     /// Commits `change`, unless this is a dry run, and adds to the output what became of it.
     fn carry_out(self, change: Change<'_>, requester: Requester) -> Result<Output> {
         let Self { mut output, dry_run } = self;
@@ -219,7 +219,7 @@ fn base_hash_schema() -> Value {
 }
 
 /// Fails if the caller gave a `base_hash` and the file does not have it.
-fn check_base_hash(base_hash: Option<&str>, file: Option<&LoadedFile>, target: &Place) -> Result<()> {
+fn check_base_hash(base_hash: Option<&str>, file: Option<&LoadedFile>, target: &ResolvedPath) -> Result<()> {
     let Some(base_hash) = base_hash else { return Ok(()) };
     let Some(file) = file else {
         return Err(error!(Conflict, "{} no longer exists, so it cannot have that `base_hash`.", target.shown));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, Planned};
+use super::{Files, PlannedOutput};
 use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
@@ -34,7 +34,7 @@ struct Arguments {
     overwrite: bool,
 }
 
-fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
+fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<PlannedOutput> {
     let workspace = change.workspace;
     let from = workspace.existing(&arguments.source, Access::Write, Follow::Link)?;
     let to = workspace.resolve(&arguments.destination, Access::Write, Follow::Link)?;

@@ -12,14 +12,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, Planned, diff_output};
+use super::{Files, PlannedOutput, diff_output};
 use crate::builtin::object;
 use crate::outcome::{ErrorCode, Output, Result, error};
 use crate::policy::Access;
 use crate::text::patch::{self, Action, FilePatch};
 use crate::text::{Document, clip, count};
 use crate::tool::{Tool, ToolSpec};
-use crate::workspace::{Change, Filter, Follow, Kind, Place, Workspace};
+use crate::workspace::{Change, Filter, Follow, Kind, ResolvedPath, Workspace};
 use part::{FileResult, Source, plan_part, resolve_source};
 
 const MAX_PATCH_BYTES: usize = 32 * 1024 * 1024;
@@ -27,7 +27,7 @@ const MAX_PATCH_BYTES: usize = 32 * 1024 * 1024;
 const ENTRY_OVERHEAD: usize = 25;
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
-    let description = "Add, change, move and delete files in one step: all or none. Takes a unified or git diff, or this format:\n\
+    let description = "Add, change, move and delete files in one step: all or none. AcceptedMedia a unified or git diff, or this format:\n\
         *** Begin Patch\n*** Update File: a.py\n@@ def enclosing():\n context\n-old\n+new\n*** Add File: b.txt\n+line\n*** Delete File: c.txt\n*** End Patch";
     let properties = json!({"patch": {"type": "string"}, "dry_run": {"type": "boolean", "description": "Only check it and show the diff."}});
     let spec = ToolSpec::new("patch", description, object(&["patch"], properties));
@@ -41,7 +41,7 @@ struct Arguments {
     dry_run: bool,
 }
 
-fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
+fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<PlannedOutput> {
     let mut files = parse(change, &arguments.patch)?;
     paths::start_at_root(change.workspace, &mut files)?;
     plan_files(change, &files, arguments.dry_run)
@@ -71,13 +71,13 @@ pub(in crate::builtin) fn plan_without_diff(
     change: &mut Change<'_>,
     files: &[FilePatch<'_>],
     dry_run: bool,
-) -> Result<Planned> {
+) -> Result<PlannedOutput> {
     let mut planned = plan_files(change, files, dry_run)?;
     planned.output.value["note"] = prose_note(files).into();
     Ok(planned)
 }
 
-fn plan_files(change: &mut Change<'_>, files: &[FilePatch<'_>], dry_run: bool) -> Result<Planned> {
+fn plan_files(change: &mut Change<'_>, files: &[FilePatch<'_>], dry_run: bool) -> Result<PlannedOutput> {
     refuse_paths_through_removed_links(change, files)?;
     let mut sources = Vec::new();
     for file in files {
@@ -110,7 +110,7 @@ fn plan_files(change: &mut Change<'_>, files: &[FilePatch<'_>], dry_run: bool) -
     results.sort_by_key(|(index, _)| *index);
     let results: Vec<_> = results.into_iter().map(|(_, result)| result).collect();
     let output = report(&results, dry_run, change.workspace.limits.content_bytes(), prose_note(files));
-    Ok(Planned { output, dry_run })
+    Ok(PlannedOutput { output, dry_run })
 }
 
 /// Refuses a patch that removes a symlink and also uses its name. Paths are resolved against the disk and not against
@@ -174,14 +174,14 @@ fn move_out_of_the_way(change: &mut Change<'_>, file: &FilePatch<'_>) -> Result<
     if !is_rename || change.kind(&source) != Some(Kind::File) {
         return Ok(None);
     }
-    let temporary = Place { shown: source.shown.clone(), ..change.workspace.temporary_path(&source)? };
+    let temporary = ResolvedPath { shown: source.shown.clone(), ..change.workspace.temporary_path(&source)? };
     change.rename(&source, &temporary)?;
     Ok(Some(Source::Temporary(temporary)))
 }
 
 /// Tells the caller about text that was taken for prose, since it may have been new lines that lack their plus.
 fn prose_note(files: &[FilePatch<'_>]) -> Option<String> {
-    let mut texts = files.iter().flat_map(|file| &file.passed_over);
+    let mut texts = files.iter().flat_map(|file| &file.ignored_prose);
     let first = clip(texts.next()?, 100);
     let others = match texts.count() {
         0 => String::new(),

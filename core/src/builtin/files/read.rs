@@ -15,8 +15,8 @@ use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
 use crate::text::count;
 use crate::tool::{Tool, ToolContext, ToolSpec};
-use crate::workspace::{Follow, Place, Workspace, failure};
-pub(in crate::builtin) use page::{Page, Wanted};
+use crate::workspace::{Follow, ResolvedPath, Workspace, failure};
+pub(in crate::builtin) use page::{Page, PageRequest};
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
     let description =
@@ -51,7 +51,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
 
     let start = arguments.offset;
     let wanted =
-        Wanted { first: start, count: arguments.limit, budget: workspace.limits.content_bytes(), separator: "\t" };
+        PageRequest { first: start, count: arguments.limit, budget: workspace.limits.content_bytes(), separator: "\t" };
     let Some(page) = Page::read(content, &wanted, context).map_err(failed)? else {
         return Err(error!(
             Unsupported,
@@ -89,7 +89,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
 }
 
 /// Resolves the file to read. If that name is missing but one that looks the same exists, returns that with a note.
-pub(in crate::builtin) fn locate(workspace: &Workspace, path: &str) -> Result<(Place, Option<String>)> {
+pub(in crate::builtin) fn locate(workspace: &Workspace, path: &str) -> Result<(ResolvedPath, Option<String>)> {
     let asked = workspace.resolve(path, Access::Read, Follow::Target)?;
     if asked.kind.is_none()
         && let Some(look_alike) = workspace.look_alike(&asked)

@@ -15,7 +15,7 @@ use super::listing::{ResultPage, empty_text, filter, include_ignored_schema, off
 use crate::builtin::{default, object};
 use crate::outcome::{Output, Result};
 use crate::tool::{Tool, ToolContext, ToolSpec};
-use crate::workspace::{Kind, Place, Workspace, failure};
+use crate::workspace::{Kind, ResolvedPath, Workspace, failure};
 use folder::FolderSearch;
 use render::add_matches;
 use scan::{MatchLimits, Scanner, build_matcher};
@@ -67,7 +67,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
     let page_capacity = limit.min(budget / MIN_MATCH_BYTES + 1);
     let max_count = offset.saturating_add(page_capacity + 1);
     let mut scanner = Scanner::new(matcher.clone(), context_lines, context);
-    let mut scan_file = |target: &Place, skip: usize, max_count: usize| {
+    let mut scan_file = |target: &ResolvedPath, skip: usize, max_count: usize| {
         let (file, _) = workspace.open_file(target)?;
         let limits = MatchLimits { skip, max_count, text_bytes: budget };
         scanner.scan(file, limits).map_err(|error| failure(&error, &target.shown))
@@ -97,7 +97,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
             if matches.count <= skip {
                 continue;
             }
-            let file = Place { shown: workspace.show(&path), path, kind: Some(Kind::File) };
+            let file = ResolvedPath { shown: workspace.show(&path), path, kind: Some(Kind::File) };
             if !is_first_page {
                 matches = scan_file(&file, skip, still_wanted)?;
             }

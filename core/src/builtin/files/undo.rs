@@ -10,7 +10,7 @@ use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
 use crate::text::count;
 use crate::tool::{Tool, ToolContext, ToolSpec};
-use crate::workspace::{Requester, Undo, Workspace};
+use crate::workspace::{Requester, UndoTarget, Workspace};
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
     let description = "Take back one change made by the file tools. What commands did is not covered.";
@@ -31,14 +31,14 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
     })
 }
 
-fn which(arguments: &Value) -> Undo {
+fn which(arguments: &Value) -> UndoTarget {
     match arguments["change_id"].as_str() {
-        Some(id) => Undo::Change(id.into()),
-        None => Undo::Latest,
+        Some(id) => UndoTarget::Change(id.into()),
+        None => UndoTarget::Latest,
     }
 }
 
-pub(crate) async fn undo(files: Arc<Files>, context: ToolContext, which: Undo) -> Result<Output> {
+pub(crate) async fn undo(files: Arc<Files>, context: ToolContext, which: UndoTarget) -> Result<Output> {
     // A host's `undo(to=...)` comes here without passing the registry, so the permission is checked here too.
     if !context.caller().may(Some(WRITE)) {
         return Err(error!(Denied, "this caller lacks the permission `{WRITE}`."));

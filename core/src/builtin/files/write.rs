@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, Planned, base_hash_schema, check_base_hash, with_hash_shown};
+use super::{Files, PlannedOutput, base_hash_schema, check_base_hash, with_hash_shown};
 use crate::builtin::object;
 use crate::outcome::{Output, Result, error};
 use crate::text::{Document, Format, keep_endings, with_endings};
@@ -54,7 +54,7 @@ impl LineEnding {
     }
 }
 
-pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<Planned> {
+pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<PlannedOutput> {
     let workspace = change.workspace;
     let target = workspace.resolve_file(&arguments.path, Follow::Target)?;
     workspace.check_size(arguments.content.len() as u64, &target.shown)?;

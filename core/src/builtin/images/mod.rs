@@ -80,7 +80,7 @@ async fn on_drawing_thread(
             let _turn = turn;
             let thread = std::thread::Builder::new().name("toolhaft-draw".into()).stack_size(STACK_BYTES).spawn(work);
             let thread = thread.map_err(|error| error!(Failed, "no thread could be started to draw: {error}."))?;
-            thread.join().unwrap_or_else(|panic| Err(runtime::panicked(&*panic)))
+            thread.join().unwrap_or_else(|panic| Err(runtime::panic_error(&*panic)))
         })
         .await
     };

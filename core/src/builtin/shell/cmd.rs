@@ -109,7 +109,7 @@ fn judge(arguments: &Value, judgement: &mut Judgement<'_>) {
 /// Builds the approver's message. It shows everything that decides what runs, and cuts none of it short.
 async fn preview(shell: Arc<Shell>, context: ToolContext, arguments: Value) -> Result<Preview> {
     let folder = shell.folder(arguments["cwd"].as_str())?;
-    shell.sandbox.require_demands()?;
+    shell.sandbox.check_enforceable()?;
     let mut variables = Variables::new(context.services().environment(), &shell.config.env, false);
     if let Some(path) = arguments["env"]["PATH"].as_str() {
         variables.set("PATH", path);

@@ -30,7 +30,7 @@ use crate::runtime;
 use crate::sandbox::{Confinement, Sandbox};
 use crate::settings::{Config, Seconds};
 use crate::tool::{Tool, ToolContext, ToolSpec};
-use crate::workspace::{Follow, Place, Workspace};
+use crate::workspace::{Follow, ResolvedPath, Workspace};
 
 pub(crate) use cmd::visible;
 pub(super) use once::CommandSpec;
@@ -76,7 +76,7 @@ struct Start<'a> {
 impl Shell {
     pub(crate) fn new(workspace: Arc<Workspace>, config: Config, jobs: Arc<Jobs>) -> Result<Arc<Self>, SetupError> {
         let rules = CommandRules::new(&config.commands)?;
-        let sandbox = Sandbox::from_config(config.clone(), workspace.clone())?;
+        let sandbox = Sandbox::new(config.clone(), workspace.clone())?;
         Ok(Arc::new(Self { workspace, config, rules, sandbox, jobs }))
     }
 
@@ -124,7 +124,7 @@ impl Shell {
         }))
     }
 
-    fn folder(&self, cwd: Option<&str>) -> Result<Place> {
+    fn folder(&self, cwd: Option<&str>) -> Result<ResolvedPath> {
         let cwd = cwd.filter(|cwd| !cwd.is_empty()).unwrap_or(".");
         self.workspace.existing(cwd, Access::Read, Follow::Target).map_err(|error| error.within("`cwd`"))
     }

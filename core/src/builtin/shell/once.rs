@@ -13,7 +13,7 @@ use crate::sandbox;
 use crate::settings::Seconds;
 use crate::text::clip;
 use crate::tool::ToolContext;
-use crate::workspace::Place;
+use crate::workspace::ResolvedPath;
 
 /// One command to run.
 pub(in crate::builtin) enum CommandSpec {
@@ -80,7 +80,7 @@ impl Shell {
         self: &Arc<Self>,
         context: &ToolContext,
         command: &CommandSpec,
-        folder: &Place,
+        folder: &ResolvedPath,
         kill_after: Seconds,
         budget: usize,
     ) -> Result<CommandResult> {

@@ -109,7 +109,7 @@ fn notes(job: &Job, report: &Report, output: &str, omitted: u64) -> Vec<String> 
         )),
         _ => {}
     }
-    if report.lingers {
+    if report.has_leftover_processes {
         notes.push(format!("Processes that it started still run, as {id}. `ps` shows their logs or kills them."));
     }
     if omitted > 0 {

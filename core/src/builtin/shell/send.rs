@@ -38,7 +38,7 @@ struct Arguments {
 async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> Result<Output> {
     let job = shell.jobs.get(&context, &arguments.id)?;
     let typed_at = Instant::now();
-    job.type_in(&arguments.input, arguments.close)?;
+    job.send_input(&arguments.input, arguments.close)?;
     wait(&context, job.paused(typed_at, WAIT_FOR_ECHO), Some(typed_at + WAIT_FOR_PAUSE)).await?;
     let (status, exit_code) = job.status();
     let page = job.log_unseen(shell.config.limits.content_bytes());

@@ -13,7 +13,7 @@ use crate::policy::Access;
 use crate::process::Status;
 use crate::settings::Seconds;
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
-use crate::workspace::{Follow, Place};
+use crate::workspace::{Follow, ResolvedPath};
 
 /// Results repeat these arguments, unless they are long.
 const ECHOED: [&str; 6] = ["command", "mode", "executable", "arguments", "script", "shell"];
@@ -68,7 +68,7 @@ async fn locate(
     storage: &Arc<Storage>,
     context: &ToolContext,
     arguments: &Value,
-) -> Result<(Location, Arc<OpenLocation>, Place)> {
+) -> Result<(Location, Arc<OpenLocation>, ResolvedPath)> {
     let location = Location::chosen(arguments, Location::Sandbox)?;
     let folder = relative("working_directory", working_directory(arguments))?;
     let opened = storage.open_location(context, &location).await?;
@@ -78,7 +78,7 @@ async fn locate(
     workspace.open_folder(&folder).map_err(in_argument)?;
     // The kit could not check at its start what a folder that the host chooses later holds.
     opened.shell.sandbox.verify().map_err(|refusal| error!(Denied, "{refusal}"))?;
-    opened.shell.sandbox.require_demands()?;
+    opened.shell.sandbox.check_enforceable()?;
     Ok((location, opened, folder))
 }
 
@@ -106,7 +106,7 @@ async fn run(storage: Arc<Storage>, context: ToolContext, arguments: Value, pars
     let command = parse(&arguments)?;
     let (location, opened, folder) = locate(&storage, &context, &arguments).await?;
     let resolved = folder.path.to_string_lossy();
-    if context.approved().get().is_some_and(|approved| *approved != resolved) {
+    if context.approved_fingerprint().get().is_some_and(|approved| *approved != resolved) {
         return Err(Preview::outdated());
     }
     let mut echoed = json!({});

@@ -24,9 +24,9 @@ pub(super) fn tool(storage: &Arc<Storage>) -> Tool {
     });
     let description = "Run a program with exact arguments, or a shell script, in a location. It gets no input, and the call waits for its end.";
     let spec = ToolSpec::new("execute_command2", description, command::schema(storage, "mode", properties));
-    let may_be_blank =
+    let placeholder_fields =
         &["executable", "arguments", "script", "working_directory", "timeout_seconds", "success_exit_codes"];
-    Tool { may_be_blank, ..command::tool(storage, spec, parse) }
+    Tool { placeholder_fields, ..command::tool(storage, spec, parse) }
 }
 
 fn parse(arguments: &Value) -> Result<CommandSpec> {

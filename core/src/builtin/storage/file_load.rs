@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Location, PATH_ALIASES, Storage, Target, budget, path_schema};
+use super::{Location, STORAGE_PATH_ALIASES, Storage, Target, budget, path_schema};
 use crate::builtin::files::READ;
-use crate::builtin::files::read::{Page, Wanted, locate};
+use crate::builtin::files::read::{Page, PageRequest, locate};
 use crate::builtin::{default, merged, typed};
 use crate::outcome::{Output, Result, error};
 use crate::runtime;
@@ -29,7 +29,7 @@ pub(super) fn tool(storage: &Arc<Storage>) -> Tool {
         runtime::blocking(move || run(&target, &context, typed(arguments)?)).await
     });
     let storage = storage.clone();
-    Tool { aliases: PATH_ALIASES, ..tool }
+    Tool { aliases: STORAGE_PATH_ALIASES, ..tool }
         .with_preview(move |context, arguments| preview(storage.clone(), context, arguments))
 }
 
@@ -55,7 +55,7 @@ fn run(target: &Target, context: &ToolContext, arguments: Arguments) -> Result<O
     let fields = target.describe(&place.shown);
     let start = arguments.start_line;
     let wanted =
-        Wanted { first: start, count: arguments.line_count, budget: budget(workspace, &fields), separator: ": " };
+        PageRequest { first: start, count: arguments.line_count, budget: budget(workspace, &fields), separator: ": " };
     let page = Page::read(file, &wanted, context).map_err(|error| failure(&error, &place.shown))?;
     let Some(page) = page else {
         return Err(error!(Unsupported, "{} is a binary file of {size} bytes, not text.", place.shown));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Location, Storage, Target, path_schema};
-use crate::builtin::files::{Planned, write};
+use crate::builtin::files::{PlannedOutput, write};
 use crate::builtin::{merged, typed};
 use crate::outcome::{Output, Result};
 use crate::tool::{Tool, ToolSpec};
@@ -22,7 +22,7 @@ pub(super) fn tool(storage: &Arc<Storage>) -> Tool {
     storage.changing(ToolSpec::new("file_save", description, schema).idempotent(true), plan, report)
 }
 
-fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<Planned> {
+fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<PlannedOutput> {
     let arguments = json!({"path": path, "content": arguments["file_content"], "overwrite": arguments["overwrite"]});
     write::plan(change, typed(arguments)?)
 }

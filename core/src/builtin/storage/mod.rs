@@ -16,12 +16,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::files::{Planned, WRITE};
+use super::files::{PlannedOutput, WRITE};
 use super::shell::Shell;
 use super::{merged, object, with_ok};
 use crate::outcome::{Output, Result};
 use crate::settings::Locations;
-use crate::tool::{LOCATED_ALIASES as PATH_ALIASES, Tool, ToolContext, ToolSpec};
+use crate::tool::{STORAGE_PATH_ALIASES, Tool, ToolContext, ToolSpec};
 use crate::workspace::{Change, Workspace};
 use location::{Location, relative};
 use open_location::{LocationCache, OpenLocation};
@@ -89,7 +89,7 @@ impl Storage {
     fn changing(
         self: &Arc<Self>,
         spec: ToolSpec,
-        plan: fn(&mut Change<'_>, &str, &Value) -> Result<Planned>,
+        plan: fn(&mut Change<'_>, &str, &Value) -> Result<PlannedOutput>,
         report: fn(&Target, &Value, Output) -> Output,
     ) -> Tool {
         let previewed = self.clone();
@@ -102,17 +102,19 @@ impl Storage {
                 target.location.files.clone().change(context, move |change| plan(change, &path, &given)).await?;
             Ok(report(&target, &arguments, output))
         });
-        Tool { aliases: PATH_ALIASES, is_located: true, ..tool }.with_preview(move |context, arguments| {
-            let storage = previewed.clone();
-            async move {
-                let Target { location: opened, path, .. } = storage.target(&context, &arguments).await?;
-                let location = Location::chosen(&arguments, Location::Storage)?;
-                let mut preview =
-                    opened.files.clone().preview(context, move |change| plan(change, &path, &arguments)).await?;
-                preview.message = preview.message.map(|message| format!("In {location}: {message}"));
-                Ok(preview)
-            }
-        })
+        Tool { aliases: STORAGE_PATH_ALIASES, uses_storage_location: true, ..tool }.with_preview(
+            move |context, arguments| {
+                let storage = previewed.clone();
+                async move {
+                    let Target { location: opened, path, .. } = storage.target(&context, &arguments).await?;
+                    let location = Location::chosen(&arguments, Location::Storage)?;
+                    let mut preview =
+                        opened.files.clone().preview(context, move |change| plan(change, &path, &arguments)).await?;
+                    preview.message = preview.message.map(|message| format!("In {location}: {message}"));
+                    Ok(preview)
+                }
+            },
+        )
     }
 
     fn tool<F: Future<Output = Result<Output>> + Send + 'static>(

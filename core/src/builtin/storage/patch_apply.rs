@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::location::normalized;
 use super::{Location, Storage, Target, path_schema};
-use crate::builtin::files::{Planned, patch};
+use crate::builtin::files::{PlannedOutput, patch};
 use crate::builtin::merged;
 use crate::outcome::{Output, Result, error};
 use crate::text::clip;
@@ -25,7 +25,7 @@ pub(super) fn tool(storage: &Arc<Storage>) -> Tool {
     storage.changing(spec.idempotent(false), plan, report)
 }
 
-fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<Planned> {
+fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<PlannedOutput> {
     let diff = arguments["patch_content"].as_str().unwrap_or_default();
     // Hunks with no header can only mean `path`.
     let is_bare = diff.trim_start().starts_with("@@");
@@ -43,7 +43,7 @@ fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<Planne
                 clip(&file.path, 300)
             ));
         }
-        file.settle_on(path.into());
+        file.set_path(path.into());
     }
     patch::plan_without_diff(change, &files, arguments["check_only"] == true)
 }

@@ -37,7 +37,7 @@ impl Source {
     /// A client starts the server in a folder of its own choosing and with its own variables. So paths are absolute,
     /// and nothing is left to a default that depends on either.
     pub(in crate::cli) fn to_flags(&self, kit: &Toolkit, host: &Host) -> Result<Vec<String>, SetupError> {
-        let config = &kit.pipeline().keys;
+        let config = &kit.pipeline().config;
         let mut flags = Flags::default();
         flags.paths("config", &self.config)?;
         flags.paths("root", &self.root)?;

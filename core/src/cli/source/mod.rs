@@ -187,7 +187,7 @@ impl Source {
         } else {
             Settings::default()
         };
-        let config = &mut settings.keys;
+        let config = &mut settings.config;
         if let Some(path) = self.store()? {
             config.store = Some(StorePath(path));
         }
@@ -195,7 +195,7 @@ impl Source {
         // These flags hold names that the settings' own parser checks.
         let sandbox = json!({"mode": self.sandbox, "backend": self.sandbox_backend});
         let named = json!({"toolsets": self.toolsets.as_deref().map(trimmed), "sandbox": sandbox});
-        let named = Settings::from_json(named).map_err(|error| self.locate_error(error))?.keys;
+        let named = Settings::from_json(named).map_err(|error| self.locate_error(error))?.config;
         if named.toolsets.is_some() {
             config.toolsets = named.toolsets;
         }

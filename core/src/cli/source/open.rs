@@ -41,7 +41,7 @@ impl Source {
         }
         let store = self.store()?;
         if let Some(app) = app {
-            if store.is_some() && app.pipeline().keys.store_path() != store.as_deref() {
+            if store.is_some() && app.pipeline().config.store_path() != store.as_deref() {
                 return Err(SetupError(
                     "the app names another store than --registry-db does. Leave one of them out.".into(),
                 ));
@@ -52,7 +52,7 @@ impl Source {
         }
 
         let mut settings = self.settings()?;
-        let app_toolsets = app.and_then(|app| app.pipeline().keys.toolsets.as_ref());
+        let app_toolsets = app.and_then(|app| app.pipeline().config.toolsets.as_ref());
         let has_own_rules = self.url.is_some() || app_toolsets.is_some_and(|toolsets| !toolsets.is_empty());
         if has_own_rules && self.confines() {
             return Err(SetupError(
@@ -60,14 +60,14 @@ impl Source {
             ));
         }
         if let Some(app) = app {
-            settings.keys.inherit_serving(&app.pipeline().keys);
+            settings.config.inherit_serving(&app.pipeline().config);
             if self.config.is_none() {
-                settings.keys.limits = app.pipeline().keys.limits;
+                settings.config.limits = app.pipeline().config.limits;
             }
         }
         let kit = Toolkit::unconnected(settings).map_err(|error| self.locate_error(error))?;
         if self.kit.is_some() {
-            let added = block_on(kit.add_saved_tools(host.route_to(&kit).shared_environment()));
+            let added = block_on(kit.add_saved_tools(host.route_to(&kit).host_environment()));
             added.map_err(|error| SetupError(error.to_string()))?;
         }
         if let Some(app) = app {
@@ -84,7 +84,7 @@ impl Source {
         if self.url.is_none() {
             return Ok(());
         }
-        let environment = open.route.shared_environment();
+        let environment = open.route.host_environment();
         let mut headers = self.headers()?;
         if let Some(token) = self.token(&open.kit, environment)? {
             headers.entry("authorization".into()).or_insert(format!("Bearer {token}"));
@@ -97,7 +97,7 @@ impl Source {
     /// Returns the bearer token for `--url`. The token is for our own servers, so only a loopback address gets it.
     pub(super) fn token(&self, kit: &Toolkit, environment: &Environment) -> Result<Option<String>, ToolError> {
         match &self.url {
-            Some(url) if is_loopback_url(url) => kit.pipeline().keys.bearer_token(environment),
+            Some(url) if is_loopback_url(url) => kit.pipeline().config.bearer_token(environment),
             _ => Ok(None),
         }
     }

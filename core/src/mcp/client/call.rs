@@ -12,7 +12,7 @@ use super::Remote;
 use super::connection::Connection;
 use super::errors::{is_unsent, refusal_status};
 use super::masking::{change_strings, mask_result};
-use crate::mcp::outcomes::{from_protocol_error, from_result, tool_result};
+use crate::mcp::outcomes::{from_protocol_error, from_result, read_tool_result};
 use crate::mcp::request::send_cancellable;
 use crate::mcp::{CALLER_KEY, from_wire};
 use crate::outcome::{Output, Result, ToolError, error};
@@ -49,7 +49,7 @@ impl Remote {
                     params.request_state = required.request_state;
                 }
                 result => {
-                    let result = tool_result(result).ok_or_else(|| {
+                    let result = read_tool_result(result).ok_or_else(|| {
                         error!(InvalidOutput, "{target} answered with something that is not a tool's result.")
                     })?;
                     return mask_result(&target.passwords, from_result(result, is_wrapped));

@@ -145,7 +145,7 @@ impl Connection {
     pub(super) fn is_live(&self) -> bool {
         !self.has_failed.load(Ordering::Acquire)
             && !self.peer.is_transport_closed()
-            && self.child.as_ref().is_none_or(Child::can_speak)
+            && self.child.as_ref().is_none_or(Child::is_output_open)
     }
 
     /// Describes why a request failed, and gives the connection up unless the server itself refused the request.
@@ -193,5 +193,5 @@ fn describe(error: &(dyn std::error::Error + 'static), target: &Target) -> Strin
 /// Ends a child that has stopped answering, and describes how it ended and what it last wrote to standard error.
 async fn stop_and_describe(child: &Child, target: &Target) -> String {
     child.stop().cancelled().await;
-    format!("it stopped answering.{}", target.redact(&child.last_words()))
+    format!("it stopped answering.{}", target.redact(&child.diagnostics()))
 }

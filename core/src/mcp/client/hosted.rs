@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::listing::to_tools;
-use crate::mcp::outcomes::{from_protocol_error, from_result, tool_result};
+use crate::mcp::outcomes::{from_protocol_error, from_result, read_tool_result};
 use crate::outcome::{Output, Result, error};
 use crate::pipeline::Route;
 use crate::text::replace_lone_surrogates;
@@ -44,7 +44,7 @@ async fn call(
     match parse(reply.as_str().unwrap_or_default())? {
         Reply::Error(error) => Err(from_protocol_error(error)),
         Reply::Result(result) => {
-            let result = tool_result(*result).ok_or_else(|| {
+            let result = read_tool_result(*result).ok_or_else(|| {
                 error!(InvalidOutput, "the server answered with something that is not a tool's result.")
             })?;
             from_result(result, is_wrapped)

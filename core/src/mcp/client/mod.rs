@@ -65,7 +65,7 @@ impl Remote {
     /// Checks a server's entry in the settings, without connecting to it.
     pub(crate) fn new(entry: &ServerEntry, pipeline: &Arc<Pipeline>, host: &Environment) -> Result<Arc<Self>> {
         let (entry, secrets) = entry.expanded(host)?;
-        let target = Target::new(&entry, secrets, &pipeline.keys.env, host)?;
+        let target = Target::new(&entry, secrets, &pipeline.config.env, host)?;
         Ok(Self::with_target(target, entry.timeout, Some(pipeline)))
     }
 
@@ -117,7 +117,7 @@ impl Remote {
         }
 
         let remote = self.clone();
-        let open = runtime::on_our_threads(async move {
+        let open = runtime::spawn_abortable(async move {
             let connection = Connection::open(&remote.target, Arc::downgrade(&remote)).await?;
             remote.register_tools(&connection).await?;
             Ok(Arc::new(connection))

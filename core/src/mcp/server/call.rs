@@ -134,7 +134,7 @@ impl Handler {
         }
         let events = client.events.clone();
         let (route, context) = self.service.new_call(client, caller);
-        let uses_tasks = capabilities.supports_tasks() && route.pipeline.may_put_aside();
+        let uses_tasks = capabilities.supports_tasks() && route.pipeline.may_suspend_calls();
         let arguments = params.arguments.map_or(Value::Null, Value::Object);
 
         let call_context = context.clone();
@@ -164,7 +164,7 @@ impl RunningCall {
         if self.is_spawned {
             return self;
         }
-        let task = runtime::on_our_threads(async { Ok(self.outcome.await) });
+        let task = runtime::spawn_abortable(async { Ok(self.outcome.await) });
         let outcome = Box::pin(async { task.await.unwrap_or_else(|error| Err(error).into()) });
         Self { outcome, is_spawned: true, ..self }
     }
@@ -181,7 +181,7 @@ impl RunningCall {
         let finish = async {
             let outcome = self.outcome.as_mut().await;
             if let Some(events) = &self.events {
-                events.stop_taking();
+                events.stop_accepting();
             }
             Step::Finished(outcome)
         };

@@ -74,8 +74,8 @@ pub(super) struct Guard {
 impl Guard {
     pub(super) fn new(service: Service, identifies: bool) -> Result<Self> {
         let service = Arc::new(service);
-        let config = &service.route.pipeline.keys;
-        let token = config.bearer_token(service.route.shared_environment())?;
+        let config = &service.route.pipeline.config;
+        let token = config.bearer_token(service.route.host_environment())?;
         let token = token.map(|token| blake3::hash(token.as_bytes()));
         let call_permits = Arc::new(Semaphore::new(config.limits.http_calls.min(Semaphore::MAX_PERMITS)));
         // Users whom the host tells apart must not choose their own roots, although they all know the token.
@@ -181,7 +181,7 @@ impl Guard {
     }
 
     async fn read_body(&self, mut body: Incoming) -> Result<Bytes, Refusal> {
-        let limit = self.service.route.pipeline.keys.limits.http_body_bytes;
+        let limit = self.service.route.pipeline.config.limits.http_body_bytes;
         if body.size_hint().lower() <= limit as u64 {
             match tokio::time::timeout(BODY_TIMEOUT, Limited::new(&mut body, limit).collect()).await {
                 Ok(Ok(whole)) => return Ok(whole.to_bytes()),

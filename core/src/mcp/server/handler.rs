@@ -18,7 +18,7 @@ use super::guard::HttpClient;
 use super::roots::Roots;
 use crate::mcp::outcomes::to_protocol_error;
 use crate::mcp::{STATELESS_VERSION, from_wire};
-use crate::pipeline::Follower;
+use crate::pipeline::ToolListListener;
 use crate::schema::served_definition;
 use crate::tool::Caller;
 
@@ -49,8 +49,8 @@ impl Handler {
     fn watch_tools(&self) -> ToolListWatcher {
         let changed = Arc::new(Notify::new());
         let notifier = changed.clone();
-        let follower: Arc<Follower> = Arc::new(move || notifier.notify_one());
-        self.service.route.pipeline.registry.follow(&follower);
+        let follower: Arc<ToolListListener> = Arc::new(move || notifier.notify_one());
+        self.service.route.pipeline.registry.subscribe(&follower);
         ToolListWatcher { changed, ended: self.ended.clone(), _follower: follower }
     }
 }
@@ -60,7 +60,7 @@ struct ToolListWatcher {
     changed: Arc<Notify>,
     ended: CancellationToken,
     /// The registry holds only a weak reference to this.
-    _follower: Arc<Follower>,
+    _follower: Arc<ToolListListener>,
 }
 
 impl ToolListWatcher {
@@ -75,9 +75,9 @@ impl ToolListWatcher {
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let pipeline = &self.service.route.pipeline;
-        let name = pipeline.keys.name.as_deref().unwrap_or("toolhaft");
+        let name = pipeline.config.name.as_deref().unwrap_or("toolhaft");
         let builder = ServerCapabilities::builder().enable_tools().enable_tool_list_changed();
-        let capabilities = if pipeline.may_put_aside() { builder.enable_tasks().build() } else { builder.build() };
+        let capabilities = if pipeline.may_suspend_calls() { builder.enable_tasks().build() } else { builder.build() };
         ServerConfig::new(capabilities).with_server_info(Implementation::new(name, env!("CARGO_PKG_VERSION")))
     }
 
@@ -114,14 +114,15 @@ impl ServerHandler for Handler {
     }
 
     async fn cancel_task(&self, task: CancelTaskParams, request: RequestContext<RoleServer>) -> Result<(), ErrorData> {
-        let withdrawn = Box::pin(self.service.route.pipeline.withdraw(self.caller(&request), &task.task_id)).await;
+        let withdrawn =
+            Box::pin(self.service.route.pipeline.cancel_pending(self.caller(&request), &task.task_id)).await;
         withdrawn.map_err(|error| to_protocol_error(&error))
     }
 
     /// Only checks that the task exists. No task asks its client for input, since an approval is someone else's to
     /// give.
     async fn update_task(&self, task: UpdateTaskParams, request: RequestContext<RoleServer>) -> Result<(), ErrorData> {
-        let status = Box::pin(self.service.route.pipeline.standing(self.caller(&request), &task.task_id)).await;
+        let status = Box::pin(self.service.route.pipeline.pending_status(self.caller(&request), &task.task_id)).await;
         status.map_err(|error| to_protocol_error(&error))?;
         Ok(())
     }

@@ -43,14 +43,14 @@ impl Service {
     pub(crate) fn new(route: Arc<Route>, context: ToolContext, reroot: Option<Reroot>) -> Result<Self> {
         route.pipeline.registry.verify()?;
         // The host's variables must be read on its own thread, and calls arrive on ours. So they are copied here.
-        route.shared_environment();
+        route.host_environment();
         Ok(Self { route, context, reroot, roots_version: Default::default(), parked: Default::default() })
     }
 
     /// Makes the route and the context for one call of a client's. The call is cancelled when the server stops.
     fn new_call(&self, client: Client, caller: &Caller) -> (Arc<Route>, ToolContext) {
-        let route = self.route.side_by_side(client);
-        let context = route.context_under(None, caller.clone(), self.context.token().child_token());
+        let route = self.route.for_concurrent_calls(client);
+        let context = route.context_with_token(None, caller.clone(), self.context.token().child_token());
         (route, context)
     }
 }

@@ -39,7 +39,7 @@ pub(super) async fn forward_during<T>(
 /// Waits for an event. Returns `None` once the call has ended and none is left.
 async fn next_event(events: &Mailbox, ended: &CancellationToken) -> Option<Request> {
     let arrived = std::future::poll_fn(|context| {
-        events.settle();
+        events.clear_wakeup();
         let Some(event) = events.take() else {
             events.notify(context.waker().clone());
             return Poll::Pending;

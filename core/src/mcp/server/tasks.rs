@@ -31,13 +31,13 @@ pub(super) async fn wait_until_done(route: Arc<Route>, context: ToolContext, mut
     let id = context.call_id();
     let mut round = 0;
     while let Some(pending) = &outcome.pending {
-        let description = route.pipeline.describe(context.caller(), pending).await;
+        let description = route.pipeline.describe_pending(context.caller(), pending).await;
         context.progress(f64::from(round), None, Some(&description));
         round += 1;
         outcome = route.resume(&context, None, &id, PROGRESS_INTERVAL).await.unwrap_or_else(|error| Err(error).into());
     }
     if context.token().is_cancelled() {
-        let _ = route.pipeline.withdraw(context.caller(), &id).await;
+        let _ = route.pipeline.cancel_pending(context.caller(), &id).await;
     }
     outcome
 }
@@ -56,7 +56,7 @@ impl Handler {
     pub(super) async fn poll_task(&self, id: &str, request: &RequestContext<RoleServer>) -> Result<GetTaskResult> {
         let pipeline = &self.service.route.pipeline;
         let caller = self.caller(request);
-        let PendingStatus { tool, created_at, is_running } = pipeline.standing(caller, id).await?;
+        let PendingStatus { tool, created_at, is_running } = pipeline.pending_status(caller, id).await?;
         let entry = pipeline.registry.get(&tool, caller)?;
         let outcome = if is_running { None } else { self.resume(id, caller).await };
 
@@ -81,7 +81,7 @@ impl Handler {
         let id = id.to_owned();
         let resumed = runtime::handle().spawn(async move { route.resume(&context, None, &id, Duration::ZERO).await });
         let finished = tokio::time::timeout(RESUME_TIMEOUT, resumed).await.ok()?;
-        Some(runtime::joined(finished).unwrap_or_else(|error| Err(error).into()))
+        Some(runtime::task_result(finished).unwrap_or_else(|error| Err(error).into()))
     }
 }
 

@@ -111,7 +111,7 @@ impl Pipeline {
         };
         let mut masked = json!([request.arguments, request.message, request.diff]);
         self.secrets.mask_value(context, &mut masked);
-        let timeout = self.keys.limits.approval_timeout;
+        let timeout = self.config.limits.approval_timeout;
         StoredApproval {
             id,
             step,
@@ -134,7 +134,7 @@ impl Pipeline {
         shown: &StoredApproval,
     ) -> Result<Reply> {
         let tool = request.tool;
-        let timeout = self.keys.limits.approval_timeout;
+        let timeout = self.config.limits.approval_timeout;
         let deadline = timeout.deadline();
         let expired = || error!(Denied, "the request to approve `{tool}` expired after {timeout}.");
         let failed =
@@ -169,7 +169,7 @@ impl Pipeline {
             return Err(expired());
         }
 
-        let mut reply = read_reply(answer, self.keys.show_exceptions).map_err(|problem| failed(&problem))?;
+        let mut reply = read_reply(answer, self.config.show_exceptions).map_err(|problem| failed(&problem))?;
         if let Some(changed) = &mut reply.arguments {
             unmask(changed, &shown.arguments, request.arguments);
         }

@@ -66,7 +66,7 @@ impl Entry {
 impl Pipeline {
     /// Whether the host has an approver for this kit, or the settings send approvals to the store.
     pub(super) fn has_approver(&self) -> bool {
-        self.handlers.has_approver() || self.keys.approver.is_some()
+        self.handlers.has_approver() || self.config.approver.is_some()
     }
 
     /// Gets approval for a call, or gives `None` if it needs none. The approver may change `arguments`.
@@ -225,7 +225,7 @@ async fn apply_decision(
         preview = entry.preview(route, context, arguments).await.map_err(refused)?;
     }
     if let Some(fingerprint) = preview.fingerprint {
-        let _ = context.approved().set(fingerprint);
+        let _ = context.approved_fingerprint().set(fingerprint);
     }
     Ok(approved)
 }

@@ -177,7 +177,7 @@ impl AuditLine<'_> {
                 self.mask.add(value);
             }
         }
-        for value in self.pipeline.keys.env.set.values() {
+        for value in self.pipeline.config.env.set.values() {
             self.mask.add(value);
         }
         for (_, value) in inherited.iter() {

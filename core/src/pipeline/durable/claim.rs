@@ -38,7 +38,7 @@ impl Claim {
             }
             Ok(Some(Self { pipeline, waiting: Some(waiting.into()), context: None }))
         });
-        runtime::joined(task.await)
+        runtime::task_result(task.await)
     }
 
     pub(super) fn set_context(&mut self, context: ToolContext) {
@@ -53,7 +53,7 @@ impl Claim {
     /// Puts the waiting record back, unless the tool has started. Says whether it did.
     pub(super) async fn release(&mut self) -> Result<bool> {
         let Some(write) = self.start_release() else { return Ok(false) };
-        runtime::joined(write.await)?;
+        runtime::task_result(write.await)?;
         Ok(true)
     }
 

@@ -70,7 +70,7 @@ impl Pipeline {
 
     /// For how many seconds a process counts as alive after it has last written to a record.
     fn lease(&self) -> f64 {
-        self.keys.tasks.lease.as_f64()
+        self.config.tasks.lease.as_f64()
     }
 }
 

@@ -69,7 +69,7 @@ impl Route {
         let Some(record) = record.filter(|record| record.caller.owner() == resumer.caller().owner()) else {
             return Err(not_in_store(given_id));
         };
-        if record.kit != self.pipeline.keys.full_name() {
+        if record.kit != self.pipeline.config.full_name() {
             return Err(error!(
                 NotFound,
                 "{given_id} is a call to the kit `{}`, and only a kit of that name can resume it.", record.kit
@@ -152,7 +152,7 @@ impl Route {
         claim.set_context(context.clone());
 
         // This runs on our threads, since a plain function may keep the host's busy for longer than the lease.
-        let _heartbeat = runtime::on_our_threads(keep_renewing_lease(self.pipeline.clone(), id.clone()));
+        let _heartbeat = runtime::spawn_abortable(keep_renewing_lease(self.pipeline.clone(), id.clone()));
         let mut outcome = self.clone().run(context, tool, Ok(arguments)).await;
         if let Some(error) = &outcome.error
             && error.is_interruption()

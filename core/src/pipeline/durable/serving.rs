@@ -16,19 +16,19 @@ pub(crate) struct PendingStatus {
 
 impl Pipeline {
     /// Whether a call to this kit can be suspended at all.
-    pub(crate) fn may_put_aside(&self) -> bool {
+    pub(crate) fn may_suspend_calls(&self) -> bool {
         self.has_approver() || !self.registry.names_where(|spec| spec.durable).is_empty()
     }
 
     /// The status of one of the caller's calls in the store.
-    pub(crate) async fn standing(&self, caller: &Caller, id: &str) -> Result<PendingStatus> {
+    pub(crate) async fn pending_status(&self, caller: &Caller, id: &str) -> Result<PendingStatus> {
         let record = self.backend()?.call(id.into()).await?;
         let record = record.filter(|record| self.belongs_to(record, caller)).ok_or_else(|| not_in_store(id))?;
         Ok(PendingStatus { is_running: record.is_running(), tool: record.tool, created_at: record.created_at })
     }
 
     /// Says what a call is waiting for, to a person who watches it.
-    pub(crate) async fn describe(&self, caller: &Caller, pending: &Pending) -> String {
+    pub(crate) async fn describe_pending(&self, caller: &Caller, pending: &Pending) -> String {
         if pending.kind != PendingKind::Task {
             return format!("Waiting for approval: {}", pending.id);
         }
@@ -41,7 +41,7 @@ impl Pipeline {
     }
 
     /// Cancels a call that waits, and its task if no other call shares that. One that is running or has ended stays.
-    pub(crate) async fn withdraw(&self, caller: &Caller, id: &str) -> Result<()> {
+    pub(crate) async fn cancel_pending(&self, caller: &Caller, id: &str) -> Result<()> {
         let cancel = |record: &mut CallRecord| {
             if !self.belongs_to(record, caller) {
                 return Err(not_in_store(id));
@@ -61,6 +61,6 @@ impl Pipeline {
     }
 
     fn belongs_to(&self, record: &CallRecord, caller: &Caller) -> bool {
-        record.kit == self.keys.full_name() && record.caller.owner() == caller.owner()
+        record.kit == self.config.full_name() && record.caller.owner() == caller.owner()
     }
 }

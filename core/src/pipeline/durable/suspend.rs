@@ -117,7 +117,7 @@ impl Pipeline {
             id: context.call_id(),
             version: 1,
             created_at: now(),
-            kit: self.keys.full_name(),
+            kit: self.config.full_name(),
             tool: tool.into(),
             arguments: Value::Null,
             caller: context.caller().clone(),

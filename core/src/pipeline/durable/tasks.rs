@@ -32,7 +32,7 @@ impl Pipeline {
             ));
         }
 
-        let kit = self.keys.full_name();
+        let kit = self.config.full_name();
         // The step is counted even where a key decides the id, so that the later steps keep their names.
         let id_from_step = running.and_then(|running| id_from_step(running, name, &arguments));
         let id = if let Some(key) = idempotency_key {

@@ -33,8 +33,8 @@ impl Route {
             ));
         }
         // Attempts start on our threads, so the environment is copied here, on the host's.
-        self.shared_environment();
-        let kit = self.pipeline.keys.full_name();
+        self.host_environment();
+        let kit = self.pipeline.config.full_name();
         let stop = context.token().clone();
         let start = {
             let stop = stop.clone();
@@ -46,7 +46,7 @@ impl Route {
     fn start_attempt(&self, task: Task, attempt: u32, cancel: CancellationToken) -> Attempt {
         let events = Arc::<Mailbox>::default();
         let looks_at_tasks = Arc::<AtomicBool>::default();
-        let route = self.side_by_side(Client {
+        let route = self.for_concurrent_calls(Client {
             events: Some(events.clone()),
             looks_at_tasks: Some(looks_at_tasks.clone()),
             ..Client::default()

@@ -136,7 +136,7 @@ impl Mailbox {
     }
 
     /// Forgets earlier wake-ups. Whoever calls this must then look at everything that could have caused one.
-    pub(crate) fn settle(&self) {
+    pub(crate) fn clear_wakeup(&self) {
         self.state().is_woken = false;
     }
 
@@ -193,13 +193,13 @@ impl Mailbox {
     }
 
     /// Keeps what is queued, and accepts nothing more.
-    pub(crate) fn stop_taking(&self) {
+    pub(crate) fn stop_accepting(&self) {
         self.state().is_closed = true;
     }
 
     /// Drops what is queued, fails the open questions, and accepts nothing more.
     pub(super) fn close(&self) {
-        self.stop_taking();
+        self.stop_accepting();
         let mut state = self.state();
         let abandoned = (std::mem::take(&mut state.unanswered), std::mem::take(&mut state.queue));
         // Dropping a sender wakes its call, which locks this mailbox, so the lock is released first.

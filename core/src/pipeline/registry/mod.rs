@@ -19,12 +19,12 @@ use crate::tool::{Body, Caller, Tool, ToolSpec};
 pub(super) const MAX_NAME: usize = 128;
 
 /// A function to call after each change to the list of tools. The registry holds it only weakly.
-pub(crate) type Follower = dyn Fn() + Send + Sync;
+pub(crate) type ToolListListener = dyn Fn() + Send + Sync;
 
 pub(crate) struct Registry {
     rules: Rules,
     tools: RwLock<Tools>,
-    listeners: Mutex<Vec<Weak<Follower>>>,
+    listeners: Mutex<Vec<Weak<ToolListListener>>>,
 }
 
 /// The settings that apply to each tool as it is added.
@@ -143,7 +143,7 @@ impl Registry {
     }
 
     /// Calls `listener` after each change, for as long as someone else holds it.
-    pub(crate) fn follow(&self, listener: &Arc<Follower>) {
+    pub(crate) fn subscribe(&self, listener: &Arc<ToolListListener>) {
         let mut listeners = lock(&self.listeners);
         listeners.retain(|listener| listener.strong_count() > 0);
         listeners.push(Arc::downgrade(listener));

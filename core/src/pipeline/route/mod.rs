@@ -74,13 +74,13 @@ impl Route {
     }
 
     /// A route for calls that run alongside others, such as a server's. The host did not start them one by one.
-    pub(crate) fn side_by_side(&self, client: Client) -> Arc<Self> {
+    pub(crate) fn for_concurrent_calls(&self, client: Client) -> Arc<Self> {
         let host = self.host.without_direct_call();
         Arc::new(Self { pipeline: self.pipeline.clone(), host, mounts: self.mounts.clone(), client })
     }
 
     /// A route from the same host to another kit.
-    pub(crate) fn onto(&self, pipeline: Arc<Pipeline>) -> Self {
+    pub(crate) fn for_kit(&self, pipeline: Arc<Pipeline>) -> Self {
         let client = Client { tools: None, ..self.client.clone() };
         Self { pipeline, host: self.host.for_new_call(), mounts: self.mounts.clone(), client }
     }
@@ -93,7 +93,7 @@ impl Route {
         prefix: Arc<str>,
         has_permission: bool,
     ) -> Arc<Self> {
-        let mut route = self.onto(mounted);
+        let mut route = self.for_kit(mounted);
         route.host = self.host.one_level_below(context);
         route.mounts.push(self.pipeline.clone(), prefix, has_permission);
         Arc::new(route)
@@ -118,11 +118,11 @@ impl Route {
             Some(parent) => parent.token().child_token(),
             None => self.pipeline.new_token(),
         };
-        self.context_under(parent, caller, cancel)
+        self.context_with_token(parent, caller, cancel)
     }
 
     /// The context for a new call that `cancel` cancels.
-    pub(crate) fn context_under(
+    pub(crate) fn context_with_token(
         self: &Arc<Self>,
         parent: Option<&ToolContext>,
         caller: Caller,
@@ -214,7 +214,7 @@ impl Route {
     }
 
     /// The host's environment variables. The first use copies them, and must be on the host's thread.
-    pub(crate) fn shared_environment(&self) -> &Arc<Environment> {
+    pub(crate) fn host_environment(&self) -> &Arc<Environment> {
         self.host.environment()
     }
 }
@@ -242,7 +242,7 @@ impl Services for Route {
         Ok(())
     }
 
-    fn is_heard(&self) -> bool {
+    fn has_listener(&self) -> bool {
         self.host.events.is_some() || self.client.events.as_ref().is_some_and(|events| events.is_open())
     }
 

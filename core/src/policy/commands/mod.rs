@@ -42,16 +42,16 @@ pub(crate) struct Judgement<'a> {
 }
 
 impl CommandRules {
-    pub(crate) fn new(keys: &CommandConfig) -> Result<Self, SetupError> {
+    pub(crate) fn new(config: &CommandConfig) -> Result<Self, SetupError> {
         let mut restrictions = Vec::new();
-        for (verdict, key, rules) in [(Verdict::Deny, "deny", &keys.deny), (Verdict::Ask, "ask", &keys.ask)] {
+        for (verdict, key, rules) in [(Verdict::Deny, "deny", &config.deny), (Verdict::Ask, "ask", &config.ask)] {
             for rule in rules {
                 restrictions.push((verdict, parse_rule(key, rule)?));
             }
         }
-        let allow = keys.allow.iter().flatten().map(|rule| parse_rule("allow", rule)).collect::<Result<_, _>>()?;
-        let implied_default = if keys.allow.is_some() { Verdict::Ask } else { Verdict::Allow };
-        Ok(Self { allow, restrictions, default: keys.default.unwrap_or(implied_default) })
+        let allow = config.allow.iter().flatten().map(|rule| parse_rule("allow", rule)).collect::<Result<_, _>>()?;
+        let implied_default = if config.allow.is_some() { Verdict::Ask } else { Verdict::Allow };
+        Ok(Self { allow, restrictions, default: config.default.unwrap_or(implied_default) })
     }
 
     /// Starts the check of a call. Returns `None` if every command is allowed, so that nothing need be parsed.

@@ -17,7 +17,7 @@ use self::server::{MAX_PARALLEL_REQUESTS, Server};
 use crate::os::PerProcess;
 use crate::outcome::Result;
 use crate::pipeline::{Backend, CallRecord, Task, TaskRecord, TaskStatus, Worker};
-use crate::runtime::{self, on_our_threads};
+use crate::runtime::{self, spawn_abortable};
 use crate::settings::{TaskConfig, TemporalConfig};
 use crate::tool::BoxFuture;
 
@@ -28,7 +28,7 @@ struct RequestLimit(PerProcess<Arc<Semaphore>>);
 impl RequestLimit {
     fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> BoxFuture<Result<T>> {
         let slots = self.0.get_or_make(|| Arc::new(Semaphore::new(MAX_PARALLEL_REQUESTS))).clone();
-        Box::pin(on_our_threads(async move {
+        Box::pin(spawn_abortable(async move {
             let _slot = slots.acquire().await;
             work.await
         }))
@@ -90,7 +90,7 @@ impl Backend for Temporal {
     /// Dropping the result does not stop it, so tasks are handed back even if the host has gone.
     fn work(&self, worker: Worker) -> BoxFuture<Result<()>> {
         let served = runtime::start().map(|threads| threads.spawn(worker::serve(self.server.clone(), worker)));
-        Box::pin(async { runtime::joined(served?.await) })
+        Box::pin(async { runtime::task_result(served?.await) })
     }
 
     fn release(&self) -> BoxFuture<()> {

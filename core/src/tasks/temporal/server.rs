@@ -223,7 +223,7 @@ pub(super) async fn gather<T: Send + 'static>(
     }
     let mut found = std::collections::BTreeMap::new();
     while let Some(read) = running.join_next().await {
-        let (index, value) = runtime::joined(read)?;
+        let (index, value) = runtime::task_result(read)?;
         found.insert(index, value);
     }
     Ok(found.into_values().flatten().collect())

@@ -70,7 +70,7 @@ pub(super) async fn serve(server: Arc<Server>, worker: Worker) -> Result<()> {
     let mut served = Ok(());
     while let Some(ended) = parts.join_next().await {
         running_worker.worker.stop.cancel();
-        served = served.and(runtime::joined(ended));
+        served = served.and(runtime::task_result(ended));
     }
     served
 }

@@ -59,7 +59,7 @@ pub(crate) struct FilePatch<'a> {
     pub(crate) is_git: bool,
     pub(crate) hunks: Vec<Hunk<'a>>,
     /// The first line of each text that followed a hunk and was taken for prose.
-    pub(crate) passed_over: Vec<&'a str>,
+    pub(crate) ignored_prose: Vec<&'a str>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -106,12 +106,12 @@ impl FilePatch<'_> {
     }
 
     /// Makes `path` the file's name, and drops the other candidates.
-    pub(crate) fn settle_on(&mut self, path: String) {
+    pub(crate) fn set_path(&mut self, path: String) {
         (self.path, self.other_paths, self.inner_path) = (path, Vec::new(), None);
     }
 
     /// Whether the hunks only add lines to an empty file, as `diff -N` writes a new one.
-    pub(crate) fn starts_from_nothing(&self) -> bool {
+    pub(crate) fn fills_empty_file(&self) -> bool {
         matches!(&self.hunks[..], [hunk] if hunk.line == Some(0) && hunk.old_lines().next().is_none())
     }
 

@@ -55,7 +55,7 @@ pub(super) fn parse<'a>(mut lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>> {
             let body = match tail::classify(certain, doubtful, counts, wrapper) {
                 Tail::Body(length) => &rest[..certain.len() + length],
                 Tail::Prose(first_line) => {
-                    file.passed_over.push(first_line);
+                    file.ignored_prose.push(first_line);
                     certain
                 }
             };

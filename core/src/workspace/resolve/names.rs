@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::{Follow, Place};
+use super::{Follow, ResolvedPath};
 use crate::os::fs::{self, Kind};
 use crate::outcome::{Result, ToolError, error};
 use crate::policy::Access;
@@ -14,7 +14,7 @@ use crate::workspace::Workspace;
 
 impl Workspace {
     /// Returns the error for a path that does not exist. It names a look-alike if there is one.
-    pub(crate) fn missing(&self, wanted: &Place) -> ToolError {
+    pub(crate) fn missing(&self, wanted: &ResolvedPath) -> ToolError {
         match self.look_alike(wanted) {
             Some(found) => look_alike_error(wanted, &found),
             None => error!(NotFound, "{} does not exist. {}", wanted.shown, self.missing_path_advice),
@@ -22,7 +22,7 @@ impl Workspace {
     }
 
     /// Returns the one readable path that differs from `wanted` only in Unicode form or in a kind of space or quote.
-    pub(crate) fn look_alike(&self, wanted: &Place) -> Option<Place> {
+    pub(crate) fn look_alike(&self, wanted: &ResolvedPath) -> Option<ResolvedPath> {
         let mut path = self.rules.root_of(&wanted.path)?.path.clone();
         for name in wanted.path.strip_prefix(&path).ok()? {
             if path.join(name).symlink_metadata().is_ok() {
@@ -41,7 +41,11 @@ impl Workspace {
 
     /// Refuses a new file or folder that has stray characters in its name, or that nobody could tell from one beside
     /// it. `will_remain` says whether such a look-alike is still there after the change, since only then does it count.
-    pub(crate) fn check_new_name(&self, new: &Place, will_remain: impl FnOnce(&Place) -> bool) -> Result<()> {
+    pub(crate) fn check_new_name(
+        &self,
+        new: &ResolvedPath,
+        will_remain: impl FnOnce(&ResolvedPath) -> bool,
+    ) -> Result<()> {
         let missing = new.path.ancestors().take_while(|path| matches!(fs::metadata(path), Ok(None)));
         let Some(outermost) = missing.last() else { return Ok(()) };
         let folder = outermost.parent().unwrap_or(outermost);
@@ -56,7 +60,7 @@ impl Workspace {
         if name.is_ascii() && !name.contains([' ', '\'', '"', '-']) {
             return Ok(());
         }
-        let outermost = Place { path: outermost.into(), shown: self.show(outermost), kind: None };
+        let outermost = ResolvedPath { path: outermost.into(), shown: self.show(outermost), kind: None };
         let Some(look_alike) = self.look_alike(&outermost) else { return Ok(()) };
         if !will_remain(&look_alike) {
             return Ok(());
@@ -68,7 +72,7 @@ impl Workspace {
     }
 }
 
-fn look_alike_error(wanted: &Place, found: &Place) -> ToolError {
+fn look_alike_error(wanted: &ResolvedPath, found: &ResolvedPath) -> ToolError {
     error!(
         NotFound,
         "{} does not exist, but a name that looks the same does. Copy it exactly: {}", wanted.shown, found.shown

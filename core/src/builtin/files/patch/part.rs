@@ -4,7 +4,7 @@ use crate::outcome::{Result, error};
 use crate::policy::Access;
 use crate::text::patch::{self, Action, FilePatch};
 use crate::text::{Document, unified_diff};
-use crate::workspace::{Change, Follow, Kind, LoadedFile, Place};
+use crate::workspace::{Change, Follow, Kind, LoadedFile, ResolvedPath};
 
 /// Where a part finds its file's old content.
 pub(super) enum Source {
@@ -13,7 +13,7 @@ pub(super) enum Source {
     /// Here, as it was before any part was planned.
     Preloaded(LoadedFile),
     /// At this temporary name, to which the file has been moved.
-    Temporary(Place),
+    Temporary(ResolvedPath),
 }
 
 /// What a part does to its file, for the tool's output.
@@ -32,7 +32,7 @@ pub(super) fn plan_part(change: &mut Change<'_>, file: &FilePatch<'_>, source: S
         Source::Temporary(path) => (path, None),
     };
     let is_missing = change.kind(&source).is_none();
-    let is_new = file.action == Action::Add || (is_missing && file.starts_from_nothing());
+    let is_new = file.action == Action::Add || (is_missing && file.fills_empty_file());
     if is_missing && !is_new && preloaded.is_none() {
         return Err(workspace.missing(&source));
     }
@@ -96,7 +96,7 @@ pub(super) fn plan_part(change: &mut Change<'_>, file: &FilePatch<'_>, source: S
 }
 
 /// Resolves the file that a part starts from. A header may offer several paths, and the first that exists is taken.
-pub(super) fn resolve_source(change: &Change<'_>, file: &FilePatch<'_>) -> Result<Place> {
+pub(super) fn resolve_source(change: &Change<'_>, file: &FilePatch<'_>) -> Result<ResolvedPath> {
     let (access, follow) = match file.action {
         Action::Update => (Access::Write, Follow::Target),
         Action::CopyTo(_) => (Access::Read, Follow::Link),
@@ -117,7 +117,12 @@ pub(super) fn resolve_source(change: &Change<'_>, file: &FilePatch<'_>) -> Resul
 }
 
 /// Resolves the path at which a part leaves its file.
-fn resolve_target(change: &Change<'_>, file: &FilePatch<'_>, source: &Place, is_new: bool) -> Result<Place> {
+fn resolve_target(
+    change: &Change<'_>,
+    file: &FilePatch<'_>,
+    source: &ResolvedPath,
+    is_new: bool,
+) -> Result<ResolvedPath> {
     let workspace = change.workspace;
     if let Action::MoveTo(name) | Action::CopyTo(name) = &file.action {
         return workspace.resolve_file(name, Follow::Link);

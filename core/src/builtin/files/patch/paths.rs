@@ -17,7 +17,7 @@ pub(super) fn start_at_root(workspace: &Workspace, files: &mut [FilePatch<'_>]) 
         if let Some(literal) = file.literal_path.take()
             && workspace.existing(&literal, Access::Read, Follow::Link).is_ok()
         {
-            file.settle_on(literal);
+            file.set_path(literal);
         }
     }
     name_new_files(workspace, files)?;
@@ -112,7 +112,7 @@ fn name_new_files(workspace: &Workspace, files: &mut [FilePatch<'_>]) -> Result<
         Some(name.strip_suffix(file.inner_path.as_ref()?)?.to_owned())
     };
     let is_new = |file: &FilePatch<'_>| {
-        file.action == Action::Add || (file.starts_from_nothing() && existing_folder(file).is_none())
+        file.action == Action::Add || (file.fills_empty_file() && existing_folder(file).is_none())
     };
     let comparing_folders = files.iter_mut().filter(|file| file.inner_path.is_some());
     let (new_files, other_files): (Vec<_>, Vec<_>) = comparing_folders.partition(|file| is_new(file));
@@ -139,7 +139,7 @@ fn name_new_files(workspace: &Workspace, files: &mut [FilePatch<'_>]) -> Result<
             }
             (_, [first, ..]) => first,
         };
-        file.settle_on(format!("{folder}{inner}"));
+        file.set_path(format!("{folder}{inner}"));
     }
     Ok(())
 }

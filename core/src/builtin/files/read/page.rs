@@ -10,7 +10,7 @@ use crate::tool::ToolContext;
 use crate::workspace::HashingReader;
 
 /// Which lines to take, and how to number them.
-pub(in crate::builtin) struct Wanted {
+pub(in crate::builtin) struct PageRequest {
     /// The number of the first line. They count from 1.
     pub(in crate::builtin) first: usize,
     pub(in crate::builtin) count: usize,
@@ -40,7 +40,7 @@ impl Page {
     /// Reads all of `content`, and keeps the wanted lines. Returns `None` if it is not text.
     pub(in crate::builtin) fn read(
         content: impl Read,
-        wanted: &Wanted,
+        wanted: &PageRequest,
         context: &ToolContext,
     ) -> io::Result<Option<Self>> {
         let mut content = HashingReader::new(content);
@@ -57,8 +57,8 @@ impl Page {
         Ok(Some(Self { total, encoding, hash, ..Self::number_lines(&text, wanted) }))
     }
 
-    fn number_lines(text: &str, wanted: &Wanted) -> Self {
-        let Wanted { first, budget, separator, .. } = *wanted;
+    fn number_lines(text: &str, wanted: &PageRequest) -> Self {
+        let PageRequest { first, budget, separator, .. } = *wanted;
         let size = text.len().min(budget);
         let mut page = Self { numbered: String::with_capacity(size + size / 8), ..Self::default() };
         let mut taken = 0;
@@ -89,7 +89,7 @@ impl Page {
 }
 
 /// Returns the bytes of the wanted lines, up to a little past the budget, and the number of lines in the file.
-fn take_lines(text: &mut impl BufRead, wanted: &Wanted, context: &ToolContext) -> io::Result<(Vec<u8>, usize)> {
+fn take_lines(text: &mut impl BufRead, wanted: &PageRequest, context: &ToolContext) -> io::Result<(Vec<u8>, usize)> {
     // Lines count from 0 here, so a line's index is the number of newlines before it.
     let first = wanted.first - 1;
     let end = first.saturating_add(wanted.count);

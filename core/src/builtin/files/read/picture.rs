@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::content::{Content, Picture};
 use crate::outcome::{Output, Result, error};
-use crate::workspace::{Place, failure, hash};
+use crate::workspace::{ResolvedPath, failure, hash};
 
 const MAX_PICTURE_BYTES: u64 = 20 * 1024 * 1024;
 
@@ -26,7 +26,7 @@ pub(super) fn mime_type(head: &[u8]) -> Option<&'static str> {
 }
 
 /// Reads a picture of `size` bytes into an image block.
-pub(super) fn read(target: &Place, content: impl Read, size: u64, mime_type: &str) -> Result<Output> {
+pub(super) fn read(target: &ResolvedPath, content: impl Read, size: u64, mime_type: &str) -> Result<Output> {
     if size > MAX_PICTURE_BYTES {
         return Err(error!(
             TooLarge,

@@ -17,7 +17,7 @@ use crate::os::{is_shortage, lock};
 use crate::outcome::Result;
 use crate::text::count;
 use crate::tool::ToolContext;
-use crate::workspace::{Entry, Kind, Place, Walk, Workspace};
+use crate::workspace::{Entry, Kind, ResolvedPath, Walk, Workspace};
 
 const BATCH_SIZE: usize = 32;
 const MAX_THREADS: usize = 12;
@@ -162,7 +162,7 @@ impl<'a> FolderSearch<'a> {
     }
 
     /// Says what was not looked at, for a search that found nothing.
-    pub(super) fn reasons_for_no_match(&self, start: &Place, glob_text: &str) -> Vec<String> {
+    pub(super) fn reasons_for_no_match(&self, start: &ResolvedPath, glob_text: &str) -> Vec<String> {
         let mut notes = Vec::new();
         if let Some(glob) = &self.glob
             && !self.has_searched_file.load(Relaxed)
