@@ -27,7 +27,7 @@ const MAX_PATCH_BYTES: usize = 32 * 1024 * 1024;
 const ENTRY_OVERHEAD: usize = 25;
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
-    let description = "Add, change, move and delete files in one step: all or none. AcceptedMedia a unified or git diff, or this format:\n\
+    let description = "Add, change, move and delete files in one step: all or none. Takes a unified or git diff, or this format:\n\
         *** Begin Patch\n*** Update File: a.py\n@@ def enclosing():\n context\n-old\n+new\n*** Add File: b.txt\n+line\n*** Delete File: c.txt\n*** End Patch";
     let properties = json!({"patch": {"type": "string"}, "dry_run": {"type": "boolean", "description": "Only check it and show the diff."}});
     let spec = ToolSpec::new("patch", description, object(&["patch"], properties));

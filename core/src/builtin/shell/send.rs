@@ -24,7 +24,7 @@ pub(super) fn tool(shell: &Arc<Shell>) -> Tool {
         "close": {"type": "boolean", "description": "End the input afterwards, as Ctrl-D does."},
     });
     let tool = shell.tool(ToolSpec::new("send", description, object(&["id", "input"], properties)), run);
-    shell.judged(tool, |_, judgement| judgement.loophole("what is typed_at into a program"))
+    shell.judged(tool, |_, judgement| judgement.loophole("what is typed into a program"))
 }
 
 #[derive(Deserialize)]
