@@ -84,7 +84,7 @@ pub(crate) enum Operation {
         write: bool,
     },
     Checkpoint {},
-    UndoTarget {
+    Undo {
         to: Option<String>,
     },
     Execute {
@@ -316,7 +316,7 @@ impl Operation {
                 resolved.path.to_string_lossy().into()
             }
             Self::Checkpoint {} => kit.checkpoint().into(),
-            Self::UndoTarget { to } => {
+            Self::Undo { to } => {
                 let which = to.map_or(UndoTarget::Latest, UndoTarget::Since);
                 return Ok(kit.undo_in(context.clone(), which).await);
             }
