@@ -27,7 +27,7 @@ use crate::workspace::{Follow, UndoTarget};
 const DEFAULT_TASK_LIMIT: usize = 100;
 const DEFAULT_CONCURRENCY: usize = 8;
 
-/// As JSON, `op` holds the variant's name. `docs/c.md` describes each operation and its fields.
+/// As JSON, `op` holds the variant's name, so renaming one breaks every binding. `docs/c.md` describes each.
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Operation {

@@ -185,8 +185,6 @@ impl Toolkit {
         self.find_saved(reference).await?.verify()
     }
 
-    /// Removes a saved kit.
-    ///
     /// Among several versions one must be named, since removing "the latest" twice would remove two.
     pub(crate) async fn remove_saved(&self, reference: Reference) -> Result<String> {
         let store = store(&self.0.pipeline.config)?;

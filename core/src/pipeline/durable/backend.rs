@@ -14,7 +14,6 @@ use crate::tool::{BoxFuture, Caller, Decision, StoredApproval, Wait};
 /// A store for suspended calls and tasks. Every method may be called from any thread, and its future may be polled
 /// by any executor.
 pub(crate) trait Backend: Send + Sync {
-    /// Reads a call's record.
     fn call(&self, id: String) -> BoxFuture<Result<Option<CallRecord>>>;
     /// Writes `record` as its `version` if the stored one is the version before, or for version 1 if there is none.
     /// Of two writers of one version, exactly one is told true.

@@ -20,7 +20,7 @@ pub(super) struct Claim {
     /// The record as it was while it waited. It is `None` once the claim has been kept or released.
     waiting: Option<Box<CallRecord>>,
     /// The resumed call, once it has started.
-    context: Option<ToolContext>,
+    pub(super) context: Option<ToolContext>,
 }
 
 impl Claim {
@@ -39,10 +39,6 @@ impl Claim {
             Ok(Some(Self { pipeline, waiting: Some(waiting.into()), context: None }))
         });
         runtime::task_result(task.await)
-    }
-
-    pub(super) fn set_context(&mut self, context: ToolContext) {
-        self.context = Some(context);
     }
 
     /// Makes the claim final, because the call has its outcome.

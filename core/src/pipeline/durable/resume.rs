@@ -149,7 +149,7 @@ impl Route {
             journal.decisions = decisions;
             journal.resumed_for = step;
         }
-        claim.set_context(context.clone());
+        claim.context = Some(context.clone());
 
         // This runs on our threads, since a plain function may keep the host's busy for longer than the lease.
         let _heartbeat = runtime::spawn_abortable(keep_renewing_lease(self.pipeline.clone(), id.clone()));

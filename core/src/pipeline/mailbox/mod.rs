@@ -78,7 +78,6 @@ impl Mailbox {
         }
     }
 
-    /// Queues a question for the host.
     pub(super) fn ask(self: &Arc<Self>, question: Question) -> PendingAnswer {
         self.await_answer(question.id, Some(question))
     }

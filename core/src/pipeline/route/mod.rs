@@ -177,7 +177,7 @@ impl Route {
 
     /// Finds a tool that `caller` may use. The client's own version of a built-in tool takes the place of the kit's.
     pub(super) fn entry(&self, tool: &str, caller: &Caller) -> Result<Arc<Entry>> {
-        let entry = self.pipeline.registry.get_through_mount(tool, caller, self.mounts.has_permission())?;
+        let entry = self.pipeline.registry.get_through_mount(tool, caller, self.mounts.has_permission)?;
         if let Some(tools) = &self.client.tools
             && let Ok(clients_own) = tools.get(tool, caller)
         {

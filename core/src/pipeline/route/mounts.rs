@@ -9,7 +9,8 @@ use crate::pipeline::Pipeline;
 pub(super) struct MountChain {
     /// Each outer kit with its mount's prefix, from the outermost on.
     outer: Vec<(Arc<Pipeline>, Arc<str>)>,
-    has_permission: bool,
+    /// One of the mounts names a permission. The caller holds it, or the call would not have got here.
+    pub(super) has_permission: bool,
 }
 
 impl MountChain {
@@ -21,11 +22,6 @@ impl MountChain {
     /// The outer kits, from the outermost on.
     pub(super) fn kits(&self) -> impl DoubleEndedIterator<Item = &Arc<Pipeline>> {
         self.outer.iter().map(|(kit, _)| kit)
-    }
-
-    /// Whether one of the mounts names a permission. The caller holds it, or the call would not have got here.
-    pub(super) fn has_permission(&self) -> bool {
-        self.has_permission
     }
 
     /// The name under which the outermost kit offers the innermost kit's `tool`.
