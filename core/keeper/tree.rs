@@ -43,8 +43,8 @@ impl Tree {
         let mut found = [MaybeUninit::<i32>::uninit(); MAX_PROCESSES];
         let mut count = 0;
         for_each_numbered_entry(self.proc, |process| {
-            if self.contains(process)
-                && let Some(slot) = found.get_mut(count)
+            if let Some(slot) = found.get_mut(count)
+                && self.contains(process)
             {
                 slot.write(process);
                 count += 1;

@@ -21,8 +21,8 @@ pub(crate) fn hint(backend: Option<Backend>, is_offline: bool, output: &str) -> 
     let output = output.to_ascii_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
     let was_refused = mentions(&["permission denied", "eacces"]);
-    let names_credentials = CREDENTIALS.iter().any(|name| output.contains(&format!("/{name}")));
-    let missed_credentials = names_credentials && (was_refused || mentions(&["no such file"]));
+    let missed_a_file = was_refused || mentions(&["no such file"]);
+    let missed_credentials = missed_a_file && CREDENTIALS.iter().any(|name| output.contains(&format!("/{name}")));
     let cause = if is_offline && mentions(&NETWORK_ERRORS) {
         "it has no network. The host's setting sandbox.network would allow that"
     } else if missed_credentials || mentions(&["(publickey", "host key verification"]) {
