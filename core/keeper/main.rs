@@ -77,7 +77,6 @@ fn watch_child_exits() -> i32 {
     check(unsafe { sys::call(SIGNALFD, [NEW_DESCRIPTOR, &raw const signals as usize, 8, CLOSE_ON_EXEC]) })
 }
 
-/// Sends a report to the library.
 fn report(kind: i32, value: i32) {
     let message = [kind, value];
     // SAFETY: the address and length are the message's.

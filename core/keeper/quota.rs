@@ -16,9 +16,7 @@ pub struct Quota {
     page_bytes: u64,
     /// The last count, plus every task let through since. It is never less than the real number.
     tasks: u64,
-    /// When a task was last let through.
     last_grant: i64,
-    /// When memory is next to be measured.
     pub next_measure: i64,
 }
 

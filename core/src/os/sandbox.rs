@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use super::platform::sandbox::{BACKENDS, Engine, Restrictions, SHARED_MEMORY, SYSTEM_PATHS};
 
-/// A way to confine commands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Backend {
     Bubblewrap,

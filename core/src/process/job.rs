@@ -28,7 +28,6 @@ const CAPTURE_BYTES: usize = 1024 * 1024;
 
 pub(crate) struct Job {
     pub(crate) id: String,
-    /// Each step's label.
     pub(crate) labels: Vec<String>,
     pub(crate) is_list: bool,
     pub(crate) interactive: bool,
@@ -156,7 +155,7 @@ impl Job {
         }
     }
 
-    /// Waits for the plan's end.
+    /// Waits for the plan's end. Processes that it started may still run.
     pub(crate) async fn ended(&self) {
         self.wait_until(|state| state.status.has_ended()).await;
     }

@@ -9,7 +9,6 @@ use crate::policy::Variables;
 use crate::sandbox::Confinement;
 use crate::settings::Seconds;
 
-/// A job's steps, and the rules for running them.
 pub(crate) struct Plan {
     /// The steps, in the order in which they were written.
     pub(crate) steps: Vec<Step>,

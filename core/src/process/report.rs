@@ -1,4 +1,4 @@
-//! What a job and its steps have come to.
+//! The status of a job and of its steps.
 
 use std::fmt;
 

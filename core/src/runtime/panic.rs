@@ -21,7 +21,6 @@ pub(crate) fn task_result<T>(finished: Result<Result<T>, JoinError>) -> Result<T
     }
 }
 
-/// The error for a panic that has been caught.
 pub(crate) fn panic_error(payload: &(dyn Any + Send)) -> ToolError {
     let formatted = payload.downcast_ref::<String>().map(String::as_str);
     let literal = payload.downcast_ref::<&str>().copied();

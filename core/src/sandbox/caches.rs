@@ -6,7 +6,6 @@ use Base::{CargoHome, Home, UserCache};
 
 use crate::policy::Variables;
 
-/// One cache of a package manager.
 pub(super) struct Cache {
     /// If this program is installed, the cache is created when it is missing.
     pub(super) program: Option<&'static str>,

@@ -18,7 +18,6 @@ pub(crate) struct Finding {
 }
 
 impl Sandbox {
-    /// Checks each rule that applies to commands.
     pub(crate) fn findings(&self) -> Vec<Finding> {
         let settings = &self.config.sandbox;
         let paths = &self.shell_policy;

@@ -150,7 +150,6 @@ impl Sandbox {
         self.engine()
     }
 
-    /// The back end that confines the shell tools.
     pub(crate) fn backend(&self) -> Option<Backend> {
         self.shell_engine().ok().map(Engine::backend)
     }

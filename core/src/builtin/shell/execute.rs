@@ -50,7 +50,7 @@ impl Shell {
             confinement,
         };
         let job = self.jobs.start(context, plan, setup, &self.config.limits)?;
-        let _guard = KillOnDrop::new(&job);
+        let _guard = KillOnDrop(Some(&job));
         let was_cancelled = wait(context, job.ended(), None).await.is_err();
         job.kill(Signal::KILL);
         job.gone().await;

@@ -80,7 +80,7 @@ impl Shell {
         Ok(Arc::new(Self { workspace, config, rules, sandbox, jobs }))
     }
 
-    /// Makes a shell for one storage location, with this one's rules and jobs. The folders are as in [`Sandbox::within`].
+    /// A shell for one storage location, with this one's rules and jobs. The folders are as in [`Sandbox::within`].
     pub(super) fn within(&self, workspace: Arc<Workspace>, own: &[PathBuf], shared: &[PathBuf]) -> Arc<Self> {
         let sandbox = self.sandbox.within(workspace.clone(), own, shared);
         Arc::new(Self {
@@ -183,7 +183,7 @@ impl Shell {
             runtime::start()?;
         }
         let job = self.jobs.start(context, plan, setup, &self.config.limits)?;
-        let guard = KillOnDrop::new(&job);
+        let guard = KillOnDrop(Some(&job));
         let ready = async {
             if job.interactive { job.paused(started, Duration::from_secs(2)).await } else { job.ended().await }
         };
@@ -227,11 +227,7 @@ pub(super) fn running_commands(tool: Tool) -> Tool {
 /// Kills a job when its call's future is dropped, since nobody would then know the job's id.
 struct KillOnDrop<'a>(Option<&'a Job>);
 
-impl<'a> KillOnDrop<'a> {
-    fn new(job: &'a Job) -> Self {
-        Self(Some(job))
-    }
-
+impl KillOnDrop<'_> {
     fn disarm(mut self) {
         self.0 = None;
     }

@@ -15,7 +15,6 @@ use crate::text::clip;
 use crate::tool::ToolContext;
 use crate::workspace::ResolvedPath;
 
-/// One command to run.
 pub(in crate::builtin) enum CommandSpec {
     /// A program with its arguments, which no shell reads.
     Program { name: String, arguments: Vec<String> },

@@ -181,9 +181,8 @@ impl<'a> PlanParser<'a> {
                 stuck + 1
             )
         })?;
-        // `after` may name a step that is written later. That step, and those up to it, cannot then wait
-        // their turn behind the one that needs it.
-        // So `reach` holds, for each step, the last step that it needs directly or through others.
+        // `after` may name a step that is written later. That step, and those up to it, cannot then wait their turn
+        // behind the one that needs it. `reach` holds the last step that each one needs, directly or through others.
         let mut reach: Vec<_> = (0..self.steps.len()).collect();
         for index in order {
             reach[index] = self.steps[index].needs.iter().map(|needed| reach[*needed]).fold(index, usize::max);

@@ -16,7 +16,6 @@ pub(super) mod wakeup;
 use std::fs::File;
 use std::io;
 
-/// Opens the device that reads as empty and discards what is written to it.
 fn open_null() -> io::Result<File> {
     File::options().read(true).write(true).open("/dev/null")
 }

@@ -44,7 +44,7 @@ impl ProcessTree {
                 let (ours, theirs) = terminal::open()?;
                 let keeper = Keeper::start(command, [theirs.as_fd(); 3])?;
                 drop(theirs);
-                let terminal = Terminal::new(ours.try_clone()?);
+                let terminal = Terminal(ours.try_clone()?);
                 let stdout = Output { is_large: true, ..Output::new(ours)? };
                 Ok(Self::new(keeper, stdout, Output::default(), Some(terminal)))
             }
@@ -105,7 +105,6 @@ impl ProcessTree {
         self.keeper.signal(signal);
     }
 
-    /// The terminal to type into, if the command has one.
     pub(crate) fn terminal(&self) -> Option<&Terminal> {
         self.terminal.as_ref()
     }

@@ -66,7 +66,6 @@ impl Deferral {
         })
     }
 
-    /// Whether a signal is waiting.
     pub(crate) fn has_signal(&self) -> bool {
         PENDING.load(SeqCst) != 0
     }

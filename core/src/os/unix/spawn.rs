@@ -150,7 +150,6 @@ pub(in crate::os) fn spawn(
     }
 }
 
-/// Lists `strings` as C does.
 fn null_terminated(strings: &[CString]) -> Vec<*mut c_char> {
     strings.iter().map(|string| string.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
 }

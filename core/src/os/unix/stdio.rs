@@ -50,7 +50,6 @@ impl Stdio {
         Ok(Input { file: self.input.try_clone()?.into(), stop: self.stop.clone() })
     }
 
-    /// A writer to standard output.
     pub(crate) fn output(&self) -> io::Result<impl Write + Send + use<>> {
         Ok(Output(self.output.try_clone()?.into()))
     }

@@ -28,7 +28,7 @@ fn open_other_end(ours: &OwnedFd) -> io::Result<OwnedFd> {
 }
 
 /// The input side of a command's terminal.
-pub(crate) struct Terminal(OwnedFd);
+pub(crate) struct Terminal(pub(super) OwnedFd);
 
 impl Terminal {
     /// While the terminal is line-buffered, the kernel silently drops the rest of a longer line.
@@ -37,10 +37,6 @@ impl Terminal {
     pub(crate) const END_OF_FILE: u8 = 0x04;
     /// Ctrl-C.
     pub(crate) const INTERRUPT: u8 = 0x03;
-
-    pub(super) fn new(ours: OwnedFd) -> Self {
-        Self(ours)
-    }
 
     /// Types as much of `bytes` as there is room for, and returns how much that was.
     pub(crate) fn write(&self, bytes: &[u8]) -> usize {
