@@ -61,7 +61,8 @@ impl Locks {
             }
             std::thread::sleep(Duration::from_micros(fastrand::u64(200..2000)));
         }
-        self.0.push(lock);
+        // A `Vec` drops its first item first, so the locks are released in the opposite order.
+        self.0.insert(0, lock);
         Ok(())
     }
 }

@@ -1,10 +1,11 @@
 //! Writes, copies, moves and deletes whole files and trees, by way of temporary names so that no half is ever seen.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use crate::os::fs::{self, Attributes, Kind, Metadata};
+use crate::os::fs::{self, Attributes, Folder, Kind, Metadata};
 
 /// The mode bits that let a folder's owner list it, enter it and change its entries.
 pub(super) const OWNER_ACCESS: u32 = 0o700;
@@ -95,7 +96,7 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
         Kind::Special => Err(io::Error::other("a FIFO, socket or device cannot be copied to another file system")),
         Kind::Dir => {
             fs::make_dir(to)?;
-            let folder = fs::open(to)?;
+            let folder = File::from(Folder::open(to)?);
             // The copy is as private as the original from the start, but it must be writable until it is full.
             fs::set_attributes(&folder, Attributes { mode: Some(metadata.mode | OWNER_ACCESS), owner: None })?;
             for (name, _) in fs::list(from)? {

@@ -61,6 +61,12 @@ impl Folder {
     }
 }
 
+impl From<Folder> for File {
+    fn from(folder: Folder) -> Self {
+        folder.0.into()
+    }
+}
+
 /// Returns the entries of the folder `path`, sorted by name.
 pub(crate) fn list(path: &Path) -> io::Result<Vec<(OsString, Kind)>> {
     Folder::open(path)?.list()
