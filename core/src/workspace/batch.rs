@@ -25,7 +25,6 @@ pub(super) struct Batch {
     temporaries: Vec<PathBuf>,
 }
 
-/// Why a batch failed, and whether all of it was rolled back.
 pub(super) struct BatchError {
     pub(super) error: ToolError,
     pub(super) is_rolled_back: bool,
@@ -69,7 +68,6 @@ impl Batch {
         Ok(())
     }
 
-    /// Makes the missing folders above `path`.
     pub(super) fn make_parents(&mut self, path: &Path) -> io::Result<()> {
         if let Some(folder) = path.parent()
             && fs::metadata(folder)?.is_none()

@@ -291,7 +291,6 @@ impl<'a> Change<'a> {
         Ok(entries)
     }
 
-    /// Fails unless the path rules allow writing to `path`.
     fn check_allowed(&self, path: &Path, is_dir: bool) -> Result<()> {
         match self.workspace.rules.refusal(path, is_dir, Access::Write) {
             Some(reason) => Err(error!(Denied, "{} {reason}.", self.workspace.show(path))),

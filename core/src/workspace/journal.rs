@@ -259,7 +259,6 @@ impl Journal {
         self.state.with(|state| state.own.iter().rev().any(|(_, own)| own == id))
     }
 
-    /// Returns a mark for the present point in this toolkit's history.
     pub(super) fn mark(&self) -> String {
         format!("{}{}", self.mark_prefix(), self.state.with(|state| state.last_number))
     }

@@ -22,7 +22,6 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) struct Locks(Vec<PathLock>);
 
 impl Locks {
-    /// Locks the workspace's writable roots and the folders above them.
     pub(super) fn on_roots(workspace: &Workspace, context: &ToolContext) -> Result<Self> {
         // Everyone locks in path order, which rules out a deadlock.
         let mut is_exclusive = BTreeMap::<&Path, bool>::new();

@@ -107,8 +107,7 @@ fn shorten(text: &str, max_bytes: usize) -> Option<String> {
     if text.is_empty() {
         return None;
     }
-    let (shortened, _) = cut_middle(text, max_bytes);
-    Some(shortened.into_owned())
+    Some(cut_middle(text, max_bytes).0.into_owned())
 }
 
 #[cfg(test)]

@@ -112,7 +112,8 @@ pub(super) fn remove_tree(path: &Path) -> io::Result<()> {
     let Some(metadata) = fs::metadata(path)? else { return Ok(()) };
     if metadata.kind == Kind::Dir {
         if metadata.mode & OWNER_ACCESS != OWNER_ACCESS {
-            fs::set_folder_mode(path, metadata.mode | OWNER_ACCESS)?;
+            let folder = File::from(Folder::open(path)?);
+            fs::set_attributes(&folder, Attributes { mode: Some(metadata.mode | OWNER_ACCESS), owner: None })?;
         }
         for (name, _) in fs::list(path)? {
             remove_tree(&path.join(name))?;

@@ -17,7 +17,6 @@ use crate::outcome::{Result, ToolError, error};
 use crate::text::clip;
 use crate::tool::{Event, Preview, ToolContext};
 
-/// Which changes to undo.
 pub(crate) enum UndoTarget {
     Latest,
     /// The change with this id.
@@ -32,7 +31,6 @@ impl Workspace {
         self.journal.mark()
     }
 
-    /// Describes an undo to an approver.
     pub(crate) fn preview_undo(&self, context: &ToolContext, which: &UndoTarget) -> Result<Preview> {
         let _locks = Locks::on_roots(self, context)?;
         let ids = self.change_ids(context, which)?;

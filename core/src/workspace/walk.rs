@@ -16,7 +16,6 @@ use crate::os::fs::{Folder, Kind};
 use crate::os::is_shortage;
 use crate::outcome::{Result, error};
 
-/// Which entries a walk yields.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Filter {
     /// Leaves out `.git`, denied paths and what git ignores.

@@ -25,7 +25,6 @@ struct Changes {
     exiting_thread: AtomicUsize,
 }
 
-/// A change that is being written.
 #[derive(Clone)]
 struct InProgress {
     /// The token of the call that makes the change.

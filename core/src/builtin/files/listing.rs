@@ -22,7 +22,6 @@ pub(super) fn offset_schema() -> Value {
     json!({"type": "integer", "minimum": 0, "description": "How many results to skip."})
 }
 
-/// Resolves the optional `path` that a tool starts at.
 pub(super) fn resolve_start(workspace: &Workspace, path: Option<&str>) -> Result<ResolvedPath> {
     workspace.existing(path_or_root(path), Access::Read, Follow::Target)
 }

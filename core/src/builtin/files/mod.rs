@@ -82,7 +82,6 @@ impl Files {
         Arc::new(Self { workspace, queue: PerProcess::new() })
     }
 
-    /// Makes a tool that only reads.
     fn reading_tool<A: DeserializeOwned + 'static>(
         &self,
         spec: ToolSpec,

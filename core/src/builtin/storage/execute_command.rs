@@ -33,7 +33,8 @@ fn parse(arguments: &Value) -> Result<CommandSpec> {
     CommandSpec::Program { name, arguments: words.collect() }.checked()
 }
 
-/// Splits `line` into words. It refuses operators outside quotes, since passing `>` or `&&` to the program would not do what was meant.
+/// Splits `line` into words. It refuses operators outside quotes, since passing `>` or `&&` to the program would not do
+/// what was meant.
 fn split(line: &str) -> Result<Vec<String>> {
     let mut escaped = String::new();
     let mut quote = None;

@@ -25,7 +25,6 @@ pub(super) struct Repository {
 }
 
 impl Repository {
-    /// Loads the configuration of the repository at `top`.
     pub(super) fn load(top: &Path, workspace: &Workspace) -> io::Result<Self> {
         let config_home = variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(home()?.join(".config")));
         let user_file = |name: &str| Some(config_home.as_ref()?.join("git").join(name));

@@ -48,7 +48,6 @@ fn pattern_error(error: grep_regex::Error) -> ToolError {
     )
 }
 
-/// What was found in one file.
 #[derive(Default)]
 pub(super) struct FileMatches {
     /// Whether the file is not text, and so was not searched.

@@ -9,7 +9,7 @@ use std::path::Path;
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, Stat, Uid, XattrFlags};
 
 use super::open::open_parent;
-use super::{Attributes, Folder, Kind, Metadata, is_missing, open};
+use super::{Attributes, Kind, Metadata, is_missing, open};
 use crate::os::is_shortage;
 
 /// Returns the metadata of `path`, or `None` if nothing is there.
@@ -21,7 +21,6 @@ pub(crate) fn metadata(path: &Path) -> io::Result<Option<Metadata>> {
     }
 }
 
-/// Returns the metadata of an open file.
 pub(crate) fn metadata_of(file: &File) -> io::Result<Metadata> {
     Ok(from_stat(fs::fstat(file)?))
 }
@@ -59,10 +58,6 @@ pub(crate) fn set_attributes(file: &File, attributes: Attributes) -> io::Result<
         fs::fchmod(file, mode_from(mode))?;
     }
     Ok(())
-}
-
-pub(crate) fn set_folder_mode(path: &Path, mode: u32) -> io::Result<()> {
-    Ok(fs::fchmod(Folder::open(path)?.0, mode_from(mode))?)
 }
 
 /// Copies the extended attributes, which hold ACLs and security labels, from the file `source` to `target`.

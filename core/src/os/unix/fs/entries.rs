@@ -44,7 +44,6 @@ pub(crate) fn make_symlink(target: &Path, path: &Path) -> io::Result<()> {
     Ok(fs::symlinkat(target, folder, name)?)
 }
 
-/// Returns the target of the symlink `path`.
 pub(crate) fn read_link(path: &Path) -> io::Result<PathBuf> {
     let (folder, name) = open_parent(path)?;
     let target = fs::readlinkat(folder, name, Vec::new())?;

@@ -16,7 +16,7 @@ use rustix::io::Errno;
 
 #[cfg(feature = "store")]
 pub(crate) use attributes::{change_time, identity};
-pub(crate) use attributes::{copy_extended_attributes, metadata, metadata_of, set_attributes, set_folder_mode};
+pub(crate) use attributes::{copy_extended_attributes, metadata, metadata_of, set_attributes};
 pub(crate) use entries::{
     create_file, hard_link, make_dir, make_symlink, read_link, remove, rename, rename_no_replace,
 };

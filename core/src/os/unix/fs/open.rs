@@ -18,14 +18,13 @@ use crate::os::platform::fs::{FOLDER_HANDLE, open_without_symlinks};
 const ALWAYS: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
 /// A folder that is open for listing. It stays the same folder, whatever happens to its path.
-pub(crate) struct Folder(pub(super) OwnedFd);
+pub(crate) struct Folder(OwnedFd);
 
 impl Folder {
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         open_with(path, OFlags::DIRECTORY).map(Self)
     }
 
-    /// Opens the entry `name` as a folder.
     pub(crate) fn open_folder(&self, name: &OsStr) -> io::Result<Self> {
         open_in(&self.0, name, OFlags::DIRECTORY).map(Self)
     }
@@ -35,7 +34,6 @@ impl Folder {
         open_in(&self.0, name, OFlags::RDONLY).map(File::from)
     }
 
-    /// Returns the metadata of the entry `name`.
     pub(crate) fn metadata(&self, name: &OsStr) -> io::Result<Metadata> {
         metadata_in(&self.0, name)
     }
@@ -77,7 +75,6 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
     open_with(path, OFlags::RDONLY).map(File::from)
 }
 
-/// Opens an existing file for reading and writing.
 pub(crate) fn open_read_write(path: &Path) -> io::Result<File> {
     open_with(path, OFlags::RDWR).map(File::from)
 }
