@@ -39,8 +39,7 @@ impl Command {
             Self::Tools { source, json, format } => {
                 let format = if json && format.is_none() { Some(Format::Mcp) } else { format };
                 let open = source.open(host).await?;
-                let result = list_tools(&open, format);
-                open.close_with(result).await
+                open.close_with(list_tools(&open, format)).await
             }
             Self::Call { source, tool, arguments, args, json } => {
                 let arguments = read_arguments(arguments.or(args))?;
@@ -50,8 +49,10 @@ impl Command {
                 if source.url.is_none() {
                     outcome = fail_if_still_running(outcome);
                 }
-                let result = print_outcome(&outcome, json);
-                open.close_with(result).await
+                let code = if outcome.is_ok() { 0 } else { TOOL_FAILED };
+                let text = if json { serde_json::to_string_pretty(&outcome).unwrap_or_default() } else { outcome.text };
+                open.close_with(print(&text)).await?;
+                Ok(code)
             }
             Self::McpJson(arguments) => {
                 let (source, endpoint) = arguments.split();
@@ -122,15 +123,6 @@ fn fail_if_still_running(outcome: Outcome) -> Outcome {
     );
     let stdout = outcome.value["stdout"].as_str().unwrap_or_default().into();
     Err(error.with_output(stdout, outcome.value)).into()
-}
-
-fn print_outcome(outcome: &Outcome, as_json: bool) -> Result<u8, Failure> {
-    if as_json {
-        print(&serde_json::to_string_pretty(outcome).unwrap_or_default())?;
-    } else {
-        print(&outcome.text)?;
-    }
-    Ok(if outcome.is_ok() { 0 } else { TOOL_FAILED })
 }
 
 /// Builds the entry for a client's settings. It starts and connects to nothing, since a server may not be running yet.

@@ -33,7 +33,6 @@ impl Failure {
         Self::new(BAD_USAGE, message)
     }
 
-    /// Prints the message, and returns the exit code.
     pub(super) fn report(self) -> u8 {
         note(&self.message);
         self.code

@@ -107,7 +107,6 @@ impl<A: Action> StoreCommand<A> {
     }
 }
 
-/// Performs an operation on the kit's store, and returns its value.
 pub(super) async fn perform(OpenKit { kit, route, context }: &OpenKit, operation: Value) -> Result<Value, Failure> {
     let operation = Operation::parse(operation).map_err(|_| Failure::usage("this build has no store."))?;
     let outcome = operation.perform(kit.clone(), route.clone(), context.clone(), None).await;

@@ -98,7 +98,7 @@ impl Store {
         })
     }
 
-    /// Words an error of SQLite's for the user.
+    /// Turns an SQLite error into a message for the user.
     fn failure(&self, problem: &rusqlite::Error) -> ToolError {
         use rusqlite::ErrorCode::{CannotOpen, DatabaseBusy, DatabaseCorrupt, NotADatabase};
         match (problem.sqlite_error_code(), problem) {

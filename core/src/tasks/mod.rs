@@ -11,7 +11,7 @@ use crate::pipeline::{Backend, Task, Worker};
 use crate::settings::Config;
 use crate::store::Store;
 
-/// A task is given up once it has lost this many workers. One that kills every worker that takes it must not do so for ever.
+/// A task is given up once it has lost this many workers, so that it cannot go on killing them for ever.
 const MAX_LOSSES: u32 = 20;
 /// A task that has lost this many workers may be what kills them, so a worker runs only one such suspect at a time.
 /// One loss is not enough, because all the tasks of a worker that crashed for another reason would then queue up.
@@ -59,7 +59,7 @@ fn retry_after(task: &Task, failures: u32, outcome: &Outcome) -> Option<f64> {
     Some(backoff.min(LONGEST_BACKOFF) * jitter)
 }
 
-/// Whether the attempt ended only because its worker is stopping. The task is then handed back, with no failure counted.
+/// Whether the attempt ended only because its worker is stopping. The task is handed back, and no failure counts.
 fn was_interrupted(worker: &Worker, outcome: &Outcome) -> bool {
     worker.stop.is_cancelled() && outcome.error.as_ref().is_some_and(|error| error.code() == ErrorCode::Cancelled)
 }

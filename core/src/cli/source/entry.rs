@@ -53,8 +53,8 @@ impl Source {
             flags.values("app", host.app.as_ref().map(|app| &app.absolute_name));
         }
         match &self.kit {
-            Some(name) if name.contains('/') => flags.value("kit", name),
-            Some(name) => flags.value("kit", &format!("{}/{name}", config.namespace())),
+            Some(name) if name.contains('/') => flags.values("kit", [name]),
+            Some(name) => flags.values("kit", [format!("{}/{name}", config.namespace())]),
             None => {}
         }
         if self.kit.is_some() || self.registry_db.is_some() {
@@ -82,26 +82,23 @@ struct Flags {
 }
 
 impl Flags {
-    fn value(&mut self, flag: &str, value: &str) {
-        // As a word of its own, such a value would be taken for a flag.
-        if value.starts_with('-') {
-            self.words.push(format!("--{flag}={value}"));
-        } else {
-            self.words.extend([format!("--{flag}"), value.into()]);
-        }
-    }
-
     /// Adds the flag once for each value in a list or an `Option`.
     fn values(&mut self, flag: &str, values: impl IntoIterator<Item: AsRef<str>>) {
         for value in values {
-            self.value(flag, value.as_ref());
+            let value = value.as_ref();
+            // As a word of its own, such a value would be taken for a flag.
+            if value.starts_with('-') {
+                self.words.push(format!("--{flag}={value}"));
+            } else {
+                self.words.extend([format!("--{flag}"), value.into()]);
+            }
         }
     }
 
     fn paths<'a>(&mut self, flag: &str, paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), SetupError> {
         for path in paths {
             let path = absolute(path, Path::new(".")).map_err(SetupError)?;
-            self.value(flag, &path.to_string_lossy());
+            self.values(flag, [path.to_string_lossy()]);
         }
         Ok(())
     }

@@ -35,7 +35,6 @@ impl ToolListChanges {
         self.count.load(Ordering::Acquire)
     }
 
-    /// Whether the tools must be listed again.
     pub(super) fn is_stale(&self) -> bool {
         self.is_stale.load(Ordering::Acquire)
     }

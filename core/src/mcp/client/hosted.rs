@@ -17,7 +17,6 @@ use crate::pipeline::Route;
 use crate::text::replace_lone_surrogates;
 use crate::tool::{Tool, ToolContext};
 
-/// The server's response to a call.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Reply {

@@ -19,14 +19,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use futures_lite::future::or;
-use serde_json::Value;
 
 use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, error};
 use crate::pipeline::{Pipeline, next_number};
 use crate::runtime;
 use crate::settings::{Seconds, ServerEntry};
-use crate::tool::{Environment, Tool};
+use crate::tool::Environment;
+#[cfg(feature = "store")]
+use crate::tool::{Tool, ToolSpec};
 use connection::Connection;
 pub(crate) use hosted::hosted_tools;
 use target::Target;
@@ -95,7 +96,7 @@ impl Remote {
 
     /// Makes a tool that has the given spec, and that the server runs.
     #[cfg(feature = "store")]
-    pub(crate) fn forwarding(self: &Arc<Self>, spec: crate::tool::ToolSpec) -> Tool {
+    pub(crate) fn forwarding(self: &Arc<Self>, spec: ToolSpec) -> Tool {
         let name = Arc::<str>::from(spec.name());
         let is_wrapped = spec.output_schema.as_ref().map(|schema| schema["type"] != "object");
         let remote = self.clone();
@@ -175,14 +176,7 @@ impl Remote {
     /// Lists the server's tools, and registers them in place of those that it had before.
     async fn register_tools(self: &Arc<Self>, connection: &Connection) -> Result<()> {
         connection.notifications.tool_list.set_stale(false);
-        let tools = self.make_tools(listing::fetch_definitions(connection).await?);
-        match self.pipeline.upgrade() {
-            Some(pipeline) => pipeline.replace_server_tools(self.group, tools),
-            None => Ok(()),
-        }
-    }
-
-    fn make_tools(self: &Arc<Self>, definitions: Vec<Value>) -> Vec<Tool> {
+        let definitions = listing::fetch_definitions(connection).await?;
         let remote = self.clone();
         let mut tools = listing::to_tools(definitions, move |context, name, arguments, is_wrapped| {
             remote.clone().call(context, name, arguments, is_wrapped)
@@ -190,6 +184,9 @@ impl Remote {
         for tool in &mut tools {
             tool.spec.timeout = self.timeout;
         }
-        tools
+        match self.pipeline.upgrade() {
+            Some(pipeline) => pipeline.replace_server_tools(self.group, tools),
+            None => Ok(()),
+        }
     }
 }

@@ -21,7 +21,6 @@ pub(super) struct Target {
     pub(super) passwords: Mask,
 }
 
-/// How a server is reached.
 pub(super) enum Address {
     Command {
         /// The program's path, followed by its `argv`.

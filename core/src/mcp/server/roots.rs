@@ -45,7 +45,6 @@ impl RootsVersion {
     }
 }
 
-/// One client's roots.
 pub(super) struct Roots {
     /// Any program on the machine can reach an open port, so only a trusted client may widen what the tools can touch.
     is_trusted: bool,

@@ -169,10 +169,8 @@ impl Server {
             ..Default::default()
         };
         let mut client = self.client().await?;
-        Ok(self
-            .request_optional(Code::AlreadyExists, client.start_workflow_execution(Request::new(request)))
-            .await?
-            .is_some())
+        let start = client.start_workflow_execution(Request::new(request));
+        Ok(self.request_optional(Code::AlreadyExists, start).await?.is_some())
     }
 
     /// Offers `entry` as `version`. Only reading the log can tell whether another writer came first.

@@ -54,7 +54,7 @@ impl AttemptHistory {
     }
 }
 
-/// Returns the end of the activity type of `owner`'s tasks. Lists give the type, so one caller's tasks are found without reading everyone's.
+/// Ends the activity type of `owner`'s tasks. Lists give the type, so one caller's tasks are found without reading all.
 fn owner_suffix(owner: &str) -> String {
     format!("/{}", &blake3::hash(owner.as_bytes()).to_hex()[..16])
 }

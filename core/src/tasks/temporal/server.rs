@@ -95,9 +95,11 @@ impl Server {
         })?;
         // The namespace is checked now, because later a missing one would look like a missing task.
         let request = DescribeNamespaceRequest { namespace: self.namespace(), ..Default::default() };
-        self.request_optional(Code::NotFound, connection.describe_namespace(Request::new(request))).await?.ok_or_else(
-            || error!(Failed, "Temporal at {} has no namespace `{}`.", self.config.address.authority, self.namespace()),
-        )?;
+        let describe = connection.describe_namespace(Request::new(request));
+        if self.request_optional(Code::NotFound, describe).await?.is_none() {
+            let address = &self.config.address.authority;
+            return Err(error!(Failed, "Temporal at {address} has no namespace `{}`.", self.namespace()));
+        }
         Ok(connection)
     }
 
@@ -131,7 +133,7 @@ impl Server {
             .build())
     }
 
-    /// Awaits a request within the time limit, and words its failure.
+    /// Awaits a request within the time limit, and describes its failure.
     pub(super) async fn request<T>(&self, asked: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
         let answer = timeout(REQUEST_TIMEOUT, asked).await.map_err(|_| self.timed_out())?;
         answer.map(Response::into_inner).map_err(|status| self.refusal(&status))
@@ -152,7 +154,7 @@ impl Server {
         self.request(lenient).await
     }
 
-    /// Words the server's refusal. The code `failed` is kept for what may pass by itself, so callers try those again.
+    /// Describes the server's refusal. Only one that may be temporary gets the code `failed`, which callers retry.
     pub(super) fn refusal(&self, status: &Status) -> ToolError {
         let (code, advice) = match status.code() {
             _ if std::error::Error::source(status).is_some() => return self.unreachable(status),

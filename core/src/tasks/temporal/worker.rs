@@ -1,4 +1,4 @@
-//! Running a kit's tasks. Every request to the server carries the attempt's token, which is void after another delivery.
+//! Runs a kit's tasks. Every request to the server carries the attempt's token, which is void after another delivery.
 //!
 //! It polls through the SDK's client. The SDK's own worker needs a thread to itself, and holds back heartbeats.
 
@@ -230,10 +230,8 @@ impl Lease<'_> {
             ..Default::default()
         };
         let mut client = self.server.client().await?;
-        let answer = self
-            .server
-            .request_optional(Code::NotFound, client.record_activity_task_heartbeat(Request::new(request)))
-            .await?;
+        let heartbeat = client.record_activity_task_heartbeat(Request::new(request));
+        let answer = self.server.request_optional(Code::NotFound, heartbeat).await?;
         // Someone asked with Temporal's own tools. The task then ends as it does with ours.
         if answer.is_some_and(|answer| answer.cancel_requested) {
             self.server.clone().cancel(self.id.clone()).await?;
