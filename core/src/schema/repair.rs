@@ -55,14 +55,15 @@ fn repairs_for(error: &ValidationError<'_>) -> Option<Vec<Repair>> {
         let first = by_branch.next()?;
         return if by_branch.all(|other| other == first) { Some(first) } else { None };
     }
-    let parsed = parse(instance.as_str()?)?;
-    let fits = match error.kind() {
-        Kind::Type { kind } => has_type(&parsed, kind),
-        Kind::Enum { options } => options.as_array().is_some_and(|options| options.contains(&parsed)),
-        Kind::Constant { expected_value } => parsed == **expected_value,
-        _ => false,
+    // The string may be huge, so it is parsed only for an error that parsing can fix.
+    let parsed = || parse(instance.as_str()?);
+    let repaired = match error.kind() {
+        Kind::Type { kind } => parsed().filter(|value| has_type(value, kind)),
+        Kind::Enum { options } => parsed().filter(|value| options.as_array().is_some_and(|all| all.contains(value))),
+        Kind::Constant { expected_value } => parsed().filter(|value| *value == **expected_value),
+        _ => None,
     };
-    if fits { set_to(Some(parsed)) } else { None }
+    set_to(Some(repaired?))
 }
 
 /// The repairs for all of `errors`, sorted so that they can be compared. There are none unless each error has some.

@@ -43,7 +43,9 @@ impl Format {
             decoded = encoding.decode_without_bom_handling(head).0;
             text = decoded.as_bytes();
         }
-        if memchr(0, text).is_some() || guess::is_binary(text) {
+        // UTF-8 with no BOM was searched for a NUL above.
+        let has_nul = (bom || encoding != UTF_8) && memchr(0, text).is_some();
+        if has_nul || guess::is_binary(text) {
             return None;
         }
         // A CR at the very end of the sample does not count, because its LF may lie just past it.
