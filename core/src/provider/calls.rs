@@ -9,7 +9,6 @@ use crate::text::clip;
 
 const MAX_CALLS: usize = 1000;
 
-/// A call that the model asked for.
 pub(crate) struct RequestedCall {
     /// The provider's id for the call. Gemini may give none.
     pub(crate) id: Option<String>,

@@ -172,8 +172,7 @@ fn gemini(spec: &ToolSpec) -> Result<Value, String> {
     if let Ok(rewritten) = subset::gemini(&schema, true) {
         return Ok(rewritten);
     }
-    // The schema is too large with its references inlined. If it is even without them, the tool is listed with no
-    // fields.
+    // The schema is too large with its references inlined. If dropping them does not help, no fields are listed.
     drop_references(&mut schema, &|_| true);
     Ok(subset::gemini(&schema, true).unwrap_or_else(|_| json!({"type": "object", "properties": {}})))
 }

@@ -13,8 +13,7 @@ use crate::schema::{each_subschema, modernise_items, resolve_reference};
 
 type Object = Map<String, Value>;
 
-/// The size of the result is limited, because references are inlined, and a few of them can stand for millions of
-/// nodes.
+/// The result's size is limited, because a few inlined references can stand for millions of nodes.
 const MAX_NODES: usize = 20_000;
 const MAX_NESTING: usize = 100;
 
@@ -349,8 +348,7 @@ fn refuse(path: &str, problem: &str) -> String {
     if path.is_empty() { format!("its `input_schema` {problem}.") } else { format!("the field `{path}` {problem}.") }
 }
 
-/// Merges the keywords of `part` into `node`. Those that `node` has already win, but `properties` and `required` add
-/// up.
+/// Merges the keywords of `part` into `node`. Those of `node` win, but `properties` and `required` add up.
 pub(super) fn merge(node: &mut Object, part: Object) {
     for (key, value) in part {
         match (node.get_mut(&key), value) {

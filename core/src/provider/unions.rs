@@ -14,7 +14,6 @@ const MAX_REFERENCES: usize = 100;
 
 pub(super) const UNIONS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 
-/// Lists the fields of each union at the top beside the object's own. The description says which go together.
 pub(super) fn join_unions(schema: &Value) -> Value {
     let mut joined = flattened(schema, schema, &mut 0);
     joined.insert("type".into(), "object".into());
@@ -59,8 +58,7 @@ fn flattened(root: &Value, schema: &Value, followed: &mut usize) -> Object {
     node
 }
 
-/// Adds the fields of all `branches` to `node`. One that they define in different ways, like their tag, becomes a
-/// union.
+/// Adds the fields of all `branches` to `node`. One that differs between them, like their tag, becomes a union.
 fn join_alternatives(node: &mut Object, branches: &[Object]) {
     let mut variants = Vec::<(&String, Vec<&Value>)>::new();
     for branch in branches {

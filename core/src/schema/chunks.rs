@@ -32,7 +32,6 @@ const CHUNKS: usize = 64;
 /// An excerpt can fail these keywords although the whole value passes, so they are not checked.
 const COUNTING_KEYWORDS: [&str; 5] = ["minItems", "minProperties", "contains", "minContains", "maxContains"];
 
-/// Validates excerpts of one huge value.
 pub(super) struct ChunkedValidator {
     validator: Validator,
     source: Value,

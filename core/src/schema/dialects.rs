@@ -143,8 +143,7 @@ fn normalise_bounds(node: &mut Object) {
     }
 }
 
-/// Whether `keyword` may have this `value`. Schemas inside it are normalised later, so only the shape around them
-/// counts.
+/// Whether `keyword` may have this `value`. Schemas inside it are normalised later, and are not checked here.
 fn is_well_formed(keyword: &str, value: &Value) -> bool {
     match keyword {
         "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions" => value.is_object(),

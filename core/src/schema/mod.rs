@@ -23,7 +23,6 @@ pub(crate) use walk::{drop_references, each_subschema, resolve_reference};
 /// round undoes one layer.
 const REPAIR_ROUNDS: usize = 8;
 
-/// A compiled JSON Schema.
 pub(crate) struct Schema {
     validator: Validator,
     source: Value,

@@ -67,8 +67,7 @@ impl Config {
 }
 
 impl Address {
-    /// The loopback address to bind. A name other than `localhost` is never looked up, since DNS could point it
-    /// anywhere.
+    /// The address to bind. No name is looked up, since DNS could point it anywhere.
     pub(crate) fn ip(&self) -> Result<IpAddr> {
         loopback(&self.host).ok_or_else(|| {
             error!(

@@ -61,7 +61,7 @@ pub(crate) struct NamedSandbox {
     #[serde(deserialize_with = "super::limits::positive_seconds")]
     pub(crate) timeout: Seconds,
     pub(crate) memory_mb: NonZeroU32,
-    /// The most processes and threads.
+    /// Threads count too.
     pub(crate) processes: NonZeroU16,
     pub(crate) output_bytes: NonZeroU32,
 }

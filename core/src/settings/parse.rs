@@ -1,4 +1,4 @@
-//! Deserialises what a host wrote, with errors that name the wrong key and never quote a value.
+//! Deserialises what a host wrote. Errors name the wrong key, and never quote a value of the wrong type.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -1,5 +1,4 @@
-//! A file's text format, which is its encoding, BOM and kind of line end. It is detected on reading and kept on
-//! writing.
+//! A file's encoding, BOM and kind of line end, which are detected on reading and kept on writing.
 
 use encoding_rs::{Encoding, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
 use memchr::memchr;

@@ -6,8 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::fold::fold;
 use super::messages::clip;
 
-/// The most lines that are quoted.
-const MAX_QUOTED: usize = 24;
+const MAX_QUOTED_LINES: usize = 24;
 
 /// The part of a `no_match` message that quotes the `lines` most like `wanted`, or gives advice if none are alike.
 pub(super) fn describe_nearest(lines: &[&str], wanted: &[&str]) -> String {
@@ -16,8 +15,8 @@ pub(super) fn describe_nearest(lines: &[&str], wanted: &[&str]) -> String {
     };
     let mut pairs = lines[start..].iter().zip(wanted);
     let first_difference = pairs.position(|(found, given)| fold(found) != fold(given)).unwrap_or(0);
-    let from = start + first_difference.saturating_sub(MAX_QUOTED / 2);
-    let to = lines.len().min(start + wanted.len()).min(from + MAX_QUOTED);
+    let from = start + first_difference.saturating_sub(MAX_QUOTED_LINES / 2);
+    let to = lines.len().min(start + wanted.len()).min(from + MAX_QUOTED_LINES);
     let quoted: Vec<_> = lines[from..to].iter().map(|line| clip(line, 300)).collect();
     let differing = start + first_difference + 1;
     format!(

@@ -16,7 +16,6 @@ pub(super) enum Mark {
     Add,
 }
 
-/// A line of the changed text.
 pub(super) struct OutputLine<'a> {
     pub(super) body: Cow<'a, str>,
     pub(super) ending: &'a str,

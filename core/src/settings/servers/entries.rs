@@ -35,7 +35,6 @@ const TOOL_DENY_LISTS: [&str; 5] =
     ["blockedTools", "disabledTools", "disabled_tools", "disallowedTools", "excludeTools"];
 const TOOL_ALLOW_LISTS: [&str; 5] = ["allowedTools", "enabledTools", "enabled_tools", "includeTools", "tools"];
 
-/// Adapts each server's entry in a kit's settings.
 pub(in crate::settings) fn adapt_entries(settings: &mut Value) -> Result<(), String> {
     for key in super::KEYS {
         for (name, entry) in settings.get_mut(key).and_then(Value::as_object_mut).into_iter().flatten() {

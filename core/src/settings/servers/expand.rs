@@ -129,8 +129,7 @@ impl Expander<'_> {
     }
 }
 
-/// The value of a variable that editors define. An entry that came from no file has the working directory as its
-/// workspace.
+/// The value of a variable that editors define. For an entry from no file, the workspace is the working directory.
 fn predefined(name: &str) -> Option<String> {
     match name {
         "userHome" => Some(home()?.to_string_lossy().into()),

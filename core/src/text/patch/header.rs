@@ -1,7 +1,6 @@
 //! Reads the header lines of a unified or git diff: file names, modes and hunk ranges.
 //!
-//! A file's header may have any of these lines. [`Header`] collects them, and works out the file and the action once it
-//! has them all:
+//! [`Header`] collects any of these lines, and then works out the file and the action:
 //!
 //! ```text
 //! diff --git a/old.sh b/new.sh
@@ -211,7 +210,6 @@ impl Counts {
     }
 }
 
-/// Reads the numbers of a `@@` line, if it has them.
 pub(super) fn hunk_range(line: &str) -> Option<HunkRange> {
     let mut words = line.trim_start().strip_prefix("@@")?.split_whitespace();
     let mut side = |sign: char| {

@@ -44,6 +44,7 @@ const STRICTEST_FIRST: [Fit; 3] = [Fit::Exact, Fit::Indented, Fit::Loose];
 const MAX_ANCHOR_LINES: usize = 100;
 
 /// Places the hunks of one file, in the patch's order.
+#[derive(Default)]
 pub(super) struct Locator<'a> {
     lines: &'a [Line<'a>],
     /// Each line's [`fingerprint`] and index, sorted. It is built only if a line number is wrong or absent.
@@ -60,14 +61,7 @@ pub(super) struct Locator<'a> {
 
 impl<'a> Locator<'a> {
     pub(super) fn new(lines: &'a [Line<'a>]) -> Self {
-        Self {
-            lines,
-            index: OnceCell::new(),
-            folded: OnceCell::new(),
-            cursor: 0,
-            drift: 0,
-            last_heading: Cell::new(None),
-        }
+        Self { lines, ..Self::default() }
     }
 
     /// Returns the index of the first line that `hunk` covers.
