@@ -120,9 +120,10 @@ class BoundToolkit(AdapterMethods, DurableMethods):
 
         On stdio, `print` goes to stderr meanwhile. With `wait=False`, it returns the running HTTP server.
         """
-        with serving(self._handle, transport, wait, **options) as driver:
+        handle = self._handle.keeping_alive(self)
+        with serving(handle, transport, wait, **options) as driver:
             served = driver.value()
-        return None if wait else Server(self._handle, served["url"])
+        return None if wait else Server(handle, served["url"])
 
     @overload
     async def aserve(
@@ -134,9 +135,10 @@ class BoundToolkit(AdapterMethods, DurableMethods):
     ) -> Server | None: ...
     async def aserve(self, transport: Transport | None = None, *, wait: bool = True, **options: Any) -> Server | None:
         """Like `serve`. Async tools run on the caller's loop."""
-        with serving(self._handle, transport, wait, **options) as driver:
+        handle = self._handle.keeping_alive(self)
+        with serving(handle, transport, wait, **options) as driver:
             served = await driver.avalue()
-        return None if wait else Server(self._handle, served["url"])
+        return None if wait else Server(handle, served["url"])
 
     def to_mcp_json(
         self,

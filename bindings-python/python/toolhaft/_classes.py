@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._class_options import ClassStyleTool, options_of
 from ._context import ToolContext
-from ._handle import PublicKit, RunningCall, arun_as, current, is_toolkit, run_as
+from ._handle import PublicKit, RunningCall, ToolkitBase, arun_as, current, run_as
 from ._lifetime import open_kit
 from ._native import SetupError
 from ._outcome import ToolError
@@ -53,7 +53,8 @@ class BaseTool(ClassStyleTool, ABC):
         """
         from ._other_servers import add_to_server
 
-        if not is_toolkit(mcp_server):
+        is_toolkit = isinstance(mcp_server, ToolkitBase)
+        if not is_toolkit:
             handle = open_kit(None, [self], **self._settings() | settings)
             add_to_server(mcp_server, handle, handle.query("definitions", current.get(), format="mcp"))
         elif settings:

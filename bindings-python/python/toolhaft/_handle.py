@@ -49,6 +49,15 @@ class Handle:
     """What `bind` has added to the three fields above. It is empty for the kit's own handle."""
     outer: Handle | None = None
     """In a call to a mounted kit, the handle that the call came through."""
+    _kept: object = None
+
+    def keeping_alive(self, kit: object) -> Handle:
+        """A copy that holds the public kit, for a mount, a server or a task, which may outlast all other references.
+
+        The host may have tied something that the tools need, such as a temporary folder, to that object's life. The
+        kit's own handle cannot hold it, since the cycle would keep a dropped kit open until the collector ran.
+        """
+        return replace(self, _kept=kit)
 
     def with_bindings(self, *bindings: Binding) -> Handle:
         """A copy in which the bindings' resources and resolver win, and their listeners are added."""
@@ -131,9 +140,8 @@ class PublicKit(Protocol):
     def definitions(self) -> list[Any]: ...
 
 
-def is_toolkit(value: object) -> bool:
-    """Whether the value is a `Toolkit` itself, and not a view from `bind`."""
-    return isinstance(value, HasHandle) and not value._handle.bindings
+class ToolkitBase(HasHandle):
+    """The base of `Toolkit`, by which the modules below that class tell a kit from a view of one."""
 
 
 class RunningCall:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from ._handle import HasHandle, is_toolkit
+from ._handle import HasHandle, ToolkitBase
 from ._native import SetupError
 
 
@@ -63,7 +63,7 @@ def module_reference(module: ModuleType) -> str:
 
 def _command_for(kit: HasHandle) -> tuple[list[str], str | None]:
     """The command that serves `kit` on stdio, and the folder to run it in unless the command names that."""
-    if is_toolkit(kit) and (app := _variable_holding(kit)):
+    if isinstance(kit, ToolkitBase) and (app := _variable_holding(kit)):
         return [*launcher_here(), "serve", "--stdio", "--app", app], None
     main = sys.modules["__main__"]
     if spec := getattr(main, "__spec__", None):

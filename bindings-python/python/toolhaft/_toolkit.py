@@ -14,6 +14,7 @@ from ._classes import BaseTool, HeldTool
 from ._declaring import add_tool, find_declared
 from ._drive import Driver, start
 from ._frameworks import needing
+from ._handle import ToolkitBase
 from ._handlers import Approver, Locator, Resolver
 from ._lifetime import aclose_kit, close_kit, open_kit
 from ._listening import acatch_up_with_kit, catch_up_with_kit
@@ -32,7 +33,7 @@ AnyTool = Callable[..., Any] | BaseTool
 T = TypeVar("T", bound=AnyTool)
 
 
-class Toolkit(BoundToolkit):
+class Toolkit(BoundToolkit, ToolkitBase):
     """A set of tools behind one gate. The keywords are the settings, such as `toolsets` and `roots`."""
 
     def __init__(
@@ -121,7 +122,7 @@ class Toolkit(BoundToolkit):
                 f"`mount` takes a Toolkit, not {type(other).__name__}. "
                 "For a server, use `Toolkit.from_mcp` or `Toolkit.from_fastmcp`."
             )
-        outer, inner = self._handle, other._handle
+        outer, inner = self._handle, other._handle.keeping_alive(other)
         if inner.contains(outer.functions.kit_id):
             raise SetupError("a kit cannot be mounted inside itself.")
         # The kit is added before the core hears of it, so that a running server never finds a tool without a function.
@@ -223,7 +224,7 @@ class Toolkit(BoundToolkit):
             return lambda function: self.task(function, **named)
         policy = {key: options.pop(key) for key in ("retries", "backoff") if key in options}
         declared = add_tool(self._handle, function, {**options, "task": policy})
-        return Task(self._handle, declared.name, function)
+        return Task(self._handle.keeping_alive(self), declared.name, function)
 
     async def work(self, concurrency: int | None = None, *, until_idle: bool = False) -> None:
         """Runs this kit's tasks, 8 at a time by default. Cancelling it hands back those that have not ended.

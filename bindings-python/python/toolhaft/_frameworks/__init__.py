@@ -44,7 +44,7 @@ class AdapterMethods:
         from .._other_servers import add_to_server
 
         server: FastMCP[Any] = FastMCP(name or getattr(self, "name", None) or "toolhaft", **options)
-        add_to_server(server, self._handle, self.definitions())
+        add_to_server(server, self._handle.keeping_alive(self), self.definitions())
         return server
 
 

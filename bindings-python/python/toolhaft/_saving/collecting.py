@@ -201,7 +201,7 @@ class Collector(Walk):
             raise Unsavable(f"is in the installed module `{package}`, which adds tasks to this kit. Use `--app` for it")
 
     def _is_own_task(self, value: object) -> bool:
-        return isinstance(value, Task) and value._handle is self._kit._handle
+        return isinstance(value, Task) and value._handle.functions is self._kit._handle.functions
 
     def _refuse_resource(self, value: object) -> None:
         if id(value) in self._resource_ids:
