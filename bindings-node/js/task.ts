@@ -39,8 +39,8 @@ const LINK = Symbol.for("toolhaft.task");
 
 /** Marks a definition as a task. A spread copy of the task shares its link, and so counts as the same task. */
 interface TaskLink {
-  /** Defers the task on the kit that it was last added to, through the copy of this package that made that kit. */
-  defer?(input: unknown, options: DeferOptions | undefined): Promise<TaskHandle>;
+  /** The kit that the task was last added to. Another version of this package may set it, so its shape is fixed. */
+  kit?: { defer(task: object, input: unknown, options: DeferOptions | undefined): Promise<TaskHandle> };
 }
 
 /** Declares a task apart from any kit. A kit takes it wherever it takes a tool. */
@@ -57,8 +57,8 @@ export function task<
     // Several kits may hold the task, such as a loaded kit and its module's own. The running tool's kit comes first.
     const running = currentScope.getStore()?.request?.kit;
     if (running && nameOfTask(running, link)) return deferTask(running, declared, input, options);
-    if (!link.defer) throw new SetupError("a task must be added to a kit before it is deferred.");
-    return link.defer(input, options);
+    if (!link.kit) throw new SetupError("a task must be added to a kit before it is deferred.");
+    return link.kit.defer(declared, input, options);
   };
   const fields: Record<string, unknown> = { ...definition, ...fieldsOf(definition, "a task") };
   // The copy lacks a class's methods, but one that is meant as a guard must reach the kit, which refuses it.
@@ -78,7 +78,7 @@ export function isTask(definition: unknown): boolean {
 /** @internal If `definition` is a task, makes its `defer` use `kit`. */
 export function linkTask(definition: object, kit: KitHandle): void {
   const link = linkOf(definition);
-  if (link) link.defer = (input, options) => deferTask(kit, definition, input, options);
+  if (link) link.kit = { defer: (given, input, options) => deferTask(kit, given, input, options) };
 }
 
 /** @internal Stores one of the kit's tasks, which is given by its name or its definition. */
