@@ -22,8 +22,8 @@ pub(super) fn to_result(
     output_schema: Option<&Value>,
     request: &RequestContext<RoleServer>,
 ) -> CallToolResult {
-    let client_name = request.client_info().map(|client| client.name.clone());
-    result_for_client(outcome, output_schema, client_name.as_deref())
+    let client = request.client_info();
+    result_for_client(outcome, output_schema, client.as_ref().map(|client| client.name.as_str()))
 }
 
 /// Like [`to_result`], but as JSON, for a host that serves the kit's tools with another MCP library.
