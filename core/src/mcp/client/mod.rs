@@ -19,15 +19,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use futures_lite::future::or;
+use serde_json::Value;
 
 use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, error};
 use crate::pipeline::{Pipeline, next_number};
 use crate::runtime;
 use crate::settings::{Seconds, ServerEntry};
-use crate::tool::Environment;
-#[cfg(feature = "store")]
-use crate::tool::{Tool, ToolSpec};
+use crate::tool::{Environment, Tool};
 use connection::Connection;
 pub(crate) use hosted::hosted_tools;
 use target::Target;
@@ -96,7 +95,7 @@ impl Remote {
 
     /// Makes a tool that has the given spec, and that the server runs.
     #[cfg(feature = "store")]
-    pub(crate) fn forwarding(self: &Arc<Self>, spec: ToolSpec) -> Tool {
+    pub(crate) fn forwarding(self: &Arc<Self>, spec: crate::tool::ToolSpec) -> Tool {
         let name = Arc::<str>::from(spec.name());
         let is_wrapped = spec.output_schema.as_ref().map(|schema| schema["type"] != "object");
         let remote = self.clone();
@@ -176,7 +175,15 @@ impl Remote {
     /// Lists the server's tools, and registers them in place of those that it had before.
     async fn register_tools(self: &Arc<Self>, connection: &Connection) -> Result<()> {
         connection.notifications.tool_list.set_stale(false);
-        let definitions = listing::fetch_definitions(connection).await?;
+        let tools = self.make_tools(listing::fetch_definitions(connection).await?);
+        match self.pipeline.upgrade() {
+            Some(pipeline) => pipeline.replace_server_tools(self.group, tools),
+            None => Ok(()),
+        }
+    }
+
+    /// This is a function of its own, because inside an async one the compiler finds a cycle while proving `Send`.
+    fn make_tools(self: &Arc<Self>, definitions: Vec<Value>) -> Vec<Tool> {
         let remote = self.clone();
         let mut tools = listing::to_tools(definitions, move |context, name, arguments, is_wrapped| {
             remote.clone().call(context, name, arguments, is_wrapped)
@@ -184,9 +191,6 @@ impl Remote {
         for tool in &mut tools {
             tool.spec.timeout = self.timeout;
         }
-        match self.pipeline.upgrade() {
-            Some(pipeline) => pipeline.replace_server_tools(self.group, tools),
-            None => Ok(()),
-        }
+        tools
     }
 }
