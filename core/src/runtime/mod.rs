@@ -21,7 +21,7 @@ use crate::os::{PerProcess, lock, signals};
 use crate::outcome::{Result, ToolError, error};
 
 const MAX_WORKERS: usize = 4;
-/// A thread for blocking work ends after this long with nothing to do.
+/// A thread that tokio starts for its own blocking work ends after this long with nothing to do.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 static STATE: PerProcess<State> = PerProcess::new();
