@@ -165,3 +165,15 @@ def test_locations_gives_each_caller_its_own_folders_also_when_mounted(root, is_
         assert kit.call("file_load", {"path": "name"}).error.code == "denied"
     with pytest.raises(SetupError, match="`locations` must be a function"):
         Toolkit(locations=True)
+
+
+def test_a_mounted_kit_lives_as_long_as_the_kit_that_holds_it():
+    """A host may tie what its tools need, such as a temporary folder, to the kit's own life."""
+    inner = Toolkit(None, {"ping": lambda: "pong"})
+    reference = weakref.ref(inner)
+    with Toolkit() as outer:
+        outer.mount(inner)
+        del inner
+        gc.collect()
+        assert reference() is not None
+        assert outer.run("ping") == "pong"
