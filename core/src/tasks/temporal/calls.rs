@@ -138,7 +138,7 @@ impl Server {
                     "{id} has renewed its lease as often as Temporal allows. Raise `tasks.lease`."
                 ));
             }
-            Some(until) if version % whole_every != 0 => Change::Until(until),
+            Some(until) if !version.is_multiple_of(whole_every) => Change::Until(until),
             _ => Change::Record(new),
         };
         let entry = pack(WHAT, &Entry { version, writer: writer.clone(), change })?;
