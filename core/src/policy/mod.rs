@@ -14,4 +14,4 @@ pub(crate) use paths::{Access, PathRules};
 pub use secret_names::{is_secret_field, is_secret_variable};
 pub(crate) use shared_paths::SharedPaths;
 pub(crate) use url_passwords::{mask_url_passwords, url_login};
-pub(crate) use variables::{Variables, check_variable, search_path};
+pub(crate) use variables::{Variables, check_variable};

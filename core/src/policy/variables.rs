@@ -100,11 +100,6 @@ impl Variables {
     }
 }
 
-/// The absolute folders that the `PATH` among `variables` lists.
-pub(crate) fn search_path(variables: &Variables) -> impl Iterator<Item = PathBuf> {
-    os::user::search_path(variables.get("PATH"))
-}
-
 /// Refuses a name or a value that an environment cannot hold.
 pub(crate) fn check_variable(name: &str, value: &str) -> Result<(), String> {
     if name.is_empty() || name.contains(['=', '\0']) {

@@ -11,7 +11,7 @@ use super::caches::CACHES;
 use super::{Scratch, git};
 use crate::os::sandbox::{Permission, Policy, SHARED_MEMORY};
 use crate::os::{PerProcess, lock, user};
-use crate::policy::{PathRules, SharedPaths, Variables, search_path};
+use crate::policy::{PathRules, SharedPaths, Variables};
 use crate::settings::{Config, absolute, environment, home};
 
 /// The paths in the home folder that hold credentials.
@@ -207,7 +207,7 @@ impl ShellPolicy {
 
     /// The canonical folders on the host's PATH.
     fn program_folders(&self) -> Vec<PathBuf> {
-        search_path(&self.host).filter_map(|folder| folder.canonicalize().ok()).collect()
+        user::search_path(self.host.get("PATH")).filter_map(|folder| folder.canonicalize().ok()).collect()
     }
 
     fn caches(&self) -> &CacheAccess {

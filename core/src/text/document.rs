@@ -26,15 +26,19 @@ impl<'a> Document<'a> {
     }
 
     /// Returns the file's bytes with `text` as its content.
-    pub(crate) fn save(&self, text: &str) -> Result<Vec<u8>> {
+    pub(crate) fn save(&self, text: String) -> Result<Vec<u8>> {
         let mut bytes = self.format.bom_bytes().to_vec();
         // Encoding the whole text is right only if each old character gives back the bytes that it came from. In
         // UTF-8 and UTF-16, that is true of every character but U+FFFD.
         let is_unicode = self.format.encoding == UTF_8 || self.format.is_utf16();
-        if (is_unicode && !text.contains(char::REPLACEMENT_CHARACTER)) || self.round_trips() {
-            self.format.encode(text, &mut bytes)?;
+        let is_lossless = (is_unicode && !text.contains(char::REPLACEMENT_CHARACTER)) || self.round_trips();
+        if !is_lossless {
+            self.splice(&text, &mut bytes)?;
+        } else if self.format.encoding == UTF_8 && bytes.is_empty() {
+            // The text already is the file, so a large one is not held twice.
+            bytes = text.into_bytes();
         } else {
-            self.splice(text, &mut bytes)?;
+            self.format.encode(&text, &mut bytes)?;
         }
         Ok(bytes)
     }

@@ -103,14 +103,17 @@ impl Format {
     }
 
     /// Takes a BOM off `text` if this format writes its own, so that the file does not get two.
-    pub(crate) fn without_bom(self, text: &str) -> &str {
-        if self.bom { text.strip_prefix('\u{feff}').unwrap_or(text) } else { text }
+    pub(crate) fn without_bom(self, mut text: String) -> String {
+        if self.bom && text.starts_with('\u{feff}') {
+            text.remove(0);
+        }
+        text
     }
 
     /// Encodes a whole file, with its BOM.
-    pub(crate) fn encode_file(self, text: &str) -> Result<Vec<u8>> {
+    pub(crate) fn encode_file(self, text: String) -> Result<Vec<u8>> {
         let mut bytes = self.bom_bytes().to_vec();
-        self.encode(self.without_bom(text), &mut bytes)?;
+        self.encode(&self.without_bom(text), &mut bytes)?;
         Ok(bytes)
     }
 

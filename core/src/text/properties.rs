@@ -93,7 +93,7 @@ fn file_of(format: Format, lines: &[(Vec<u8>, &str)]) -> Vec<u8> {
 
 pub(super) fn edit(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
     let document = Document::open(bytes)?;
-    document.save(&replace(&document.text, document.format, (old, new), false, usize::MAX)?.text)
+    document.save(replace(&document.text, document.format, (old, new), false, usize::MAX)?.text)
 }
 
 pub(super) fn apply(bytes: &[u8], diff: &str) -> Result<Vec<u8>> {
@@ -218,7 +218,7 @@ fn any_bytes_that_open_as_text_are_saved_unchanged() {
         let mut bytes = pick(rng, &[&b""[..], b"", b"\xEF\xBB\xBF", b"\xFF\xFE", b"\xFE\xFF"]).to_vec();
         bytes.extend((0..rng.usize(..24)).map(|_| if rng.bool() { rng.u8(32..) } else { pick(rng, b"ab \r\n") }));
         if let Ok(document) = Document::open(&bytes) {
-            assert_eq!(document.save(&document.text).unwrap(), bytes);
+            assert_eq!(document.save(document.text.to_string()).unwrap(), bytes);
         }
     });
 }

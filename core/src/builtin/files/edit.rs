@@ -117,13 +117,13 @@ fn plan(change: &mut Change<'_>, mut arguments: Arguments) -> Result<PlannedOutp
         replacements += replaced.count;
         is_loose |= replaced.loose;
     }
-    let bytes = document.save(&text).map_err(in_file)?;
+    let diff = unified_diff(Some(&target.shown), Some(&target.shown), &document.text, &text);
+    let bytes = document.save(text.into_owned()).map_err(in_file)?;
     let value = json!({"path": target.shown, "replacements": replacements, "loose": is_loose, "hash": hash(&bytes)});
     change.replace(&target, &old, bytes, old.executable)?;
 
     let verb = if arguments.dry_run { "Would edit" } else { "Edited" };
     let heading = format!("{verb} {}: {}.", target.shown, count(replacements, "replacement"));
-    let diff = unified_diff(Some(&target.shown), Some(&target.shown), &document.text, &text);
     let mut notes = Vec::new();
     if is_loose {
         notes.push(LOOSE_MATCH_NOTE.into());

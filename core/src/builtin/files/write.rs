@@ -82,9 +82,9 @@ pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) ->
         // A model may pass back the encoding that `read` named. That is no conversion, so it must not add a BOM or
         // lose the bytes that the encoding cannot decode.
         Some(document) if format.is_none_or(|format| format.name() == document.format.name()) => {
-            document.save(document.format.without_bom(&text))
+            document.save(document.format.without_bom(text))
         }
-        _ => format.unwrap_or(Format::UTF_8).encode_file(&text),
+        _ => format.unwrap_or(Format::UTF_8).encode_file(text),
     };
     let bytes = encoded.map_err(|error| error.within(&target.shown))?;
 

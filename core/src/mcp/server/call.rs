@@ -79,7 +79,7 @@ impl Handler {
                     Ok(RootedTools::NeedRoots) => {
                         return input_required(roots::KEY, json!({"method": "roots/list"}), None);
                     }
-                    Err(error) => return Ok(to_result(Err(error).into(), None, request).into()),
+                    Err(error) => return Ok(to_result(Outcome::failure(error), None, request).into()),
                 };
             }
             self.start(params, request, caller, tools, &capabilities)
@@ -165,7 +165,7 @@ impl RunningCall {
             return self;
         }
         let task = runtime::spawn_abortable(async { Ok(self.outcome.await) });
-        let outcome = Box::pin(async { task.await.unwrap_or_else(|error| Err(error).into()) });
+        let outcome = Box::pin(async { task.await.unwrap_or_else(Outcome::failure) });
         Self { outcome, is_spawned: true, ..self }
     }
 

@@ -34,7 +34,7 @@ pub(super) async fn wait_until_done(route: Arc<Route>, context: ToolContext, mut
         let description = route.pipeline.describe_pending(context.caller(), pending).await;
         context.progress(f64::from(round), None, Some(&description));
         round += 1;
-        outcome = route.resume(&context, None, &id, PROGRESS_INTERVAL).await.unwrap_or_else(|error| Err(error).into());
+        outcome = route.resume(&context, None, &id, PROGRESS_INTERVAL).await.unwrap_or_else(Outcome::failure);
     }
     if context.token().is_cancelled() {
         let _ = route.pipeline.cancel_pending(context.caller(), &id).await;
@@ -81,7 +81,7 @@ impl Handler {
         let id = id.to_owned();
         let resumed = runtime::handle().spawn(async move { route.resume(&context, None, &id, Duration::ZERO).await });
         let finished = tokio::time::timeout(RESUME_TIMEOUT, resumed).await.ok()?;
-        Some(runtime::task_result(finished).unwrap_or_else(|error| Err(error).into()))
+        Some(runtime::task_result(finished).unwrap_or_else(Outcome::failure))
     }
 }
 

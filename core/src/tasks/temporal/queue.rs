@@ -245,9 +245,11 @@ fn record(found: DescribeActivityExecutionResponse) -> Result<TaskRecord> {
     let (status, outcome, has_begun) = match info.status() {
         Phase::Completed if report.is_some() => (TaskStatus::Succeeded, outcome, true),
         Phase::Failed if report.is_some() => (TaskStatus::Failed, outcome, true),
-        Phase::Completed | Phase::Failed | Phase::TimedOut => {
-            (TaskStatus::Failed, Some(Err(error!(Failed, "Temporal ended the task: {failure_message}")).into()), true)
-        }
+        Phase::Completed | Phase::Failed | Phase::TimedOut => (
+            TaskStatus::Failed,
+            Some(Outcome::failure(error!(Failed, "Temporal ended the task: {failure_message}"))),
+            true,
+        ),
         Phase::Terminated | Phase::Canceled => (TaskStatus::Cancelled, Some(cancelled()), started_at > failed_at),
         _ if matches!(info.run_state(), PendingActivityState::Started | PendingActivityState::CancelRequested) => {
             (TaskStatus::Running, outcome, true)

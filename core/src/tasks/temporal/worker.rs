@@ -242,7 +242,7 @@ impl Lease<'_> {
     async fn retry(mut self, outcome: Outcome, delay: f64) -> Result<()> {
         let why = clip(&outcome.text, MAX_TEXT_BYTES).to_string();
         let brief = outcome.error.map(|error| ToolError::new(error.code(), clip(error.message(), MAX_TEXT_BYTES)));
-        self.history.outcome = brief.map(|error| Err(error).into());
+        self.history.outcome = brief.map(Outcome::failure);
         self.history.failures += 1;
         self.hand_back(&why, Duration::try_from_secs_f64(delay).unwrap_or_default()).await
     }

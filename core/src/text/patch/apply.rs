@@ -21,7 +21,7 @@ use crate::text::Document;
 use crate::text::adapt::adapt;
 use crate::text::indent::{IndentPair, NEARBY_LINES, Reindent, Style, columns, indent_of, indent_pairs, is_blank};
 use crate::text::lines::{Line, lines};
-use crate::text::rewrite::{Mark, OutputLine, push_joined, rewrite};
+use crate::text::rewrite::{Mark, OutputLine, rewrite};
 
 const BOM: char = '\u{feff}';
 
@@ -35,11 +35,11 @@ pub(crate) fn apply(bytes: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
     let cr_lines = document.format.cr_lines && !old_lines().any(|line| line.contains('\r'));
     if !includes_bom {
         let text = apply_to_text(&document.text, cr_lines, hunks)?;
-        return document.save(document.format.without_bom(&text));
+        return document.save(document.format.without_bom(text));
     }
     let text = apply_to_text(&format!("{BOM}{}", document.text), cr_lines, hunks)?;
     document.format.bom = text.starts_with(BOM) || document.format.is_utf16();
-    document.save(text.strip_prefix(BOM).unwrap_or(&text))
+    document.save(document.format.without_bom(text))
 }
 
 /// A hunk and its place in the file.
@@ -80,9 +80,9 @@ fn place_hunks<'h, 'a>(file: &[Line<'_>], hunks: &'h [Hunk<'a>]) -> Result<Vec<P
     Ok(placed)
 }
 
-fn apply_to_text(text: &str, cr_lines: bool, hunks: &[Hunk<'_>]) -> Result<String> {
+fn apply_to_text<'a>(text: &'a str, cr_lines: bool, hunks: &[Hunk<'a>]) -> Result<String> {
     let file: Vec<Line<'_>> = lines(text, cr_lines).collect();
-    // Lines may be added after a last line that has no ending, so every line gets one until the text is joined.
+    // Lines may be added after a last line that has no ending, so every line gets one until the text is whole.
     let last_ending = file.iter().map(|line| line.ending).rfind(|ending| !ending.is_empty()).unwrap_or("\n");
     let ending_of = |at: usize| match file.get(at) {
         Some(line) if !line.ending.is_empty() => line.ending,
@@ -91,7 +91,13 @@ fn apply_to_text(text: &str, cr_lines: bool, hunks: &[Hunk<'_>]) -> Result<Strin
     let unchanged = |at: usize| OutputLine { body: file[at].body.into(), ending: ending_of(at) };
     let mut has_final_newline = file.last().is_none_or(|line| !line.ending.is_empty());
 
-    let mut result = Vec::with_capacity(file.len());
+    let mut patched = String::with_capacity(text.len());
+    let mut final_ending = "";
+    let mut push = |line: OutputLine<'a>| {
+        patched.push_str(&line.body);
+        patched.push_str(line.ending);
+        final_ending = line.ending;
+    };
     let (mut copied, mut indent_bytes) = (0, 0);
     for Placed { hunk, number, span, changed } in place_hunks(&file, hunks)? {
         if changed.start < copied {
@@ -104,19 +110,17 @@ fn apply_to_text(text: &str, cr_lines: bool, hunks: &[Hunk<'_>]) -> Result<Strin
         let mut new_lines = rewrite_span(&file, span.clone(), hunk, neighbour_ending, &mut indent_bytes)
             .map_err(|error| error.within(format_args!("hunk {number}")))?;
         let without_context = changed.start - span.start..new_lines.len() - (span.end - changed.end);
-        result.extend((copied..changed.start).map(unchanged));
-        result.extend(new_lines.drain(without_context));
+        (copied..changed.start).map(unchanged).for_each(&mut push);
+        new_lines.drain(without_context).for_each(&mut push);
         copied = changed.end;
         if span.end == file.len() && (hunk.old_lacks_newline || hunk.new_lacks_newline) {
             has_final_newline = !hunk.new_lacks_newline;
         }
     }
-    result.extend((copied..file.len()).map(unchanged));
+    (copied..file.len()).map(unchanged).for_each(push);
 
-    let mut patched = String::with_capacity(text.len());
-    push_joined(&mut patched, &result);
-    if has_final_newline && let Some(last) = result.last() {
-        patched.push_str(last.ending);
+    if !has_final_newline {
+        patched.truncate(patched.len() - final_ending.len());
     }
     Ok(patched)
 }
