@@ -30,7 +30,7 @@ pub(super) struct RequestQueue<Request> {
     entries: VecDeque<Entry<Request>>,
     bytes: usize,
     backlog: Arc<Backlog>,
-    /// How many requests have started, and are neither answered nor known to be slow.
+    /// How many requests have started, and are not answered, cancelled or known to be slow.
     burst: usize,
     last_start: Instant,
     /// When the client was last seen to keep up or to read, and how much had been written by then.
@@ -76,12 +76,13 @@ impl<Request> RequestQueue<Request> {
         self.entries.push_back(Entry { id, bytes, request });
     }
 
-    /// Removes a request that was cancelled before it started.
+    /// Removes a request that was cancelled before it started, or lets another start in place of one that has.
     pub(super) fn cancel(&mut self, id: &RequestId) {
-        if let Some(index) = self.entries.iter().position(|entry| entry.id.as_ref() == Some(id))
-            && let Some(entry) = self.entries.remove(index)
-        {
-            self.bytes -= entry.bytes;
+        let index = self.entries.iter().position(|entry| entry.id.as_ref() == Some(id));
+        match index.and_then(|index| self.entries.remove(index)) {
+            Some(entry) => self.bytes -= entry.bytes,
+            // A cancelled request gets no response, so nothing else would give up its place in the burst.
+            None => self.record_response(),
         }
     }
 
@@ -129,6 +130,22 @@ impl<Request> RequestQueue<Request> {
         } else if self.burst >= MAX_BURST {
             self.timer.as_mut().reset(self.last_start + BURST_TIMEOUT);
             self.timer.as_mut().await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cancelled_request_gives_up_its_place_in_the_burst() {
+        let mut queue = RequestQueue::new(Arc::default());
+        for number in 0..10 * MAX_BURST as i64 {
+            let id = RequestId::Number(number);
+            queue.push(Some(id.clone()), 0, number);
+            assert_eq!(queue.pop(), Some(number));
+            queue.cancel(&id);
         }
     }
 }
