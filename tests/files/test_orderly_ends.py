@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -67,6 +68,17 @@ def test_sigterm_ends_any_host_only_once_its_patch_is_whole_or_absent(root, name
         wait_for_the_patch(root)
         assert interface.stop("term") == -signal.SIGTERM
     has_landed(root)
+
+
+@pytest.mark.parametrize("attempt", range(8))
+def test_a_host_that_exits_as_soon_as_its_patch_stops_still_ends_by_the_signal(root, attempt):
+    """The C host closes its kit and exits when a signal interrupts its `poll`."""
+    with open_on(root, "c") as interface:
+        # On one processor, the thread that waits for the patch often runs before the patch's own thread can go on.
+        os.sched_setaffinity(interface.process.pid, [min(os.sched_getaffinity(0))])
+        interface.start("patch", PATCH)
+        wait_for_the_patch(root)
+        assert interface.stop("term") == -signal.SIGTERM
 
 
 @pytest.mark.parametrize("name", INTERFACES + HOST_SERVERS)

@@ -88,6 +88,8 @@ impl<'a> WriteGuard<'a> {
 
 impl Drop for WriteGuard<'_> {
     fn drop(&mut self) {
+        // A deferred signal is sent first, or a host that waits for this change could exit as if none had come.
+        drop(self.signals.take());
         self.ended.cancel();
         lock(&CHANGES.get().in_progress).retain(|change| !change.ended.is_cancelled());
     }
