@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ def write(target: Target, folder: Path) -> Path:
     return folder / NAME
 
 
+@cache
 def _linked_crates(target: Target) -> list[dict[str, Any]]:
     # `cargo metadata` knows where a crate is, but only `cargo tree` leaves out those that no feature in use needs.
     shipped = ["--workspace", "--exclude", "toolhaft-bench", "--edges", "normal,no-proc-macro"]

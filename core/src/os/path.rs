@@ -14,15 +14,18 @@ pub(crate) fn is_file_url(spelling: &str) -> bool {
     spelling.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:/"))
 }
 
-/// The path in `url`, which [`is_file_url`]. An error is a sentence.
-pub(crate) fn from_file_url(url: &str) -> Result<PathBuf, &'static str> {
-    let rest = &url["file:".len()..];
+/// The path that `spelling` stands for, or `None` if it is no file URL. An error is a sentence.
+pub(crate) fn from_file_url(spelling: &str) -> Result<Option<PathBuf>, &'static str> {
+    if !is_file_url(spelling) {
+        return Ok(None);
+    }
+    let rest = &spelling["file:".len()..];
     let path = rest.strip_prefix("//localhost").or(rest.strip_prefix("//")).unwrap_or(rest);
     // On Windows this also lets `file://C:/a` through, which is what putting the scheme before a path gives.
     if !Path::new(path).has_root() {
         return Err("a file URL must name this machine, as in file:///folder/name.");
     }
-    Ok(path_from_bytes(percent_encoding::percent_decode_str(path).collect()))
+    Ok(Some(path_from_bytes(percent_encoding::percent_decode_str(path).collect())))
 }
 
 /// Takes the place of [`Path::canonicalize`], whose result on Windows is in a form that few programs accept.

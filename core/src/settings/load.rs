@@ -107,8 +107,7 @@ pub(crate) fn absolute(path: &Path, base: &Path) -> Result<PathBuf, String> {
     if path.as_os_str().is_empty() {
         return Err("a path is empty.".into());
     }
-    let url = path.to_str().filter(|text| os::path::is_file_url(text));
-    let in_url = url.map(os::path::from_file_url).transpose()?;
+    let in_url = os::path::from_file_url(path.to_str().unwrap_or_default())?;
     let path = in_url.as_deref().unwrap_or(path);
     let (base, rest) = match path.strip_prefix("~") {
         Ok(rest) => (home().ok_or("a path starts with ~, but HOME is not set.")?, rest),

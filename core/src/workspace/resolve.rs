@@ -125,8 +125,8 @@ impl Workspace {
 
     /// Turns a spelling into an absolute path, without looking at the disk.
     pub(crate) fn parse(&self, spelling: &str) -> Result<PathBuf> {
-        let (base, rest) = if path::is_file_url(spelling) {
-            let local = path::from_file_url(spelling).map_err(|problem| error!(InvalidArguments, "{problem}"))?;
+        let in_url = path::from_file_url(spelling).map_err(|problem| error!(InvalidArguments, "{problem}"))?;
+        let (base, rest) = if let Some(local) = in_url {
             (self.first_root(), local)
         } else if Path::new(spelling).starts_with("~") {
             let Some(home) = &self.home else {
