@@ -3,6 +3,7 @@
 import { type AiSdkTool, toAiSdk } from "./ai-sdk.js";
 import { Approvals, idOf } from "./approvals.js";
 import type { KitHandle } from "./handle.js";
+import { type FileChange, historyOperation } from "./history.js";
 import { camelKeys } from "./json.js";
 import { callTool, perform, performForValue, resolvePath } from "./operations.js";
 import { type CallOptions, plainOptions, refuseExtraOptions } from "./options.js";
@@ -136,17 +137,24 @@ export class BoundToolkit {
     return resolvePath(this.kitHandle, path, options);
   }
 
-  /** Makes a mark for `undo`. */
+  /** Makes a mark for `undo`, `changes` and `diff`. Any kit with the same first root takes it, in any process. */
   checkpoint(): string {
     return performSync(this.kitHandle, { op: "checkpoint" });
   }
 
-  /** Takes back the file tools' changes since the mark `to`, or else the latest change. Commands are not covered. */
+  /** Lists the net changes since the mark `since`, or else all that `undo` could reach, in path order. */
+  async changes(options: { since?: string } = {}): Promise<FileChange[]> {
+    return performForValue(this.kitHandle, historyOperation("changes", options));
+  }
+
+  /** Gives those changes as one diff, which `git apply` takes. */
+  async diff(options: { since?: string } = {}): Promise<string> {
+    return performForValue(this.kitHandle, historyOperation("diff", options));
+  }
+
+  /** Takes back the changes since the mark `to`, or else the latest change. Commands count with `trackCommands`. */
   async undo(options: { to?: string } = {}): Promise<Outcome<{ files: string[] }>> {
-    // A bare mark would otherwise be read as "no mark", and take back less than was meant.
-    if (typeof options !== "object") throw new TypeError("undo takes an object: undo({ to: mark })");
-    const outcome = await perform(this.kitHandle, { ...plainOptions(options, "undo"), op: "undo" });
-    return outcome as Outcome<{ files: string[] }>;
+    return (await perform(this.kitHandle, historyOperation("undo", options))) as Outcome<{ files: string[] }>;
   }
 
   /** Starts to serve MCP over HTTP, and gives the server. */

@@ -6,6 +6,7 @@ export type { Block, Content } from "./content.js";
 export { context, type SandboxResult, type ToolContext } from "./context.js";
 export { PluginError, SetupError } from "./errors.js";
 export type { ApprovalRequest, Decision, Hooks, Locations, ToolCall } from "./handlers.js";
+export type { FileChange } from "./history.js";
 export type { CallOptions } from "./options.js";
 export type { ErrorCode, Outcome, Pending, ToolDefinition, ToolEvent } from "./outcome.js";
 export { ToolError } from "./outcome.js";

@@ -22,6 +22,8 @@ export interface Settings {
   allowlist?: string[];
   ask?: string[];
   commands?: { allow?: string[]; ask?: string[]; deny?: string[]; default?: "allow" | "ask" | "deny" };
+  /** Records what commands change, so that it can be listed and undone. */
+  trackCommands?: boolean;
   sandbox?: {
     mode?: "auto" | "required" | "off";
     backend?: "bubblewrap" | "landlock" | "seatbelt";

@@ -107,3 +107,19 @@ const _: fn(&Toolkit, &Server) = |kit, server| {
     sent((kit.call("", json!({})), kit.handle(json!({})), kit.undo(""), kit.serve_stdio()));
     sent((Toolkit::from_mcp(json!({})), server.stop()));
 };
+
+#[test]
+fn a_tracked_command_is_listed_shown_and_undone() {
+    let root = tempfile::tempdir().unwrap();
+    let settings = json!({"toolsets": ["files", "shell"], "roots": [root.path()], "track_commands": true});
+    let kit = Toolkit::new(Settings::from_json(settings).unwrap()).unwrap();
+    let mark = kit.checkpoint();
+    assert!(kit.call_blocking("cmd", json!({"command": "echo text > made"})).is_ok());
+
+    let changes = block_on(kit.changes(&mark)).unwrap();
+    let listed: Vec<_> = changes.iter().map(|change| (change.path.as_str(), change.action)).collect();
+    assert_eq!(listed, [("made", toolhaft::FileAction::Add)]);
+    assert!(block_on(kit.diff(&mark)).unwrap().contains("+text"));
+    assert!(block_on(kit.undo(&mark)).is_ok());
+    assert!(!root.path().join("made").exists());
+}

@@ -105,3 +105,15 @@ def test_a_search_counts_what_it_may_not_read(root):
     assert [match["path"] for match in value["matches"]] == ["a"]
     assert value["note"] == "1 folder could not be listed. 1 file could not be searched."
     assert as_user(root, "read", path="b")["error"]["code"] == "denied"
+
+
+def test_a_user_undoes_a_command_that_left_things_read_only(root):
+    put(root, {"f": "old", "d/g": "old", "hidden": {"dir": True, "mode": "000"}})
+    give_away(root)
+    before = snapshot(root)
+    flags = ["--toolsets=files,shell", "--track-commands", "--sandbox=off"]
+    command = "echo new | tee f d/g; mkdir -p made/deep; touch made/deep/h; chmod -R a-w f d made; touch n; chmod 0 n"
+    value = as_user(root, "cmd", flags, command=command)["value"]
+    assert value["not_covered"] == [{"path": "n", "reason": "unreadable"}]
+    assert as_user(root, "undo", flags)["status"] == "ok"
+    assert snapshot(root, skip=["n"]) == before

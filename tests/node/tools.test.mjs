@@ -189,3 +189,15 @@ test("undo takes back what came after the mark", async (t) => {
   assert.equal((await kit.undo({ to: mark })).ok, true);
   assert.deepEqual((await kit.run("find", { pattern: "*" })).paths, ["kept"]);
 });
+
+test("changes and diff give the net effect of a command, and take their mark in an object", async (t) => {
+  const kit = newKit(t, { toolsets: ["files", "shell"], trackCommands: true });
+  await kit.run("write", { path: "kept", content: "" });
+  const since = kit.checkpoint();
+  await kit.run("cmd", { command: "echo text > made" });
+  assert.deepEqual(await kit.changes({ since }), [{ path: "made", action: "add" }]);
+  assert.match(await kit.diff({ since }), /^diff --git a\/made b\/made\n/);
+  assert.equal((await kit.changes()).length, 2);
+  await assert.rejects(kit.changes(since), TypeError);
+  await assert.rejects(kit.diff({ since: "yesterday" }), { code: "invalid_arguments" });
+});

@@ -2,7 +2,7 @@
 
 from ._approvals import Approval
 from ._blocks import Audio, Image, MCPResourceDocument
-from ._bound import BoundToolkit
+from ._bound import BoundToolkit, FileChange
 from ._classes import BaseTool, FileSystemTool
 from ._context import ToolContext, context
 from ._native import VERSION as __version__
@@ -27,6 +27,7 @@ __all__ = [
     "Decision",
     "Event",
     "Failure",
+    "FileChange",
     "FileSystemTool",
     "Format",
     "HttpRequest",

@@ -33,6 +33,13 @@ class ServeOptions(TypedDict, total=False):
     """Says who sent an HTTP request: `kit.bind(...)`, a mapping of its ids and `principal`, or None to refuse."""
 
 
+class FileChange(TypedDict):
+    """A path that has changed."""
+
+    path: str
+    action: Literal["add", "update", "delete"]
+
+
 class BoundToolkit(AdapterMethods, DurableMethods):
     """A kit's calling methods, on behalf of one caller. `Toolkit.bind` makes one."""
 
@@ -96,11 +103,27 @@ class BoundToolkit(AdapterMethods, DurableMethods):
         return read_turn(await driver.avalue(), causes)
 
     def checkpoint(self) -> str:
-        """A mark for `undo`."""
+        """A mark for `undo`, `changes` and `diff`. Any kit with the same first root takes it, in any process."""
         return str(self._handle.query("checkpoint", current.get()))
 
+    def changes(self, since: str | None = None) -> list[FileChange]:
+        """The net changes since the mark `since`, or else all that `undo` could reach, in path order."""
+        return cast("list[FileChange]", self._start("changes", since=since).value())
+
+    async def achanges(self, since: str | None = None) -> list[FileChange]:
+        """Like `changes`."""
+        return cast("list[FileChange]", await self._start("changes", since=since).avalue())
+
+    def diff(self, since: str | None = None) -> str:
+        """Those changes as one diff, which `git apply` takes."""
+        return str(self._start("diff", since=since).value())
+
+    async def adiff(self, since: str | None = None) -> str:
+        """Like `diff`."""
+        return str(await self._start("diff", since=since).avalue())
+
     def undo(self, to: str | None = None) -> Outcome:
-        """Takes back the file tools' changes since the mark `to`, or else the latest. Commands are not covered."""
+        """Takes back the changes since the mark `to`, or else the latest. Commands count with `track_commands`."""
         return self._start("undo", to=to).finish()
 
     async def aundo(self, to: str | None = None) -> Outcome:

@@ -5,6 +5,7 @@ pub(crate) mod files;
 pub(crate) mod images;
 pub(crate) mod shell;
 pub(crate) mod storage;
+mod summary;
 
 #[cfg(not(feature = "images"))]
 pub(crate) mod images {

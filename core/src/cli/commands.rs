@@ -54,6 +54,7 @@ impl Command {
                 open.close_with(print(&text)).await?;
                 Ok(code)
             }
+            Self::Changes(arguments) => arguments.execute(host).await,
             Self::McpJson(arguments) => {
                 let (source, endpoint) = arguments.split();
                 print(&format!("{:#}", mcp_json(&source, endpoint, host)?))

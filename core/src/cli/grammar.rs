@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
+use super::changes::ChangesArguments;
 use super::source::Source;
 use super::stored::{Approvals, Kits, StoreCommand, Tasks};
 use crate::provider::Format;
@@ -67,6 +68,9 @@ pub(super) enum Command {
         #[command(flatten)]
         source: Source,
     },
+    /// Show what edits and tracked commands have changed in the first root
+    #[command(after_help = "Example: toolhaft changes --diff --root ~/project")]
+    Changes(ChangesArguments),
     /// Print the entry to paste into an MCP client's settings
     #[command(after_help = "Example: toolhaft mcp-json --toolsets files,shell ~/project")]
     McpJson(ServeArguments),
@@ -144,6 +148,7 @@ impl Command {
             | Self::Call { source, .. }
             | Self::Worker { source, .. }
             | Self::Doctor { source } => Some(source.clone()),
+            Self::Changes(arguments) => Some(arguments.source.clone()),
             Self::Kits(command) => Some(command.source()),
             Self::Approvals(command) => Some(command.source()),
             Self::Tasks(command) => Some(command.source()),

@@ -4,6 +4,7 @@
 //! [`prepare`]. If there is nothing to load, it then calls [`run`]. Otherwise it loads that kit, and drives the
 //! [`Call`] that [`start`] returns.
 
+mod changes;
 mod commands;
 mod doctor;
 mod grammar;

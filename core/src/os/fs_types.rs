@@ -41,6 +41,8 @@ pub(crate) struct Metadata {
     pub(crate) inode: u64,
     /// When the content was last written, in seconds and nanoseconds.
     pub(crate) modified: (i64, i64),
+    /// When the content or the metadata last changed. A program that sets `modified` back moves this one forward.
+    pub(crate) changed: (i64, i64),
 }
 
 impl Metadata {
@@ -62,4 +64,15 @@ impl From<Metadata> for Attributes {
     fn from(metadata: Metadata) -> Self {
         Self { mode: Some(metadata.mode), owner: Some(metadata.owner) }
     }
+}
+
+/// Names a folder that a [`Watcher`](super::Watcher) watches. Two paths to one folder have the same id.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct WatchId(pub(super) i32);
+
+/// What a watcher reports.
+pub(crate) struct Notice {
+    pub(crate) watch: WatchId,
+    /// The entry that has changed. `None` means that the watch has ended, as when its folder is deleted.
+    pub(crate) name: Option<std::ffi::OsString>,
 }

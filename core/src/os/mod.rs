@@ -6,6 +6,7 @@
 //! | Interface | Job |
 //! |---|---|
 //! | [`fs`], [`path`], [`user`] | Files, how their paths are spelt, and what belongs to the user |
+//! | [`Watcher`] | Learning which entries of folders have changed |
 //! | [`process`] | A command's process tree and its terminal: spawn, next event, signal |
 //! | [`sandbox`] | From what a command may touch to the restrictions that it starts under |
 //! | `Stdio` | Standard streams that only a protocol can reach |
@@ -46,6 +47,8 @@ mod windows {
 }
 
 mod fs_types;
+#[cfg(not(target_os = "linux"))]
+mod no_watcher;
 pub(crate) mod path;
 mod per_process;
 pub(crate) mod process;
@@ -64,6 +67,10 @@ pub(crate) use family::{fork, fs, signals, user};
 pub use fork::ForkGeneration;
 #[cfg(feature = "store")]
 pub(crate) use fork::closed_at_fork;
+#[cfg(target_os = "linux")]
+pub(crate) use linux::watcher::Watcher;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use no_watcher::Watcher;
 pub(crate) use per_process::PerProcess;
 pub(crate) use platform::OPENER;
 #[cfg(feature = "cli")]

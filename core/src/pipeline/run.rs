@@ -29,6 +29,10 @@ impl Pipeline {
     ) -> Result<Output> {
         let is_outside_roots = stages.mount || entry.tool.uses_storage_location || route.client.tools.is_some();
         let is_untracked = entry.writes_files() && is_outside_roots && !is_dry_run(&arguments);
+        // A command may change files however it ends. Only a kit that tracks commands claims to cover those.
+        if self.config.track_commands && is_outside_roots && entry.runs_commands() {
+            self.untracked.record(context.caller(), entry.name());
+        }
 
         self.start_tool(route, context, entry, &arguments);
         durable::set_started(context, true);

@@ -4,8 +4,8 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::time::SystemTime;
 
-use super::next_number;
 use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, error};
 use crate::tool::Caller;
@@ -17,8 +17,8 @@ const MAX_CALLERS: usize = 100_000;
 pub(crate) struct UntrackedChanges(PerProcess<Mutex<HashMap<String, Change>>>);
 
 struct Change {
-    /// From [`next_number`], which serves as a clock.
-    time: u64,
+    /// From [`now`].
+    time: u128,
     tool: String,
 }
 
@@ -27,29 +27,38 @@ impl UntrackedChanges {
         let mut latest = lock(self.0.get());
         if latest.len() >= MAX_CALLERS {
             // Forget the older half or so of the callers.
-            let mean_time = latest.values().map(|change| change.time).sum::<u64>() / latest.len() as u64;
+            let mean_time = latest.values().map(|change| change.time).sum::<u128>() / latest.len() as u128;
             latest.retain(|_, change| change.time > mean_time);
         }
-        latest.insert(caller.owner(), Change { time: next_number(), tool: tool.into() });
+        latest.insert(caller.owner(), Change { time: now(), tool: tool.into() });
     }
 
     /// Adds the present moment to the workspace's mark.
     pub(crate) fn stamp(mark: String) -> String {
-        format!("{mark}@{}", next_number())
+        format!("{mark}@{}", now())
     }
 
     /// Takes the workspace's mark out of a stamped one. It fails if the caller has made an untracked change since.
     pub(crate) fn check<'a>(&self, caller: &Caller, stamped: &'a str) -> Result<&'a str> {
-        let Some((mark, stamp)) = stamped.rsplit_once('@') else { return Ok(stamped) };
-        let Ok(marked_at) = stamp.parse::<u64>() else { return Ok(stamped) };
+        let Some((mark, marked_at)) = Self::unstamp(stamped) else { return Ok(stamped) };
         if let Some(Change { time, tool }) = lock(self.0.get()).get(&caller.owner())
             && *time > marked_at
         {
             return Err(error!(
                 Unsupported,
-                "`{tool}` has changed files since the mark, outside this kit's own roots, where its `undo` does not reach. Nothing was undone. A mounted kit has marks of its own."
+                "`{tool}` has changed files since the mark, or may have, where this kit's history does not reach. Nothing was done. A mounted kit has marks of its own."
             ));
         }
         Ok(mark)
     }
+
+    fn unstamp(stamped: &str) -> Option<(&str, u128)> {
+        let (mark, stamp) = stamped.rsplit_once('@')?;
+        Some((mark, stamp.parse().ok()?))
+    }
+}
+
+/// Returns the nanoseconds since 1970. A mark may come from another process, so no counter would do.
+fn now() -> u128 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
 }

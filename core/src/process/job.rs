@@ -20,6 +20,7 @@ use crate::runtime;
 use crate::settings::{Limits, Seconds};
 use crate::text::clip;
 use crate::tool::{Hold, Stream, ToolContext};
+use crate::workspace::Receipt;
 
 /// The most input that may wait for a terminal.
 const MAX_TYPED_BYTES: usize = 1024 * 1024;
@@ -54,6 +55,8 @@ pub(super) struct State {
     pub(super) keyboard: Keyboard,
     /// How far `send` has shown the log.
     shown: u64,
+    /// What the job has changed. It is set only if that is tracked, and is empty until the plan has ended.
+    pub(super) receipt: Option<Arc<Receipt>>,
     last_output: Option<Instant>,
     /// Keeps the host answering requests after the call has ended, for as long as a tool step may make one.
     pub(super) request_hold: Option<Hold>,
@@ -98,6 +101,7 @@ impl Job {
             signal: None,
             keyboard: Keyboard::default(),
             shown: 0,
+            receipt: setup.recording.as_ref().map(|_| Arc::default()),
             last_output: None,
             request_hold: None,
             output_hold: None,
@@ -243,6 +247,10 @@ impl Job {
     pub(crate) fn status(&self) -> (Status, Option<i32>) {
         let state = self.state();
         (state.status, state.exit_code())
+    }
+
+    pub(crate) fn receipt(&self) -> Option<Arc<Receipt>> {
+        self.state().receipt.clone()
     }
 
     pub(crate) fn report(&self) -> Report {

@@ -9,6 +9,7 @@ use crate::os::process::Launcher;
 use crate::policy::Variables;
 use crate::sandbox::Confinement;
 use crate::settings::Seconds;
+use crate::workspace::Recording;
 
 pub(crate) struct Plan {
     /// The steps, in the order in which they were written.
@@ -85,4 +86,6 @@ pub(crate) struct Setup {
     /// The commands run on a terminal.
     pub(crate) interactive: bool,
     pub(crate) confinement: Confinement,
+    /// This is set if what the commands change is tracked.
+    pub(crate) recording: Option<Recording>,
 }

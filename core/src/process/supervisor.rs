@@ -14,6 +14,7 @@ use crate::os::{self, Wakeup};
 use crate::outcome::{Outcome, Result};
 use crate::runtime;
 use crate::tool::{Stream, ToolContext};
+use crate::workspace::{Receipt, Recording};
 
 /// The exit code that a shell gives a command that cannot be started.
 const CANNOT_START: i32 = 126;
@@ -86,6 +87,9 @@ impl Supervisor {
     /// Runs the job until every process of it is gone.
     pub(super) fn run(mut self) {
         let status = catch_unwind(AssertUnwindSafe(|| self.supervise())).unwrap_or(Status::Failed);
+        if let Some(recording) = self.setup.recording.take() {
+            let _ = catch_unwind(AssertUnwindSafe(|| self.set_receipt(recording.finish())));
+        }
         // The braces drop the other fields here, so that every handle is closed before anyone hears of the end.
         let Self { job, table, exiting, .. } = { self };
         table.retire(&job);
@@ -104,7 +108,10 @@ impl Supervisor {
                 }
                 // A plan that ends by itself may leave processes running. One that is stopped has not ended until
                 // they are gone.
-                if self.stop_reason.is_none() {
+                if self.stop_reason.is_none() && !self.job.status().0.has_ended() {
+                    if let Some(recording) = &self.setup.recording {
+                        self.set_receipt(recording.interim_receipt());
+                    }
                     self.job.mark_ended(status);
                 }
             }
@@ -121,11 +128,20 @@ impl Supervisor {
         }
     }
 
+    fn set_receipt(&self, receipt: Receipt) {
+        if receipt.changes.total > 0 {
+            let paths = || receipt.changes.items.iter().map(|change| change.path.clone()).collect();
+            self.context.emit(|call_id| crate::tool::Event::Changed { call_id, paths: paths() });
+        }
+        self.job.state().receipt = Some(Arc::new(receipt));
+    }
+
     /// Blocks until a command has an event or a timer is due. Returns whether another thread woke it.
     fn wait(&mut self) -> bool {
+        let heartbeat = self.setup.recording.as_mut().map(Recording::heartbeat);
         let state = self.job.state();
         let has_input = state.keyboard.len() > 0;
-        let deadline = [self.deadline, self.live.due, state.keyboard.due].into_iter().flatten().min();
+        let deadline = [self.deadline, self.live.due, state.keyboard.due, heartbeat].into_iter().flatten().min();
         drop(state);
         let trees = self.commands.iter_mut().map(|command| &mut command.tree);
         os::process::wait(trees, &self.wakeup, deadline, has_input)

@@ -80,6 +80,7 @@ pub(crate) struct Config {
     pub(crate) allowlist: Option<Vec<String>>,
     pub(crate) ask: Option<Vec<String>>,
     pub(crate) commands: CommandConfig,
+    pub(crate) track_commands: bool,
     pub(crate) sandbox: SandboxConfig,
     pub(crate) sandboxes: BTreeMap<String, NamedSandbox>,
     pub(crate) audit_log: Option<PathBuf>,

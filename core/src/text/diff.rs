@@ -54,12 +54,18 @@ fn changed_in_place(old: &[&str], new: &[&str]) -> Option<Vec<RangePair>> {
 
 /// Writes a diff that `patch` and `git apply` accept. A name of `None` stands for a file that does not exist.
 pub(crate) fn unified_diff(old_name: Option<&str>, new_name: Option<&str>, old: &str, new: &str) -> String {
+    let hunks = hunks(old, new);
+    if hunks.is_empty() {
+        return hunks;
+    }
+    format!("--- {}\n+++ {}\n{hunks}", label("a/", old_name), label("b/", new_name))
+}
+
+/// Writes the part of a diff that follows the files' names.
+pub(super) fn hunks(old: &str, new: &str) -> String {
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let changes = changed_in_place(&old, &new).unwrap_or_else(|| changed_ranges(&old, &new));
-    if changes.is_empty() {
-        return String::new();
-    }
-    let mut diff = format!("--- {}\n+++ {}\n", label("a/", old_name), label("b/", new_name));
+    let mut diff = String::new();
     // Changes whose context would touch share a hunk.
     for hunk in changes.chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT) {
         let (first, last) = (&hunk[0], &hunk[hunk.len() - 1]);

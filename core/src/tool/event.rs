@@ -33,7 +33,7 @@ pub enum Event {
         /// How much output before this was dropped because the listener fell behind.
         omitted_bytes: u64,
     },
-    /// A file tool changed files.
+    /// A file tool or a tracked command changed files.
     #[non_exhaustive]
     Changed {
         /// The call that changed them.

@@ -3,6 +3,7 @@
 #[cfg(all(feature = "store", feature = "mcp"))]
 mod adopt;
 mod assembly;
+mod history;
 pub mod host;
 mod mounts;
 mod operation;
@@ -20,16 +21,16 @@ pub use serve::Server;
 #[cfg(feature = "cli")]
 pub(crate) use {operation::Operation, serve::Endpoint};
 
-use crate::builtin::files::{self, Files};
+use crate::builtin::files::Files;
 use crate::builtin::shell::Shell;
 use crate::builtin::storage::Storage;
 use crate::outcome::{Outcome, SetupError, ToolError};
-use crate::pipeline::{Pipeline, Route, UntrackedChanges};
+use crate::pipeline::{Pipeline, Route};
 use crate::provider::{Format, Turn};
 use crate::runtime;
 use crate::settings::Settings;
-use crate::tool::{Caller, Tool, ToolContext};
-use crate::workspace::{UndoTarget, changes_ended};
+use crate::tool::{Caller, Tool};
+use crate::workspace::changes_ended;
 
 /// A set of tools behind one gate. Clones share it, and dropping the last one ends its jobs.
 #[derive(Clone)]
@@ -99,16 +100,6 @@ impl Toolkit {
         runtime::block_on(self.call_on(self.route().blocking(), tool, arguments))
     }
 
-    /// Gives a mark for the present state of the files, which [`Self::undo`] can go back to.
-    pub fn checkpoint(&self) -> String {
-        UntrackedChanges::stamp(self.0.files.workspace.checkpoint())
-    }
-
-    /// Takes back all that this kit's file tools did since `mark`, or else nothing. What commands did is not covered.
-    pub async fn undo(&self, mark: &str) -> Outcome {
-        self.undo_in(Arc::new(self.route()).context(), UndoTarget::Since(mark.into())).await
-    }
-
     /// Cancels calls and servers, closes mounts, and returns once every job's processes are gone and every change
     /// to files is whole or absent. Later calls fail.
     pub fn close(&self) {
@@ -144,6 +135,7 @@ impl Toolkit {
         }
         // This waits for every kit's changes, since one to this kit's files may come from a kit that mounts it.
         changes_ended().await;
+        self.0.files.workspace.stop_tracking();
         self.0.shell.sandbox.close();
         self.0.storage.close();
         self.0.servers.stop(None).await;
@@ -153,19 +145,6 @@ impl Toolkit {
         if let Ok(backend) = self.0.pipeline.backend() {
             backend.release().await;
         }
-    }
-
-    async fn undo_in(&self, context: ToolContext, which: UndoTarget) -> Outcome {
-        let undo = async {
-            let which = match which {
-                UndoTarget::Since(mark) => {
-                    UndoTarget::Since(self.0.pipeline.untracked.check(context.caller(), &mark)?.into())
-                }
-                other => other,
-            };
-            files::undo(self.0.files.clone(), context.clone(), which).await
-        };
-        self.0.pipeline.run_audited(&context, "undo", undo).await
     }
 
     /// A route to this kit that no host drives yet.

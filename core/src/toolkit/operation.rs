@@ -22,7 +22,7 @@ use crate::provider::{AcceptedMedia, Format, Turn, check_ending, portable_defini
 use crate::settings::{Seconds, Transport};
 use crate::text::clip;
 use crate::tool::ToolContext;
-use crate::workspace::{Follow, UndoTarget};
+use crate::workspace::{Follow, Span, UndoTarget};
 
 const DEFAULT_TASK_LIMIT: usize = 100;
 const DEFAULT_CONCURRENCY: usize = 8;
@@ -86,6 +86,12 @@ pub(crate) enum Operation {
     Checkpoint {},
     Undo {
         to: Option<String>,
+    },
+    Changes {
+        since: Option<String>,
+    },
+    Diff {
+        since: Option<String>,
     },
     Execute {
         sandbox: String,
@@ -320,6 +326,8 @@ impl Operation {
                 let which = to.map_or(UndoTarget::Latest, UndoTarget::Since);
                 return Ok(kit.undo_in(context.clone(), which).await);
             }
+            Self::Changes { since } => json!(kit.changes_in(context, Span::of_caller(since)).await?),
+            Self::Diff { since } => kit.diff_in(context, Span::of_caller(since)).await?.into(),
             Self::Execute { sandbox, code } => {
                 let work = kit.0.shell.clone().execute(context, &sandbox, code);
                 return Ok(pipeline.run_audited(context, &format!("sandbox:{sandbox}"), work).await);

@@ -36,6 +36,7 @@ impl Rerooted {
         let Some(sets) = self.0.existing() else { return };
         for set in lock(sets).iter() {
             set.shell.sandbox.close();
+            set.shell.workspace.stop_tracking();
         }
     }
 }

@@ -183,7 +183,9 @@ impl Batch {
         staging::move_tree(from, to)?;
         // The temporary names in a folder move with it. A batch can have thousands, and comparing their bytes first
         // is much quicker than comparing their components.
-        for temporary in &mut self.temporaries {
+        let is_file = fs::metadata(to).is_ok_and(|metadata| metadata.is_some_and(|moved| moved.kind == Kind::File));
+        let temporaries = if is_file { &mut [] } else { &mut self.temporaries[..] };
+        for temporary in temporaries {
             if path_bytes(temporary).starts_with(path_bytes(from))
                 && let Ok(rest) = temporary.strip_prefix(from)
             {

@@ -73,6 +73,15 @@ impl Operation {
             | Self::RemovePlanned { path, .. } => path,
         }
     }
+
+    /// Returns [`Self::path`] and, for a move, the destination.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
+        let destination = match self {
+            Self::Move { to, .. } => Some(to.as_path()),
+            _ => None,
+        };
+        std::iter::once(self.path()).chain(destination)
+    }
 }
 
 /// What the plan so far leaves at a path.
@@ -130,7 +139,7 @@ impl<'a> Change<'a> {
             && metadata.links > 1
             && self.locked_inodes.insert(metadata.inode)
         {
-            self.locks.acquire(&source.path, true, self.context)?;
+            self.locks.acquire(&source.path, true, &|| self.context.check())?;
         }
         self.workspace.load(&source)
     }

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::batch::{Batch, check_unchanged};
 use super::change::{Change, Operation};
-use super::journal::Stage;
+use super::hash::Digest;
+use super::journal::{Stage, caller_tag};
 use super::record::{Record, Step};
 use super::writing::{Requester, WriteGuard};
 use super::{LoadedFile, failure, hash};
@@ -21,12 +22,20 @@ impl Change<'_> {
         if self.operations.is_empty() {
             return Ok(None);
         }
+        self.workspace.before_edit(self.context)?;
+        let committed = self.record_and_apply(requester);
+        self.workspace.after_edit(|| self.operations.iter().flat_map(Operation::paths).map(Into::into).collect());
+        committed.map(Some)
+    }
+
+    fn record_and_apply(&self, requester: Requester) -> Result<String> {
         let guard = WriteGuard::begin(self.context, requester)?;
         if !self.is_one_rename() {
             guard.defer_signals()?;
         }
         let journal = &self.workspace.journal;
-        let (id, mut record) = journal.create_draft(self.context.caller()).map_err(save_error)?;
+        let id = journal.next_id(&caller_tag(self.context.caller()));
+        let mut record = journal.create_draft(&id).map_err(save_error)?;
         let record_bytes = match self.save_undo_data(&guard, &id, &mut record) {
             Ok(bytes) => bytes,
             Err(error) => {
@@ -41,17 +50,19 @@ impl Change<'_> {
             if failed.is_rolled_back {
                 journal.remove(&id);
             } else {
-                journal.add_own(&id, record_bytes);
+                journal.add_own(&id);
+                journal.make_room(record_bytes);
             }
             return Err(failed.error);
         }
         // The change stands even if the journal cannot be updated, and it can be undone from either stage.
         journal.remove_written(&id);
         let _ = journal.set_stage(&id, Stage::Begun, Stage::Done);
-        journal.add_own(&id, record_bytes);
+        journal.add_own(&id);
+        journal.make_room(record_bytes);
         self.context.clock().note_change();
         self.context.emit(|call_id| Event::Changed { call_id, paths: self.changed_paths() });
-        Ok(Some(id))
+        Ok(id)
     }
 
     /// Whether the change takes effect in one step, unless a file has to be overwritten in place.
@@ -71,15 +82,9 @@ impl Change<'_> {
     }
 
     fn changed_paths(&self) -> Vec<String> {
-        let mut paths = Vec::new();
-        for operation in &self.operations {
-            match operation {
-                Operation::MakeDir { implied: true, .. } => {}
-                Operation::Move { from, to, .. } => paths.extend([from.as_path(), to]),
-                other => paths.push(other.path()),
-            }
-        }
-        self.workspace.show_distinct(paths)
+        let is_implied = |operation: &&Operation| matches!(operation, Operation::MakeDir { implied: true, .. });
+        let named = self.operations.iter().filter(|operation| !is_implied(operation));
+        self.workspace.show_distinct(named.flat_map(Operation::paths))
     }
 
     fn apply_all(&self, guard: &WriteGuard<'_>, id: &str, record: &Record, batch: &mut Batch) -> Result<()> {
@@ -144,12 +149,22 @@ impl Change<'_> {
         let mut save = |old: &LoadedFile| record.save(&old.bytes[..], old.metadata).map_err(save_error);
         let step = match operation {
             Operation::MakeDir { implied, .. } => Step::MadeDir { path, implied: *implied },
-            Operation::Create { new, .. } => {
-                Step::Wrote { path, before: None, hash: hash(&new.bytes), keeps_mode: false }
-            }
+            Operation::Create { new, .. } => Step::Wrote {
+                path,
+                before: None,
+                hash: hash(&new.bytes),
+                keeps_mode: false,
+                executable: Some(new.executable),
+            },
             Operation::Replace { old, new, .. } => {
                 let keeps_mode = may_keep_mode && new.executable == old.executable;
-                Step::Wrote { path, before: Some(save(old)?), hash: hash(&new.bytes), keeps_mode }
+                Step::Wrote {
+                    path,
+                    before: Some(save(old)?),
+                    hash: hash(&new.bytes),
+                    keeps_mode,
+                    executable: Some(new.executable),
+                }
             }
             Operation::Move { to, hash, .. } => Step::Moved { from: path, to: to.as_path().into(), hash: hash.clone() },
             Operation::RemovePlanned { old, .. } => Step::RemovedFile { path, before: save(old)? },
@@ -161,7 +176,15 @@ impl Change<'_> {
                 return Ok(());
             }
         };
-        record.steps.push(step);
+        record.manifest.steps.push(step);
+
+        // With this, a diff can still show the edit once a person has changed the file again.
+        if let Operation::Create { new, .. } | Operation::Replace { new, .. } = operation
+            && self.workspace.tracks_commands
+            && new.bytes.len() <= self.workspace.limits.undo_bytes / 16
+        {
+            record.save_by_hash(Digest::of(&new.bytes), &new.bytes).map_err(save_error)?;
+        }
         Ok(())
     }
 
@@ -182,7 +205,7 @@ impl Change<'_> {
                 Step::RemovedFile { path: path.into(), before }
             }
         };
-        record.steps.push(step);
+        record.manifest.steps.push(step);
         Ok(())
     }
 
@@ -247,6 +270,6 @@ fn existing_metadata(path: &Path) -> io::Result<Metadata> {
 }
 
 /// Sets or clears the execute bits of `mode`. As with git, whoever may read an executable file may run it.
-fn with_executable(mode: u32, executable: bool) -> u32 {
+pub(super) fn with_executable(mode: u32, executable: bool) -> u32 {
     if executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 }
 }

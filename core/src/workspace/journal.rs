@@ -1,33 +1,31 @@
 //! Keeps the undo data, in a private folder for each first root, with one file for each change.
 //!
-//! A file is named `ID.STAGE`. An id is `chg_`, the time in hex, and a tag for the caller if there is one. While a
-//! change overwrites files in place, the folder `ID.written` has their new contents, each under its hash.
-//! The journal is used only under the workspace's locks.
+//! A file is named `ID.STAGE`. While a change overwrites files in place, the folder `ID.written` has their new
+//! contents, each under its hash. The journal is used only under the workspace's locks.
 
-use std::collections::{HashSet, VecDeque};
+mod id;
+mod mark;
+mod prune;
+
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
-use super::hash;
 use super::record::Record;
+use super::{failure, hash};
 use crate::os::fork::Inherited;
 use crate::os::fs::sync;
 use crate::os::path::RealPath;
-use crate::os::user;
-use crate::outcome::{Result, error};
+use crate::os::{is_shortage, user};
+use crate::outcome::{Result, ToolError, error};
 use crate::policy::PathRules;
 use crate::settings::{home, variable};
 use crate::tool::Caller;
-
-pub(super) const MAX_CHANGES: usize = 2000;
-/// The history of a root that nobody has changed for this long is deleted.
-const MAX_IDLE: Duration = Duration::from_secs(7 * 24 * 3600);
-
-const ID_PREFIX: &str = "chg_";
-/// Where in an id the time ends and the caller's tag starts.
-const TAG_START: usize = ID_PREFIX.len() + 14;
+use id::is_id_with_tag;
+pub(super) use id::{caller_tag, make_id, tag_of, time_of};
+pub(super) use mark::Selection;
+pub(super) use prune::{MAX_CHANGES, is_idle, remove_idle_folders};
 
 /// The extension of the folder that [`Journal::save_written`] fills.
 const WRITTEN: &str = "written";
@@ -53,26 +51,53 @@ pub(super) enum Stage {
     /// This means the same as `Begun`. Only earlier versions write it.
     Rewriting,
     Done,
+    /// This is what a command has changed so far. It becomes `Done` when the command ends.
+    Part,
+    /// The file is empty. It says that this change and all before it have been deleted for lack of room.
+    Pruned,
 }
 
 impl Stage {
+    const ALL: [Self; 6] = [Self::Draft, Self::Begun, Self::Rewriting, Self::Done, Self::Part, Self::Pruned];
+
     fn extension(self) -> &'static str {
         match self {
             Self::Draft => "draft",
             Self::Begun => "begun",
             Self::Rewriting => "rewriting",
             Self::Done => "done",
+            Self::Part => "part",
+            Self::Pruned => "pruned",
         }
+    }
+
+    pub(super) fn can_be_undone(self) -> bool {
+        matches!(self, Self::Begun | Self::Rewriting | Self::Done)
+    }
+}
+
+/// One file of a journal.
+pub(super) struct ListedRecord {
+    pub(super) id: String,
+    pub(super) stage: Stage,
+}
+
+impl ListedRecord {
+    fn path_in(&self, folder: &Path) -> PathBuf {
+        folder.join(&self.id).with_extension(self.stage.extension())
     }
 }
 
 pub(super) struct Journal {
     pub(super) state_folders: Vec<PathBuf>,
     /// The name of this journal's folder, which is the hash of the first root.
-    folder_name: String,
+    pub(super) folder_name: String,
     /// A random number that tells this toolkit's marks from another's.
     kit_id: u32,
     pub(super) max_bytes: u64,
+    /// Whether one history is expected to span processes, as it is when commands are tracked. A disk that is full for
+    /// a moment is then no reason to use another folder, where the next process would not look.
+    is_shared: bool,
     state: Inherited<State>,
 }
 
@@ -80,55 +105,65 @@ pub(super) struct Journal {
 #[derive(Default)]
 struct State {
     folder: Option<PathBuf>,
-    /// The number and the id of each of this toolkit's changes that is not undone, oldest first.
-    own: VecDeque<(u64, String)>,
-    /// The number of this toolkit's latest change. They count from 1.
-    last_number: u64,
-    /// The highest number that has been dropped from `own` for lack of room.
+    /// The ids of this toolkit's changes that it has not undone.
+    own: BTreeSet<String>,
+    /// The time of the latest change that has been dropped from `own`, or whose folder has been deleted.
     last_dropped: u64,
+    /// The latest time that [`Journal::next_time`] has given.
+    last_time: u64,
     /// The tags of the callers that have made changes through this toolkit.
     writers: HashSet<String>,
+    /// How many records this toolkit has added.
+    added: u64,
     /// The folder's size when it was last measured, plus what this toolkit has added since.
     bytes: u64,
 }
 
 impl State {
-    fn add(&mut self, id: &str, bytes: u64) {
-        self.last_number += 1;
+    fn add_own(&mut self, id: &str) {
         // A server may see any number of callers, so now and then those with no remembered change are dropped.
         if self.writers.len() > 50 * MAX_CHANGES {
-            self.writers = self.own.iter().map(|(_, id)| id[TAG_START..].to_owned()).collect();
+            self.writers = self.own.iter().map(|id| tag_of(id).to_owned()).collect();
         }
-        self.writers.insert(id[TAG_START..].to_owned());
-        self.bytes += bytes;
-        self.own.push_back((self.last_number, id.to_owned()));
+        self.writers.insert(tag_of(id).to_owned());
+        self.own.insert(id.to_owned());
         if self.own.len() > MAX_CHANGES
-            && let Some((number, _)) = self.own.pop_front()
+            && let Some(time) = self.own.pop_first().as_deref().and_then(time_of)
         {
-            self.last_dropped = number;
+            self.last_dropped = self.last_dropped.max(time);
         }
     }
 
-    /// Returns the time in the id of this toolkit's latest change.
-    fn last_time(&self) -> Option<u64> {
-        let (_, id) = self.own.back()?;
-        u64::from_str_radix(&id[ID_PREFIX.len()..TAG_START], 16).ok()
+    /// Notes the journal's folder. If one was known already it has been deleted, and our changes with it.
+    fn set_folder(&mut self, folder: PathBuf) {
+        if self.folder.replace(folder).is_some()
+            && let Some(time) = self.own.last().and_then(|id| time_of(id))
+        {
+            self.last_dropped = time;
+        }
     }
 }
 
 impl Journal {
-    pub(super) fn new(mut state_folders: Vec<PathBuf>, rules: &PathRules, max_bytes: u64) -> Self {
+    pub(super) fn new(mut state_folders: Vec<PathBuf>, rules: &PathRules, max_bytes: u64, is_shared: bool) -> Self {
         // A folder that lies inside a root is the last resort.
         state_folders.sort_by_cached_key(|folder| {
             let real = folder.ancestors().find_map(|ancestor| ancestor.real_path().ok());
             real.is_some_and(|real| rules.root_of(&real).is_some())
         });
         let folder_name = hash(rules.roots.first().map_or(&[], |root| user::path_bytes(&root.path)));
-        Self { state_folders, folder_name, kit_id: fastrand::u32(..), max_bytes, state: Inherited::default() }
+        Self {
+            state_folders,
+            folder_name,
+            kit_id: fastrand::u32(..),
+            max_bytes,
+            is_shared,
+            state: Inherited::default(),
+        }
     }
 
     /// Returns this journal's folder, which is made in the first state folder that works if need be.
-    fn folder(&self) -> io::Result<PathBuf> {
+    pub(super) fn folder(&self) -> io::Result<PathBuf> {
         if let Some(folder) = self.state.with(|state| state.folder.clone())
             && folder.is_dir()
         {
@@ -138,9 +173,10 @@ impl Journal {
         for state_folder in &self.state_folders {
             match create_folder(state_folder, &self.folder_name) {
                 Ok(folder) => {
-                    self.state.with(|state| state.folder = Some(folder.clone()));
+                    self.state.with(|state| state.set_folder(folder.clone()));
                     return Ok(folder);
                 }
+                Err(error) if self.is_shared && error.kind() == io::ErrorKind::StorageFull => return Err(error),
                 Err(error) => last_error = error,
             }
         }
@@ -151,35 +187,58 @@ impl Journal {
         Ok(self.folder()?.join(id).with_extension(stage.extension()))
     }
 
-    /// Returns a new id, which sorts after all of this toolkit's, and an empty record for it.
-    pub(super) fn create_draft(&self, caller: &Caller) -> io::Result<(String, Record)> {
-        let mut time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-        if let Some(last_time) = self.state.with(|state| state.last_time()) {
-            time = time.max(last_time + 1);
-        }
-        let id = format!("{ID_PREFIX}{time:014x}{}", caller_tag(caller));
-        let path = self.record_path(&id, Stage::Draft)?;
-        let file = user::private_file_options().write(true).create_new(true).open(path)?;
-        Ok((id, Record::new(file)))
+    /// Returns the folder `name` beside those of all journals, for other data that is as private. It need not exist.
+    pub(super) fn sibling_folder(&self, name: &str) -> io::Result<PathBuf> {
+        let mut folder = self.folder()?;
+        folder.pop();
+        folder.set_file_name(name);
+        Ok(folder)
+    }
+
+    /// Returns the present time, but always a later one than before, even if the clock has been set back.
+    pub(super) fn next_time(&self) -> u64 {
+        let now = id::now();
+        self.state.with(|state| {
+            state.last_time = now.max(state.last_time + 1);
+            state.last_time
+        })
+    }
+
+    /// Returns a new id, which sorts after all of this toolkit's.
+    pub(super) fn next_id(&self, tag: &str) -> String {
+        make_id(self.next_time(), tag)
+    }
+
+    /// Returns an empty record for the change `id`.
+    pub(super) fn create_draft(&self, id: &str) -> io::Result<Record> {
+        Record::create(self.record_path(id, Stage::Draft)?)
     }
 
     pub(super) fn set_stage(&self, id: &str, from: Stage, to: Stage) -> io::Result<()> {
         fs::rename(self.record_path(id, from)?, self.record_path(id, to)?)
     }
 
-    /// Counts a change whose record has that many `bytes` as this toolkit's, and keeps the folder within its limits.
-    pub(super) fn add_own(&self, id: &str, bytes: u64) {
-        let (number, total_bytes, folder) = self.state.with(|state| {
-            state.add(id, bytes);
-            (state.last_number, state.bytes, state.folder.clone())
+    /// Counts a change as this toolkit's.
+    pub(super) fn add_own(&self, id: &str) {
+        self.state.with(|state| state.add_own(id));
+    }
+
+    /// Keeps the folder within its limits, now that a record with that many `bytes` has been added.
+    pub(super) fn make_room(&self, bytes: u64) {
+        let (added, total_bytes, folder) = self.state.with(|state| {
+            state.added += 1;
+            state.bytes += bytes;
+            (state.added, state.bytes, state.folder.clone())
         });
         let Some(folder) = folder else { return };
-        if number == 1 {
-            remove_idle_journals(&folder);
+        if added == 1
+            && let Some(journals) = folder.parent()
+        {
+            remove_idle_folders(journals);
         }
         // Other processes add to the folder too, so it is measured now and then even if our count is within the limit.
-        if number % 64 == 1 || total_bytes > self.max_bytes {
-            let bytes_left = prune(&folder, self.max_bytes).unwrap_or(0);
+        if added % 64 == 1 || total_bytes > self.max_bytes {
+            let bytes_left = prune::prune(&folder, self.max_bytes).unwrap_or(0);
             self.state.with(|state| state.bytes = bytes_left);
         }
     }
@@ -215,20 +274,22 @@ impl Journal {
 
     /// Deletes all that is kept about a change.
     pub(super) fn remove(&self, id: &str) {
-        self.remove_written(id);
-        for stage in [Stage::Draft, Stage::Begun, Stage::Rewriting, Stage::Done] {
-            let _ = self.record_path(id, stage).and_then(fs::remove_file);
+        if let Ok(draft) = self.record_path(id, Stage::Draft) {
+            prune::remove_folders_of(&draft);
+            for stage in [Stage::Draft, Stage::Begun, Stage::Rewriting, Stage::Done] {
+                let _ = fs::remove_file(draft.with_extension(stage.extension()));
+            }
         }
-        self.state.with(|state| state.own.retain(|(_, own)| own != id));
+        self.state.with(|state| state.own.remove(id));
     }
 
-    /// Opens a change's record. Returns `None` for an id that is not this caller's, was undone, or has been pruned.
-    pub(super) fn open(&self, id: &str, caller: &Caller) -> io::Result<Option<(Record, Stage)>> {
-        if !is_id_with_tag(id, &caller_tag(caller)) {
+    /// Opens a change's record. Returns `None` for an id that does not end with `tag`, was undone, or has been pruned.
+    pub(super) fn open(&self, id: &str, tag: &str) -> io::Result<Option<(Record, Stage)>> {
+        if !is_id_with_tag(id, tag) {
             return Ok(None);
         }
         for stage in [Stage::Done, Stage::Begun, Stage::Rewriting] {
-            match Record::open(&self.record_path(id, stage)?) {
+            match Record::open(self.record_path(id, stage)?) {
                 Ok(record) => return Ok(Some((record, stage))),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
@@ -237,66 +298,46 @@ impl Journal {
         Ok(None)
     }
 
-    /// Returns the id of the caller's latest change.
+    /// Lists the records of all toolkits and callers, oldest first.
+    pub(super) fn list(&self) -> io::Result<Vec<ListedRecord>> {
+        list_records(&self.folder()?)
+    }
+
+    /// Returns the ids of the caller's changes, newest first.
     ///
     /// Once a caller has made changes through this toolkit, only those count. Until then the root's whole history
     /// does, which is what each run of the command line needs, and a server after a crash.
-    pub(super) fn latest(&self, caller: &Caller) -> io::Result<Option<String>> {
-        let records = list_records(&self.folder()?)?;
+    pub(super) fn history(&self, caller: &Caller) -> io::Result<Vec<String>> {
         let tag = caller_tag(caller);
-        let has_written = self.state.with(|state| state.writers.contains(&tag));
-        for record in records.iter().rev() {
-            if record.extension().is_none_or(|stage| stage == Stage::Draft.extension()) {
-                continue;
-            }
-            let Some(id) = record.file_stem().and_then(|stem| stem.to_str()) else { continue };
-            if is_id_with_tag(id, &tag) && (!has_written || self.is_own(id)) {
-                return Ok(Some(id.into()));
-            }
+        let mut records = self.list()?;
+        records.retain(|record| record.stage.can_be_undone() && is_id_with_tag(&record.id, &tag));
+        if self.has_written(&tag) {
+            self.state.with(|state| records.retain(|record| state.own.contains(&record.id)));
         }
-        Ok(None)
+        Ok(records.into_iter().rev().map(|record| record.id).collect())
     }
 
-    fn is_own(&self, id: &str) -> bool {
-        self.state.with(|state| state.own.iter().rev().any(|(_, own)| own == id))
+    fn has_written(&self, tag: &str) -> bool {
+        self.state.with(|state| state.writers.contains(tag))
     }
 
-    pub(super) fn mark(&self) -> String {
-        format!("{}{}", self.mark_prefix(), self.state.with(|state| state.last_number))
-    }
-
-    fn mark_prefix(&self) -> String {
-        format!("mark_{:x}_", self.kit_id)
-    }
-
-    /// Returns the ids of the caller's changes through this toolkit after `mark`, newest first.
-    pub(super) fn since(&self, mark: &str, caller: &Caller) -> Result<Vec<String>> {
-        let Some(Ok(marked)) = mark.strip_prefix(&self.mark_prefix()).map(str::parse::<u64>) else {
-            return Err(error!(InvalidArguments, "that is not a mark from this kit's `checkpoint`."));
-        };
-        let (last_dropped, own) = self.state.with(|state| (state.last_dropped, state.own.clone()));
-        if marked < last_dropped {
-            return Err(error!(
-                NotFound,
-                "more than {MAX_CHANGES} changes followed that mark, and only so many are kept."
-            ));
+    /// Returns those of a command's `parts` that have not been undone, newest first. It fails if one has been pruned.
+    pub(super) fn remaining_parts(&self, parts: &[String]) -> Result<Vec<String>> {
+        let Some(start) = parts.first().and_then(|first| time_of(first)) else { return Ok(Vec::new()) };
+        let mut records = self.list().map_err(read_error)?;
+        records.retain(|record| parts.contains(&record.id) || !record.stage.can_be_undone());
+        if records.iter().any(|record| record.stage == Stage::Pruned) {
+            mark::check_reaches_back(&records, start.saturating_sub(1))?;
         }
-        let tag = caller_tag(caller);
-        let later = own.into_iter().rev().take_while(|(number, _)| *number > marked);
-        Ok(later.map(|(_, id)| id).filter(|id| is_id_with_tag(id, &tag)).collect())
+        Ok(records.into_iter().rev().filter(|record| record.stage.can_be_undone()).map(|record| record.id).collect())
     }
 }
 
-/// Returns the end of the ids of this caller's changes.
-fn caller_tag(caller: &Caller) -> String {
-    caller.owner().chars().take(20).collect()
-}
-
-/// Whether `id` is well formed and ends with `tag`. An id comes from a model and becomes a file name, so both matter.
-fn is_id_with_tag(id: &str, tag: &str) -> bool {
-    let Some((start, own_tag)) = id.split_at_checked(TAG_START) else { return false };
-    let Some(time) = start.strip_prefix(ID_PREFIX) else { return false };
-    own_tag == tag && time.bytes().all(|digit| digit.is_ascii_hexdigit())
+pub(super) fn read_error(error: io::Error) -> ToolError {
+    if is_shortage(&error) {
+        return failure(&error, "the undo data");
+    }
+    error!(Failed, "the undo data could not be read: {error}.")
 }
 
 /// Makes sure of the journal's folder `name` under `state_folder`, and returns its path.
@@ -312,46 +353,17 @@ fn create_folder(state_folder: &Path, name: &str) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
-/// Returns the paths of the records in `folder`, oldest first.
-fn list_records(folder: &Path) -> io::Result<Vec<PathBuf>> {
+/// Returns the records in `folder`, oldest first.
+fn list_records(folder: &Path) -> io::Result<Vec<ListedRecord>> {
     let mut records = Vec::new();
     for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.extension().is_none_or(|extension| extension != WRITTEN) {
-            records.push(path);
-        }
-    }
-    records.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    Ok(records)
-}
-
-/// Deletes the oldest changes that are past the limits, but never the newest. Returns the bytes that are left.
-fn prune(folder: &Path, max_bytes: u64) -> io::Result<u64> {
-    let mut kept_bytes = 0;
-    let mut is_full = false;
-    for (index, record) in list_records(folder)?.iter().rev().enumerate() {
-        let size = record.metadata()?.len();
-        if index >= MAX_CHANGES || (index > 0 && kept_bytes + size > max_bytes) {
-            is_full = true;
-        }
-        if is_full {
-            let _ = fs::remove_dir_all(record.with_extension(WRITTEN));
-            fs::remove_file(record)?;
-        } else {
-            kept_bytes += size;
-        }
-    }
-    Ok(kept_bytes)
-}
-
-/// Deletes the journals beside `folder` that have not changed for [`MAX_IDLE`].
-fn remove_idle_journals(folder: &Path) {
-    let Some(Ok(journals)) = folder.parent().map(fs::read_dir) else { return };
-    for journal in journals.flatten() {
-        if let Ok(modified) = journal.metadata().and_then(|metadata| metadata.modified())
-            && modified.elapsed().is_ok_and(|idle| idle > MAX_IDLE)
+        let name = entry?.file_name();
+        if let Some((id, extension)) = name.to_str().and_then(|name| name.split_once('.'))
+            && let Some(stage) = Stage::ALL.into_iter().find(|stage| stage.extension() == extension)
         {
-            let _ = fs::remove_dir_all(journal.path());
+            records.push(ListedRecord { id: id.into(), stage });
         }
     }
+    records.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+    Ok(records)
 }

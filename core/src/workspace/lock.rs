@@ -17,12 +17,20 @@ use crate::tool::ToolContext;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Long work calls this now and then, and stops if it fails.
+pub(super) type Check<'a> = &'a dyn Fn() -> Result<()>;
+
 /// The locks that one change holds. Dropping this releases them.
 #[derive(Default)]
 pub(super) struct Locks(Vec<PathLock>);
 
 impl Locks {
     pub(super) fn on_roots(workspace: &Workspace, context: &ToolContext) -> Result<Self> {
+        Self::on_roots_unless(workspace, &|| context.check())
+    }
+
+    /// Like [`Self::on_roots`], for work that may belong to no call.
+    pub(super) fn on_roots_unless(workspace: &Workspace, check: Check<'_>) -> Result<Self> {
         // Everyone locks in path order, which rules out a deadlock.
         let mut is_exclusive = BTreeMap::<&Path, bool>::new();
         for root in workspace.rules.roots.iter().filter(|root| root.writable) {
@@ -33,13 +41,13 @@ impl Locks {
         }
         let mut locks = Self::default();
         for (folder, exclusive) in is_exclusive {
-            locks.acquire(folder, exclusive, context)?;
+            locks.acquire(folder, exclusive, check)?;
         }
         Ok(locks)
     }
 
-    /// Waits for a lock on `path`, until the call is cancelled or [`TIMEOUT`] has passed.
-    pub(super) fn acquire(&mut self, path: &Path, exclusive: bool, context: &ToolContext) -> Result<()> {
+    /// Waits for a lock on `path`, until `check` fails or [`TIMEOUT`] has passed.
+    pub(super) fn acquire(&mut self, path: &Path, exclusive: bool, check: Check<'_>) -> Result<()> {
         let lock = match PathLock::open(path) {
             Ok(lock) => lock,
             Err(error) if is_shortage(&error) => return Err(failure(&error, "the lock for this change")),
@@ -50,7 +58,7 @@ impl Locks {
         // This polls, because a blocking lock cannot be cancelled. Any other error means that the file system has no
         // locks, and the change then goes ahead without one.
         while let Err(TryLockError::WouldBlock) = lock.try_lock(exclusive) {
-            context.check()?;
+            check()?;
             if started.elapsed() > TIMEOUT {
                 return Err(error!(
                     Timeout,

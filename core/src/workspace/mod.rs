@@ -6,14 +6,20 @@
 //!
 //! All writing goes through a [`Change`]. It is planned under a lock (`change`, `lock`), and then committed (`commit`):
 //! the undo data is saved first (`journal`, `record`), and then every operation is applied or none is (`batch`).
+//!
+//! Commands write by themselves. What they changed is found by comparing a `snapshot` with the disk, and goes into the
+//! same journal (`tracking`). From there any run of changes can be listed (`history`), shown (`diff`) and undone.
 
 mod batch;
 mod change;
 mod commit;
+mod diff;
 mod errors;
 mod hash;
+mod history;
 mod ignores;
 mod journal;
+mod kept;
 mod location;
 mod lock;
 mod preview;
@@ -21,7 +27,10 @@ mod read;
 mod record;
 mod resolve;
 mod reverse;
+mod snapshot;
 mod staging;
+mod state;
+mod tracking;
 mod undo;
 mod walk;
 mod writing;
@@ -32,20 +41,25 @@ use std::path::{Path, PathBuf};
 pub(crate) use change::Change;
 pub(crate) use errors::failure;
 pub(crate) use hash::{HashingReader, hash};
+pub(crate) use history::Span;
+pub use history::{FileAction, FileChange};
 pub(crate) use location::make_location;
 pub(crate) use read::LoadedFile;
 pub(crate) use resolve::{Follow, ResolvedPath};
-pub(crate) use undo::UndoTarget;
+pub(crate) use tracking::{NotCovered, Receipt, Recording};
+pub(crate) use undo::{UndoTarget, Undone};
 pub(crate) use walk::{Entry, Filter, Walk};
 pub use writing::stop_changes;
 pub(crate) use writing::{Requester, cancelled_changes_ended, changes_ended, wait_for_cancelled_changes};
 
+use crate::os::PerProcess;
 pub(crate) use crate::os::fs::Kind;
 use crate::os::path::with_slashes;
 use crate::outcome::SetupError;
 use crate::policy::PathRules;
-use crate::settings::{Limits, Settings, home};
+use crate::settings::{Config, Limits, Settings, home};
 use journal::Journal;
+use tracking::Tracker;
 
 /// A set of roots, with the rules, limits and undo history that apply to them.
 pub(crate) struct Workspace {
@@ -54,6 +68,8 @@ pub(crate) struct Workspace {
     /// What `~` stands for.
     home: Option<PathBuf>,
     journal: Journal,
+    pub(crate) tracks_commands: bool,
+    tracker: PerProcess<Tracker>,
     /// What to try when a path is missing. It may name only tools that reach this workspace.
     missing_path_advice: &'static str,
 }
@@ -62,17 +78,33 @@ impl Workspace {
     pub(crate) fn new(settings: &Settings) -> Result<Self, SetupError> {
         let state_folders = journal::state_folders();
         let rules = PathRules::new(settings, &state_folders)?;
-        let limits = settings.config.limits;
-        let journal = Journal::new(state_folders, &rules, limits.undo_bytes as u64);
-        Ok(Self { rules, limits, home: home(), journal, missing_path_advice: "Use `find` to look for it." })
+        let Config { limits, track_commands: tracks_commands, .. } = settings.config;
+        let journal = Journal::new(state_folders, &rules, limits.undo_bytes as u64, tracks_commands);
+        Ok(Self {
+            rules,
+            limits,
+            home: home(),
+            journal,
+            tracks_commands,
+            tracker: PerProcess::new(),
+            missing_path_advice: "Use `find` to look for it.",
+        })
     }
 
     /// Makes a workspace with this one's other rules, whose only root is the real path `folder`.
     pub(crate) fn within(&self, folder: &Path, writable: bool) -> Self {
         let rules = self.rules.within(folder, writable);
-        let journal = Journal::new(self.journal.state_folders.clone(), &rules, self.journal.max_bytes);
+        let journal = Journal::new(self.journal.state_folders.clone(), &rules, self.journal.max_bytes, false);
         let missing_path_advice = "Check the path and the `location`.";
-        Self { rules, limits: self.limits, home: None, journal, missing_path_advice }
+        Self {
+            rules,
+            limits: self.limits,
+            home: None,
+            journal,
+            tracks_commands: false,
+            tracker: PerProcess::new(),
+            missing_path_advice,
+        }
     }
 
     /// Returns the folder that relative paths start at.

@@ -151,6 +151,7 @@ mod tests {
                 owner: (4, 5),
                 inode: 6,
                 modified: (7, 8),
+                changed: (9, 10),
             };
             let entries = vec![("/a".into(), metadata), ("/b".into(), metadata)];
             let fields = "size: 3, links: 1, mode: 420, owner: (4, 5), version: (6, 7, 8)";

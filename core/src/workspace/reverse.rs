@@ -5,6 +5,7 @@
 //!
 //! The functions that reverse a step return whether there was anything to do.
 
+mod command;
 mod compare;
 
 use std::collections::HashSet;
@@ -36,7 +37,7 @@ pub(super) struct Reverser<'a> {
 impl Reverser<'_> {
     /// Reverses every step, and returns the paths that this touched.
     pub(super) fn run(mut self) -> Result<Vec<PathBuf>> {
-        let steps = &self.record.steps;
+        let steps = &self.record.manifest.steps;
         if self.was_interrupted {
             self.remove_stale_temporaries();
         }
@@ -76,7 +77,7 @@ impl Reverser<'_> {
     /// Has the batch delete the temporary names beside the change's paths. We hold the locks, so nobody is using them.
     fn remove_stale_temporaries(&mut self) {
         // A step may have moved one of the user's files to a temporary name, and that is no leftover.
-        let own: HashSet<&Path> = self.record.steps.iter().flat_map(Step::paths).collect();
+        let own: HashSet<&Path> = self.record.manifest.all_paths().collect();
         let folders: HashSet<_> = own.iter().filter_map(|path| path.parent()).collect();
         for folder in folders {
             for (name, _) in fs::list(folder).unwrap_or_default() {
@@ -206,10 +207,11 @@ impl Reverser<'_> {
         // A hard-linked file may have other names under roots whose locks we do not hold, so it gets its own lock.
         let mut locks = Locks::default();
         if current.links > 1 {
-            locks.acquire(path, true, self.guard.context).map_err(io::Error::other)?;
+            locks.acquire(path, true, &|| self.guard.context.check()).map_err(io::Error::other)?;
         }
         let current_hash = hash_of(path)?;
-        if current_hash != written_hash && !self.is_half_written(path, current, before, written_hash)? {
+        let is_half_written = || self.is_half_written(path, current, &self.old_content(before)?, written_hash);
+        if current_hash != written_hash && !(self.was_interrupted && is_half_written()?) {
             if self.was_interrupted && current_hash == before.hash {
                 return Ok(false);
             }
@@ -221,7 +223,20 @@ impl Reverser<'_> {
             Some(saved) if !keeps_mode => saved.mode,
             _ => current.mode,
         };
-        // This overwrite can be interrupted too, and the next undo then needs both contents.
+        self.overwrite(path, current, &self.old_content(before)?, mode, written_hash)?;
+        Ok(true)
+    }
+
+    /// Gives a file, to which the change wrote the content with `written_hash`, its `old` content and a `mode`.
+    fn overwrite(
+        &mut self,
+        path: &Path,
+        current: Metadata,
+        old: &[u8],
+        mode: u32,
+        written_hash: &str,
+    ) -> io::Result<()> {
+        // This can be interrupted too, and the next undo then needs both contents.
         let before_overwrite = |content: &[u8]| {
             self.record.sync()?;
             if hash(content) == written_hash {
@@ -229,24 +244,18 @@ impl Reverser<'_> {
             }
             Ok(())
         };
-        let old = self.old_content(before)?;
-        self.batch.replace(path, &old, current, mode, before_overwrite)?;
-        Ok(true)
+        self.batch.replace(path, old, current, mode, before_overwrite)
     }
 
-    /// Whether the file holds nothing but what an interrupted overwrite can leave of the old and the new content.
-    fn is_half_written(&self, path: &Path, current: Metadata, before: &SavedFile, new_hash: &str) -> io::Result<bool> {
-        if !self.was_interrupted {
-            return Ok(false);
-        }
+    /// Whether the file holds nothing but what an interrupted overwrite can leave of the `old` and the new content.
+    fn is_half_written(&self, path: &Path, current: Metadata, old: &[u8], new_hash: &str) -> io::Result<bool> {
         let Some(new) = self.workspace.journal.load_written(self.id, new_hash)? else { return Ok(false) };
-        let old = self.old_content(before)?;
         if current.size > old.len().max(new.len()) as u64 {
             return Ok(false);
         }
         let mut content = Vec::new();
         fs::open(path)?.read_to_end(&mut content)?;
-        Ok(is_mixture(&content, &old, &new))
+        Ok(is_mixture(&content, old, &new))
     }
 
     fn old_content(&self, before: &SavedFile) -> io::Result<Vec<u8>> {

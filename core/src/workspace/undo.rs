@@ -2,18 +2,18 @@
 //!
 //! A change counts as interrupted from the moment that its undo begins, so an undo that is killed can be run again.
 
-use std::io;
 use std::path::PathBuf;
 
 use super::batch::Batch;
-use super::journal::{MAX_CHANGES, Stage};
+use super::journal::{MAX_CHANGES, Selection, Stage, caller_tag, read_error};
+use super::kept::Kept;
 use super::lock::Locks;
-use super::record::{Record, Step};
+use super::record::{CommandChange, Record, StoredPath};
 use super::reverse::Reverser;
+use super::state::Reason;
 use super::writing::{Requester, WriteGuard};
-use super::{Workspace, failure};
-use crate::os::is_shortage;
-use crate::outcome::{Result, ToolError, error};
+use super::{NotCovered, Workspace};
+use crate::outcome::{Result, error};
 use crate::text::clip;
 use crate::tool::{Event, Preview, ToolContext};
 
@@ -21,35 +21,60 @@ pub(crate) enum UndoTarget {
     Latest,
     /// The change with this id.
     Change(String),
-    /// Everything that this toolkit has done since [`Workspace::checkpoint`] returned this mark.
+    /// Everything that has been done since [`Workspace::checkpoint`] returned this mark.
     Since(String),
 }
 
-impl Workspace {
-    /// Returns a mark for the present point in this toolkit's history.
-    pub(crate) fn checkpoint(&self) -> String {
-        self.journal.mark()
-    }
+/// What an undo has done, and what it has left.
+#[derive(Default)]
+pub(crate) struct Undone {
+    /// The ids of the changes, newest first.
+    pub(crate) ids: Vec<String>,
+    pub(crate) paths: Vec<String>,
+    /// The folder with the files that undoing a command has replaced or removed.
+    pub(crate) kept: Option<PathBuf>,
+    /// What the commands changed, and has not been taken back.
+    pub(crate) not_covered: Vec<NotCovered>,
+    pub(crate) has_commands: bool,
+    /// Whether one of the commands ran beside another.
+    pub(crate) overlapped: bool,
+    /// Whether the host of one of the commands died while it ran.
+    pub(crate) recovered: bool,
+    /// Whether a command of the caller's is still running.
+    pub(crate) is_command_running: bool,
+    /// How many changes the caller has made since the mark through other toolkits.
+    pub(crate) by_other_kits: usize,
+}
 
+/// An undo that is under way.
+#[derive(Default)]
+struct Progress {
+    batch: Batch,
+    kept: Kept,
+    /// The paths to report.
+    touched: Vec<PathBuf>,
+    /// Every path that the records name, even a folder that was made only to hold something else.
+    named: Vec<PathBuf>,
+    undone: Undone,
+}
+
+impl Workspace {
     pub(crate) fn preview_undo(&self, context: &ToolContext, which: &UndoTarget) -> Result<Preview> {
         let _locks = Locks::on_roots(self, context)?;
-        let ids = self.change_ids(context, which)?;
-        let records = ids.iter().map(|id| self.open_record(context, id)).collect::<Result<Vec<_>>>()?;
-        let paths = self.show_distinct(records.iter().flat_map(|(record, _)| &record.steps).map(Step::path));
+        let ids = self.select(context, which)?.ids;
+        let mut changed = Vec::<PathBuf>::new();
+        for id in &ids {
+            changed.extend(self.open_record(context, id)?.0.manifest.paths().map(Into::into));
+        }
+        let paths = self.show_distinct(changed.iter().map(PathBuf::as_path));
         let message =
             format!("Undo {}, which changed {}?", ids.join(", "), clip(&paths.join(", "), 4000).escape_debug());
         Ok(Preview { message: Some(message), fingerprint: Some(fingerprint(&ids)), ..Preview::default() })
     }
 
-    /// Undoes changes. Returns their ids, and the paths that this touched.
-    pub(crate) fn undo(
-        &self,
-        context: &ToolContext,
-        which: &UndoTarget,
-        requester: Requester,
-    ) -> Result<(Vec<String>, Vec<String>)> {
+    pub(crate) fn undo(&self, context: &ToolContext, which: &UndoTarget, requester: Requester) -> Result<Undone> {
         let _locks = Locks::on_roots(self, context)?;
-        let ids = self.change_ids(context, which)?;
+        let Selection { ids, by_other_kits } = self.select(context, which)?;
         if let Some(approved) = context.approved_fingerprint().get()
             && *approved != fingerprint(&ids)
         {
@@ -58,11 +83,15 @@ impl Workspace {
         let guard = WriteGuard::begin(context, requester)?;
         guard.defer_signals()?;
 
-        let mut batch = Batch::default();
-        let mut touched = Vec::new();
-        let reversed = self.reverse_all(&guard, &ids, &mut batch, &mut touched);
-        if let Err(failed) = batch.finish(reversed) {
-            if !failed.is_rolled_back {
+        let mut progress = Progress::default();
+        let reversed = self.reverse_all(&guard, &ids, &mut progress);
+        let Progress { batch, kept, mut touched, named, undone } = progress;
+        let finished = batch.finish(reversed);
+        self.after_edit(|| named);
+        if let Err(failed) = finished {
+            if failed.is_rolled_back {
+                kept.discard();
+            } else {
                 // Any of these changes may be undone in part, so they are all marked as interrupted.
                 for id in &ids {
                     let _ = self.journal.set_stage(id, Stage::Done, Stage::Begun);
@@ -81,23 +110,32 @@ impl Workspace {
             context.clock().note_change();
             context.emit(|call_id| Event::Changed { call_id, paths: paths.clone() });
         }
-        Ok((ids, paths))
+        let kept = kept.finish(self.journal.max_bytes);
+        let is_command_running = self.is_running_command(context.caller());
+        Ok(Undone { ids, paths, kept, is_command_running, by_other_kits, ..undone })
     }
 
-    /// Returns the ids of the changes that `which` stands for, newest first.
-    fn change_ids(&self, context: &ToolContext, which: &UndoTarget) -> Result<Vec<String>> {
-        match which {
-            UndoTarget::Change(id) => Ok(vec![id.clone()]),
-            UndoTarget::Since(mark) => self.journal.since(mark, context.caller()),
-            UndoTarget::Latest => match self.journal.latest(context.caller()).map_err(read_error)? {
-                Some(id) => Ok(vec![id]),
-                None => Err(error!(NotFound, "there is no change to undo.")),
+    /// Returns the changes that `which` stands for.
+    fn select(&self, context: &ToolContext, which: &UndoTarget) -> Result<Selection> {
+        self.catch_up(context)?;
+        let id = match which {
+            UndoTarget::Since(mark) => return self.journal.since(mark, context.caller()),
+            UndoTarget::Change(id) => id.clone(),
+            UndoTarget::Latest => match self.journal.history(context.caller()).map_err(read_error)?.first() {
+                Some(id) => id.clone(),
+                None => return Err(error!(NotFound, "there is no change to undo.")),
             },
+        };
+        let (record, _) = self.open_record(context, &id)?;
+        let mut ids = vec![id];
+        if let Some(command) = &record.manifest.command {
+            ids.extend(self.journal.remaining_parts(&command.parts)?);
         }
+        Ok(Selection { ids, by_other_kits: 0 })
     }
 
     fn open_record(&self, context: &ToolContext, id: &str) -> Result<(Record, Stage)> {
-        if let Some(found) = self.journal.open(id, context.caller()).map_err(read_error)? {
+        if let Some(found) = self.journal.open(id, &caller_tag(context.caller())).map_err(read_error)? {
             return Ok(found);
         }
         let why = format!(
@@ -106,13 +144,8 @@ impl Workspace {
         Err(error!(NotFound, "{} is not a change that can be undone: {why}.", clip(id, 60)))
     }
 
-    fn reverse_all(
-        &self,
-        guard: &WriteGuard<'_>,
-        ids: &[String],
-        batch: &mut Batch,
-        touched: &mut Vec<PathBuf>,
-    ) -> Result<()> {
+    fn reverse_all(&self, guard: &WriteGuard<'_>, ids: &[String], progress: &mut Progress) -> Result<()> {
+        let Progress { batch, kept, touched, named, undone } = progress;
         for (index, id) in ids.iter().enumerate() {
             // Once an older change is being undone, the files no longer fit the undo data of the newer one before it.
             if index > 0 {
@@ -120,11 +153,31 @@ impl Workspace {
             }
             let (record, stage) = self.open_record(guard.context, id)?;
             self.set_stage_in_batch(batch, id, stage, Stage::Begun)?;
+            named.extend(record.manifest.all_paths().map(PathBuf::from));
             let was_interrupted = stage != Stage::Done;
             let reverser = Reverser { workspace: self, guard, batch, id, record: &record, was_interrupted };
-            touched.extend(reverser.run()?);
+            match &record.manifest.command {
+                Some(command) => {
+                    touched.extend(reverser.run_command(&command.differences, kept)?);
+                    self.note_command(command, undone);
+                }
+                None => touched.extend(reverser.run()?),
+            }
         }
         Ok(())
+    }
+
+    fn note_command(&self, command: &CommandChange, undone: &mut Undone) {
+        undone.has_commands = true;
+        undone.overlapped |= command.overlapped;
+        undone.recovered |= command.recovered;
+        let later = |path: &StoredPath| NotCovered { path: self.show(&path.0), reason: Reason::Later };
+        undone.not_covered.extend(command.later.iter().map(later));
+        for difference in &command.differences {
+            if let Some(reason) = difference.why_not_covered() {
+                undone.not_covered.push(NotCovered { path: self.show(difference.path()), reason });
+            }
+        }
     }
 
     fn set_stage_in_batch(&self, batch: &mut Batch, id: &str, from: Stage, to: Stage) -> Result<()> {
@@ -138,11 +191,4 @@ impl Workspace {
 /// Identifies an undo, so that an approval of it cannot be used for another.
 fn fingerprint(ids: &[String]) -> String {
     ids.join(" ")
-}
-
-fn read_error(error: io::Error) -> ToolError {
-    if is_shortage(&error) {
-        return failure(&error, "the undo data");
-    }
-    error!(Failed, "the undo data could not be read: {error}.")
 }

@@ -156,6 +156,18 @@ impl Files {
         .await
     }
 
+    /// Lets `work` read the history, for a host whose caller may read files.
+    pub(crate) async fn read_history<T: Send + 'static>(
+        self: Arc<Self>,
+        context: ToolContext,
+        work: impl FnOnce(&Workspace, &ToolContext) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if !context.caller().may(Some(READ)) {
+            return Err(error!(Denied, "this caller lacks the permission `{READ}`."));
+        }
+        self.run_in_turn(context, work).await
+    }
+
     /// Waits in the queue, unless the call is cancelled first, and then runs `work` on a blocking thread.
     async fn run_in_turn<T: Send + 'static>(
         self: Arc<Self>,

@@ -1,4 +1,4 @@
-//! `undo`: takes back what the file tools did.
+//! `undo`: takes back what the file tools and tracked commands did.
 
 use std::sync::Arc;
 
@@ -7,13 +7,18 @@ use serde_json::{Value, json};
 use super::listing::{PATH_OVERHEAD, ResultPage};
 use super::{Files, WRITE};
 use crate::builtin::object;
+use crate::builtin::summary::{fitting, not_covered_note};
 use crate::outcome::{Output, Result, error};
 use crate::text::count;
 use crate::tool::{Tool, ToolContext, ToolSpec};
-use crate::workspace::{Requester, UndoTarget, Workspace};
+use crate::workspace::{Requester, UndoTarget, Undone, Workspace};
 
 pub(super) fn tool(files: &Arc<Files>) -> Tool {
-    let description = "Take back one change made by the file tools. What commands did is not covered.";
+    let description = if files.workspace.tracks_commands {
+        "Take back one change made by a file tool or a command."
+    } else {
+        "Take back one change made by the file tools. What commands did is not covered."
+    };
     let schema = object(
         &[],
         json!({"change_id": {"type": "string", "description": "Default: the latest change not yet undone."}}),
@@ -45,24 +50,65 @@ pub(crate) async fn undo(files: Arc<Files>, context: ToolContext, which: UndoTar
     }
     let requester = Requester::on_this_thread();
     let work = move |workspace: &Workspace, context: &ToolContext| {
-        let (ids, paths) = workspace.undo(context, &which, requester)?;
-        Ok(report(&ids, &paths, workspace.limits.content_bytes()))
+        Ok(report(&workspace.undo(context, &which, requester)?, workspace))
     };
     files.run_in_turn(context, work).await
 }
 
-fn report(ids: &[String], paths: &[String], budget: usize) -> Output {
-    let mut page = ResultPage::new(usize::MAX, budget);
+fn report(undone: &Undone, workspace: &Workspace) -> Output {
+    let Undone { ids, paths, .. } = undone;
+    let budget = workspace.limits.content_bytes();
+    let mut value = json!({});
+    let mut notes = remarks(undone, workspace.tracks_commands, budget);
+    if let Some(folder) = &undone.kept {
+        value["kept"] = folder.to_string_lossy().into();
+    }
+    if !undone.not_covered.is_empty() {
+        value["not_covered"] = fitting(&undone.not_covered, budget / 8).into();
+    }
+
+    let used = value.to_string().len() + notes.iter().map(String::len).sum::<usize>();
+    let mut page = ResultPage::new(usize::MAX, budget.saturating_sub(used).max(budget / 2));
     for path in paths {
         if !page.push(path.as_str().into(), path, PATH_OVERHEAD) {
             break;
         }
     }
-    let mut notes = Vec::new();
     if page.has_more {
-        notes.push(format!("{} more are not listed.", paths.len() - page.items.len()));
+        notes.insert(0, format!("{} more are not listed.", paths.len() - page.items.len()));
     }
-    notes.push("Undo covers the file tools only, not what commands did.".into());
-    let what = if let [id] = ids { id.clone() } else { count(ids.len(), "change") };
-    Output::new(json!({"files": page.items})).with_text(format!("Undid {what}.\n{}", page.text)).with_notes(notes)
+    value["files"] = page.items.into();
+    let what = if let [id] = &ids[..] { id.clone() } else { count(ids.len(), "change") };
+    Output::new(value).with_text(format!("Undid {what}.\n{}", page.text)).with_notes(notes)
+}
+
+/// Says what the undo has left as it is, and where it may have taken back someone else's work.
+fn remarks(undone: &Undone, tracks_commands: bool, budget: usize) -> Vec<String> {
+    let mut notes = Vec::new();
+    if !tracks_commands && !undone.has_commands {
+        notes.push(
+            "Undo covers the file tools only, not what commands did: without track_commands, their changes are not covered."
+                .into(),
+        );
+    }
+    if undone.overlapped {
+        notes.push("Commands ran at the same time, so some of this may have been another command's work.".into());
+    }
+    if undone.recovered {
+        notes.push("A command's host died while it ran, so some of this may have been someone's later work.".into());
+    }
+    if let Some(folder) = &undone.kept {
+        notes.push(format!("The files that this replaced are kept in {}.", folder.display()));
+    }
+    notes.extend(not_covered_note(&undone.not_covered, undone.not_covered.len(), budget));
+    if tracks_commands || undone.has_commands {
+        notes.push("What commands did in ignored folders and .git is not covered.".into());
+    }
+    if undone.is_command_running {
+        notes.push("A command is still running. Its changes are not covered until it ends.".into());
+    }
+    if undone.by_other_kits > 0 {
+        notes.push(format!("The mark does not cover {} through other kits.", count(undone.by_other_kits, "change")));
+    }
+    notes
 }

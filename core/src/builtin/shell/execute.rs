@@ -49,6 +49,7 @@ impl Shell {
             input,
             interactive: false,
             confinement,
+            recording: None,
         };
         let job = self.jobs.start(context, plan, setup, &self.config.limits)?;
         let _guard = KillOnDrop(Some(&job));

@@ -8,6 +8,7 @@ mod once;
 mod open;
 mod package;
 mod ps;
+mod receipt;
 mod report;
 mod send;
 mod steps;
@@ -15,7 +16,7 @@ mod windows_shells;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -32,7 +33,7 @@ use crate::runtime;
 use crate::sandbox::{Confinement, Sandbox};
 use crate::settings::{self, Config, Seconds};
 use crate::tool::{Environment, Tool, ToolContext, ToolSpec};
-use crate::workspace::{Follow, ResolvedPath, Workspace};
+use crate::workspace::{Follow, Recording, ResolvedPath, Workspace};
 
 pub(crate) use cmd::visible;
 pub(super) use once::CommandSpec;
@@ -63,7 +64,7 @@ pub(crate) fn tools(shell: &Arc<Shell>) -> Vec<(bool, Tool)> {
 
 /// What the shell tools share: where commands run, what they may do, and their jobs.
 pub(crate) struct Shell {
-    workspace: Arc<Workspace>,
+    pub(crate) workspace: Arc<Workspace>,
     pub(super) config: Config,
     rules: CommandRules,
     pub(crate) sandbox: Sandbox,
@@ -153,6 +154,7 @@ impl Shell {
         let mut variables = Variables::new(context.services().environment(), &self.config.env, start.interactive);
         variables.set("PWD", &place.path);
 
+        self.workspace.prepare_tracking()?;
         let opener = start.opener.and_then(|name| variables.find_program(name));
         let is_exempt = opener.is_some_and(|opener| self.sandbox.exempts(&opener));
         let (shell, context) = (self.clone(), context.clone());
@@ -178,15 +180,38 @@ impl Shell {
             input: None,
             interactive: start.interactive,
             confinement,
+            recording: None,
         })
     }
 
     /// Starts a job, and reports on it when it ends or when `timeout` sends it to the background.
-    async fn run(&self, context: &ToolContext, plan: Plan, setup: Setup, timeout: Option<Seconds>) -> Result<Output> {
+    async fn run(
+        &self,
+        context: &ToolContext,
+        plan: Plan,
+        mut setup: Setup,
+        timeout: Option<Seconds>,
+    ) -> Result<Output> {
         let timeout = match timeout {
             Some(timeout) => timeout,
             None => self.default_timeout(context)?,
         };
+        if self.workspace.tracks_commands {
+            setup.recording = Some(self.start_recording(context, &plan, &setup).await?);
+        }
+        self.run_untracked(context, plan, setup, timeout).await
+    }
+
+    /// Takes the snapshot from which a job's changes are told.
+    async fn start_recording(&self, context: &ToolContext, plan: &Plan, setup: &Setup) -> Result<Recording> {
+        let mut text = self.workspace.show(Path::new(setup.variables.get("PWD").unwrap_or_default()));
+        text.extend(plan.steps.iter().flat_map(|step| [" ", &step.label]));
+        let (workspace, own_context) = (self.workspace.clone(), context.clone());
+        context.run_blocking(move || Recording::begin(workspace, &own_context, text)).await
+    }
+
+    /// The part of [`Self::run`] that does not look at what the job changes.
+    async fn run_untracked(&self, context: &ToolContext, plan: Plan, setup: Setup, timeout: Seconds) -> Result<Output> {
         let job = self.start_and_wait(context, plan, setup, timeout).await?;
         report::outcome(&job, self.config.limits.content_bytes())
     }

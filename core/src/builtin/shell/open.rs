@@ -49,7 +49,8 @@ async fn run(shell: Arc<Shell>, context: ToolContext, Arguments { path }: Argume
 
     let arguments: Vec<String> = OPENER.options.iter().copied().chain([&*target]).map(String::from).collect();
     let plan = program_plan(OPENER.program, &arguments, &setup, "There is no opener: install xdg-utils.")?;
-    let output = shell.run(&context, plan, setup, Some(FAILURE_WINDOW)).await?;
+    // What a person then does in the application is their own work, so it is not tracked.
+    let output = shell.run_untracked(&context, plan, setup, FAILURE_WINDOW).await?;
     Ok(output.with_text(format!("Handed {target} to {}.", OPENER.program)))
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::receipt::ShownReceipt;
 use super::report::{self, failing_code, one_line};
 use super::{Shell, wait};
 use crate::builtin::object;
@@ -60,13 +61,14 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
             await_end(&context, &job, seconds).await?;
             // The status is read before the log, so that "ended" always means that this page saw all of the output.
             let (status, _) = job.status();
+            let (receipt, budget) = ShownReceipt::beside_log(&job, status, budget);
             let page = match since {
                 Some(cursor) => job
                     .log_from(cursor, budget)
                     .ok_or_else(|| error!(InvalidArguments, "`since` is past the end of this job's log."))?,
                 None => job.log_tail(n.unwrap_or(100), budget),
             };
-            Ok(log(page, status.to_string(), since.is_some()))
+            Ok(log(page, status.to_string(), since.is_some(), receipt))
         }
         (None, None, Some(id)) => {
             let job = shell.jobs.get(&context, &id)?;
@@ -113,7 +115,7 @@ fn list(jobs: &[Arc<Job>], mut room: usize) -> Output {
     Output::new(json!({"jobs": values})).with_text(text).with_notes(notes)
 }
 
-fn log(page: Page, status: String, from_cursor: bool) -> Output {
+fn log(page: Page, status: String, from_cursor: bool, receipt: ShownReceipt) -> Output {
     let Page { text, cursor, missed, has_more } = page;
     let mut notes = Vec::new();
     if missed > 0 && from_cursor {
@@ -124,5 +126,5 @@ fn log(page: Page, status: String, from_cursor: bool) -> Output {
     let advice = if has_more { "There is more: continue with" } else { "For new output, use" };
     notes.push(format!("Status: {status}. {advice} since {cursor}."));
     let value = json!({"output": text, "cursor": cursor, "has_more": has_more, "status": status});
-    Output::new(value).with_text(text).with_notes(notes)
+    receipt.add_to(Output::new(value).with_text(text), notes)
 }

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+use super::receipt::ShownReceipt;
 use crate::outcome::{Output, Result, ToolError, error};
 use crate::process::{Excerpt, Job, Report, Status};
 use crate::sandbox;
@@ -65,6 +66,9 @@ fn failure_cause(job: &Job, report: &Report) -> String {
 fn render(job: &Job, report: &Report, budget: usize) -> Output {
     // Each step has two excerpts, of its stdout and then its stderr.
     let excerpts: Vec<_> = report.steps.iter().flat_map(|step| &step.streams).collect();
+    let output_bytes = excerpts.iter().map(|excerpt| excerpt.total).sum();
+    let receipt = ShownReceipt::new(job, report.status, budget, output_bytes);
+    let budget = budget - receipt.bytes.min(budget);
     // A list's output is in the value twice: by step, and joined.
     let room = if job.is_list { budget.saturating_sub(70 * report.steps.len()).max(budget / 2) / 2 } else { budget };
     let cuts: Vec<_> =
@@ -94,7 +98,7 @@ fn render(job: &Job, report: &Report, budget: usize) -> Output {
     if text.is_empty() && report.status.has_ended() {
         text = "(no output)".into();
     }
-    Output::new(value).with_text(text).with_notes(notes)
+    receipt.add_to(Output::new(value).with_text(text), notes)
 }
 
 /// Tells the model what it can do next.

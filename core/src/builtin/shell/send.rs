@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::receipt::ShownReceipt;
 use super::{Shell, wait};
 use crate::builtin::object;
 use crate::outcome::{Output, Result};
@@ -41,7 +42,8 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
     job.send_input(&arguments.input, arguments.close)?;
     wait(&context, job.paused(typed_at, WAIT_FOR_ECHO), Some(typed_at + WAIT_FOR_PAUSE)).await?;
     let (status, exit_code) = job.status();
-    let page = job.log_unseen(shell.config.limits.content_bytes());
+    let (receipt, budget) = ShownReceipt::beside_log(&job, status, shell.config.limits.content_bytes());
+    let page = job.log_unseen(budget);
     let mut notes = Vec::new();
     if page.missed > 0 {
         notes.push(format!("{} bytes before this are left out; `ps` has the log.", page.missed));
@@ -53,5 +55,5 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
         notes.push(format!("The job has ended with exit code {code}."));
     }
     let value = json!({"output": page.text, "status": status, "exit_code": exit_code});
-    Ok(Output::new(value).with_text(page.text).with_notes(notes))
+    Ok(receipt.add_to(Output::new(value).with_text(page.text), notes))
 }

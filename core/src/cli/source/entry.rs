@@ -72,6 +72,9 @@ impl Source {
         if self.no_network {
             flags.words.push("--no-network".into());
         }
+        if self.track_commands {
+            flags.words.push("--track-commands".into());
+        }
         Ok(flags.words)
     }
 }

@@ -71,6 +71,9 @@ pub(super) struct Source {
     /// Cut commands off from the network
     #[arg(long, help_heading = "What they may do")]
     no_network: bool,
+    /// Record what commands change, so that it can be listed and undone
+    #[arg(long, help_heading = "What they may do")]
+    track_commands: bool,
 }
 
 fn parse_seconds(text: &str) -> Result<Seconds, &'static str> {
@@ -166,10 +169,11 @@ impl Source {
         self.config.is_some() || chooses_tools || self.ask.is_some() || self.confines()
     }
 
-    /// Whether any flag is about folders or the sandbox.
+    /// Whether any flag is about folders, the sandbox or tracking.
     fn confines(&self) -> bool {
         let has_folders = !self.root.is_empty() || !self.read_only_root.is_empty() || !self.deny.is_empty();
-        has_folders || self.sandbox.is_some() || self.sandbox_backend.is_some() || self.no_network
+        let has_sandbox = self.sandbox.is_some() || self.sandbox_backend.is_some() || self.no_network;
+        has_folders || has_sandbox || self.track_commands
     }
 
     /// Whether the command works on the very kit that the launcher has loaded.
@@ -221,6 +225,7 @@ impl Source {
         config.read_only_roots.extend_from_slice(&self.read_only_root);
         config.deny_paths.extend_from_slice(&self.deny);
         config.read_only |= self.read_only;
+        config.track_commands |= self.track_commands;
         config.sandbox.network &= !self.no_network;
         Ok(settings)
     }

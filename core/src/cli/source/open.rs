@@ -56,7 +56,7 @@ impl Source {
         let has_own_rules = self.url.is_some() || app_toolsets.is_some_and(|toolsets| !toolsets.is_empty());
         if has_own_rules && self.confines() {
             return Err(SetupError(
-                "flags for folders and the sandbox cannot bind the built-in tools of an app or a server. Give them to that kit.".into(),
+                "flags for folders, the sandbox and tracking cannot bind the built-in tools of an app or a server. Give them to that kit.".into(),
             ));
         }
         if let Some(app) = app {

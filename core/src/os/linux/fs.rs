@@ -49,6 +49,16 @@ pub(crate) fn name_file(file: &File, folder: &OwnedFd, name: &OsStr) -> io::Resu
     Ok(fs::linkat(fs::CWD, proc_link(file), folder, name, AtFlags::SYMLINK_FOLLOW)?)
 }
 
+/// Creates the private file `copy`, which shares the blocks of `source`. It fails if the file system cannot do that.
+pub(crate) fn reflink(source: &File, copy: &Path) -> io::Result<()> {
+    let file = crate::os::user::private_file_options().write(true).create_new(true).open(copy)?;
+    if let Err(error) = fs::ioctl_ficlone(&file, source) {
+        std::fs::remove_file(copy)?;
+        return Err(error.into());
+    }
+    Ok(())
+}
+
 fn proc_link(file: &File) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }

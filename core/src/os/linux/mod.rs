@@ -7,6 +7,7 @@ mod memfd;
 #[allow(dead_code, reason = "each side uses a part")]
 mod protocol;
 pub(super) mod sandbox;
+pub(super) mod watcher;
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};

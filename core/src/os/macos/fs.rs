@@ -67,3 +67,9 @@ pub(crate) fn create_unnamed(_folder: &OwnedFd, _mode: Mode) -> Option<File> {
 pub(crate) fn name_file(_file: &File, _folder: &OwnedFd, _name: &OsStr) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+/// Creates the private file `copy`, which shares the blocks of `source`. It fails if the file system cannot do that.
+pub(crate) fn reflink(source: &File, copy: &Path) -> io::Result<()> {
+    fs::fclonefileat(source, fs::CWD, copy, fs::CloneFlags::NOOWNERCOPY)?;
+    Ok(fs::chmod(copy, Mode::RUSR | Mode::WUSR)?)
+}

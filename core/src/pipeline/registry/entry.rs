@@ -85,6 +85,10 @@ impl Entry {
         self.built_in().is_some_and(|tool| tool.spec.permission.as_deref() == Some("files.write"))
     }
 
+    pub(in crate::pipeline) fn runs_commands(&self) -> bool {
+        self.built_in().is_some_and(|tool| tool.runs_commands)
+    }
+
     /// What a caller with a principal must hold: the permission of each mount on the way to the tool, and the tool's.
     pub(in crate::pipeline) fn permissions(&self) -> impl Iterator<Item = &str> {
         self.through_mounts().filter_map(|entry| entry.tool.spec.permission.as_deref())

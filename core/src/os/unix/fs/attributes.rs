@@ -114,5 +114,6 @@ fn from_stat(stat: Stat) -> Metadata {
         owner: (stat.st_uid, stat.st_gid),
         inode: stat.st_ino as u64,
         modified: (stat.st_mtime as i64, stat.st_mtime_nsec as i64),
+        changed: (stat.st_ctime as i64, stat.st_ctime_nsec as i64),
     }
 }

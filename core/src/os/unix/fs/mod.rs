@@ -26,8 +26,9 @@ pub(crate) use lock::PathLock;
 pub(crate) use open::{Folder, WorkingFolder, list, open, open_read_write};
 pub(crate) use spelling::{ignores_spelling, look_up};
 
-pub(crate) use crate::os::fs_types::{Attributes, Kind, Metadata};
+pub(crate) use crate::os::fs_types::{Attributes, Kind, Metadata, Notice, WatchId};
 use crate::os::platform;
+pub(crate) use crate::os::platform::fs::reflink;
 
 /// Whether the platform's usual volumes also find a file by another case or Unicode form of its name.
 pub(crate) const IGNORES_SPELLING: bool = platform::fs::IGNORES_SPELLING;

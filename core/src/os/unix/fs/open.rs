@@ -59,6 +59,12 @@ impl Folder {
     }
 }
 
+impl AsFd for Folder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
 impl From<Folder> for File {
     fn from(folder: Folder) -> Self {
         folder.0.into()

@@ -67,7 +67,17 @@ pub(crate) fn metadata_of(file: &File) -> io::Result<Metadata> {
         owner: (0, 0),
         inode: joined(information.nFileIndexHigh, information.nFileIndexLow),
         modified: since_1970(information.ftLastWriteTime),
+        changed: changed_at(file)?,
     })
+}
+
+fn changed_at(file: &File) -> io::Result<(i64, i64)> {
+    let mut basic = FILE_BASIC_INFO::default();
+    let (buffer, size) = ((&raw mut basic).cast(), size_of::<FILE_BASIC_INFO>() as u32);
+    // SAFETY: the handle is open, and the buffer is the structure of this class.
+    check(unsafe { GetFileInformationByHandleEx(file.as_raw_handle(), FileBasicInfo, buffer, size) })?;
+    let ticks = basic.ChangeTime;
+    Ok(since_1970(FILETIME { dwHighDateTime: (ticks >> 32) as u32, dwLowDateTime: ticks as u32 }))
 }
 
 pub(super) fn kind_of(attributes: u32, reparse_tag: u32) -> Kind {

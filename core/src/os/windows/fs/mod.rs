@@ -28,7 +28,7 @@ pub(crate) use lock::PathLock;
 pub(crate) use open::{Folder, WorkingFolder, open, open_read_write};
 
 use super::has_code;
-pub(crate) use crate::os::fs_types::{Attributes, Kind, Metadata};
+pub(crate) use crate::os::fs_types::{Attributes, Kind, Metadata, Notice, WatchId};
 
 /// Whether the platform's usual volumes also find a file by another case or Unicode form of its name.
 pub(crate) const IGNORES_SPELLING: bool = true;
@@ -41,6 +41,11 @@ pub(crate) fn ignores_spelling(_path: &Path) -> bool {
 /// Waits until what has been written to `file` is on its disk.
 pub(crate) fn sync(file: &File) -> io::Result<()> {
     file.sync_all()
+}
+
+/// Fails, since files on NTFS cannot share blocks.
+pub(crate) fn reflink(_source: &File, _copy: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Whether `error` means that nothing is at a path.

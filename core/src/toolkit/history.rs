@@ -1,0 +1,73 @@
+//! A kit's marks, and listing, showing and undoing what has changed since one.
+
+use std::sync::Arc;
+
+use super::Toolkit;
+use crate::builtin::files;
+use crate::outcome::{Outcome, Result, ToolError};
+use crate::pipeline::UntrackedChanges;
+use crate::tool::ToolContext;
+use crate::workspace::{FileChange, Span, UndoTarget};
+
+impl Toolkit {
+    /// Gives a mark for the present state of the files. Any kit with the same first root takes it, in any process.
+    pub fn checkpoint(&self) -> String {
+        UntrackedChanges::stamp(self.0.files.workspace.checkpoint())
+    }
+
+    /// Takes back all that has been changed since `mark`, or else nothing.
+    ///
+    /// What commands did is covered only with the setting `track_commands`.
+    pub async fn undo(&self, mark: &str) -> Outcome {
+        self.undo_in(Arc::new(self.route()).context(), UndoTarget::Since(mark.into())).await
+    }
+
+    /// Lists the net changes since `mark`, in path order.
+    pub async fn changes(&self, mark: &str) -> Result<Vec<FileChange>, ToolError> {
+        self.changes_in(&Arc::new(self.route()).context(), Span::of_caller(Some(mark.into()))).await
+    }
+
+    /// Gives the net changes since `mark` as one diff, which `git apply` takes.
+    pub async fn diff(&self, mark: &str) -> Result<String, ToolError> {
+        self.diff_in(&Arc::new(self.route()).context(), Span::of_caller(Some(mark.into()))).await
+    }
+
+    pub(super) async fn undo_in(&self, context: ToolContext, which: UndoTarget) -> Outcome {
+        let undo = async {
+            let which = match which {
+                UndoTarget::Since(mark) => UndoTarget::Since(self.checked_mark(&context, &mark)?),
+                other => other,
+            };
+            files::undo(self.0.files.clone(), context.clone(), which).await
+        };
+        self.0.pipeline.run_audited(&context, "undo", undo).await
+    }
+
+    pub(crate) async fn changes_in(&self, context: &ToolContext, span: Span) -> Result<Vec<FileChange>> {
+        let span = self.checked_span(context, span)?;
+        self.0
+            .files
+            .clone()
+            .read_history(context.clone(), move |workspace, context| workspace.changes(context, &span))
+            .await
+    }
+
+    pub(crate) async fn diff_in(&self, context: &ToolContext, span: Span) -> Result<String> {
+        let span = self.checked_span(context, span)?;
+        self.0
+            .files
+            .clone()
+            .read_history(context.clone(), move |workspace, context| workspace.diff(context, &span))
+            .await
+    }
+
+    fn checked_span(&self, context: &ToolContext, span: Span) -> Result<Span> {
+        let since = span.since.map(|mark| self.checked_mark(context, &mark)).transpose()?;
+        Ok(Span { since, ..span })
+    }
+
+    /// Returns the workspace's part of a mark. It fails if the caller has changed files since that the history lacks.
+    fn checked_mark(&self, context: &ToolContext, mark: &str) -> Result<String> {
+        Ok(self.0.pipeline.untracked.check(context.caller(), mark)?.into())
+    }
+}

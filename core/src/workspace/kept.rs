@@ -1,0 +1,78 @@
+//! Keeps the files that undoing a command replaces or removes, since a person may have written them while it ran.
+//!
+//! They are plain files, in `kept/HASH/TIME/ID/PATH`, so getting one back needs no tool.
+
+use std::fs;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use super::Workspace;
+use super::journal::{is_idle, remove_idle_folders};
+use crate::os::{self, user};
+
+/// What one undo has kept.
+#[derive(Default)]
+pub(super) struct Kept {
+    /// This is `None` until there is a file to keep.
+    folder: Option<PathBuf>,
+}
+
+impl Kept {
+    /// Copies the file `path`, as the change `id` has left it.
+    pub(super) fn add(&mut self, workspace: &Workspace, id: &str, path: &Path) -> io::Result<()> {
+        let journal = &workspace.journal;
+        let folder = match &self.folder {
+            Some(folder) => folder,
+            None => {
+                let of_root = journal.sibling_folder("kept")?.join(&journal.folder_name);
+                self.folder.insert(of_root.join(format!("{:014x}", journal.next_time())))
+            }
+        };
+        let mut copy = folder.join(id);
+        let relative = path.strip_prefix(workspace.first_root()).unwrap_or(path);
+        copy.extend(relative.components().filter(|part| matches!(part, Component::Normal(_))));
+        user::create_private_folder(copy.parent().unwrap_or(folder))?;
+        let mut source = os::fs::open(path)?;
+        if os::fs::reflink(&source, &copy).is_err() {
+            io::copy(&mut source, &mut user::private_file_options().write(true).create_new(true).open(copy)?)?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the copies, because the undo has been rolled back.
+    pub(super) fn discard(self) {
+        if let Some(folder) = self.folder {
+            let _ = fs::remove_dir_all(folder);
+        }
+    }
+
+    /// Returns the folder of the copies, if there are any. Those of earlier undos give way at the limits.
+    pub(super) fn finish(self, max_bytes: u64) -> Option<PathBuf> {
+        let folder = self.folder?;
+        let of_root = folder.parent()?;
+        let mut undos: Vec<_> = entries(of_root).map(|entry| entry.path()).collect();
+        undos.sort();
+        let mut bytes = 0;
+        for undo in undos.iter().rev() {
+            bytes += size_of_tree(undo);
+            if *undo != folder && (bytes > max_bytes || is_idle(undo)) {
+                let _ = fs::remove_dir_all(undo);
+            }
+        }
+        remove_idle_folders(of_root.parent()?);
+        Some(folder)
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+fn size_of_tree(folder: &Path) -> u64 {
+    let size_of = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(metadata) if metadata.is_dir() => size_of_tree(&entry.path()),
+        Ok(metadata) => metadata.len(),
+        Err(_) => 0,
+    };
+    entries(folder).map(size_of).sum()
+}
