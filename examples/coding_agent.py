@@ -1,4 +1,5 @@
 """A coding agent for the current folder. It asks before each change and each command, and shows output as it comes.
+It ends with a list of its changes. `toolhaft changes --diff` shows them, and `toolhaft call undo` takes one back.
 
 Run: pip install anthropic, then
      ANTHROPIC_API_KEY=... python examples/coding_agent.py "Fix the failing test"
@@ -44,7 +45,11 @@ def watch(event: Event) -> None:
 def main(task: str) -> None:
     client = Anthropic()
     messages: list[Any] = [{"role": "user", "content": task}]
-    with Toolkit(toolsets=["files", "shell"], roots=["."], ask=ASK, approver=approve, on_event=watch) as kit:
+    kit = Toolkit(
+        toolsets=["files", "shell"], roots=["."], track_commands=True, ask=ASK, approver=approve, on_event=watch
+    )
+    with kit:
+        mark = kit.checkpoint()
         tools: list[Any] = kit.definitions("anthropic")
         for _ in range(MAX_TURNS):
             reply = client.messages.create(model=MODEL, max_tokens=16000, system=SYSTEM, tools=tools, messages=messages)
@@ -54,6 +59,8 @@ def main(task: str) -> None:
                 elif block.type == "tool_use":
                     show(f"> {block.name} {block.input.get('path', '')}")
             if reply.stop_reason == "end_turn":
+                for change in kit.changes(since=mark):
+                    show(f"{change['action']} {change['path']}")
                 return
             if reply.stop_reason != "tool_use":
                 # A call that was cut off must not run.

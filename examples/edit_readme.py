@@ -1,8 +1,11 @@
 """Searches, reads and edits a repository's README, checks the edit with `git diff`, and takes it back.
 
+A command then deletes the README, and the same undo takes that back too.
+
 Run: python examples/edit_readme.py REPOSITORY
 """
 
+import shlex
 import sys
 
 from toolhaft import Toolkit
@@ -16,7 +19,7 @@ def stamp(text: str) -> str:
 
 
 def main(repository: str) -> None:
-    with Toolkit("reviewer", [stamp], toolsets=["files", "shell"], roots=[repository]) as kit:
+    with Toolkit("reviewer", [stamp], toolsets=["files", "shell"], roots=[repository], track_commands=True) as kit:
         if kit.run("cmd", command="git diff --numstat")["stdout"]:
             sys.exit("The repository has changes of its own. Commit or stash them first.")
         matches = kit.run("search", pattern=r"\S", glob="{README,Readme,readme}*", limit=1)["matches"]
@@ -30,15 +33,17 @@ def main(repository: str) -> None:
         kit.run("edit", path=path, old_string=page["text"], new_string=stamped, base_hash=page["hash"])
         try:
             diff = kit.run("cmd", command="git diff --numstat --patch --no-ext-diff")["stdout"]
+            receipt = kit.call("cmd", {"command": f"rm {shlex.quote(path)}"})
         finally:
             undone = kit.undo(to=mark)
 
     print(diff)
+    print(f"$ rm {path}\n{receipt.text}\n")
     if not diff.startswith(f"1\t1\t{path}\n\n") or STAMP not in diff:
         sys.exit("git did not see exactly the edit.")
     if not undone.ok:
         sys.exit(undone.text)
-    print(f"git saw exactly the edit to {path}, which is now undone.")
+    print(f"git saw exactly the edit to {path}, and both that and the command are now undone.")
 
 
 if __name__ == "__main__":
