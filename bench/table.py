@@ -70,6 +70,6 @@ def rate_row(work: str, ours: float, theirs: float, peer: str, target: float, go
     return judged(row, lambda bound: theirs / ours >= bound, "≥ {:g}x", target, goal)
 
 
-def memory_row(work: str, size: float, target: float) -> Row:
-    """Makes a row for a size in bytes. The target is in megabytes."""
-    return judged(Row(work, megabytes(size)), lambda bound: size <= bound * MB, "≤ {:g} MB", target, None)
+def memory_row(work: str, size: float, target: float, goal: float | None = None) -> Row:
+    """Makes a row for a size in bytes. The target and the goal are in megabytes."""
+    return judged(Row(work, megabytes(size)), lambda bound: size <= bound * MB, "≤ {:g} MB", target, goal)
