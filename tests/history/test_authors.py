@@ -65,6 +65,12 @@ def test_what_a_person_writes_during_a_command_can_be_had_back(kit, root):
     assert texts(root) == {"notes": "old"}
 
 
+def test_a_kept_script_can_be_run_and_a_kept_link_has_its_target(kit):
+    kit.run("cmd", command="touch script; chmod 755 script; ln -s script link")
+    [folder] = Path(undo(kit).value["kept"]).iterdir()
+    assert snapshot(folder) == {"script": (0o100700, b""), "link": ((folder / "link").lstat().st_mode, "script")}
+
+
 def test_a_running_job_is_left_out_of_an_undo(kit, root):
     mark = kit.checkpoint()
     job = Job(kit)
@@ -108,6 +114,48 @@ def test_two_commands_at_once_both_say_so(kit, root, kits):
     with tracking(root) as third:
         assert "Commands ran at the same time" in undo(third, mark).text
     assert snapshot(root) == {}
+
+
+def test_a_servers_log_does_not_keep_other_commands_from_being_undone(kit, root):
+    put(root, {"f": "old"})
+    server = Job(kit, "echo start > log")
+    # The line stands for one that the server writes during this command.
+    value = kit.run("cmd", command="printf new > f; echo request >> log")
+    assert listed(value["changes"]) == ["update f"] and "log" in value["uncertain"]
+    with open(root / "log", "a") as log:
+        log.write("more\n")
+    assert undo(kit).value["not_covered"] == [{"path": "log", "reason": "uncertain"}]
+    assert (root / "f").read_text() == "old"
+    assert listed(server.finish().value["changes"]) == ["add log"]
+
+
+def test_an_undo_names_what_its_command_may_have_written_in_another_callers_change(kit, root):
+    ours, theirs = kit.bind(user_id="one"), kit.bind(user_id="two")
+    mark = ours.checkpoint()
+    job = Job(ours)
+    theirs.run("cmd", command="touch whose")
+    job.finish()
+    assert undo(ours, mark).value["not_covered"] == [{"path": "whose", "reason": "uncertain"}]
+    assert (root / "whose").exists()
+
+
+def test_another_kits_undo_during_a_command_is_not_the_commands(kit, root):
+    put(root, {"f": "good"})
+    other = Toolkit(toolsets=["files"], roots=[root])
+    other.run("write", path="f", content="bad")
+    job = Job(kit)
+    other.run("undo")
+    assert job.finish().value["changes"] == [] and kit.changes() == []
+
+
+def test_a_file_that_was_added_and_has_gone_is_no_conflict(kit, root):
+    put(root, {".gitignore": "out/\n"})
+    mark = kit.checkpoint()
+    kit.run("write", path="out/written", content="")
+    kit.run("cmd", command="rm -r out; touch passing stays")
+    (root / "passing").unlink()
+    undo(kit, mark)
+    assert list(snapshot(root)) == [".gitignore"]
 
 
 def test_another_kits_edit_during_a_command_is_not_the_commands(kit, root):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support.builds import NATIVE, REPOSITORY
 from support.files import put, snapshot
-from support.programs import run
+from support.programs import commit, run
 from toolhaft import Toolkit
 from tracked import applied, as_git_sees, listed, tracking, undo
 
@@ -100,12 +100,22 @@ def test_a_denied_file_is_restored_but_never_shown(root):
     put(root, {".env": "KEY=walnut\n", "keys/old": "hazel\n", "keys/moved": "pecan\n"})
     before = snapshot(root)
     with tracking(root, deny_paths=["keys"], sandbox={"mode": "off"}) as kit:
+        kit.run("cmd", command="cp .env copy; ln keys/old twin")
         kit.run("cmd", command="echo KEY=almond > .env; rm keys/old; mv keys/moved open; echo shown > plain")
         diff = kit.diff()
         assert "+shown" in diff and "# .env is left out: it is denied." in diff
         assert not any(secret in diff for secret in ("walnut", "almond", "hazel", "pecan"))
         undo(kit)
+        undo(kit)
     assert snapshot(root) == before
+
+
+def test_git_applies_the_diff_in_a_root_that_is_a_part_of_a_repository(root):
+    commit(root, {"package/f": "old\n"})
+    with tracking(root / "package") as kit:
+        kit.run("cmd", command="echo new > f")
+        assert kit.changes() == [{"path": "f", "action": "update"}]
+        assert applied(kit.diff(), root / "package", "--reverse") == {"f": (0o100000, b"old\n")}
 
 
 def test_the_command_line_shows_every_callers_changes(kit, root):

@@ -3,12 +3,13 @@
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from support.files import put, snapshot
 from support.processes import eventually
-from support.programs import commit
+from support.programs import commit, run
 from toolhaft import Toolkit
 from tracked import Job, changes_of, listed, tracking, undo
 
@@ -149,8 +150,63 @@ def test_an_ignored_folder_that_comes_or_goes_is_named(any_kit, root):
     value = any_kit.run("cmd", command="sh make")
     assert listed(value["changes"]) == ["add app/f"]
     assert [entry["path"] for entry in value["not_covered"]] == ["app/out", "old"]
-    undo(any_kit)
+    undone = undo(any_kit).value
+    assert (undone["files"], undone["not_covered"]) == (["app/f"], value["not_covered"])
     assert list(snapshot(root / "app")) == ["out", "out/f"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv data data.old",
+        "mv data data.old; mv large data.old/large",
+        "mv app web",
+        "mkdir deep; mv app data deep",
+        "mv large other",
+        "mv large app/main",
+    ],
+)
+def test_what_is_not_covered_and_was_only_renamed_is_moved_back(any_kit, root, command):
+    put(root, {".gitignore": "data/\n", "data/f": "x", "data/link": {"symlink": "f"}, "large": "x" * 2000})
+    put(root, {"app/main": "x", "app/.git/HEAD": "x", "app/data/f": "x"})
+    before = snapshot(root)
+    with tracking(root, limits={"file_bytes": 1000}) as kit:
+        kit.run("cmd", command=command)
+        assert "not_covered" not in undo(kit).value
+    assert snapshot(root) == before
+
+
+def test_a_renamed_ignored_folder_stays_if_its_old_name_is_taken(kit, root):
+    put(root, {".gitignore": "data/\n", "data/f": "old"})
+    kit.run("cmd", command="mv data data.old; mkdir data")
+    assert {"path": "data.old", "reason": "moved"} in undo(kit).value["not_covered"]
+    assert (root / "data.old/f").read_text() == "old"
+
+
+def test_a_new_folder_is_not_taken_for_a_deleted_one_whose_inode_it_has(kit, root):
+    put(root, {".gitignore": "data/\n", "data": {"dir": True}})
+    time.sleep(0.05)
+    kit.run("cmd", command="rmdir data; mkdir new")
+    undo(kit)
+    assert list(snapshot(root)) == [".gitignore"]
+
+
+def test_a_folder_is_covered_once_git_tracks_a_file_in_it(any_kit, root):
+    commit(root, {".gitignore": "dist/\n"})
+    put(root, {"dist/js/f": "old"})
+    any_kit.run("cmd", command="true")
+    run("git", "add", "--force", "dist", cwd=root)
+    assert changes_of(any_kit, "echo new > dist/js/f") == ["update dist/js/f"]
+
+
+def test_a_folder_that_comes_to_be_ignored_stays_covered_only_if_a_command_has_changed_it(any_kit, root):
+    put(root, {"data/f": "old"})
+    mark = any_kit.checkpoint()
+    any_kit.run("cmd", command="mkdir build; echo 1 > build/f")
+    any_kit.run("write", path=".gitignore", content="build/\ndata/\n")
+    assert changes_of(any_kit, "echo 2 | tee build/f data/f") == ["update build/f"]
+    undo(any_kit, mark)
+    assert not (root / "build").exists()
 
 
 def test_a_change_of_the_ignore_rules_neither_adds_nor_deletes_anything(any_kit, root):

@@ -13,7 +13,7 @@ from support.files import put, snapshot
 from support.machine import require_backend
 from support.programs import run
 from toolhaft import ToolError
-from tracked import changes_of, listed, state_folder, stored_bytes, tracking, undo
+from tracked import applied, as_git_sees, changes_of, listed, state_folder, stored_bytes, tracking, undo
 
 only_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a watcher")
 watched = pytest.mark.parametrize("any_kit", ["watched"], indirect=True)
@@ -142,6 +142,21 @@ def test_a_content_is_stored_once(kit, root):
         kit.run("cmd", command="mv 1000000 moved")
         kit.run("cmd", command="mv moved 1000000")
     assert 1_100_000 < stored_bytes("") < 1_200_000
+
+
+def test_a_long_log_is_not_copied_each_time_that_it_grows(kit, root, tmp_path):
+    put(root, {"log": "line\n" * 100_000})
+    copy = shutil.copytree(root, tmp_path / "copy")
+    before = snapshot(root)
+    mark = kit.checkpoint()
+    for number in range(10):
+        kit.run("cmd", command=f"echo {number} >> log")
+    assert stored_bytes("undo") < 20_000
+    assert applied(kit.diff(mark), copy) == as_git_sees(root)
+    kit.run("cmd", command="rm log")
+    assert kit.diff(mark).count("-line\n") == 100_000
+    undo(kit, mark)
+    assert snapshot(root) == before
 
 
 def test_all_undo_data_stays_within_the_limit(root):

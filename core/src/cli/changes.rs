@@ -39,7 +39,7 @@ impl ChangesArguments {
         });
         let text = open.close_with(text).await?;
         if text.is_empty() {
-            note("no changes are recorded. Those of commands are recorded only with --track-commands.");
+            note("no changes are recorded. A command's are recorded only if its kit has track_commands.");
             return Ok(0);
         }
         if io::stdout().is_terminal() {

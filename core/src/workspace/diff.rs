@@ -1,5 +1,6 @@
 //! Writes the net effect of a run of changes as one diff, which `git apply` takes in the first root.
 //!
+//! If that root lies in a repository, the paths start at the repository's top, because git then reads them so.
 //! Whatever the diff leaves out is named in comment lines at its top, which git skips.
 
 use std::collections::{HashMap, HashSet};
@@ -12,6 +13,7 @@ use super::hash::Digest;
 use super::history::{History, Span};
 use super::journal::read_error;
 use super::lock::Locks;
+use super::resolve::repository_top;
 use super::state::{Difference, State};
 use crate::os::user::path_bytes;
 use crate::os::{fs, ok_unless_shortage};
@@ -25,6 +27,9 @@ impl Workspace {
         let _locks = Locks::on_roots(self, context)?;
         let history = self.history(context, span)?;
         let mut writer = DiffWriter::new(self, &history);
+        if self.is_running_command(context.caller()) {
+            writer.comments += "# A command is still running, and its changes are left out until it ends.\n";
+        }
         let mut shown = Vec::new();
         for difference in history.differences.iter().filter(|difference| has_blob(difference)) {
             match writer.why_left_out(difference) {
@@ -59,6 +64,8 @@ struct DiffWriter<'a> {
     history: &'a History,
     /// The file that the changes have left with each content. It may still have it.
     on_disk: HashMap<Digest, &'a Path>,
+    /// The folder that the diff's paths start at.
+    base: &'a Path,
     comments: String,
     body: String,
 }
@@ -67,7 +74,8 @@ impl<'a> DiffWriter<'a> {
     fn new(workspace: &'a Workspace, history: &'a History) -> Self {
         let with_hash = |difference: &'a Difference| Some((difference.after.hash()?, difference.path()));
         let on_disk = history.differences.iter().filter_map(with_hash).collect();
-        Self { workspace, history, on_disk, comments: String::new(), body: String::new() }
+        let base = repository_top(workspace.first_root()).unwrap_or(workspace.first_root());
+        Self { workspace, history, on_disk, base, comments: String::new(), body: String::new() }
     }
 
     fn comment(&mut self, path: &Path, remark: &str) {
@@ -84,7 +92,7 @@ impl<'a> DiffWriter<'a> {
         if states.iter().filter_map(|state| state.hash()).any(is_secret) {
             return Some("it has the content of a denied file".into());
         }
-        if difference.path().iter().skip(self.workspace.first_root().iter().count()).any(|name| name == ".git") {
+        if difference.path().iter().skip(self.base.iter().count()).any(|name| name == ".git") {
             return Some("git takes no change to .git".into());
         }
         states.iter().find_map(|state| match state {
@@ -96,15 +104,15 @@ impl<'a> DiffWriter<'a> {
     /// Writes each file that has only moved as a rename. Returns the old and the new paths of those.
     fn write_renames(&mut self, differences: &[&'a Difference]) -> HashSet<&'a Path> {
         let key = |state: &State| Some((state.hash().filter(|hash| *hash != Digest::of(b""))?, git_mode(state)));
-        let in_first_root = differences.iter().filter(|it| it.path().starts_with(self.workspace.first_root()));
+        let in_base = differences.iter().filter(|it| it.path().starts_with(self.base));
         let mut deleted = HashMap::<_, Vec<&Path>>::new();
-        for difference in in_first_root.clone().rev().filter(|difference| difference.after.is_absent()) {
+        for difference in in_base.clone().rev().filter(|difference| difference.after.is_absent()) {
             if let Some(key) = key(&difference.before) {
                 deleted.entry(key).or_default().push(difference.path());
             }
         }
         let mut renamed = HashSet::new();
-        for added in in_first_root.filter(|difference| difference.before.is_absent()) {
+        for added in in_base.filter(|difference| difference.before.is_absent()) {
             if let Some(from) = key(&added.after).and_then(|key| deleted.get_mut(&key)?.pop()) {
                 self.body += &git_rename(&self.git_name(from), &self.git_name(added.path()));
                 renamed.extend([from, added.path()]);
@@ -132,7 +140,7 @@ impl<'a> DiffWriter<'a> {
         let old = git_mode(before).map(|mode| Blob { mode, content: &old });
         let new = git_mode(after).map(|mode| Blob { mode, content: &new });
         let text = git_diff(&self.git_name(path), old, new);
-        if path.starts_with(self.workspace.first_root()) {
+        if path.starts_with(self.base) {
             self.body += &text;
             return Ok(());
         }
@@ -148,19 +156,27 @@ impl<'a> DiffWriter<'a> {
             State::Link { target, .. } => return Ok(Some(path_bytes(&target.0).into())),
             _ => return Ok(Some(Vec::new())),
         };
+        // A file that has only grown is kept as the start of what it became. Each step is longer, so this ends.
+        let mut whole = hash;
+        while !self.history.saved.contains_key(&whole)
+            && let Some((longer, _)) = self.history.prefixes.get(&whole)
+        {
+            whole = *longer;
+        }
+        let length =
+            self.history.prefixes.get(&hash).map_or(self.workspace.limits.file_bytes as u64, |(_, length)| *length);
         let mut content = Vec::new();
-        let limit = self.workspace.limits.file_bytes as u64;
-        if let Some(location) = self.history.saved.get(&hash) {
-            location.open(hash)?.read_to_end(&mut content)?;
-        } else if let Some(path) = self.on_disk.get(&hash) {
-            ok_unless_shortage(fs::open(path).and_then(|file| file.take(limit).read_to_end(&mut content)))?;
+        if let Some(location) = self.history.saved.get(&whole) {
+            location.open(whole)?.take(length).read_to_end(&mut content)?;
+        } else if let Some(path) = self.on_disk.get(&whole) {
+            ok_unless_shortage(fs::open(path).and_then(|file| file.take(length).read_to_end(&mut content)))?;
         }
         Ok(if Digest::of(&content) == hash { Some(content) } else { None })
     }
 
-    /// Spells a path as git does: relative to the first root, with slashes, and in its own bytes.
+    /// Spells a path as git does: relative to the base, with slashes, and in its own bytes.
     fn git_name(&self, path: &Path) -> Vec<u8> {
-        let relative: PathBuf = match path.strip_prefix(self.workspace.first_root()) {
+        let relative: PathBuf = match path.strip_prefix(self.base) {
             Ok(relative) => relative.into(),
             Err(_) => path.iter().skip(1).collect(),
         };

@@ -72,6 +72,8 @@ pub(super) struct History {
     pub(super) interleaved: BTreeSet<PathBuf>,
     /// Where the records keep each content.
     pub(super) saved: HashMap<Digest, Location>,
+    /// The contents that are kept only as the start of another, each with that one and its own length.
+    pub(super) prefixes: HashMap<Digest, (Digest, u64)>,
     /// The contents that a denied path has had.
     pub(super) denied: HashSet<Digest>,
     pub(super) has_commands: bool,
@@ -92,10 +94,15 @@ impl Workspace {
             Some(mark) => self.journal.since(mark, context.caller())?.ids,
             None => self.journal.history(context.caller()).map_err(read_error)?,
         };
+        self.history_of(context, &ids)
+    }
+
+    /// Reads the changes `ids`, which are given newest first.
+    pub(super) fn history_of(&self, context: &ToolContext, ids: &[String]) -> Result<History> {
         let mut history = History::default();
         for id in ids {
             context.check()?;
-            if let Some((record, _)) = self.journal.open(&id, tag_of(&id)).map_err(read_error)? {
+            if let Some((record, _)) = self.journal.open(id, tag_of(id)).map_err(read_error)? {
                 history.add_earlier(self, &record).map_err(read_error)?;
             }
         }
@@ -129,6 +136,8 @@ impl History {
         self.saved.extend(record.locations());
         if let Some(command) = &record.manifest.command {
             self.has_commands = true;
+            self.prefixes.extend(&command.prefixes);
+            self.denied.extend(&command.secrets);
             for difference in &command.differences {
                 self.push(workspace, difference.clone());
             }

@@ -104,6 +104,11 @@ impl Ignores {
         Ok(true)
     }
 
+    /// Returns the index that [`Self::hides`] consults, if there is one.
+    pub(super) fn index(&self) -> Option<&Path> {
+        self.layers.iter().rev().find_map(|layer| Some(layer.repository.as_ref()?.index.as_path()))
+    }
+
     /// Whether the rules say to ignore `path`, or a folder that it lies in.
     fn matches(&self, path: &Path, is_dir: bool) -> bool {
         if self.layers.last().is_some_and(|layer| layer.is_ignored) {

@@ -8,6 +8,9 @@ use std::path::{Component, Path, PathBuf};
 
 use super::Workspace;
 use super::journal::{is_idle, remove_idle_folders};
+use super::state::State;
+use crate::os::fs::Attributes;
+use crate::os::path::RealPath;
 use crate::os::{self, user};
 
 /// What one undo has kept.
@@ -18,8 +21,8 @@ pub(super) struct Kept {
 }
 
 impl Kept {
-    /// Copies the file `path`, as the change `id` has left it.
-    pub(super) fn add(&mut self, workspace: &Workspace, id: &str, path: &Path) -> io::Result<()> {
+    /// Copies the file or the link `path`, which the change `id` has left in that `state`.
+    pub(super) fn add(&mut self, workspace: &Workspace, id: &str, path: &Path, state: &State) -> io::Result<()> {
         let journal = &workspace.journal;
         let folder = match &self.folder {
             Some(folder) => folder,
@@ -32,11 +35,14 @@ impl Kept {
         let relative = path.strip_prefix(workspace.first_root()).unwrap_or(path);
         copy.extend(relative.components().filter(|part| matches!(part, Component::Normal(_))));
         user::create_private_folder(copy.parent().unwrap_or(folder))?;
-        let mut source = os::fs::open(path)?;
-        if os::fs::reflink(&source, &copy).is_err() {
-            io::copy(&mut source, &mut user::private_file_options().write(true).create_new(true).open(copy)?)?;
+        match state {
+            State::File { attributes, .. } => copy_file(path, &copy, attributes.mode),
+            State::Link { target, is_folder_link } => {
+                let folder = copy.parent().unwrap_or(folder).real_path()?;
+                os::fs::make_symlink(&target.0, &folder.join(copy.file_name().unwrap_or_default()), *is_folder_link)
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Deletes the copies, because the undo has been rolled back.
@@ -62,6 +68,20 @@ impl Kept {
         remove_idle_folders(of_root.parent()?);
         Some(folder)
     }
+}
+
+/// Makes a private copy of a file, which is executable if a file with that `mode` is.
+fn copy_file(path: &Path, copy: &Path, mode: u32) -> io::Result<()> {
+    let mut source = os::fs::open(path)?;
+    let is_reflinked = os::fs::reflink(&source, copy).is_ok();
+    let mut file = user::private_file_options().write(true).create(true).truncate(!is_reflinked).open(copy)?;
+    if !is_reflinked {
+        io::copy(&mut source, &mut file)?;
+    }
+    if mode & 0o100 != 0 {
+        os::fs::set_attributes(&file, Attributes { mode: Some(0o700), owner: None })?;
+    }
+    Ok(())
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::HashingReader;
 use super::hash::Digest;
-use super::state::Difference;
+use super::state::{Difference, Move, Reason};
 use crate::os::fs::{self, Attributes, FileExt, Metadata};
 use crate::os::user::{self, path_bytes, path_from_bytes};
 
@@ -149,17 +149,24 @@ impl<'de> Deserialize<'de> for StoredPath {
 
 /// What changed while a command ran.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct CommandChange {
     /// These are in path order, so a folder comes before its entries.
     pub(super) differences: Vec<Difference>,
+    /// What is not covered and has been renamed. The differences at its new path are not undone one by one.
+    pub(super) moves: Vec<Move>,
+    /// What else an undo must say that it has left.
+    pub(super) left: Vec<(StoredPath, Reason)>,
+    /// The old contents that are not saved, because a new one starts with them: each with that one, and its own length.
+    pub(super) prefixes: HashMap<Digest, (Digest, u64)>,
+    /// Those of the contents that a denied file has had too.
+    pub(super) secrets: Vec<Digest>,
     /// The ids of the records of what changed earlier in the same command, oldest first.
     pub(super) parts: Vec<String>,
     /// Whether another command ran at the same time.
     pub(super) overlapped: bool,
     /// Whether the command's host died, so that the differences were found only later.
     pub(super) recovered: bool,
-    /// The paths that were then found to have changed after the host's death. They are no part of the change.
-    pub(super) later: Vec<StoredPath>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -180,9 +187,11 @@ impl Manifest {
         self.steps.iter().map(Step::path).chain(differences.map(Difference::path))
     }
 
-    /// Returns [`Self::paths`] and the destinations of moves. Some paths come twice.
+    /// Returns [`Self::paths`] and both ends of each move. Some paths come twice.
     pub(super) fn all_paths(&self) -> impl Iterator<Item = &Path> {
-        self.paths().chain(self.steps.iter().flat_map(Step::paths))
+        let moves = self.command.iter().flat_map(|command| &command.moves);
+        let moved = moves.flat_map(|moved| [moved.from.0.as_path(), &moved.to.0]);
+        self.paths().chain(self.steps.iter().flat_map(Step::paths)).chain(moved)
     }
 }
 

@@ -136,6 +136,8 @@ impl Reverser<'_> {
         match step {
             Step::MadeDir { .. } => return Ok(false),
             Step::Wrote { before: None, .. } if self.was_interrupted => return Ok(false),
+            // A command may have deleted the file unseen, in an ignored folder.
+            Step::Wrote { before: None, .. } if self.workspace.tracks_commands => return Ok(false),
             Step::Wrote { .. } => return Err(self.conflict(path)),
             Step::Moved { to, hash, .. } => {
                 let Some(moved) = self.checked_metadata(&to.0)? else { return Err(self.conflict(&to.0)) };

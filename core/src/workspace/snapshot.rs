@@ -15,18 +15,18 @@ mod scan;
 mod slot;
 mod watches;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Workspace;
 use super::hash::Digest;
 use super::lock::Check;
-use super::record::Record;
-use super::state::{Difference, Reason};
+use crate::os::fs::Metadata;
 use contents::Contents;
 use listing::Listing;
 use log::Log;
+pub(super) use scan::Findings;
 use scan::Scan;
 pub(super) use slot::{RunningNote, Slot, Slots};
 use watches::Watches;
@@ -36,25 +36,24 @@ const MIN_WASTE: u64 = 16 * 1024 * 1024;
 
 pub(super) struct Snapshot {
     listing: Listing,
-    contents: Contents,
+    pub(super) contents: Contents,
     log: Log,
     watches: Watches,
     /// The paths that every scan looks at, because they can change with no notice from a watch.
     polled: BTreeSet<PathBuf>,
     /// The folders that are being listed for the first time, although they are not new. What they hold is no change.
     newly_covered: Vec<PathBuf>,
+    /// The folders in which a command has changed something. They stay covered even if they come to be ignored, since
+    /// a change that went unseen there would keep the earlier one from being undone.
+    changed_folders: HashSet<PathBuf>,
+    /// The indexes of the repositories whose rules have ignored a folder, each with its metadata at that time.
+    indexes: HashMap<PathBuf, Option<Metadata>>,
+    /// The contents that denied files have had since the snapshot was opened.
+    pub(super) secrets: HashSet<Digest>,
     /// The journal's time when the snapshot was last saved.
     pub(super) saved_at: u64,
     /// This comes last, so that the lock is released only once the files are closed.
     pub(super) slot: Slot,
-}
-
-/// What a scan has found.
-#[derive(Default)]
-pub(super) struct Findings {
-    pub(super) differences: Vec<Difference>,
-    /// The folders that have changed, and whose entries are not listed.
-    pub(super) uncovered_folders: BTreeMap<PathBuf, Reason>,
 }
 
 impl Snapshot {
@@ -68,8 +67,20 @@ impl Snapshot {
             Err(error) => return Err(error),
         };
         let log::Loaded { log, listing, contents, saved_at } = loaded;
-        let (watches, polled, newly_covered) = Default::default();
-        Ok(Self { listing, contents, log, watches, polled, newly_covered, saved_at, slot })
+        let (watches, polled, newly_covered, changed_folders, indexes, secrets) = Default::default();
+        Ok(Self {
+            listing,
+            contents,
+            log,
+            watches,
+            polled,
+            newly_covered,
+            changed_folders,
+            indexes,
+            secrets,
+            saved_at,
+            slot,
+        })
     }
 
     /// Brings the snapshot up to date, and adds what has changed to `findings`. Those hold even if it fails half way.
@@ -87,15 +98,6 @@ impl Snapshot {
             self.watches = Watches::default();
         }
         result
-    }
-
-    /// Adds a content to `record`. It does nothing if the snapshot lacks that content.
-    pub(super) fn copy_into(&self, record: &mut Record, hash: Digest) -> io::Result<()> {
-        self.contents.copy_into(record, hash)
-    }
-
-    pub(super) fn size_of(&self, hash: Digest) -> u64 {
-        self.contents.size_of(hash)
     }
 
     /// Returns the ignored folders, as far as they are known.

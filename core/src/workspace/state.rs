@@ -45,6 +45,10 @@ pub(crate) enum Reason {
     Special,
     /// It was changed after the command had died with its host, and so by someone else.
     Later,
+    /// The command may have changed it, but it is recorded for another that ran at the same time.
+    Uncertain,
+    /// It was not covered and has been renamed, and its old name is no longer free or its new one is gone.
+    Moved,
 }
 
 impl Reason {
@@ -56,6 +60,8 @@ impl Reason {
             Self::Unreadable => "unreadable",
             Self::Special => "a FIFO, socket or device",
             Self::Later => "changed after the command's host had died",
+            Self::Uncertain => "recorded for another command that ran at the same time",
+            Self::Moved => "renamed, and could not be moved back",
         }
     }
 }
@@ -136,6 +142,11 @@ impl Difference {
         &self.path.0
     }
 
+    /// Whether a file was written to, and not replaced by another.
+    pub(super) fn is_same_file(&self) -> bool {
+        matches!((&self.before, &self.after), (State::File { inode, .. }, State::File { inode: new, .. }) if inode == new)
+    }
+
     /// Why `undo` leaves this path as it is, if it does.
     pub(super) fn why_not_covered(&self) -> Option<Reason> {
         match (&self.before, &self.after) {
@@ -143,6 +154,13 @@ impl Difference {
             _ => None,
         }
     }
+}
+
+/// Something that is not covered, and has been renamed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Move {
+    pub(super) from: StoredPath,
+    pub(super) to: StoredPath,
 }
 
 /// The net effect of some differences, with at most one for each path.

@@ -5,6 +5,7 @@
 //! person's work, and is not recorded. All of this happens under the workspace's locks, which are taken first.
 
 mod command;
+mod notice;
 mod receipt;
 mod session;
 

@@ -2,13 +2,14 @@
 //!
 //! A change counts as interrupted from the moment that its undo begins, so an undo that is killed can be run again.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::batch::Batch;
 use super::journal::{MAX_CHANGES, Selection, Stage, caller_tag, read_error};
 use super::kept::Kept;
 use super::lock::Locks;
-use super::record::{CommandChange, Record, StoredPath};
+use super::record::Record;
 use super::reverse::Reverser;
 use super::state::Reason;
 use super::writing::{Requester, WriteGuard};
@@ -55,6 +56,7 @@ struct Progress {
     touched: Vec<PathBuf>,
     /// Every path that the records name, even a folder that was made only to hold something else.
     named: Vec<PathBuf>,
+    left: BTreeMap<PathBuf, Reason>,
     undone: Undone,
 }
 
@@ -83,9 +85,10 @@ impl Workspace {
         let guard = WriteGuard::begin(context, requester)?;
         guard.defer_signals()?;
 
+        let notice = self.prepare_notice(context, &ids);
         let mut progress = Progress::default();
         let reversed = self.reverse_all(&guard, &ids, &mut progress);
-        let Progress { batch, kept, mut touched, named, undone } = progress;
+        let Progress { batch, kept, mut touched, named, mut left, undone } = progress;
         let finished = batch.finish(reversed);
         self.after_edit(|| named);
         if let Err(failed) = finished {
@@ -103,6 +106,10 @@ impl Workspace {
         for id in &ids {
             self.journal.remove(id);
         }
+        if let Some(differences) = notice {
+            // Without the notice, the other toolkit only takes this undo for its command's work.
+            let _ = self.leave_notice(differences);
+        }
 
         touched.sort();
         let paths = self.show_distinct(touched.iter().map(PathBuf::as_path));
@@ -110,9 +117,13 @@ impl Workspace {
             context.clock().note_change();
             context.emit(|call_id| Event::Changed { call_id, paths: paths.clone() });
         }
+        // The other command that a path is recorded for may have been undone too.
+        left.retain(|path, reason| *reason != Reason::Uncertain || touched.binary_search(path).is_err());
+        let not_covered =
+            left.into_iter().map(|(path, reason)| NotCovered { path: self.show(&path), reason }).collect();
         let kept = kept.finish(self.journal.max_bytes);
         let is_command_running = self.is_running_command(context.caller());
-        Ok(Undone { ids, paths, kept, is_command_running, by_other_kits, ..undone })
+        Ok(Undone { ids, paths, kept, not_covered, is_command_running, by_other_kits, ..undone })
     }
 
     /// Returns the changes that `which` stands for.
@@ -145,7 +156,7 @@ impl Workspace {
     }
 
     fn reverse_all(&self, guard: &WriteGuard<'_>, ids: &[String], progress: &mut Progress) -> Result<()> {
-        let Progress { batch, kept, touched, named, undone } = progress;
+        let Progress { batch, kept, touched, named, left, undone } = progress;
         for (index, id) in ids.iter().enumerate() {
             // Once an older change is being undone, the files no longer fit the undo data of the newer one before it.
             if index > 0 {
@@ -158,26 +169,18 @@ impl Workspace {
             let reverser = Reverser { workspace: self, guard, batch, id, record: &record, was_interrupted };
             match &record.manifest.command {
                 Some(command) => {
-                    touched.extend(reverser.run_command(&command.differences, kept)?);
-                    self.note_command(command, undone);
+                    let reversed = reverser.run_command(command, kept)?;
+                    touched.extend(reversed.touched);
+                    left.extend(command.left.iter().map(|(path, reason)| (path.0.clone(), *reason)));
+                    left.extend(reversed.left);
+                    undone.has_commands = true;
+                    undone.overlapped |= command.overlapped;
+                    undone.recovered |= command.recovered;
                 }
                 None => touched.extend(reverser.run()?),
             }
         }
         Ok(())
-    }
-
-    fn note_command(&self, command: &CommandChange, undone: &mut Undone) {
-        undone.has_commands = true;
-        undone.overlapped |= command.overlapped;
-        undone.recovered |= command.recovered;
-        let later = |path: &StoredPath| NotCovered { path: self.show(&path.0), reason: Reason::Later };
-        undone.not_covered.extend(command.later.iter().map(later));
-        for difference in &command.differences {
-            if let Some(reason) = difference.why_not_covered() {
-                undone.not_covered.push(NotCovered { path: self.show(difference.path()), reason });
-            }
-        }
     }
 
     fn set_stage_in_batch(&self, batch: &mut Batch, id: &str, from: Stage, to: Stage) -> Result<()> {

@@ -98,7 +98,10 @@ fn remarks(undone: &Undone, tracks_commands: bool, budget: usize) -> Vec<String>
         notes.push("A command's host died while it ran, so some of this may have been someone's later work.".into());
     }
     if let Some(folder) = &undone.kept {
-        notes.push(format!("The files that this replaced are kept in {}.", folder.display()));
+        let folder = folder.display();
+        notes.push(format!(
+            "A person may have written files while a command ran, so those replaced are kept in {folder}."
+        ));
     }
     notes.extend(not_covered_note(&undone.not_covered, undone.not_covered.len(), budget));
     if tracks_commands || undone.has_commands {

@@ -18,7 +18,7 @@ pub(super) struct Repository {
     /// The text of the user's own ignore file, and then that of the repository's `info/exclude`.
     pub(super) excludes: Vec<String>,
     pub(super) ignores_case: bool,
-    index: PathBuf,
+    pub(super) index: PathBuf,
     /// The length of an object name in the index.
     hash_bytes: usize,
     /// The index can be large, so it is read only once a rule has matched something.

@@ -3,6 +3,7 @@
 //! First all that the command left is cleared away, from the inside out. Then what was there before is put back, from
 //! the outside in. If the undo was interrupted, each path may be at any point of that.
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
@@ -14,27 +15,49 @@ use crate::workspace::batch::check_unchanged;
 use crate::workspace::failure;
 use crate::workspace::hash::Digest;
 use crate::workspace::kept::Kept;
+use crate::workspace::record::CommandChange;
 use crate::workspace::staging::OWNER_ACCESS;
 use crate::workspace::state::{Difference, Reason, State};
 
+/// How a path is once what the command left there has been dealt with.
+enum Cleared {
+    /// Nothing is there, and what was there before has yet to be put back.
+    Empty,
+    Restored,
+    /// It is a folder that the command made, and that has come to hold something else.
+    Stays,
+}
+
+/// What reversing a command has done.
+#[derive(Default)]
+pub(in crate::workspace) struct Reversed {
+    pub(in crate::workspace) touched: Vec<PathBuf>,
+    /// What it could not take back.
+    pub(in crate::workspace) left: Vec<(PathBuf, Reason)>,
+}
+
 impl Reverser<'_> {
-    /// Takes every path back to how it was, and returns those paths. Whatever files this replaces go to `kept`.
-    pub(in crate::workspace) fn run_command(mut self, all: &[Difference], kept: &mut Kept) -> Result<Vec<PathBuf>> {
-        let differences: Vec<_> = all.iter().filter(|difference| difference.why_not_covered().is_none()).collect();
-        for difference in &differences {
-            self.check_restorable(difference.path())?;
+    /// Takes every path back to how it was. Whatever files this replaces go to `kept`.
+    pub(in crate::workspace) fn run_command(mut self, command: &CommandChange, kept: &mut Kept) -> Result<Reversed> {
+        for path in self.record.manifest.all_paths() {
+            self.check_restorable(path)?;
         }
         if self.was_interrupted {
             self.remove_stale_temporaries();
         }
+        let mut reversed = Reversed::default();
+        let differences = self.move_back(command, &mut reversed)?;
         for difference in &differences {
             self.attempt(difference, Self::unlock_folder)?;
         }
         let mut missing = Vec::new();
         for difference in differences.iter().rev() {
-            if self.attempt(difference, |this, difference| this.clear(difference, kept))? {
-                missing.push(difference);
+            match self.attempt(difference, |this, difference| this.clear(difference, kept))? {
+                Cleared::Empty => missing.push(difference),
+                Cleared::Restored => {}
+                Cleared::Stays => continue,
             }
+            reversed.touched.push(difference.path().into());
         }
         for difference in missing.into_iter().rev() {
             self.attempt(difference, Self::put_back)?;
@@ -42,7 +65,55 @@ impl Reverser<'_> {
         for difference in differences.iter().rev() {
             self.attempt(difference, Self::restore_folder_mode)?;
         }
-        Ok(differences.iter().map(|difference| difference.path().into()).collect())
+        Ok(reversed)
+    }
+
+    /// Gives what is not covered its old name again, where that is free. Returns the differences that remain to undo.
+    fn move_back(&mut self, command: &CommandChange, reversed: &mut Reversed) -> Result<Vec<Difference>> {
+        let mut moves: Vec<_> =
+            command.moves.iter().map(|moved| (moved.to.0.as_path(), moved.from.0.as_path())).collect();
+        // One thing may have been moved into another, and must then leave first.
+        moves.sort_by(|one, other| other.cmp(one));
+        let mut settled = HashSet::new();
+        for &(to, from) in &moves {
+            if self.try_move(to, from).map_err(|error| failure(&error, &self.workspace.show(to)))? {
+                reversed.touched.extend([to.into(), from.into()]);
+                settled.extend([to, from]);
+            } else {
+                reversed.left.extend([to, from].map(|path| (path.into(), Reason::Moved)));
+            }
+        }
+
+        let destinations: HashSet<_> = moves.iter().map(|(to, _)| *to).collect();
+        let mut remaining = Vec::new();
+        for difference in &command.differences {
+            let path = difference.path();
+            if let Some(reason) = difference.why_not_covered() {
+                if !settled.contains(path) {
+                    reversed.left.push((path.into(), reason));
+                }
+            } else if !path.ancestors().any(|outer| destinations.contains(outer)) {
+                remaining.push(difference.clone());
+            } else if !difference.before.is_absent() {
+                remaining.push(Difference::new(path, difference.before.clone(), State::Absent));
+            }
+        }
+        Ok(remaining)
+    }
+
+    /// Moves `source` to `destination`, if the one is there and the other is free. Returns whether it is there now.
+    fn try_move(&mut self, source: &Path, destination: &Path) -> io::Result<bool> {
+        let kind_at = |path: &Path| fs::metadata(path).ok().flatten().map(|metadata| metadata.kind);
+        if kind_at(source).is_none() {
+            return Ok(self.was_interrupted && kind_at(destination).is_some());
+        }
+        let nearest_folder = destination.ancestors().skip(1).find_map(kind_at);
+        if kind_at(destination).is_some() || nearest_folder != Some(Kind::Dir) {
+            return Ok(false);
+        }
+        self.batch.make_parents(destination)?;
+        self.batch.rename(source, destination)?;
+        Ok(true)
     }
 
     fn attempt<T>(
@@ -59,9 +130,11 @@ impl Reverser<'_> {
     /// Unlike an edit's, it may be denied: a command can delete `.env`, and restoring that shows nothing to anyone.
     fn check_restorable(&self, path: &Path) -> Result<()> {
         let rules = &self.workspace.rules;
-        let is_plain = |part: Component<'_>| matches!(part, Component::Normal(name) if name != ".git");
+        let is_name = |part: Component<'_>| matches!(part, Component::Normal(_));
         if let Some(root) = rules.root_of(path).filter(|root| root.writable && root.path != path)
-            && path.strip_prefix(&root.path).is_ok_and(|relative| relative.components().all(is_plain))
+            && let Ok(relative) = path.strip_prefix(&root.path)
+            && relative.components().all(is_name)
+            && !relative.ancestors().skip(1).any(|folder| folder.ends_with(".git"))
             && !rules.private.iter().any(|private| path.starts_with(private))
         {
             return Ok(());
@@ -96,12 +169,12 @@ impl Reverser<'_> {
         Ok(())
     }
 
-    /// Removes what the command left at a path, or gives it its old content. Returns whether [`Self::put_back`] is due.
-    fn clear(&mut self, difference: &Difference, kept: &mut Kept) -> io::Result<bool> {
+    /// Removes what the command left at a path, or gives it its old content.
+    fn clear(&mut self, difference: &Difference, kept: &mut Kept) -> io::Result<Cleared> {
         let Difference { before, after, .. } = difference;
         let path = difference.path();
         if after.is_absent() {
-            return Ok(true);
+            return Ok(Cleared::Empty);
         }
         // This is read first, so that a write while the content is compared shows as a later change.
         let metadata =
@@ -109,8 +182,8 @@ impl Reverser<'_> {
         let current = State::on_disk(path)?;
         let Some(metadata) = metadata else {
             let may_be_gone = self.was_interrupted || matches!(after, State::Uncovered(_));
-            if may_be_gone || (after.is_folder() && before.is_absent()) {
-                return Ok(true);
+            if may_be_gone || before.is_absent() {
+                return Ok(Cleared::Empty);
             }
             return Err(self.conflict(path));
         };
@@ -122,15 +195,15 @@ impl Reverser<'_> {
         }
 
         self.check_mode(difference, &current)?;
-        if metadata.kind == Kind::File && !current.has_content_of(before) {
-            kept.add(self.workspace, self.id, path)?;
+        if !current.has_content_of(before) {
+            kept.add(self.workspace, self.id, path, &current)?;
         }
         if self.rewrite(difference, &current, metadata)? {
-            return Ok(false);
+            return Ok(Cleared::Restored);
         }
         check_unchanged(path, metadata)?;
         self.batch.remove(path)?;
-        Ok(true)
+        Ok(Cleared::Empty)
     }
 
     /// Whether what is at a path is the command's work or this undo's own, and not someone's later work.
@@ -146,34 +219,36 @@ impl Reverser<'_> {
             return Ok(self.was_interrupted || is_linked || matches!(after, State::Uncovered(_)));
         }
         match (before.hash(), after.hash()) {
-            (Some(old), Some(new)) if self.was_interrupted && metadata.kind == Kind::File => {
-                self.is_half_written(difference.path(), metadata, &self.saved_content(old)?, &new.to_string())
-            }
+            (Some(old), Some(new)) if self.was_interrupted && metadata.kind == Kind::File => self.is_half_written(
+                difference.path(),
+                metadata,
+                &self.content_before(difference.path(), old)?,
+                &new.to_string(),
+            ),
             _ => Ok(false),
         }
     }
 
-    fn clear_folder(&mut self, difference: &Difference) -> io::Result<bool> {
+    fn clear_folder(&mut self, difference: &Difference) -> io::Result<Cleared> {
         let path = difference.path();
         if difference.before.is_folder() {
-            return Ok(false);
+            return Ok(Cleared::Restored);
         }
         if is_empty(path)? {
             self.batch.remove(path)?;
-            return Ok(true);
+            return Ok(Cleared::Empty);
         }
         // It holds someone's later work, or something that is not covered. It can stay unless it is in the way.
-        if difference.before.is_absent() { Ok(false) } else { Err(self.conflict(path)) }
+        if difference.before.is_absent() { Ok(Cleared::Stays) } else { Err(self.conflict(path)) }
     }
 
     /// Gives a file its old content and mode, and keeps its other names and attributes. Returns whether it could.
     fn rewrite(&mut self, difference: &Difference, current: &State, metadata: Metadata) -> io::Result<bool> {
         let path = difference.path();
-        let State::File { hash, attributes, inode } = difference.before else { return Ok(false) };
+        let State::File { hash, attributes, .. } = difference.before else { return Ok(false) };
         let State::File { hash: current_hash, .. } = current else { return Ok(false) };
         // If the command made this a name of another file, writing to it would change that one too.
-        let is_same_file = matches!(difference.after, State::File { inode: after, .. } if after == inode);
-        if metadata.links > 1 && !is_same_file {
+        if metadata.links > 1 && !difference.is_same_file() {
             return Ok(false);
         }
         let mode = if difference.after.mode() == Some(attributes.mode) { metadata.mode } else { attributes.mode };
@@ -186,7 +261,7 @@ impl Reverser<'_> {
             return Ok(false);
         }
         let written_hash = difference.after.hash().unwrap_or(*current_hash).to_string();
-        self.overwrite(path, metadata, &self.saved_content(hash)?, mode, &written_hash)?;
+        self.overwrite(path, metadata, &self.content_before(path, hash)?, mode, &written_hash)?;
         Ok(true)
     }
 
@@ -220,9 +295,15 @@ impl Reverser<'_> {
         self.batch.set_attributes(difference.path(), Attributes { mode: Some(attributes.mode), owner: None })
     }
 
-    fn saved_content(&self, hash: Digest) -> io::Result<Vec<u8>> {
+    /// Returns the old content with that `hash` of the file `path`. If the command only added to it, the file has that.
+    fn content_before(&self, path: &Path, hash: Digest) -> io::Result<Vec<u8>> {
+        let prefix = self.record.manifest.command.as_ref().and_then(|command| command.prefixes.get(&hash));
         let mut content = Vec::new();
-        self.record.content_by_hash(hash)?.read_to_end(&mut content)?;
-        Ok(content)
+        match (self.record.content_by_hash(hash), prefix) {
+            (Ok(mut saved), _) => saved.read_to_end(&mut content)?,
+            (Err(_), Some((_, length))) => fs::open(path)?.take(*length).read_to_end(&mut content)?,
+            (Err(error), None) => return Err(error),
+        };
+        if Digest::of(&content) == hash { Ok(content) } else { Err(self.conflict(path)) }
     }
 }

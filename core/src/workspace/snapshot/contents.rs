@@ -26,7 +26,7 @@ pub(super) struct Extent {
     pub(super) length: u64,
 }
 
-pub(super) struct Contents {
+pub(in crate::workspace) struct Contents {
     folder: PathBuf,
     /// This counts up with each new pack, so that the old one is whole until the log names the new one.
     pub(super) pack_number: u64,
@@ -84,7 +84,7 @@ impl Contents {
         self.packed.contains_key(&hash) || self.large.contains_key(&hash)
     }
 
-    pub(super) fn size_of(&self, hash: Digest) -> u64 {
+    pub(in crate::workspace) fn size_of(&self, hash: Digest) -> u64 {
         match self.packed.get(&hash) {
             Some(extent) => extent.length,
             None => self.large.get(&hash).copied().unwrap_or(0),
@@ -154,7 +154,23 @@ impl Contents {
         Ok(content)
     }
 
-    pub(super) fn copy_into(&self, record: &mut Record, hash: Digest) -> io::Result<()> {
+    /// Whether the content `whole` starts with the content `start`, as far as both can be read.
+    pub(in crate::workspace) fn starts_with(&self, whole: Digest, start: Digest) -> bool {
+        let length = self.size_of(start);
+        let digest = if self.large.contains_key(&whole) {
+            File::open(self.large_path(whole)).and_then(|file| HashingReader::new(file.take(length)).digest())
+        } else {
+            self.read(whole).and_then(|content| HashingReader::new(content.as_slice().take(length)).digest())
+        };
+        digest.is_ok_and(|digest| digest == start)
+    }
+
+    pub(in crate::workspace) fn is_large(&self, hash: Digest) -> bool {
+        self.large.contains_key(&hash)
+    }
+
+    /// Adds a content to `record`. It does nothing if that content is not here.
+    pub(in crate::workspace) fn copy_into(&self, record: &mut Record, hash: Digest) -> io::Result<()> {
         if self.packed.contains_key(&hash) {
             record.save_by_hash(hash, &self.read(hash)?)?;
         } else if self.large.contains_key(&hash) {

@@ -34,4 +34,9 @@ impl IgnoredFolders {
         }
         self.ignores.hides(path, true)
     }
+
+    /// Returns the index of the repository that the last folder lies in, if there is one.
+    pub(super) fn index(&self) -> Option<&Path> {
+        self.ignores.index()
+    }
 }

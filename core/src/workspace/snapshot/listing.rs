@@ -25,6 +25,10 @@ pub(super) enum Item {
 }
 
 impl Item {
+    pub(super) fn is_covered(self) -> bool {
+        !matches!(self, Self::UncoveredFolder(_) | Self::Uncovered(_))
+    }
+
     pub(super) fn content(self) -> Option<Digest> {
         match self {
             Self::File(hash) | Self::Link(hash, _) => Some(hash),
@@ -41,6 +45,8 @@ pub(super) struct Node {
     pub(super) inode: u64,
     /// A hash of the size and the times. While it stays the same, so does the content, unless `is_doubtful` is set.
     pub(super) stamp: u64,
+    /// For what is not covered: a hash of when it was made, by which it is known again after a move.
+    pub(super) birth: u32,
     /// Whether the content may have changed without the stamp, and has to be read at the next look.
     pub(super) is_doubtful: bool,
 }

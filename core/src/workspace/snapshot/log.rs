@@ -31,9 +31,9 @@ enum Line {
     Saved(u64),
 }
 
-/// An entry: its name, item, mode, owner, inode and stamp, whether that is doubtful, and its content's size and offset.
+/// An entry: its name, the fields of its [`Node`] in their order, and its content's size and offset in the pack.
 #[derive(Serialize, Deserialize)]
-struct Row(StoredPath, Item, u32, (u32, u32), u64, u64, bool, u64, Option<u64>);
+struct Row(StoredPath, Item, u32, (u32, u32), u64, u64, u32, bool, u64, Option<u64>);
 
 pub(super) struct Log {
     file: File,
@@ -101,11 +101,11 @@ fn folder_line<'a>(
     contents: &Contents,
 ) -> Line {
     let row = |entry: &Entry| {
-        let Node { item, attributes, inode, stamp, is_doubtful } = entry.node;
+        let Node { item, attributes, inode, stamp, birth, is_doubtful } = entry.node;
         let SavedAttributes { mode, owner } = attributes;
         let size = item.content().map_or(0, |hash| contents.size_of(hash));
         let offset = item.content().and_then(|hash| Some(contents.extent_of(hash)?.offset));
-        Row(Path::new(&entry.name).into(), item, mode, owner, inode, stamp, is_doubtful, size, offset)
+        Row(Path::new(&entry.name).into(), item, mode, owner, inode, stamp, birth, is_doubtful, size, offset)
     };
     let removed = removed.iter().map(|name| Path::new(name).into()).collect();
     Line::Folder { path: path.into(), removed, entries: entries.into_iter().map(row).collect() }
@@ -172,7 +172,7 @@ fn apply(
     for name in removed.iter().rev() {
         folder.set(name.0.as_os_str(), None);
     }
-    for Row(name, item, mode, owner, inode, stamp, is_doubtful, size, offset) in rows {
+    for Row(name, item, mode, owner, inode, stamp, birth, is_doubtful, size, offset) in rows {
         if let Some(hash) = item.content() {
             if let Some(offset) = offset {
                 contents.locate(hash, Extent { offset, length: size });
@@ -183,7 +183,7 @@ fn apply(
             }
         }
         let attributes = SavedAttributes { mode, owner };
-        folder.set(name.0.as_os_str(), Some(Node { item, attributes, inode, stamp, is_doubtful }));
+        folder.set(name.0.as_os_str(), Some(Node { item, attributes, inode, stamp, birth, is_doubtful }));
     }
     listing.put_back(folder);
     Ok(())

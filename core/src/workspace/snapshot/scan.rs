@@ -4,23 +4,23 @@
 //! looks only at the entries that a watch has named. It opens nothing through a symlink.
 
 mod inspect;
+mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::Snapshot;
 use super::ignored::IgnoredFolders;
 use super::listing::{Item, Node, OpenFolder};
-use super::{Findings, Snapshot};
 use crate::os::fs::{self, Folder};
 use crate::os::is_shortage;
-use crate::os::user::path_from_bytes;
+use crate::policy::Access;
 use crate::workspace::Workspace;
 use crate::workspace::lock::Check;
-use crate::workspace::record::StoredPath;
 use crate::workspace::staging::is_temporary;
-use crate::workspace::state::{Difference, State};
+pub(in crate::workspace) use report::Findings;
 
 /// How much of a folder to look at.
 enum Scope {
@@ -39,6 +39,10 @@ pub(super) struct Scan<'a> {
     was_polled: BTreeSet<PathBuf>,
     /// Whether every folder has been queued whole.
     is_full: bool,
+    /// Whether a repository's index has changed, so that an ignored folder may have come to hold a tracked file.
+    has_new_index: bool,
+    /// Whether the folder that is being read is denied, or lies in one that is.
+    is_in_denied_folder: bool,
     /// A buffer that is used again for each small file.
     content: Vec<u8>,
 }
@@ -50,8 +54,23 @@ impl<'a> Scan<'a> {
         findings: Option<&'a mut Findings>,
     ) -> Self {
         let was_polled = std::mem::take(&mut snapshot.polled);
-        let (queue, ignored, content) = Default::default();
-        Self { snapshot, workspace, findings, queue, ignored, was_polled, is_full: false, content }
+        let has_new_index = snapshot.indexes.iter().any(|(index, seen)| fs::metadata(index).ok().flatten() != *seen);
+        if has_new_index {
+            snapshot.indexes.clear();
+        }
+        let (queue, ignored, is_full, is_in_denied_folder, content) = Default::default();
+        Self {
+            snapshot,
+            workspace,
+            findings,
+            queue,
+            ignored,
+            was_polled,
+            is_full,
+            has_new_index,
+            is_in_denied_folder,
+            content,
+        }
     }
 
     pub(super) fn run(mut self, check: Check<'_>) -> io::Result<()> {
@@ -133,6 +152,7 @@ impl<'a> Scan<'a> {
             Err(error) if is_shortage(&error) => return Err(error),
             Err(error) => return self.skip_folder(path, &error),
         };
+        self.is_in_denied_folder = self.workspace.rules.refusal_by_name(path, true, Access::Read).is_some();
         let mut folder = self.snapshot.listing.take(path);
         let result = self.scan_entries(&handle, &mut folder, &names, is_whole);
         self.snapshot.listing.put_back(folder);
@@ -253,63 +273,8 @@ impl<'a> Scan<'a> {
                     folders.push(path);
                 }
             }
+            self.snapshot.changed_folders.remove(&folder);
         }
         Ok(())
-    }
-
-    /// Adds to the findings what has changed at `path`, if anything has.
-    fn report(&mut self, path: &Path, old: Option<Node>, new: Option<Node>) -> io::Result<()> {
-        if self.findings.is_none() || self.snapshot.newly_covered.iter().any(|folder| path.starts_with(folder)) {
-            return Ok(());
-        }
-        if let (Some(old), Some(new)) = (old, new)
-            && old.item != Item::Folder
-            && new.item != Item::Folder
-            && (old.item.content().is_none() || new.item.content().is_none())
-            && (old.inode, old.stamp) == (new.inode, new.stamp)
-        {
-            // It is untouched, and has only come to be covered or ceased to be.
-            return Ok(());
-        }
-        let mut before = self.state_of(old)?;
-        let mut after = self.state_of(new)?;
-        if let State::Uncovered(reason) = after {
-            after = self.identify(path, reason, &before)?.unwrap_or(after);
-        }
-
-        let Some(findings) = &mut self.findings else { return Ok(()) };
-        let mut uncovered_folder = None;
-        for (node, state) in [(old, &mut before), (new, &mut after)] {
-            if let (Some(node), State::Uncovered(reason)) = (node, &*state)
-                && node.is_uncovered_folder()
-            {
-                uncovered_folder = Some(*reason);
-                *state = State::Absent;
-            }
-        }
-        if let Some(reason) = uncovered_folder {
-            findings.uncovered_folders.insert(path.into(), reason);
-            // A folder that has come to be covered, or has ceased to be, was neither made nor deleted.
-            if before.is_folder() || after.is_folder() {
-                return Ok(());
-            }
-        }
-        if !before.is_same(&after) {
-            findings.differences.push(Difference::new(path, before, after));
-        }
-        Ok(())
-    }
-
-    fn state_of(&self, node: Option<Node>) -> io::Result<State> {
-        let Some(Node { item, attributes, inode, .. }) = node else { return Ok(State::Absent) };
-        Ok(match item {
-            Item::File(hash) => State::File { hash, attributes, inode },
-            Item::Link(hash, is_folder_link) => {
-                let target = StoredPath(path_from_bytes(self.snapshot.contents.read(hash)?));
-                State::Link { target, is_folder_link }
-            }
-            Item::Folder => State::Folder(attributes),
-            Item::UncoveredFolder(reason) | Item::Uncovered(reason) => State::Uncovered(reason),
-        })
     }
 }

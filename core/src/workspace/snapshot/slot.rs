@@ -66,9 +66,9 @@ impl Slots {
         Ok(slots)
     }
 
-    /// Whether a toolkit other than the one that has the slot `own` is running a command in these roots.
-    pub(in crate::workspace) fn is_another_running(&self, own: &Slot) -> bool {
-        let mut others = subfolders(&self.0).filter(|path| *path != own.path);
+    /// Whether any toolkit, but for the one that has the slot `own`, is running a command in these roots.
+    pub(in crate::workspace) fn is_any_running(&self, own: Option<&Slot>) -> bool {
+        let mut others = subfolders(&self.0).filter(|path| own.is_none_or(|own| *path != own.path));
         others.any(|path| !running_in(&path).is_empty() && matches!(Slot::lock(path), Ok(None)))
     }
 

@@ -64,6 +64,10 @@ impl Receipt {
         for difference in command.differences.iter() {
             not_covered.extend(difference.why_not_covered().map(|reason| (difference.path(), reason)));
         }
+        for moved in &command.moves {
+            not_covered.remove(moved.from.0.as_path());
+            not_covered.remove(moved.to.0.as_path());
+        }
         let shown = |(path, reason)| NotCovered { path: workspace.show(path), reason };
         let bytes = workspace.limits.output_bytes;
         Self {

@@ -58,10 +58,20 @@ impl Scan<'_> {
         {
             self.snapshot.polled.insert(path.into());
         }
+        if let Item::File(hash) = item
+            && (self.is_in_denied_folder || self.workspace.rules.denial(path, false).is_some())
+        {
+            self.snapshot.secrets.insert(hash);
+        }
+        let birth = match unchanged {
+            _ if item.is_covered() => 0,
+            Some(old) if !old.item.is_covered() => old.birth,
+            _ => birth_of(path),
+        };
         let is_doubtful = item.content().is_some() && unchanged.is_none() && has_just_changed(metadata);
         // A folder's times and a FIFO's change with its use, which is no change to report.
         let stamp = if matches!(item, Item::Folder | Item::Uncovered(Reason::Special)) { 0 } else { stamp };
-        Ok(Some(Node { item, attributes: metadata.into(), inode: metadata.inode, stamp, is_doubtful }))
+        Ok(Some(Node { item, attributes: metadata.into(), inode: metadata.inode, stamp, birth, is_doubtful }))
     }
 
     fn keep_polling(&mut self, path: &Path, node: Option<Node>) -> Option<Node> {
@@ -81,11 +91,12 @@ impl Scan<'_> {
         let old_item = old.map(|old| old.item);
         let was_covered = old_item == Some(Item::Folder);
         let was_ignored = old_item == Some(Item::UncoveredFolder(Reason::Ignored));
-        let is_ignored = if keeps_verdict && (was_covered || was_ignored) {
+        let is_ignored = if was_covered && self.snapshot.changed_folders.contains(path) {
+            false
+        } else if keeps_verdict && (was_covered || (was_ignored && !self.has_new_index)) {
             was_ignored
         } else {
-            let root = self.workspace.rules.root_of(path).map_or(path, |root| &root.path);
-            self.ignored.contains(self.workspace, root, path)?
+            self.is_ignored(path)?
         };
 
         if is_ignored && was_covered && self.findings.is_some() {
@@ -101,6 +112,16 @@ impl Scan<'_> {
             return Ok(Item::UncoveredFolder(Reason::Unreadable));
         }
         Ok(Item::Folder)
+    }
+
+    /// Judges a folder by the ignore rules, and remembers which index a verdict of "ignored" depends on.
+    fn is_ignored(&mut self, path: &Path) -> io::Result<bool> {
+        let root = self.workspace.rules.root_of(path).map_or(path, |root| &root.path);
+        let is_ignored = self.ignored.contains(self.workspace, root, path)?;
+        if is_ignored && let Some(index) = self.ignored.index() {
+            self.snapshot.indexes.entry(index.into()).or_insert_with(|| fs::metadata(index).ok().flatten());
+        }
+        Ok(is_ignored)
     }
 
     /// Stores a link's target. Returns `None` if the link has just gone.
@@ -196,6 +217,14 @@ fn stamp_of(metadata: Metadata) -> u64 {
     let mut hasher = DefaultHasher::new();
     (metadata.size, metadata.modified, metadata.changed).hash(&mut hasher);
     hasher.finish()
+}
+
+/// Returns the hash for [`Node::birth`]. Where no time of birth is kept, that of the last write stands in.
+pub(super) fn birth_of(path: &Path) -> u32 {
+    let time = path.symlink_metadata().and_then(|metadata| metadata.created().or_else(|_| metadata.modified()));
+    let mut hasher = DefaultHasher::new();
+    time.ok().hash(&mut hasher);
+    hasher.finish() as u32
 }
 
 fn has_just_changed(metadata: Metadata) -> bool {
