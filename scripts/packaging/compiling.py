@@ -76,7 +76,7 @@ def _recompress(wheel: Path, destination: Path) -> None:
     if PROFILE == "dev":
         shutil.copy(wheel, destination)
         return
-    with ZipFile(wheel) as source, zopfli.ZipFile(destination, "w", ZIP_DEFLATED, iterations=1) as smaller:
+    with ZipFile(wheel) as source, zopfli.ZipFile(destination, "w", ZIP_DEFLATED, iterations=5) as smaller:
         for entry in source.infolist():
             smaller.writestr(entry, source.read(entry))
 

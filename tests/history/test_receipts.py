@@ -1,5 +1,6 @@
 """A tracked command's result says what it changed, and what `undo` cannot take back."""
 
+import asyncio
 import json
 import os
 import sys
@@ -79,6 +80,19 @@ def test_a_command_that_fails_has_a_receipt_too(kit, root, arguments, code):
     assert outcome.value["change_id"] in outcome.text
     undo(kit)
     assert snapshot(root) == {}
+
+
+def test_an_undo_right_after_a_cancelled_command_takes_that_back(kit, root):
+    async def main():
+        mark = kit.checkpoint()
+        command = "trap 'sleep 0.2; touch last; exit' TERM; touch first; sleep 60 & wait"
+        task = asyncio.create_task(kit.acall("cmd", {"command": command}))
+        await asyncio.to_thread(eventually, (root / "first").exists)
+        task.cancel()
+        await asyncio.wait([task])
+        return await kit.aundo(to=mark)
+
+    assert asyncio.run(main()).value["files"] == ["first", "last"]
 
 
 def test_a_background_job_is_recorded_when_it_ends_or_is_killed(kit):

@@ -52,6 +52,8 @@ pub(super) struct State {
     wakeup: Option<Wakeup>,
     /// A signal that the supervisor has yet to send.
     pub(super) signal: Option<Signal>,
+    /// Whether the job has been told to end.
+    pub(super) is_stopping: bool,
     pub(super) keyboard: Keyboard,
     /// How far `send` has shown the log.
     shown: u64,
@@ -99,6 +101,7 @@ impl Job {
             log: Log::new(limits.log_bytes, log_folder.into()),
             wakeup: Some(wakeup),
             signal: None,
+            is_stopping: false,
             keyboard: Keyboard::default(),
             shown: 0,
             receipt: setup.recording.as_ref().map(|_| Arc::default()),
@@ -201,6 +204,7 @@ impl Job {
     pub(crate) fn kill(&self, signal: Signal) {
         let mut state = self.state();
         state.signal = Some(signal);
+        state.is_stopping = true;
         state.wake_supervisor();
     }
 

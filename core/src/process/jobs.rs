@@ -85,6 +85,15 @@ impl Jobs {
         is_gone
     }
 
+    /// Waits until those of the caller's tracked jobs that have been told to end are gone, and so have been recorded.
+    pub(crate) async fn stopped_jobs_recorded(&self, context: &ToolContext) {
+        for job in self.all(context) {
+            if job.receipt().is_some() && job.state().is_stopping {
+                job.gone().await;
+            }
+        }
+    }
+
     /// Refuses new jobs, starts to end the live ones, and returns those.
     pub(crate) fn close(&self) -> Vec<Arc<Job>> {
         let mut lists = lock(&self.0.get().0);

@@ -34,6 +34,8 @@ impl Toolkit {
 
     pub(super) async fn undo_in(&self, context: ToolContext, which: UndoTarget) -> Outcome {
         let undo = async {
+            // A command whose call has been cancelled ends in its own time, and an undo often follows at once.
+            self.0.shell.jobs.stopped_jobs_recorded(&context).await;
             let which = match which {
                 UndoTarget::Since(mark) => UndoTarget::Since(self.checked_mark(&context, &mark)?),
                 other => other,
@@ -44,7 +46,7 @@ impl Toolkit {
     }
 
     pub(crate) async fn changes_in(&self, context: &ToolContext, span: Span) -> Result<Vec<FileChange>> {
-        let span = self.checked_span(context, span)?;
+        let span = self.prepare(context, span).await?;
         self.0
             .files
             .clone()
@@ -53,7 +55,7 @@ impl Toolkit {
     }
 
     pub(crate) async fn diff_in(&self, context: &ToolContext, span: Span) -> Result<String> {
-        let span = self.checked_span(context, span)?;
+        let span = self.prepare(context, span).await?;
         self.0
             .files
             .clone()
@@ -61,7 +63,9 @@ impl Toolkit {
             .await
     }
 
-    fn checked_span(&self, context: &ToolContext, span: Span) -> Result<Span> {
+    /// Waits as an undo does, and returns `span` as the workspace takes it.
+    async fn prepare(&self, context: &ToolContext, span: Span) -> Result<Span> {
+        self.0.shell.jobs.stopped_jobs_recorded(context).await;
         let since = span.since.map(|mark| self.checked_mark(context, &mark)).transpose()?;
         Ok(Span { since, ..span })
     }

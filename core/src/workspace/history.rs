@@ -1,6 +1,6 @@
 //! Works out the net effect of a run of changes, whether edits or commands made them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -169,18 +169,19 @@ impl History {
     ///
     /// A move's record does not say what a folder held. That is what is at its new path now, less the later changes.
     fn add_move(&mut self, workspace: &Workspace, from: &Path, to: &Path, hash: Option<&str>) -> io::Result<()> {
-        let mut moved = BTreeMap::new();
+        let mut moved = Vec::new();
         for path in entries_on_disk(workspace, to) {
             if self.differences.get(&path).is_none() {
                 let state = ok_unless_shortage(State::on_disk(&path))?;
-                moved.insert(path, state.unwrap_or(State::Uncovered(Reason::Unreadable)));
+                moved.push((path, state.unwrap_or(State::Uncovered(Reason::Unreadable))));
             }
         }
         moved.extend(self.differences.within(to).map(|later| (later.path().into(), later.before.clone())));
+        // A file that someone has changed since is no longer what was moved, and its record says what that was.
         if let Some(hash) = hash.and_then(Digest::parse)
-            && moved.get(to).and_then(State::hash) != Some(hash)
+            && moved.first().and_then(|(_, state)| state.hash()) != Some(hash)
         {
-            moved = BTreeMap::from([(to.into(), State::File { hash, attributes: NEW_FILE, inode: 0 })]);
+            moved = vec![(to.into(), State::File { hash, attributes: NEW_FILE, inode: 0 })];
         }
 
         for (path, state) in moved.into_iter().filter(|(_, state)| !state.is_absent()) {

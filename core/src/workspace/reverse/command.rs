@@ -73,7 +73,7 @@ impl Reverser<'_> {
         let mut moves: Vec<_> =
             command.moves.iter().map(|moved| (moved.to.0.as_path(), moved.from.0.as_path())).collect();
         // One thing may have been moved into another, and must then leave first.
-        moves.sort_by(|one, other| other.cmp(one));
+        moves.sort_unstable_by(|one, other| other.cmp(one));
         let mut settled = HashSet::new();
         for &(to, from) in &moves {
             if self.try_move(to, from).map_err(|error| failure(&error, &self.workspace.show(to)))? {

@@ -1,7 +1,7 @@
 //! What a command has changed, as its caller is told.
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, is_separator};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf, is_separator};
 
 use serde::Serialize;
 
@@ -58,17 +58,18 @@ impl Receipt {
         snapshot: &Snapshot,
         problem: Option<ToolError>,
     ) -> Self {
-        let mut not_covered = BTreeMap::<&Path, Reason>::new();
-        not_covered.extend(named_in(&command.text, snapshot.ignored_folders()).map(|path| (path, Reason::Ignored)));
-        not_covered.extend(command.uncovered_folders.iter().map(|(path, reason)| (path.as_path(), *reason)));
+        let mut not_covered = command.uncovered_folders.clone();
+        for path in named_in(&command.text, snapshot.ignored_folders()) {
+            not_covered.insert(path.into(), Reason::Ignored);
+        }
         for difference in command.differences.iter() {
-            not_covered.extend(difference.why_not_covered().map(|reason| (difference.path(), reason)));
+            not_covered.extend(difference.why_not_covered().map(|reason| (difference.path().into(), reason)));
         }
         for moved in &command.moves {
             not_covered.remove(moved.from.0.as_path());
             not_covered.remove(moved.to.0.as_path());
         }
-        let shown = |(path, reason)| NotCovered { path: workspace.show(path), reason };
+        let shown = |(path, reason): (PathBuf, Reason)| NotCovered { path: workspace.show(&path), reason };
         let bytes = workspace.limits.output_bytes;
         Self {
             change_id: command.change_id().cloned(),
