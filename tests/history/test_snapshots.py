@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -63,6 +64,8 @@ with Toolkit(toolsets=["shell"], roots=[sys.argv[1]], track_commands=True, sandb
 
 @only_linux
 def test_nothing_is_missed_where_watches_run_out(root):
+    if subprocess.run(["unshare", "--user", "--map-root-user", "true"]).returncode != 0:
+        pytest.skip("needs user namespaces")
     put(root, {f"{number // 100}/{number % 100}": "" for number in range(2000)})
     ended = run("unshare", "--user", "--map-root-user", sys.executable, "-c", WITH_FEW_WATCHES, root)
     assert ended.stdout.split() == ["20"] * 3

@@ -21,8 +21,9 @@ def kit(make_kit, monkeypatch):
     [
         ("echo more>> a.txt& echo new> n& del d\\b.txt large", "update a.txt, delete d/b.txt, delete large, add n"),
         ("rmdir /s /q d empty", "delete d/b.txt, delete d/e/c.txt, delete empty"),
-        ("ren a.txt A.TXT", "add A.TXT, delete a.txt"),
-        ("ren d D", "add D/b.txt, add D/e/c.txt, delete d/b.txt, delete d/e/c.txt"),
+        # Wine's `ren` does nothing if only the case differs.
+        ("ren a.txt x& ren x A.TXT", "add A.TXT, delete a.txt"),
+        ("ren d x& ren x D", "add D/b.txt, add D/e/c.txt, delete d/b.txt, delete d/e/c.txt"),
         ("del a.txt& mkdir a.txt& echo in> a.txt\\f", "delete a.txt, add a.txt/f"),
         ("echo more>> a.txt& echo new> n& attrib +r a.txt& attrib +r n", "update a.txt, add n"),
     ],

@@ -41,7 +41,7 @@ pub(super) struct Command {
     pub(super) differences: Differences,
     /// What changed while another command ran too, whichever of them it has been recorded for.
     pub(super) uncertain: BTreeSet<PathBuf>,
-    /// Whether some of that is recorded where its caller's marks do not reach, so that an undo needs a record to say so.
+    /// Whether some of that is recorded beyond the reach of its caller's marks. An undo needs a record to say so.
     pub(super) needs_record: bool,
     /// The folders that are not covered, and have changed.
     pub(super) uncovered_folders: BTreeMap<PathBuf, Reason>,

@@ -60,7 +60,7 @@ impl Session {
 
     /// If `found` only adds to a file as a running command left it, returns that command.
     ///
-    /// A server's log grows during every other command. Counted as their work, it would keep them all from being undone.
+    /// A server's log grows during every other command. As their work, it would keep them all from being undone.
     fn writer_of_log(&self, found: &Difference) -> Option<usize> {
         let (old, new) = (found.before.hash()?, found.after.hash()?);
         let left_it = |difference: &Difference| difference.after.hash() == Some(old);
