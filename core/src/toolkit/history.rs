@@ -7,7 +7,7 @@ use crate::builtin::files;
 use crate::outcome::{Outcome, Result, ToolError};
 use crate::pipeline::UntrackedChanges;
 use crate::tool::ToolContext;
-use crate::workspace::{FileChange, Span, UndoTarget};
+use crate::workspace::{FileChange, Span, UndoTarget, Workspace};
 
 impl Toolkit {
     /// Gives a mark for the present state of the files. Any kit with the same first root takes it, in any process.
@@ -46,28 +46,25 @@ impl Toolkit {
     }
 
     pub(crate) async fn changes_in(&self, context: &ToolContext, span: Span) -> Result<Vec<FileChange>> {
-        let span = self.prepare(context, span).await?;
-        self.0
-            .files
-            .clone()
-            .read_history(context.clone(), move |workspace, context| workspace.changes(context, &span))
-            .await
+        self.read_history(context, span, Workspace::changes).await
     }
 
     pub(crate) async fn diff_in(&self, context: &ToolContext, span: Span) -> Result<String> {
-        let span = self.prepare(context, span).await?;
-        self.0
-            .files
-            .clone()
-            .read_history(context.clone(), move |workspace, context| workspace.diff(context, &span))
-            .await
+        self.read_history(context, span, Workspace::diff).await
     }
 
-    /// Waits as an undo does, and returns `span` as the workspace takes it.
-    async fn prepare(&self, context: &ToolContext, span: Span) -> Result<Span> {
+    /// Waits and checks the mark as an undo does, and then lets `read` look at the changes in `span`.
+    async fn read_history<T: Send + 'static>(
+        &self,
+        context: &ToolContext,
+        span: Span,
+        read: fn(&Workspace, &ToolContext, &Span) -> Result<T>,
+    ) -> Result<T> {
         self.0.shell.jobs.stopped_jobs_recorded(context).await;
         let since = span.since.map(|mark| self.checked_mark(context, &mark)).transpose()?;
-        Ok(Span { since, ..span })
+        let span = Span { since, ..span };
+        let files = self.0.files.clone();
+        files.read_history(context.clone(), move |workspace, context| read(workspace, context, &span)).await
     }
 
     /// Returns the workspace's part of a mark. It fails if the caller has changed files since that the history lacks.

@@ -310,11 +310,11 @@ impl Journal {
     pub(super) fn history(&self, caller: &Caller) -> io::Result<Vec<String>> {
         let tag = caller_tag(caller);
         let mut records = self.list()?;
-        records.retain(|record| record.stage.can_be_undone() && is_id_with_tag(&record.id, &tag));
+        records.retain(|record| is_id_with_tag(&record.id, &tag));
         if self.has_written(&tag) {
             self.state.with(|state| records.retain(|record| state.own.contains(&record.id)));
         }
-        Ok(records.into_iter().rev().map(|record| record.id).collect())
+        Ok(undoable_ids(&records))
     }
 
     fn has_written(&self, tag: &str) -> bool {
@@ -329,8 +329,13 @@ impl Journal {
         if records.iter().any(|record| record.stage == Stage::Pruned) {
             mark::check_reaches_back(&records, start.saturating_sub(1))?;
         }
-        Ok(records.into_iter().rev().filter(|record| record.stage.can_be_undone()).map(|record| record.id).collect())
+        Ok(undoable_ids(&records))
     }
+}
+
+/// Returns the ids of those `records` that can be undone, newest first.
+fn undoable_ids(records: &[ListedRecord]) -> Vec<String> {
+    records.iter().rev().filter(|record| record.stage.can_be_undone()).map(|record| record.id.clone()).collect()
 }
 
 pub(super) fn read_error(error: io::Error) -> ToolError {

@@ -6,9 +6,9 @@ use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use super::Workspace;
 use super::journal::{is_idle, remove_idle_folders};
 use super::state::State;
+use super::{Workspace, own_entries};
 use crate::os::fs::Attributes;
 use crate::os::path::RealPath;
 use crate::os::{self, user};
@@ -56,7 +56,7 @@ impl Kept {
     pub(super) fn finish(self, max_bytes: u64) -> Option<PathBuf> {
         let folder = self.folder?;
         let of_root = folder.parent()?;
-        let mut undos: Vec<_> = entries(of_root).map(|entry| entry.path()).collect();
+        let mut undos: Vec<_> = own_entries(of_root).map(|entry| entry.path()).collect();
         undos.sort();
         let mut bytes = 0;
         for undo in undos.iter().rev() {
@@ -84,15 +84,11 @@ fn copy_file(path: &Path, copy: &Path, mode: u32) -> io::Result<()> {
     Ok(())
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten()
-}
-
 fn size_of_tree(folder: &Path) -> u64 {
     let size_of = |entry: fs::DirEntry| match entry.metadata() {
         Ok(metadata) if metadata.is_dir() => size_of_tree(&entry.path()),
         Ok(metadata) => metadata.len(),
         Err(_) => 0,
     };
-    entries(folder).map(size_of).sum()
+    own_entries(folder).map(size_of).sum()
 }

@@ -137,3 +137,8 @@ impl Workspace {
 pub(crate) fn remove_own_folder(path: &Path) {
     let _ = staging::remove_tree(path);
 }
+
+/// Lists one of Toolhaft's own folders, as far as it can be read. A folder that does not exist has no entries.
+fn own_entries(folder: &Path) -> impl Iterator<Item = std::fs::DirEntry> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten()
+}

@@ -13,9 +13,9 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::HashingReader;
 use super::hash::Digest;
 use super::state::{Difference, Move, Reason};
+use super::{HashingReader, own_entries};
 use crate::os::fs::{self, Attributes, FileExt, Metadata};
 use crate::os::user::{self, path_bytes, path_from_bytes};
 
@@ -307,7 +307,7 @@ impl Record {
         for (hash, (offset, length)) in &self.manifest.contents {
             locations.push((*hash, inside(*offset, *length)));
         }
-        for file in std::fs::read_dir(self.contents_folder()).into_iter().flatten().flatten() {
+        for file in own_entries(&self.contents_folder()) {
             let hash = file.file_name().to_str().and_then(Digest::parse);
             locations.extend(hash.map(|hash| (hash, Location::whole(file.path()))));
         }

@@ -6,14 +6,13 @@ use std::collections::HashSet;
 
 use super::id::{age, caller_tag, is_id_with_tag, time_of};
 use super::prune::MAX_IDLE;
-use super::{Journal, ListedRecord, MAX_CHANGES, Stage, read_error};
+use super::{Journal, ListedRecord, MAX_CHANGES, Stage, read_error, undoable_ids};
 use crate::os::user::path_bytes;
 use crate::outcome::{Result, ToolError, error};
 use crate::tool::Caller;
 use crate::workspace::hash;
 
 /// The changes that followed a mark.
-#[derive(Default)]
 pub(in crate::workspace) struct Selection {
     /// Their ids, newest first.
     pub(in crate::workspace) ids: Vec<String>,
@@ -56,8 +55,8 @@ impl Journal {
         let tag = caller_tag(caller);
         let is_later = |id: &str| is_id_with_tag(id, &tag) && time_of(id) > Some(marked);
         let records = self.list().map_err(read_error)?;
-        let undoable = records.iter().rev().filter(|record| record.stage.can_be_undone());
-        let later: Vec<_> = undoable.map(|record| record.id.clone()).filter(|id| is_later(id)).collect();
+        let mut later = undoable_ids(&records);
+        later.retain(|id| is_later(id));
 
         let is_widened = self.is_shared && !(tag.is_empty() && self.has_written(&tag));
         if kit_id != self.kit_id || is_widened {
@@ -86,7 +85,7 @@ impl Journal {
             check_reaches_back(&records, marked)?;
             records.retain(|record| time_of(&record.id) > Some(marked));
         }
-        Ok(records.into_iter().rev().filter(|record| record.stage.can_be_undone()).map(|record| record.id).collect())
+        Ok(undoable_ids(&records))
     }
 }
 

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Stage, WRITTEN, list_records};
+use crate::workspace::own_entries;
 use crate::workspace::record::CONTENTS;
 
 pub(in crate::workspace) const MAX_CHANGES: usize = 2000;
@@ -48,7 +49,7 @@ pub(super) fn prune(folder: &Path, max_bytes: u64) -> io::Result<u64> {
 /// Adds up the large contents of one change. Changes share these through hard links, so each is counted only once.
 fn uncounted_bytes(contents: &Path, counted: &mut HashSet<OsString>) -> u64 {
     let mut bytes = 0;
-    for file in fs::read_dir(contents).into_iter().flatten().flatten() {
+    for file in own_entries(contents) {
         if counted.insert(file.file_name()) {
             bytes += file.metadata().map_or(0, |metadata| metadata.len());
         }
@@ -65,7 +66,7 @@ pub(super) fn remove_folders_of(record: &Path) {
 
 /// Deletes the folders in `parent` that have not changed for [`MAX_IDLE`].
 pub(in crate::workspace) fn remove_idle_folders(parent: &Path) {
-    for folder in fs::read_dir(parent).into_iter().flatten().flatten() {
+    for folder in own_entries(parent) {
         if is_idle(&folder.path()) {
             let _ = fs::remove_dir_all(folder.path());
         }

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use super::listing::Listing;
 use crate::os::fs::{FileExt, reflink};
 use crate::os::user;
-use crate::workspace::HashingReader;
 use crate::workspace::hash::Digest;
 use crate::workspace::record::Record;
+use crate::workspace::{HashingReader, own_entries};
 
 /// A content of this size or more has a file of its own.
 pub(super) const LARGE: u64 = 256 * 1024;
@@ -194,7 +194,7 @@ impl Contents {
 
     /// Deletes the packs and the large files that are no part of these contents.
     pub(super) fn remove_strays(&self) {
-        let paths_in = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path());
+        let paths_in = |folder: &Path| own_entries(folder).map(|file| file.path());
         for path in paths_in(&self.folder) {
             if path.file_stem().is_some_and(|stem| stem == "pack") && path != pack_path(&self.folder, self.pack_number)
             {

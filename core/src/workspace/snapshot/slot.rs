@@ -12,7 +12,7 @@ use crate::os::fs::PathLock;
 use crate::os::path::RealPath;
 use crate::os::user;
 use crate::workspace::journal::is_idle;
-use crate::workspace::{Workspace, hash};
+use crate::workspace::{Workspace, hash, own_entries};
 
 const RUNNING: &str = "running";
 
@@ -129,8 +129,7 @@ impl Slot {
 
 /// Returns the ids of the commands that are noted as running in `slot`, in order.
 fn running_in(slot: &Path) -> Vec<String> {
-    let names =
-        fs::read_dir(slot).into_iter().flatten().flatten().filter_map(|file| file.file_name().into_string().ok());
+    let names = own_entries(slot).filter_map(|file| file.file_name().into_string().ok());
     let mut ids: Vec<_> =
         names.filter_map(|name| Some(name.strip_suffix(RUNNING)?.strip_suffix('.')?.into())).collect();
     ids.sort();
@@ -138,8 +137,7 @@ fn running_in(slot: &Path) -> Vec<String> {
 }
 
 fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
+    own_entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }
 
 /// Deletes the slots of any roots in which no command has started or ended for a long time.
