@@ -21,6 +21,16 @@ export interface ResumeOptions extends CallOptions {
   wait?: number | boolean;
 }
 
+/** A job that still has a process. */
+export interface RunningJob {
+  id: string;
+  userId: string | null;
+  sessionId: string | null;
+  command: string;
+  /** How long ago it started. */
+  seconds: number;
+}
+
 /** The core wants a number of seconds to wait, so this stands for no limit. */
 const TEN_YEARS = 315_360_000;
 
@@ -84,6 +94,16 @@ export class BoundToolkit {
     }
     if (!("status" in target)) return resumeTurn(this.kitHandle, target, operation, signal);
     return target.pending ? this.resume(target.pending, options) : readOutcome(target);
+  }
+
+  /** Lists the jobs that still have a process: every caller's for the kit itself, and its own for a bound view. */
+  jobs(): RunningJob[] {
+    return performSync<object[]>(this.kitHandle, { op: "jobs" }).map((job) => camelKeys(job) as RunningJob);
+  }
+
+  /** Ends one of those jobs with all that it started, and resolves once its processes are gone. */
+  killJob(id: string): Promise<Outcome> {
+    return perform(this.kitHandle, { op: "kill_job", id });
   }
 
   /** The approvals that wait in the store. */

@@ -1,7 +1,7 @@
 /** The tool layer of an LLM agent: a registry, permissions, a shell executor and file tools. */
 
 export type { Approval } from "./approvals.js";
-export type { BoundToolkit, ResumeOptions } from "./bound-toolkit.js";
+export type { BoundToolkit, ResumeOptions, RunningJob } from "./bound-toolkit.js";
 export type { Block, Content } from "./content.js";
 export { context, type SandboxResult, type ToolContext } from "./context.js";
 export { PluginError, SetupError } from "./errors.js";

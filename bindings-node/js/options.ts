@@ -17,7 +17,7 @@ export interface CallOptions {
 const MAX_DEPTH = 120;
 
 /** Options that restrict access. If a class has one of these as a method, it must be refused and not overlooked. */
-const GUARDS = ["ask", "principal", "permission"];
+const GUARDS = ["ask", "principal", "permission", "roots", "readOnly"];
 
 /** Gives an object's fields as its author sees them, including a class's getters and inherited defaults. */
 export function fieldsOf<Given extends object>(given: Given, subject: string): Given {

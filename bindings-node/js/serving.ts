@@ -29,7 +29,7 @@ export interface HttpRequest {
   headers: Record<string, string | undefined>;
 }
 
-export type Identity = Pick<BindOptions, "userId" | "sessionId" | "principal">;
+export type Identity = Pick<BindOptions, "userId" | "sessionId" | "principal" | "roots" | "readOnly">;
 
 export interface ServeOptions extends Endpoint, CallOptions {
   /** With false, `serve` gives a `Server` as soon as it listens. That works only for HTTP. */
@@ -114,8 +114,8 @@ function asCaller(identity: Identity | null | undefined | false): object | null 
   if (typeof identity !== "object" || Symbol.iterator in identity) {
     throw new TypeError("`caller` must give an object or null");
   }
-  const { userId, sessionId, principal } = identity;
-  return snakeKeys(plainOptions({ userId, sessionId, principal, ...identity }, "`caller`"));
+  const { userId, sessionId, principal, roots, readOnly } = identity;
+  return snakeKeys(plainOptions({ userId, sessionId, principal, roots, readOnly, ...identity }, "`caller`"));
 }
 
 async function runningServer(

@@ -31,6 +31,14 @@ export interface Settings {
     writable?: string[];
     readable?: string[];
     strict?: boolean;
+    /** The only hosts that commands reach, such as `example.org`, `*.example.org` or `127.0.0.1:5432`. */
+    allowHosts?: string[];
+    onBlock?: "deny" | "ask";
+    /** The only Unix sockets outside the sandbox that commands reach. */
+    sockets?: string[];
+    memoryMb?: number;
+    processes?: number;
+    idleSeconds?: number;
   };
   sandboxes?: Record<
     string,
@@ -49,6 +57,7 @@ export interface Settings {
     outputBytes?: number;
     backgroundAfter?: number;
     callTimeout?: number;
+    commandSeconds?: number;
     approvalTimeout?: number;
     fileBytes?: number;
     undoBytes?: number;
@@ -97,11 +106,12 @@ export interface MountOptions {
 
 /** Gives the settings with the core's keys. The core checks every key, so one that is unknown here is still refused. */
 export function coreSettings(settings: Settings): Record<string, unknown> {
-  const { limits, sandboxes, tasks } = settings;
+  const { limits, sandbox, sandboxes, tasks } = settings;
   const named = isTable(sandboxes) && Object.entries(sandboxes).map(([name, keys]) => [name, coreTable(keys)]);
   return {
     ...snakeKeys(settings),
     limits: coreTable(limits),
+    sandbox: coreTable(sandbox),
     sandboxes: named ? Object.fromEntries(named) : sandboxes,
     tasks: isTable(tasks) ? { ...tasks, temporal: coreTable(tasks.temporal) } : tasks,
   };

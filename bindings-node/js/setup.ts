@@ -40,6 +40,9 @@ export interface BindOptions extends Belongings {
   sessionId?: string;
   /** The permissions that the caller holds. */
   principal?: string[];
+  /** Folders within the present roots, to which the caller's file tools and commands keep. */
+  roots?: string[];
+  readOnly?: boolean;
 }
 
 /** @internal The options of a kit that hold functions or live objects, and so never reach the core. */

@@ -7,6 +7,8 @@ export interface Caller {
   user_id?: string | undefined;
   session_id?: string | undefined;
   principal?: string[] | undefined;
+  roots?: string[] | undefined;
+  read_only?: boolean | undefined;
 }
 
 /** The options that every operation takes. */

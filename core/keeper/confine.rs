@@ -1,20 +1,20 @@
 //! Applies the sandbox's restrictions in the child, just before it runs the command.
 
 use crate::check;
-use crate::protocol::{CONFINED, HAS_RULESET, KEPT_CAPABILITIES, Options, RULESET};
-use crate::sys::{self, CAPGET, CAPSET, DUP3, LANDLOCK_RESTRICT_SELF, PRCTL, PRLIMIT, SECCOMP};
+use crate::protocol::{CONFINED, FILTER_ASKS, HAS_RULESET, KEPT_CAPABILITIES, Options, RULESET, UNTRUSTED};
+use crate::sys::{self, CAPGET, CAPSET, CLOSE, DUP3, LANDLOCK_RESTRICT_SELF, PRCTL, PRLIMIT, SECCOMP};
 
-/// The descriptor on which the filter reports new tasks. The child opens it for the keeper, which it can because the
-/// two share their descriptors until the command runs.
+/// The descriptor on which the filter reports the calls that it holds. A command opens it for its keeper, which it can
+/// because the two share their descriptors until the command runs.
 pub const LISTENER: i32 = 20;
 
 pub fn apply(options: &Options) {
     const NO_NEW_PRIVILEGES: i32 = 38;
-    if options.flags & CONFINED == 0 {
+    if options.flags & CONFINED == 0 && options.filter_length == 0 {
         return;
     }
     check(sys::int_call(PRCTL, [NO_NEW_PRIVILEGES, 1]));
-    if options.max_memory_bytes > 0 {
+    if options.flags & UNTRUSTED != 0 {
         const FILE_SIZE: usize = 1;
         const DATA: usize = 2;
         const CORE: usize = 4;
@@ -24,7 +24,9 @@ pub fn apply(options: &Options) {
             unsafe { sys::call(PRLIMIT, [0, resource, limit.as_ptr() as usize]) };
         }
     }
-    drop_capabilities();
+    if options.flags & CONFINED != 0 {
+        drop_capabilities();
+    }
     if options.flags & HAS_RULESET != 0 {
         check(sys::int_call(LANDLOCK_RESTRICT_SELF, [RULESET]));
     }
@@ -52,10 +54,12 @@ fn install_filter(options: &Options) {
     const NEW_LISTENER: usize = 8;
     const CLOSE_ON_EXEC: i32 = 0o2000000;
     let program = [options.filter_length as usize, options.filter.as_ptr() as usize];
-    let flags = if options.max_tasks > 0 { NEW_LISTENER } else { 0 };
+    let asks = options.flags & FILTER_ASKS != 0;
+    let flags = if asks { NEW_LISTENER } else { 0 };
     // SAFETY: on a little-endian machine, `program` has the layout of a sock_fprog.
     let listener = check(unsafe { sys::call(SECCOMP, [SET_FILTER, flags, program.as_ptr() as usize]) });
-    if options.max_tasks > 0 {
+    if asks {
         check(sys::int_call(DUP3, [listener, LISTENER, CLOSE_ON_EXEC]));
+        sys::int_call(CLOSE, [listener]);
     }
 }

@@ -2,24 +2,25 @@
 //!
 //! It links no C library. It starts before every command, and loading one would cost a large share of what the shell
 //! itself does. `protocol` says how the library talks to it.
+//!
+//! In a kept sandbox, one keeper holds the whole sandbox. Its child is the `server`, which forks the commands' keepers.
 
 #![no_std]
 #![no_main]
 
 mod confine;
 mod launch;
+mod packet;
 mod protocol;
 mod quota;
+mod server;
 mod sys;
 mod tree;
 
 use launch::Command;
-use protocol::{
-    CONTROL, EXITED, EXITED_LAST, FAILED, GRACE_MILLISECONDS, HAS_HOST, HOST, MAX_FILTER, OUT_OF_MEMORY, Options,
-    STARTED,
-};
+use protocol::{CONTROL, EXITED, EXITED_LAST, FAILED, GRACE_MILLISECONDS, HAS_HOST, HAS_REQUESTS, HOST, STARTED};
 use quota::Quota;
-use sys::{KILL, PRCTL, READ, SIGNALFD, WAIT4, WRITE};
+use sys::{KILL, PRCTL, SIGNALFD};
 use tree::Tree;
 
 const SIGKILL: i32 = 9;
@@ -32,40 +33,37 @@ const NONE: i32 = -1;
 /// KILL is sent again this often, for whatever was being forked during the last round.
 const KILL_INTERVAL_MILLISECONDS: i64 = 20;
 
-/// # Safety
-/// `stack` is the stack pointer that the kernel started the process with.
-unsafe extern "C" fn main(stack: *mut usize) -> ! {
+extern "C" fn main() -> ! {
     const SET_DUMPABLE: i32 = 4;
     const SET_NAME: usize = 15;
-    const SET_CHILD_SUBREAPER: i32 = 36;
     sys::set_blocked_signals(!0);
-    sys::int_call(PRCTL, [SET_CHILD_SUBREAPER, 1]);
     // SAFETY: the name ends in a NUL.
     unsafe { sys::call(PRCTL, [SET_NAME, c"toolhaft-keeper".as_ptr() as usize]) };
-    let options = read_options();
-    launch::close_inherited_descriptors();
-    // SAFETY: the caller vouches for `stack`.
-    let command = unsafe { Command::from_stack(stack) };
-    let child_exits = watch_child_exits();
     // The command may then neither trace the keeper nor borrow its descriptors.
     sys::int_call(PRCTL, [SET_DUMPABLE, 0]);
-
-    let quota = Quota::new(&options, command.page_bytes);
-    let host = if options.flags & HAS_HOST != 0 { HOST } else { NONE };
-    let child = command.launch(&options);
-    report(STARTED, child);
-    Keeper { child, child_exits, control: CONTROL, host, kill_at: None, tree: None, quota }.run()
+    keep()
 }
 
-fn read_options() -> Options {
-    let mut options =
-        Options { flags: 0, max_tasks: 0, max_memory_bytes: 0, filter_length: 0, filter: [0; MAX_FILTER] };
-    // SAFETY: the address and length are those of `options`, for which any bytes are valid.
-    let length = unsafe { sys::call(READ, [CONTROL as usize, &raw mut options as usize, size_of::<Options>()]) };
-    if length != size_of::<Options>() as isize {
-        sys::exit(2);
-    }
-    options
+/// Starts the command that this process's descriptors describe, and keeps its tree.
+fn keep() -> ! {
+    become_subreaper();
+    launch::close_inherited_descriptors();
+    let command = Command::load();
+    let options = command.options;
+    let child = command.launch();
+    // This comes later than the child, so that a server does not inherit it. A signal that has come is still pending.
+    let child_exits = watch_child_exits();
+    report(STARTED, child);
+    let host = if options.flags & HAS_HOST != 0 { HOST } else { NONE };
+    let has_server = options.flags & HAS_REQUESTS != 0;
+    let quota = Quota::new(options);
+    Keeper { child, has_server, child_exits, control: CONTROL, host, kill_at: None, tree: None, quota }.run()
+}
+
+/// Makes this process the parent of every orphan below it.
+fn become_subreaper() {
+    const SET_CHILD_SUBREAPER: i32 = 36;
+    sys::int_call(PRCTL, [SET_CHILD_SUBREAPER, 1]);
 }
 
 /// Opens a descriptor that is readable when a child has exited.
@@ -78,9 +76,11 @@ fn watch_child_exits() -> i32 {
 }
 
 fn report(kind: i32, value: i32) {
-    let message = [kind, value];
-    // SAFETY: the address and length are the message's.
-    unsafe { sys::call(WRITE, [CONTROL as usize, message.as_ptr() as usize, size_of_val(&message)]) };
+    report_to(CONTROL, kind, value);
+}
+
+fn report_to(control: i32, kind: i32, value: i32) {
+    sys::write(control, [kind.to_ne_bytes(), value.to_ne_bytes()].as_flattened());
 }
 
 /// Passes a system call's result through, or reports its failure and exits.
@@ -95,6 +95,8 @@ fn check(result: isize) -> i32 {
 struct Keeper {
     /// The command's own process, or 0 once it has been reaped.
     child: i32,
+    /// The child is a server, without which nothing else in the tree may go on.
+    has_server: bool,
     child_exits: i32,
     // These two become `NONE` once the host is gone.
     control: i32,
@@ -113,7 +115,7 @@ impl Keeper {
             let next_measure = self.quota.as_ref().map(|quota| quota.next_measure);
             let deadline = self.kill_at.into_iter().chain(next_measure).min();
             let timeout = deadline.map(|deadline| (deadline - sys::milliseconds()).max(0));
-            let listener = if self.quota.is_some() { confine::LISTENER } else { NONE };
+            let listener = if self.quota.as_ref().is_some_and(Quota::is_asked) { confine::LISTENER } else { NONE };
             let [child_exited, has_request, host_died, wants_task] =
                 sys::poll([self.child_exits, self.control, self.host, listener], timeout);
 
@@ -143,11 +145,10 @@ impl Keeper {
     fn enforce_quota(&mut self, wants_task: bool) {
         let Some(quota) = &mut self.quota else { return };
         let tree = self.tree.get_or_insert_with(Tree::open);
-        if wants_task {
-            quota.answer(tree);
-        }
-        if quota.is_out_of_memory(tree) && self.kill_at.is_none() {
-            report(OUT_OF_MEMORY, 0);
+        if let Some(limit) = quota.enforce(tree, wants_task)
+            && self.kill_at.is_none()
+        {
+            report(limit, 0);
             self.kill_at = Some(0);
         }
     }
@@ -172,21 +173,22 @@ impl Keeper {
 
     /// Reaps every child that has exited, and reports the command's own exit. The keeper exits if no child is left.
     fn reap(&mut self) {
-        const ANY_CHILD: usize = usize::MAX;
-        const NO_HANG: usize = 1;
-        const ALL_KINDS: usize = 0x4000_0000;
         let mut code = None;
         let has_children = loop {
-            let mut status = 0i32;
-            // SAFETY: `status` is an int, as the call expects.
-            let reaped = unsafe { sys::call(WAIT4, [ANY_CHILD, &raw mut status as usize, NO_HANG | ALL_KINDS]) } as i32;
-            // The call returns 0 if the remaining children still run, and fails if there are none.
-            if reaped <= 0 {
-                break reaped == 0;
+            let (reaped, status) = match sys::wait(self.has_server) {
+                Ok(Some(changed)) => changed,
+                Ok(None) => break true,
+                Err(sys::NoChildren) => break false,
+            };
+            if reaped != self.child {
+                continue;
             }
-            if reaped == self.child {
+            if self.has_server {
+                self.kill_at = Some(0);
+            }
+            if !status.is_stopped() {
                 self.child = 0;
-                code = Some(exit_code(status));
+                code = Some(status.exit_code());
             }
         };
         if let Some(code) = code {
@@ -196,10 +198,4 @@ impl Keeper {
             sys::exit(0);
         }
     }
-}
-
-/// Turns a wait status into an exit code, as a shell does.
-fn exit_code(status: i32) -> i32 {
-    let signal = status & 0x7f;
-    if signal == 0 { (status >> 8) & 0xff } else { 128 + signal }
 }

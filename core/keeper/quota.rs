@@ -1,19 +1,17 @@
-//! Limits the tasks (processes and threads) and the memory of a whole tree.
+//! Limits the tasks (processes and threads) and the memory of a whole tree, where no cgroup does.
 //!
-//! The kernel's own limits will not do: they count by user or by process, and `RLIMIT_NPROC` does not bind root at all.
+//! The kernel's other limits will not do: they count by user or by process, and `RLIMIT_NPROC` does not bind root at all.
 
 use crate::confine::LISTENER;
-use crate::protocol::Options;
+use crate::protocol::{FILTER_ASKS, OUT_OF_MEMORY, Options, TOO_MANY_TASKS, UNTRUSTED};
 use crate::sys::{self, IOCTL};
 use crate::tree::Tree;
 
-/// How often memory is measured, and how long a task that was let through may take to appear.
+/// How often the tree is measured, and how long a task that was let through may take to appear.
 const INTERVAL_MILLISECONDS: i64 = 20;
 
 pub struct Quota {
-    max_tasks: u64,
-    max_memory_bytes: u64,
-    page_bytes: u64,
+    options: &'static Options,
     /// The last count, plus every task let through since. It is never less than the real number.
     tasks: u64,
     last_grant: i64,
@@ -22,16 +20,34 @@ pub struct Quota {
 
 impl Quota {
     /// Returns `None` if the options set no limits.
-    pub fn new(options: &Options, page_bytes: u64) -> Option<Self> {
-        let Options { max_tasks, max_memory_bytes, .. } = *options;
-        if max_tasks == 0 {
+    pub fn new(options: &'static Options) -> Option<Self> {
+        if options.max_tasks == 0 && options.max_memory_bytes == 0 {
             return None;
         }
-        Some(Self { max_tasks, max_memory_bytes, page_bytes, tasks: 1, last_grant: 0, next_measure: 0 })
+        Some(Self { options, tasks: 1, last_grant: 0, next_measure: 0 })
     }
 
-    /// Answers one attempt to start a process or a thread.
-    pub fn answer(&mut self, tree: &Tree) {
+    /// Whether each new task waits for [`Self::enforce`].
+    pub fn is_asked(&self) -> bool {
+        self.options.flags & FILTER_ASKS != 0
+    }
+
+    /// Returns the report of a limit for which the tree must be killed, if there is one.
+    pub fn enforce(&mut self, tree: &Tree, wants_task: bool) -> Option<i32> {
+        let was_refused = wants_task && !self.answer(tree);
+        if was_refused && self.options.flags & UNTRUSTED == 0 {
+            return Some(TOO_MANY_TASKS);
+        }
+        if sys::milliseconds() < self.next_measure {
+            return None;
+        }
+        let passed = self.measure(tree);
+        self.next_measure = sys::milliseconds() + INTERVAL_MILLISECONDS;
+        passed
+    }
+
+    /// Answers one attempt to start a process or a thread, and returns false if it was refused.
+    fn answer(&mut self, tree: &Tree) -> bool {
         const RECEIVE: usize = 0xC050_2100;
         const SEND: usize = 0xC018_2101;
         const CONTINUE: u64 = 1 << 32;
@@ -39,15 +55,15 @@ impl Quota {
         let mut request = [0u64; 10];
         // SAFETY: `request` is a zeroed seccomp_notif.
         if unsafe { sys::call(IOCTL, [LISTENER as usize, RECEIVE, request.as_mut_ptr() as usize]) } < 0 {
-            return;
+            return true;
         }
-        if self.tasks >= self.max_tasks {
+        if self.tasks >= self.options.max_tasks {
             // Some tasks may have ended, so they are counted again, once the last one has had time to appear.
             let delay = self.last_grant + INTERVAL_MILLISECONDS - sys::milliseconds();
             sys::poll([], Some(delay.max(0)));
             self.tasks = tree.usage().tasks;
         }
-        let is_granted = self.tasks < self.max_tasks;
+        let is_granted = self.tasks < self.options.max_tasks;
         if is_granted {
             self.tasks += 1;
             self.last_grant = sys::milliseconds();
@@ -55,15 +71,20 @@ impl Quota {
         let response = [request[0], 0, if is_granted { CONTINUE } else { TRY_AGAIN }];
         // SAFETY: on a little-endian machine, `response` has the layout of a seccomp_notif_resp.
         unsafe { sys::call(IOCTL, [LISTENER as usize, SEND, response.as_ptr() as usize]) };
+        is_granted
     }
 
-    /// Measures the tree's memory if that is due, and returns whether it was over the limit.
-    pub fn is_out_of_memory(&mut self, tree: &Tree) -> bool {
-        if sys::milliseconds() < self.next_measure {
-            return false;
+    fn measure(&self, tree: &Tree) -> Option<i32> {
+        let Options { max_tasks, max_memory_bytes, page_bytes, flags, .. } = *self.options;
+        let usage = tree.usage();
+        if max_tasks > 0 && !self.is_asked() && usage.tasks > max_tasks {
+            return Some(TOO_MANY_TASKS);
         }
-        let bytes = tree.usage().pages.saturating_mul(self.page_bytes);
-        self.next_measure = sys::milliseconds() + INTERVAL_MILLISECONDS;
-        bytes > self.max_memory_bytes
+        if max_memory_bytes == 0 || usage.pages.saturating_mul(page_bytes) <= max_memory_bytes {
+            return None;
+        }
+        // That count has a page once for each process that shares it. The exact one is slow, so it only confirms.
+        let is_over = flags & UNTRUSTED != 0 || tree.proportional_bytes(page_bytes) > max_memory_bytes;
+        if is_over { Some(OUT_OF_MEMORY) } else { None }
     }
 }

@@ -18,11 +18,15 @@ numbers! {
     SIGPROCMASK = 14 | 135,
     IOCTL = 16 | 29,
     GETPID = 39 | 172,
+    SOCKET = 41 | 198,
+    SENDMSG = 46 | 211,
+    RECVMSG = 47 | 212,
     CLONE = 56 | 220,
     EXECVE = 59 | 221,
     WAIT4 = 61 | 260,
     KILL = 62 | 129,
     FCNTL = 72 | 25,
+    CHDIR = 80 | 49,
     FCHDIR = 81 | 50,
     SETSID = 112 | 157,
     CAPGET = 125 | 90,
@@ -72,6 +76,11 @@ pub fn read(descriptor: i32, into: &mut [u8]) -> isize {
     unsafe { call(READ, [descriptor as usize, into.as_mut_ptr() as usize, into.len()]) }
 }
 
+pub fn write(descriptor: i32, bytes: &[u8]) -> isize {
+    // SAFETY: the address and length are a slice's.
+    unsafe { call(WRITE, [descriptor as usize, bytes.as_ptr() as usize, bytes.len()]) }
+}
+
 /// Opens `name`, which ends in a NUL, for reading. A relative name starts at the descriptor `folder`.
 pub fn open(folder: i32, name: &[u8]) -> i32 {
     const CLOSE_ON_EXEC: usize = 0o2000000;
@@ -85,6 +94,14 @@ pub fn allocate(bytes: usize) -> isize {
     const PRIVATE_ANONYMOUS: usize = 0x22;
     // SAFETY: with no address given, the kernel picks one that is not in use.
     unsafe { call(MMAP, [0, bytes, READ_WRITE, PRIVATE_ANONYMOUS, usize::MAX]) }
+}
+
+/// Maps the first `bytes` of a file for reading, and returns their address. A negative result is an errno.
+pub fn map(file: i32, bytes: usize) -> isize {
+    const READ_ONLY: usize = 1;
+    const PRIVATE: usize = 2;
+    // SAFETY: with no address given, the kernel picks one that is not in use.
+    unsafe { call(MMAP, [0, bytes, READ_ONLY, PRIVATE, file as usize]) }
 }
 
 /// The time on the monotonic clock.
@@ -111,6 +128,7 @@ pub fn poll<const N: usize>(descriptors: [i32; N], milliseconds: Option<i64>) ->
         ready: i16,
     }
     const READABLE: i16 = 1;
+    const INTERRUPTED: isize = -4;
     let mut watched = descriptors.map(|descriptor| PollFd { descriptor, wanted: READABLE, ready: 0 });
     let mut timeout = milliseconds.map(|time| [time / 1000, time % 1000 * 1_000_000]);
     let timeout_address = match &mut timeout {
@@ -118,8 +136,50 @@ pub fn poll<const N: usize>(descriptors: [i32; N], milliseconds: Option<i64>) ->
         None => 0,
     };
     // SAFETY: `PollFd` has the layout of a pollfd, and the timeout that of a timespec.
-    unsafe { call(PPOLL, [watched.as_mut_ptr() as usize, N, timeout_address]) };
+    let result = unsafe { call(PPOLL, [watched.as_mut_ptr() as usize, N, timeout_address]) };
+    if result < 0 && result != INTERRUPTED {
+        give_up();
+    }
     watched.map(|entry| entry.ready != 0)
+}
+
+/// What has become of a child.
+#[derive(Clone, Copy)]
+pub struct Status(i32);
+
+impl Status {
+    pub fn is_stopped(self) -> bool {
+        self.0 & 0xff == 0x7f
+    }
+
+    /// The exit code, as a shell reports it.
+    pub fn exit_code(self) -> i32 {
+        let signal = self.0 & 0x7f;
+        if signal == 0 { (self.0 >> 8) & 0xff } else { 128 + signal }
+    }
+}
+
+pub struct NoChildren;
+
+/// Reaps one child that has exited, or with `stops` also finds one that has been stopped. It does not wait.
+pub fn wait(stops: bool) -> Result<Option<(i32, Status)>, NoChildren> {
+    const ANY_CHILD: usize = usize::MAX;
+    const NO_HANG: usize = 1;
+    const STOPPED: usize = 2;
+    const ALL_KINDS: usize = 0x4000_0000;
+    let flags = NO_HANG | ALL_KINDS | if stops { STOPPED } else { 0 };
+    let mut status = 0i32;
+    // SAFETY: `status` is an int, as the call expects.
+    match unsafe { call(WAIT4, [ANY_CHILD, &raw mut status as usize, flags]) } {
+        ..0 => Err(NoChildren),
+        0 => Ok(None),
+        child => Ok(Some((child as i32, Status(status)))),
+    }
+}
+
+/// Returns 0 in the child, and the child's id in the parent. A negative result is an errno.
+pub fn fork() -> isize {
+    int_call(CLONE, [crate::SIGCHLD])
 }
 
 /// Starts a child that shares this process's memory and descriptors, and waits until it has run another
@@ -151,19 +211,24 @@ pub fn exit(code: i32) -> ! {
     }
 }
 
-/// The entry point. It passes `main` the stack, where the kernel has left the arguments and the environment.
+/// Ends a process that can no longer do its work, as when a command has lowered its limits. In a sandbox, the process
+/// above it then ends its tree.
+pub fn give_up() -> ! {
+    exit(125)
+}
+
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 extern "C" fn _start() -> ! {
     #[cfg(target_arch = "x86_64")]
-    naked_asm!("mov rdi, rsp", "and rsp, -16", "call {}", sym crate::main);
+    naked_asm!("and rsp, -16", "call {}", sym crate::main);
     #[cfg(target_arch = "aarch64")]
-    naked_asm!("mov x0, sp", "bl {}", sym crate::main);
+    naked_asm!("bl {}", sym crate::main);
 }
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
-    exit(125)
+    give_up()
 }
 
 // The compiler emits calls to these two. Volatile access keeps it from turning them into calls to themselves.

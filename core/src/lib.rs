@@ -75,7 +75,7 @@ pub use pipeline::Mount;
 pub use provider::{Format, HandledCall, Turn};
 pub use settings::Settings;
 pub use tool::{Caller, Tool, ToolContext, ToolSpec};
-pub use toolkit::{Server, Toolkit};
+pub use toolkit::{RunningJob, Server, Toolkit};
 pub use workspace::{FileAction, FileChange};
 
 // Like `cli`, these are for the bindings in this workspace, and may change in any release.

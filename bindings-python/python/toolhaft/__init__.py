@@ -2,7 +2,7 @@
 
 from ._approvals import Approval
 from ._blocks import Audio, Image, MCPResourceDocument
-from ._bound import BoundToolkit, FileChange
+from ._bound import BoundToolkit, FileChange, RunningJob
 from ._classes import BaseTool, FileSystemTool
 from ._context import ToolContext, context
 from ._native import VERSION as __version__
@@ -37,6 +37,7 @@ __all__ = [
     "Pending",
     "PermissionManager",
     "PluginError",
+    "RunningJob",
     "SandboxResult",
     "Server",
     "SetupError",

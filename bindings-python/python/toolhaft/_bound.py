@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast, overload
 
@@ -30,7 +31,7 @@ class ServeOptions(TypedDict, total=False):
     port: int | None
     """0 picks a free one."""
     caller: Identifier | None
-    """Says who sent an HTTP request: `kit.bind(...)`, a mapping of its ids and `principal`, or None to refuse."""
+    """Says who sent an HTTP request: `kit.bind(...)`, a mapping of that method's plain arguments, or None to refuse."""
 
 
 class FileChange(TypedDict):
@@ -38,6 +39,16 @@ class FileChange(TypedDict):
 
     path: str
     action: Literal["add", "update", "delete"]
+
+
+class RunningJob(TypedDict):
+    """A job that still has a process."""
+
+    id: str
+    user_id: str | None
+    session_id: str | None
+    command: str
+    seconds: float
 
 
 class BoundToolkit(AdapterMethods, DurableMethods):
@@ -55,9 +66,15 @@ class BoundToolkit(AdapterMethods, DurableMethods):
         resources: Mapping[str, Any] | None = None,
         credentials: Resolver | None = None,
         on_event: Listener | None = None,
+        roots: Iterable[str | os.PathLike[str]] | None = None,
+        read_only: bool = False,
     ) -> BoundToolkit:
-        """A cheap view for one caller. It can only narrow: an id stays, and a principal only loses permissions."""
-        return BoundToolkit(bind(self._handle, user_id, session_id, principal, resources, credentials, on_event))
+        """A cheap view for one caller. It can only narrow: an id stays, and a principal only loses permissions.
+
+        `roots` are folders within the present ones, to which the caller's file tools and commands then keep.
+        """
+        handle = bind(self._handle, user_id, session_id, principal, resources, credentials, on_event, roots, read_only)
+        return BoundToolkit(handle)
 
     def call(self, tool: str, arguments: Arguments = None) -> Outcome:
         """Calls a tool with a mapping, or the JSON text that a model wrote. A failure is an outcome too."""
@@ -129,6 +146,18 @@ class BoundToolkit(AdapterMethods, DurableMethods):
     async def aundo(self, to: str | None = None) -> Outcome:
         """Like `undo`."""
         return await self._start("undo", to=to).afinish()
+
+    def jobs(self) -> list[RunningJob]:
+        """The jobs that still have a process: every caller's for the kit itself, and its own for a bound view."""
+        return cast("list[RunningJob]", self._handle.query("jobs", current.get()))
+
+    def kill_job(self, id: str) -> Outcome:
+        """Ends one of those jobs with all that it started, and returns once its processes are gone."""
+        return self._start("kill_job", id=id).finish()
+
+    async def akill_job(self, id: str) -> Outcome:
+        """Like `kill_job`."""
+        return await self._start("kill_job", id=id).afinish()
 
     @overload
     def serve(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -56,6 +57,13 @@ def resources_in(resources: Mapping[str, Any] | None) -> dict[str, Any]:
         with contextlib.suppress(TypeError, ValueError):
             return dict(resources or {})
     raise SetupError(f"`resources` must be a dict, not {type(resources).__name__}.")
+
+
+def paths_in(roots: Iterable[str | os.PathLike[str]] | None) -> object:
+    """Makes a list of text of the paths. Any other value stays as it is, for the core to refuse."""
+    if isinstance(roots, str | Mapping) or not isinstance(roots, Iterable):
+        return roots
+    return [os.fspath(root) if isinstance(root, os.PathLike) else root for root in roots]
 
 
 def permissions_in(principal: Iterable[str] | None) -> object:

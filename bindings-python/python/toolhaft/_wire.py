@@ -16,6 +16,8 @@ class Caller(TypedDict, total=False):
     user_id: str | None
     session_id: str | None
     principal: object
+    roots: object
+    read_only: bool
 
 
 class HostRequest(TypedDict, total=False):

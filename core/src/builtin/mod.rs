@@ -6,6 +6,7 @@ pub(crate) mod images;
 pub(crate) mod shell;
 pub(crate) mod storage;
 mod summary;
+mod workspaces;
 
 #[cfg(not(feature = "images"))]
 pub(crate) mod images {
@@ -22,6 +23,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::outcome::{Output, Result, error};
+pub(crate) use workspaces::Workspaces;
 
 /// Builds the schema of an object with only these properties. It is plain, because providers reject references and
 /// top-level unions.

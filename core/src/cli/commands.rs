@@ -59,7 +59,8 @@ impl Command {
                 let (source, endpoint) = arguments.split();
                 print(&format!("{:#}", mcp_json(&source, endpoint, host)?))
             }
-            Self::Doctor { source } => doctor::run(&source, host).await,
+            Self::Doctor { connect: Some(target), .. } => Ok(doctor::connect(&target)),
+            Self::Doctor { source, .. } => doctor::run(&source, host).await,
             Self::Kits(command) => command.execute(host).await,
             Self::Approvals(command) => command.execute(host).await,
             Self::Tasks(command) => command.execute(host).await,

@@ -76,6 +76,8 @@ pub(super) enum Command {
     McpJson(ServeArguments),
     /// Show the shells, the sandbox, and which rules are enforced on this machine
     Doctor {
+        #[arg(long, hide = true)]
+        connect: Option<String>,
         #[command(flatten)]
         source: Source,
     },
@@ -147,7 +149,7 @@ impl Command {
             | Self::Tools { source, .. }
             | Self::Call { source, .. }
             | Self::Worker { source, .. }
-            | Self::Doctor { source } => Some(source.clone()),
+            | Self::Doctor { source, .. } => Some(source.clone()),
             Self::Changes(arguments) => Some(arguments.source.clone()),
             Self::Kits(command) => Some(command.source()),
             Self::Approvals(command) => Some(command.source()),

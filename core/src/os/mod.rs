@@ -48,6 +48,8 @@ mod windows {
 
 mod fs_types;
 #[cfg(not(target_os = "linux"))]
+mod no_kept_sandbox;
+#[cfg(not(target_os = "linux"))]
 mod no_watcher;
 pub(crate) mod path;
 mod per_process;

@@ -57,6 +57,25 @@ pub(crate) struct Command<'a> {
     pub(crate) streams: Streams<'a>,
     /// `None` starts it with no sandbox.
     pub(crate) restrictions: Option<&'a Restrictions>,
+    /// Only the Linux launcher enforces one.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(crate) quota: Quota,
+}
+
+/// Limits on a whole process tree. A field that is 0 sets no limit.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Quota {
+    /// Processes and threads together.
+    pub(crate) tasks: u64,
+    pub(crate) memory_bytes: u64,
+}
+
+/// One of the limits in a [`Quota`].
+#[derive(Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux enforces them"))]
+pub(crate) enum Limit {
+    Tasks,
+    Memory,
 }
 
 /// Where a command's standard streams lead.
@@ -82,8 +101,8 @@ pub(crate) enum Event {
     Writable,
     /// The program could not be started.
     StartFailed(io::Error),
-    /// The tree is being killed, because it has passed its memory limit.
-    OutOfMemory,
+    /// The tree is being killed, because it has reached a limit of its quota.
+    LimitHit(Limit),
     /// The command's own process has ended. `was_last` says that no other process of the tree is left.
     Exited { code: i32, was_last: bool },
     /// The tree's keeper has exited, so no further event will come.

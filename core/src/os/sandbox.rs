@@ -2,10 +2,17 @@
 //!
 //! A [`Policy`] is plain data, and the same on every platform. An [`Engine`] is a [`Backend`] that has been found to
 //! work on this machine. It compiles a policy into [`Restrictions`], which only the platform's launcher understands.
+//! On Linux it can also make a [`KeptSandbox`], in which any number of commands start.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+#[cfg(target_os = "linux")]
+pub(crate) use super::linux::sandbox::KeptSandbox;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use super::no_kept_sandbox::KeptSandbox;
+#[cfg(feature = "cli")]
+pub(crate) use super::platform::sandbox::has_cgroups;
 pub(crate) use super::platform::sandbox::{
     BACKENDS, Engine, Restrictions, SHARED_MEMORY, SYSTEM_PATHS, TEMP_NAME_VARIABLE,
 };
@@ -33,13 +40,15 @@ impl Unavailable {
     }
 }
 
-/// Limits on a whole process tree that runs untrusted code.
-#[derive(Clone, Copy, Default)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux enforces them"))]
-pub(crate) struct Quota {
-    /// Processes and threads together.
-    pub(crate) tasks: u64,
-    pub(crate) memory_bytes: u64,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Network {
+    Off,
+    /// The only way out is through our proxy. A back end that has no network of its own opens these ports of the
+    /// host's loopback.
+    Proxy {
+        ports: Vec<u16>,
+    },
+    On,
 }
 
 /// What a command may do with a path. The order is from the most rights to the fewest.
@@ -50,19 +59,70 @@ pub(crate) enum Permission {
     Hidden,
 }
 
-/// What a confined command may do with each part of the file system, and whether it has a network.
+/// What a confined command may do with each part of the file system, and what it may connect to.
 ///
 /// A path's permission holds for everything below it, down to the next path that is listed.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Policy {
     /// Canonical paths that exist, outer ones first. The first is `/`.
     paths: BTreeMap<PathBuf, Permission>,
-    pub(crate) network: bool,
+    /// The hidden folders in whose place commands find another, writable one. Only bubblewrap can do that.
+    replaced: Vec<Replacement>,
+    pub(crate) network: Network,
+    /// The canonical paths of the Unix sockets outside that may be reached, or `None` for all.
+    pub(crate) sockets: Option<Vec<PathBuf>>,
+    /// Commands do not share the host's System V memory, semaphores and queues.
+    pub(crate) has_own_ipc: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Replacement {
+    pub(crate) folder: PathBuf,
+    /// What commands find there instead.
+    pub(crate) source: PathBuf,
+    /// The entries of `folder` that they still find in it.
+    pub(crate) kept: Vec<PathBuf>,
 }
 
 impl Policy {
-    pub(crate) fn new(default: Permission, network: bool) -> Self {
-        Self { paths: BTreeMap::from([("/".into(), default)]), network }
+    pub(crate) fn new(default: Permission, network: Network) -> Self {
+        let paths = BTreeMap::from([("/".into(), default)]);
+        Self { paths, replaced: Vec::new(), network, sockets: None, has_own_ipc: false }
+    }
+
+    /// Puts `source` in the place of the canonical `folder`, unless that is writable anyway. This must come last.
+    ///
+    /// An entry of the folder stays as it was if it holds one of the `needed` paths, or one that is listed and not
+    /// hidden.
+    pub(crate) fn replace(&mut self, folder: &Path, source: &Path, needed: &[PathBuf]) {
+        let usable = self.paths.iter().filter(|(_, permission)| **permission != Permission::Hidden);
+        let mut kept = Vec::new();
+        for path in usable.map(|(path, _)| path).chain(needed) {
+            let Ok(inside) = path.strip_prefix(folder) else { continue };
+            // The folder itself is in use.
+            let Some(name) = inside.iter().next() else { return };
+            let entry = folder.join(name);
+            if !kept.contains(&entry) && entry.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink()) {
+                kept.push(entry);
+            }
+        }
+        if self.permission(folder) == Permission::Write {
+            return;
+        }
+        for entry in &kept {
+            self.set(entry, self.permission(entry));
+        }
+        self.paths.retain(|path, _| !path.starts_with(folder) || kept.iter().any(|entry| path.starts_with(entry)));
+        self.set(folder, Permission::Hidden);
+        self.replaced.push(Replacement { folder: folder.into(), source: source.into(), kept });
+    }
+
+    pub(crate) fn replacements(&self) -> &[Replacement] {
+        &self.replaced
+    }
+
+    pub(crate) fn replacement(&self, folder: &Path) -> Option<&Replacement> {
+        self.replaced.iter().find(|replacement| replacement.folder == folder)
     }
 
     /// Sets the permission of a canonical path, in place of any earlier one.
@@ -87,12 +147,16 @@ impl Policy {
         nearest.copied().unwrap_or(Permission::Hidden)
     }
 
-    /// The paths whose permission differs from their parent's, outer ones first.
+    /// The paths whose permission differs from their parent's, and the replaced folders with their kept entries. Outer
+    /// ones come first.
     ///
     /// A back end must not act on the others: a command could swap a folder inside a writable one for a symlink.
     pub(crate) fn boundaries(&self) -> impl Iterator<Item = (&Path, Permission)> {
         let paths = self.paths.iter().map(|(path, permission)| (path.as_path(), *permission));
-        paths.filter(|(path, permission)| path.parent().is_none_or(|parent| self.permission(parent) != *permission))
+        paths.filter(|(path, permission)| {
+            let Some(parent) = path.parent() else { return true };
+            self.permission(parent) != *permission || self.replacement(path).or(self.replacement(parent)).is_some()
+        })
     }
 
     /// Whether a writable folder lies above `path`. Landlock cannot take any right away there.

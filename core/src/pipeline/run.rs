@@ -27,11 +27,15 @@ impl Pipeline {
         stages: &Stages,
         arguments: Value,
     ) -> Result<Output> {
-        let is_outside_roots = stages.mount || entry.tool.uses_storage_location || route.client.tools.is_some();
+        let caller = context.caller();
+        let is_foreign = stages.mount || entry.tool.uses_storage_location || route.client.roots.is_some();
+        // A caller with roots of its own has a history of its own, which its user's other views lack.
+        let is_outside_roots = is_foreign || caller.roots.is_some();
+        let note_change = || self.untracked.record(caller, entry.name(), !is_foreign);
         let is_untracked = entry.writes_files() && is_outside_roots && !is_dry_run(&arguments);
         // A command may change files however it ends. Only a kit that tracks commands claims to cover those.
         if self.config.track_commands && is_outside_roots && entry.runs_commands() {
-            self.untracked.record(context.caller(), entry.name());
+            note_change();
         }
 
         self.start_tool(route, context, entry, &arguments);
@@ -42,7 +46,7 @@ impl Pipeline {
         match &output {
             // A file tool that was interrupted has changed nothing, so it is as if it had not started.
             Err(error) if entry.writes_files() && error.is_interruption() => durable::set_started(context, false),
-            Ok(_) if is_untracked => self.untracked.record(context.caller(), entry.name()),
+            Ok(_) if is_untracked => note_change(),
             _ => {}
         }
         output

@@ -32,6 +32,10 @@ pub(crate) struct Root {
 pub(crate) struct PathRules {
     /// The allowed folders. Relative paths start at the first.
     pub(crate) roots: Vec<Root>,
+    /// The roots that these were narrowed from. Deny globs still start at those too.
+    outer_roots: Vec<Root>,
+    /// The caller's scratch space. It can be read and written like a root, but has no history.
+    pub(crate) scratch: Vec<Root>,
     pub(crate) denied_paths: Vec<PathBuf>,
     denied_globs: Gitignore,
     /// The same globs, for names that are folded.
@@ -39,7 +43,7 @@ pub(crate) struct PathRules {
     default_deny: bool,
     /// The settings file under each of its spellings. It may be read, but not written.
     settings_file: SharedPaths,
-    /// Undo data, the audit log and the store. They may be neither read nor written.
+    /// Undo data, scratch spaces, the audit log and the store. They may be neither read nor written.
     pub(crate) private: SharedPaths,
 }
 
@@ -60,7 +64,17 @@ impl PathRules {
         let settings_file = SharedPaths::new(if default_deny { spellings(&settings.file) } else { Vec::new() });
         let store = config.store_paths_to_hide();
         let private = SharedPaths::new(spellings(private.iter().chain(&config.audit_log).chain(&store)));
-        Ok(Self { roots, denied_paths, denied_globs, folded_globs, default_deny, settings_file, private })
+        Ok(Self {
+            roots,
+            outer_roots: Vec::new(),
+            scratch: Vec::new(),
+            denied_paths,
+            denied_globs,
+            folded_globs,
+            default_deny,
+            settings_file,
+            private,
+        })
     }
 
     /// Also protects the data and the settings file of `outer`, the kit that mounts this one.
@@ -78,9 +92,36 @@ impl PathRules {
         Self { roots, ..self.clone() }
     }
 
+    /// The same rules for a part of the roots: the real paths `folders`, or else all of them.
+    pub(crate) fn narrowed(&self, folders: Option<&[PathBuf]>, read_only: bool) -> Self {
+        let mut roots = self.roots.clone();
+        if let Some(folders) = folders {
+            let is_writable = |folder: &Path| self.root_of(folder).is_some_and(|root| root.writable);
+            let lies_inside =
+                |root: &Root| folders.iter().any(|folder| root.path.starts_with(folder) && root.path != *folder);
+            roots.retain(lies_inside);
+            roots
+                .splice(..0, folders.iter().map(|folder| Root { path: folder.clone(), writable: is_writable(folder) }));
+        }
+        for root in &mut roots {
+            root.writable &= !read_only;
+        }
+        Self { roots, outer_roots: self.roots.clone(), ..self.clone() }
+    }
+
+    /// The same rules with the real paths `folders` as the scratch space.
+    pub(crate) fn with_scratch(&self, folders: &[PathBuf]) -> Self {
+        let scratch = folders.iter().map(|folder| Root { path: folder.clone(), writable: true }).collect();
+        Self { scratch, ..self.clone() }
+    }
+
+    pub(crate) fn is_in_scratch(&self, path: &Path) -> bool {
+        self.scratch.iter().any(|folder| path.starts_with(&folder.path))
+    }
+
     /// The innermost root that holds `path`. If two have the same path, the read-only one wins.
     pub(crate) fn root_of(&self, path: &Path) -> Option<&Root> {
-        let holding = self.roots.iter().filter(|root| path.starts_with(&root.path));
+        let holding = self.roots.iter().chain(&self.scratch).filter(|root| path.starts_with(&root.path));
         holding.max_by_key(|root| (root.path.as_os_str().len(), !root.writable))
     }
 
@@ -109,6 +150,10 @@ impl PathRules {
 
     /// The part of [`Self::refusal`] that does not ask for a root. It also applies to a symlink's own name.
     pub(crate) fn refusal_by_name(&self, path: &Path, is_dir: bool, access: Access) -> Option<&'static str> {
+        // It lies in a folder that is denied, so that no other caller reaches it.
+        if self.is_in_scratch(path) {
+            return None;
+        }
         let denial = self.denial(path, is_dir);
         let denial = denial.or_else(|| path.ancestors().skip(1).find_map(|folder| self.denial(folder, true)));
         match access {
@@ -135,7 +180,8 @@ impl PathRules {
         let is_path = |listed: &PathBuf| is_same_path(path, &folded, listed);
         // Names and globs apply only below a root, so a root may itself have a denied name.
         let relative_paths = || {
-            let relative = self.roots.iter().filter_map(|root| path.strip_prefix(&root.path).ok());
+            let roots = self.roots.iter().chain(&self.outer_roots);
+            let relative = roots.filter_map(|root| path.strip_prefix(&root.path).ok());
             relative.filter(|relative| !relative.as_os_str().is_empty())
         };
         if self.private.iter().any(is_path) {

@@ -54,16 +54,21 @@ impl Variables {
             variables.set(name, value);
         }
         variables.0.retain(|name, _| !GIT_OVERRIDES.iter().any(|removed| is_same_variable(name, removed.as_ref())));
-        let mut git_settings = variables.get("GIT_CONFIG_PARAMETERS").unwrap_or_default().to_owned();
-        if !git_settings.is_empty() {
-            git_settings.push(" ");
-        }
-        git_settings.push(GIT_SETTINGS);
-        variables.set("GIT_CONFIG_PARAMETERS", git_settings);
+        variables.add_git_settings(GIT_SETTINGS);
         for (name, value) in &settings.set {
             variables.set(name, value);
         }
         variables
+    }
+
+    /// Adds settings that override git's files. Each is written as `'key=value'`.
+    pub(crate) fn add_git_settings(&mut self, settings: &str) {
+        let mut all = self.get("GIT_CONFIG_PARAMETERS").unwrap_or_default().to_owned();
+        if !all.is_empty() {
+            all.push(" ");
+        }
+        all.push(settings);
+        self.set("GIT_CONFIG_PARAMETERS", all);
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {

@@ -55,6 +55,7 @@ impl Child {
             folder: Some(&WorkingFolder::open(&folder.real_path()?)?),
             streams: Streams::Piped { stdin: &their_stdin, stdout: &their_stdout },
             restrictions: None,
+            quota: Default::default(),
         })?;
         let child = Self {
             output: output.try_clone()?,

@@ -11,15 +11,15 @@ use super::capture::{Capture, LineFollower};
 use super::keyboard::Keyboard;
 use super::log::{Log, Page};
 use super::report::StepReport;
-use super::{Action, Plan, Report, Setup, Signal, Status, Step};
-use crate::os::sandbox::Backend;
+use super::{Action, LimitHit, Plan, Report, Setup, Signal, Status, Step};
 use crate::os::{self, Wakeup, lock};
 use crate::outcome::{Result, error};
 use crate::policy::Mask;
 use crate::runtime;
+use crate::sandbox;
 use crate::settings::{Limits, Seconds};
 use crate::text::clip;
-use crate::tool::{Hold, Stream, ToolContext};
+use crate::tool::{Caller, Hold, Stream, ToolContext};
 use crate::workspace::Receipt;
 
 /// The most input that may wait for a terminal.
@@ -33,11 +33,10 @@ pub(crate) struct Job {
     pub(crate) is_list: bool,
     pub(crate) interactive: bool,
     pub(crate) kill_after: Seconds,
-    /// What confines its commands.
-    pub(crate) backend: Option<Backend>,
-    pub(crate) is_offline: bool,
-    /// The caller who may see it. `None` for a job that `ps` shows to nobody.
-    pub(super) owner: Option<String>,
+    pub(crate) started: Instant,
+    pub(crate) sandbox: sandbox::Summary,
+    /// The caller that started it. `None` for a job that `ps` shows to nobody.
+    pub(crate) owner: Option<Caller>,
     /// The ids of the jobs whose tool steps led to this one.
     pub(super) ancestors: Vec<String>,
     state: Mutex<State>,
@@ -54,13 +53,14 @@ pub(super) struct State {
     pub(super) signal: Option<Signal>,
     /// Whether the job has been told to end.
     pub(super) is_stopping: bool,
+    pub(super) limit_hit: Option<LimitHit>,
     pub(super) keyboard: Keyboard,
     /// How far `send` has shown the log.
     shown: u64,
     /// What the job has changed. It is set only if that is tracked, and is empty until the plan has ended.
     pub(super) receipt: Option<Arc<Receipt>>,
     last_output: Option<Instant>,
-    /// Keeps the host answering requests after the call has ended, for as long as a tool step may make one.
+    /// Keeps the host answering requests after the call has ended, for as long as the job may make one.
     pub(super) request_hold: Option<Hold>,
     /// Keeps the host listening after the call has ended, for as long as output may come.
     output_hold: Option<Hold>,
@@ -102,6 +102,7 @@ impl Job {
             wakeup: Some(wakeup),
             signal: None,
             is_stopping: false,
+            limit_hit: None,
             keyboard: Keyboard::default(),
             shown: 0,
             receipt: setup.recording.as_ref().map(|_| Arc::default()),
@@ -109,19 +110,29 @@ impl Job {
             request_hold: None,
             output_hold: None,
         };
+        let labels: Vec<_> = plan.steps.iter().map(|step| clip(&step.label, 200).into_owned()).collect();
+        setup.confinement.summary.set_command(&labels);
         Self {
             // A forked child has its parent's random state, so the process id keeps their ids apart.
             id: format!("cmd_{:010x}", fastrand::u64(..1 << 40) ^ u64::from(std::process::id())),
-            labels: plan.steps.iter().map(|step| clip(&step.label, 200).into_owned()).collect(),
+            labels,
             is_list: plan.is_list,
             interactive: setup.interactive,
             kill_after: plan.kill_after,
-            backend: setup.confinement.backend,
-            is_offline: setup.confinement.is_offline,
-            owner: if plan.is_untrusted() { None } else { Some(context.caller().owner()) },
+            started: Instant::now(),
+            sandbox: setup.confinement.summary.clone(),
+            owner: if plan.is_untrusted() { None } else { Some(context.caller().clone()) },
             ancestors: context.jobs().into(),
             state: Mutex::new(state),
             changed: Notify::new(),
+        }
+    }
+
+    /// Whether both were started under the same ids and roots.
+    pub(super) fn has_owner_of(&self, other: &Self) -> bool {
+        match (&self.owner, &other.owner) {
+            (Some(own), Some(theirs)) => own.covers(theirs) && theirs.covers(own),
+            _ => false,
         }
     }
 
@@ -241,7 +252,7 @@ impl Job {
         if state.is_gone() {
             return;
         }
-        if state.has_unfinished_tools() {
+        if state.has_unfinished_tools() || self.sandbox.may_ask() {
             state.request_hold = context.services().hold(true);
         }
         state.output_hold = context.services().hold(false);
@@ -268,6 +279,7 @@ impl Job {
             status: state.status,
             exit_code: state.exit_code(),
             has_leftover_processes: state.status.has_ended() && !state.is_gone(),
+            limit_hit: state.limit_hit.clone(),
             steps: state.steps.iter().map(report_step).collect(),
         }
     }

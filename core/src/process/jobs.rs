@@ -8,7 +8,7 @@ use crate::os::{self, PerProcess, Wakeup, lock};
 use crate::outcome::{Result, error};
 use crate::settings::Limits;
 use crate::text::clip;
-use crate::tool::ToolContext;
+use crate::tool::{Caller, ToolContext};
 
 const MAX_LIVE: usize = 1024;
 /// Each caller has a limit of its own, so that a busy one does not push out another's finished jobs.
@@ -57,9 +57,13 @@ impl Jobs {
 
     /// The caller's finished jobs, and then its live ones.
     pub(crate) fn all(&self, context: &ToolContext) -> Vec<Arc<Job>> {
-        let owner = Some(context.caller().owner());
+        self.owned_by(|owner| context.caller().covers(owner))
+    }
+
+    /// The finished and then the live jobs of the callers that pass `test`.
+    pub(crate) fn owned_by(&self, test: impl Fn(&Caller) -> bool) -> Vec<Arc<Job>> {
         let lists = lock(&self.0.get().0);
-        lists.finished.iter().chain(&lists.live).filter(|job| job.owner == owner).cloned().collect()
+        lists.finished.iter().chain(&lists.live).filter(|job| job.owner.as_ref().is_some_and(&test)).cloned().collect()
     }
 
     /// Finds one of the caller's jobs. Another caller's job is reported as missing.
@@ -124,7 +128,7 @@ impl Table {
             finished.push(job.clone());
         }
 
-        let mut same_owner = (0..finished.len()).rev().filter(|index| finished[*index].owner == job.owner);
+        let mut same_owner = (0..finished.len()).rev().filter(|index| finished[*index].has_owner_of(job));
         if let Some(oldest) = same_owner.nth(MAX_FINISHED_PER_CALLER) {
             finished.remove(oldest);
         } else if finished.len() > MAX_FINISHED {

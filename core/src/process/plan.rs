@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use serde_json::Value;
 
+use super::JobLimits;
 use crate::os::fs::WorkingFolder;
 use crate::os::process::Launcher;
 use crate::policy::Variables;
@@ -86,6 +87,7 @@ pub(crate) struct Setup {
     /// The commands run on a terminal.
     pub(crate) interactive: bool,
     pub(crate) confinement: Confinement,
+    pub(crate) limits: JobLimits,
     /// This is set if what the commands change is tracked.
     pub(crate) recording: Option<Recording>,
 }

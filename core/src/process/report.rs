@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Excerpt;
+use super::{Excerpt, LimitHit};
 
 /// The state of a job or of one of its steps. Only a step can be waiting or skipped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -39,6 +39,7 @@ pub(crate) struct Report {
     pub(crate) exit_code: Option<i32>,
     /// The plan has ended, but processes that it started have not.
     pub(crate) has_leftover_processes: bool,
+    pub(crate) limit_hit: Option<LimitHit>,
     pub(crate) steps: Vec<StepReport>,
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::jobs::Table;
 use super::live::LiveOutput;
 use super::{Action, Job, Plan, Setup, Signal, Status};
-use crate::os::process::{Command, Event, ProcessTree, Reaper, Streams};
+use crate::os::process::{Command, Event, Limit, ProcessTree, Reaper, Streams};
 use crate::os::{self, Wakeup};
 use crate::outcome::{Outcome, Result};
 use crate::runtime;
@@ -68,7 +68,7 @@ impl Supervisor {
             job,
             table,
             context,
-            deadline: plan.kill_after.deadline(),
+            deadline: setup.limits.lifetime(plan.kill_after).deadline(),
             plan,
             setup,
             wakeup,
@@ -157,6 +157,9 @@ impl Supervisor {
             None if is_late => (Signal::TERMINATE, Status::TimedOut),
             None => return,
         };
+        if reason == Status::TimedOut && self.setup.limits.ends_before(self.plan.kill_after) {
+            self.job.state().limit_hit.get_or_insert(self.setup.limits.time_hit());
+        }
         self.stop_reason.get_or_insert(reason);
         self.context.token().cancel();
         self.table.kill_nested(&self.job, signal);
@@ -171,7 +174,7 @@ impl Supervisor {
         if state.steps.iter().all(|step| step.status != Status::Waiting) {
             self.setup.folder = None;
         }
-        if !state.has_unfinished_tools() {
+        if !state.has_unfinished_tools() && !self.job.sandbox.may_ask() {
             state.request_hold = None;
         }
     }
@@ -199,6 +202,7 @@ impl Supervisor {
                         folder: self.setup.folder.as_ref(),
                         streams: self.streams(),
                         restrictions: self.setup.confinement.restrictions.as_ref(),
+                        quota: self.setup.limits.quota,
                     };
                     match ProcessTree::spawn(&command) {
                         Ok(tree) => self.commands.push(RunningCommand { step, tree }),
@@ -273,7 +277,7 @@ impl Supervisor {
                     }
                 }
                 Event::StartFailed(error) => self.record(step, Stream::Stderr, Some(start_failure(&error).as_bytes())),
-                Event::OutOfMemory => self.record(step, Stream::Stderr, Some(b"Killed: out of memory.\n")),
+                Event::LimitHit(limit) => self.stop_for(limit, step),
                 Event::Exited { code, was_last: false } => {
                     self.end_step(step, code);
                     if self.plan.is_untrusted() {
@@ -302,6 +306,16 @@ impl Supervisor {
             }
         }
         self.commands.push(command);
+    }
+
+    /// Ends the job, because the launcher is killing one of its commands. That command's shell may still exit with 0.
+    fn stop_for(&mut self, limit: Limit, step: usize) {
+        if self.plan.is_untrusted() {
+            return self.record(step, Stream::Stderr, Some(b"Killed: out of memory.\n"));
+        }
+        self.job.state().limit_hit.get_or_insert(self.setup.limits.quota_hit(limit));
+        self.stop_reason.get_or_insert(Status::Killed);
+        self.job.kill(Signal::KILL);
     }
 
     /// Records the output in `self.raw`, and kills the command if that takes the job past its limit.

@@ -1,4 +1,4 @@
-//! The package managers' caches, which commands may write to.
+//! The caches that commands share with the user: the package managers', and large downloads.
 
 use std::path::{Path, PathBuf};
 
@@ -44,6 +44,30 @@ pub(super) const CACHES: [Cache; 15] = [
     Cache::new(None, None, Home, ".gradle/caches"),
 ];
 
+/// The entries of the user's cache folder that hold installed programs or models. Commands may read these, since an
+/// empty one in their place would break what works outside.
+pub(super) const DOWNLOADS: [&str; 10] = [
+    "Cypress",
+    "deno",
+    "huggingface",
+    "ms-playwright",
+    "node",
+    "puppeteer",
+    "pypoetry",
+    "selenium",
+    "torch",
+    "whisper",
+];
+
+/// The folder in which programs keep their caches, for a host with these variables.
+pub(super) fn user_cache(host: &Variables, home: &Path) -> PathBuf {
+    folder_in(host, "XDG_CACHE_HOME").unwrap_or_else(|| home.join(CACHE_FOLDER))
+}
+
+fn folder_in(host: &Variables, variable: &str) -> Option<PathBuf> {
+    host.get(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
 impl Cache {
     const fn new(
         program: Option<&'static str>,
@@ -56,13 +80,13 @@ impl Cache {
 
     /// Where the cache is for a host with these variables.
     pub(super) fn path(&self, host: &Variables, home: &Path) -> PathBuf {
-        let folder_in = |variable: &str| host.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        let folder_in = |variable: &str| folder_in(host, variable);
         if let Some(moved) = self.variable.and_then(folder_in) {
             return moved;
         }
         let base = match self.base {
             Home => home.into(),
-            UserCache => folder_in("XDG_CACHE_HOME").unwrap_or_else(|| home.join(CACHE_FOLDER)),
+            UserCache => user_cache(host, home),
             XdgCache => folder_in("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache")),
             CargoHome => folder_in("CARGO_HOME").unwrap_or_else(|| home.join(".cargo")),
         };

@@ -5,66 +5,74 @@ use std::path::PathBuf;
 
 use super::Sandbox;
 use crate::os::path::RealPath;
-use crate::os::sandbox::{Backend, Permission};
+use crate::os::process::Launcher;
+use crate::os::sandbox::{Backend, Engine, Permission};
 use crate::outcome::{Result, SetupError, error};
-use crate::settings::Mode;
+use crate::settings::{Mode, Seconds};
+
+/// What can be promised about commands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rule {
+    Writes,
+    Metadata,
+    ReadOnlyRoots,
+    Credentials,
+    DeniedPaths,
+    OwnData,
+    Strict,
+    Offline,
+    Hosts,
+    Sockets,
+    Signals,
+    HiddenProcesses,
+    SharedProcesses,
+    PrivateTmp,
+    PrivateScratch,
+    CallerRoots,
+    Memory,
+    Processes,
+    Time,
+    NamedSandboxes,
+}
+
+/// Each rule with its wording, in the order of a report.
+const RULES: [(Rule, &str); 20] = [
+    (Rule::Writes, "commands write only to the roots, `writable`, their scratch space and package caches"),
+    (Rule::Metadata, "commands cannot change modes or times elsewhere"),
+    (Rule::ReadOnlyRoots, "commands cannot write to read-only roots"),
+    (Rule::Credentials, "commands cannot read credential folders"),
+    (Rule::DeniedPaths, "commands cannot read the paths in `deny_paths`"),
+    (Rule::OwnData, "commands cannot touch the store, undo data or the audit log"),
+    (Rule::Strict, "commands obey `default_deny` and deny globs"),
+    (Rule::Offline, "commands cannot use the network"),
+    (Rule::Hosts, "commands reach only the hosts in `allow_hosts`"),
+    (Rule::Sockets, "commands cannot reach local services through Unix sockets, apart from those in `sockets`"),
+    (Rule::Signals, "commands cannot signal other processes"),
+    (Rule::HiddenProcesses, "commands cannot see other callers' processes"),
+    (Rule::SharedProcesses, "a command can signal what its caller's earlier commands started"),
+    (Rule::PrivateTmp, "each caller has a /tmp of its own"),
+    (Rule::PrivateScratch, "commands cannot read other callers' scratch space"),
+    (Rule::CallerRoots, "a caller with roots of its own cannot read the kit's others"),
+    (Rule::Memory, "a command's processes keep to `memory_mb` together"),
+    (Rule::Processes, "a command keeps to `processes`"),
+    (Rule::Time, "a job ends after `limits.command_seconds`"),
+    (Rule::NamedSandboxes, "named sandboxes"),
+];
 
 /// One rule for commands, and whether it holds.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) struct Finding {
-    pub(crate) rule: &'static str,
-    /// Why it is not enforced, or `None` if it is.
+    pub(crate) rule: Rule,
+    pub(crate) wording: &'static str,
+    /// Why this machine cannot enforce it under these settings, if it cannot.
     pub(crate) gap: Option<String>,
-    /// In the mode `required`, a toolkit does not start unless it is enforced.
-    is_required: bool,
+    /// What the settings lack, if they do not turn it on.
+    pub(crate) unset: Option<&'static str>,
 }
 
 impl Sandbox {
     pub(crate) fn findings(&self) -> Vec<Finding> {
-        let settings = &self.config.sandbox;
-        let paths = &self.shell_policy;
-        let private: Vec<PathBuf> = paths.private.iter().cloned().collect();
-        let engine = self.shell_engine();
-        let confines_signals = engine.as_ref().is_ok_and(|engine| engine.confines_signals());
-        // With no sandbox at all, that is the reason for every rule.
-        let finding =
-            |rule, is_required, gap: Option<String>| Finding { rule, gap: engine.clone().err().or(gap), is_required };
-        vec![
-            finding("commands write only to the roots, `writable`, TMPDIR and package caches", true, None),
-            finding(
-                "commands cannot change modes or times elsewhere",
-                false,
-                gap_if(self.uses_landlock(), "Landlock does not cover chmod or touch"),
-            ),
-            finding(
-                "commands cannot write to read-only roots",
-                self.config.read_only,
-                self.protection_gap(&paths.read_only_roots),
-            ),
-            finding("commands cannot read credential folders", false, self.protection_gap(&paths.credentials)),
-            finding("commands cannot read the paths in `deny_paths`", false, self.protection_gap(&paths.denied)),
-            finding("commands cannot touch the store, undo data or the audit log", true, self.protection_gap(&private)),
-            finding(
-                "commands obey `default_deny` and deny globs",
-                settings.strict,
-                gap_if(!settings.strict, "`sandbox.strict` is not set").or(self.strict_gap()),
-            ),
-            finding(
-                "commands cannot use the network",
-                !settings.network,
-                gap_if(settings.network, "`sandbox.network` is true"),
-            ),
-            finding(
-                "commands cannot signal other processes",
-                false,
-                gap_if(!confines_signals, "that takes Linux 6.12"),
-            ),
-            finding(
-                "commands cannot reach local services through Unix sockets",
-                false,
-                Some("no back end restricts those".into()),
-            ),
-            Finding { rule: "named sandboxes", gap: self.named_engine().err(), is_required: false },
-        ]
+        RULES.map(|(rule, wording)| Finding { rule, wording, gap: self.gap(rule), unset: self.unset(rule) }).into()
     }
 
     /// Fails if the settings require a sandbox, or name a back end, that this machine cannot provide.
@@ -80,9 +88,12 @@ impl Sandbox {
         if settings.mode != Mode::Required {
             return Ok(());
         }
-        for Finding { rule, gap, is_required } in self.findings() {
+        let demanded = self.demands();
+        for Finding { rule, wording, gap, .. } in self.findings() {
+            let is_required =
+                matches!(rule, Rule::Writes | Rule::OwnData) || demanded.iter().any(|(_, it)| *it == rule);
             if is_required && let Some(gap) = gap {
-                return Err(refusal(format!("\"{rule}\" does not hold, since {gap}")));
+                return Err(refusal(format!("\"{wording}\" does not hold, since {gap}")));
             }
         }
         Ok(())
@@ -91,44 +102,104 @@ impl Sandbox {
     /// Fails if a command could get round a setting that the host asked for, or if a shortage keeps us from knowing
     /// what would confine it.
     pub(crate) fn check_enforceable(&self) -> Result<()> {
-        let settings = &self.config.sandbox;
-        let is_on = settings.mode != Mode::Off;
-        if is_on {
+        if self.config.sandbox.mode != Mode::Off {
             self.detect()?;
         }
-        if self.config.read_only {
-            self.require("read_only", self.protection_gap(&self.shell_policy.read_only_roots))?;
-        }
-        if is_on && settings.strict {
-            self.require("sandbox.strict", self.strict_gap())?;
-        }
-        if is_on && !settings.network {
-            self.require("sandbox.network", None)?;
+        for (setting, rule) in self.demands() {
+            if let Some(gap) = self.gap(rule) {
+                return Err(error!(
+                    Denied,
+                    "commands are refused, because the setting `{setting}` cannot be enforced: {gap}."
+                ));
+            }
         }
         Ok(())
     }
 
-    /// Fails if there is no sandbox to enforce `setting`, or if the sandbox has a `gap`.
-    fn require(&self, setting: &str, gap: Option<String>) -> Result<()> {
-        let Some(gap) = self.shell_engine().err().or(gap) else { return Ok(()) };
-        Err(error!(Denied, "commands are refused, because the setting `{setting}` cannot be enforced: {gap}."))
+    /// The rules without which no command may run, each with the setting that demands it.
+    fn demands(&self) -> Vec<(&'static str, Rule)> {
+        let settings = &self.config.sandbox;
+        let is_on = settings.mode != Mode::Off;
+        let socket_setting = if settings.sockets.is_some() { "sandbox.sockets" } else { "sandbox.allow_hosts" };
+        let all = [
+            (self.config.read_only, "read_only", Rule::ReadOnlyRoots),
+            (self.shell_policy.has_siblings(), "roots", Rule::CallerRoots),
+            (is_on && settings.strict, "sandbox.strict", Rule::Strict),
+            (is_on && !settings.network, "sandbox.network", Rule::Offline),
+            (settings.uses_proxy(), "sandbox.allow_hosts", Rule::Hosts),
+            (settings.closes_sockets(), socket_setting, Rule::Sockets),
+            (settings.memory_mb.is_some(), "sandbox.memory_mb", Rule::Memory),
+            (settings.processes.is_some(), "sandbox.processes", Rule::Processes),
+        ];
+        all.into_iter().filter(|(is_demanded, ..)| *is_demanded).map(|(_, setting, rule)| (setting, rule)).collect()
     }
 
-    fn uses_landlock(&self) -> bool {
-        self.backend() == Some(Backend::Landlock)
+    fn unset(&self, rule: Rule) -> Option<&'static str> {
+        let settings = &self.config.sandbox;
+        match rule {
+            Rule::Strict if !settings.strict => Some("`sandbox.strict` is not set"),
+            Rule::Offline if settings.network => Some("`sandbox.network` is true"),
+            Rule::Hosts if !settings.uses_proxy() => Some("`sandbox.allow_hosts` is not set"),
+            Rule::Sockets if !settings.closes_sockets() => Some("`sandbox.sockets` is not set"),
+            Rule::Memory if settings.memory_mb.is_none() => Some("`sandbox.memory_mb` is not set"),
+            Rule::Processes if settings.processes.is_none() => Some("`sandbox.processes` is not set"),
+            Rule::Time if self.config.limits.command_seconds == Seconds::NONE => Some("that limit is not set"),
+            _ => None,
+        }
     }
 
-    /// Why the back end cannot enforce `sandbox.strict`.
-    fn strict_gap(&self) -> Option<String> {
-        gap_if(self.uses_landlock(), "Landlock cannot hide a file inside a root")
+    /// Why `rule` cannot be enforced, if it cannot.
+    fn gap(&self, rule: Rule) -> Option<String> {
+        match rule {
+            Rule::NamedSandboxes => self.named_engine().err(),
+            Rule::Time => None,
+            Rule::Memory | Rule::Processes => gap_if(
+                self.config.launcher() != Launcher::Linux,
+                "only the Linux launcher can limit memory and processes",
+            ),
+            // With no sandbox at all, that is the reason for every other rule.
+            _ => self.shell_engine().map_or_else(Some, |engine| self.engine_gap(engine, rule)),
+        }
+    }
+
+    fn engine_gap(&self, engine: &Engine, rule: Rule) -> Option<String> {
+        let paths = &self.shell_policy;
+        let is_landlock = engine.backend() == Backend::Landlock;
+        let is_scratch_home = |path: &&PathBuf| path.file_name() == self.workspace.scratch_homes[0].file_name();
+        match rule {
+            Rule::Metadata => gap_if(is_landlock, "Landlock does not cover chmod or touch"),
+            Rule::ReadOnlyRoots => self.protection_gap(&paths.read_only_roots),
+            Rule::Credentials => self.protection_gap(&paths.credentials),
+            Rule::DeniedPaths => self.protection_gap(&paths.denied),
+            Rule::OwnData => self.protection_gap(
+                &paths.private.iter().filter(|path| !is_scratch_home(path)).cloned().collect::<Vec<_>>(),
+            ),
+            Rule::Strict => gap_if(is_landlock, "Landlock cannot hide a file inside a root"),
+            Rule::Hosts => gap_if(is_landlock, "Landlock tells connections apart by their ports alone"),
+            Rule::Sockets => gap_if(!engine.closes_sockets(), "that takes Linux 7.1, or bubblewrap and Linux 5.8"),
+            Rule::Signals => gap_if(!engine.confines_signals(), "that takes Linux 6.12"),
+            Rule::HiddenProcesses => gap_if(is_landlock, "Landlock lets their command lines be read"),
+            Rule::SharedProcesses => gap_if(!engine.keeps_sandboxes(), "only the Linux launcher keeps a sandbox"),
+            Rule::PrivateTmp => {
+                gap_if(engine.backend() != Backend::Bubblewrap, "only bubblewrap can replace it, but TMPDIR is private")
+            }
+            Rule::PrivateScratch => self.protection_gap(&self.workspace.scratch_homes),
+            Rule::CallerRoots => match paths.unhideable_root() {
+                Some(root) => {
+                    Some(format!("the root {} holds the system's programs, and cannot be hidden", root.display()))
+                }
+                None => self.protection_gap(&paths.siblings),
+            },
+            _ => None,
+        }
     }
 
     /// Why the back end cannot protect one of `paths`.
     fn protection_gap(&self, paths: &[PathBuf]) -> Option<String> {
-        if !self.uses_landlock() {
+        if self.backend() != Some(Backend::Landlock) {
             return None;
         }
-        let policy = self.shell_policy.current(None);
+        let policy = self.shell_policy.current(None, &[]);
         let is_exposed =
             |path: &PathBuf| policy.permission(path) != Permission::Write && policy.is_below_writable(path);
         let existing = paths.iter().filter_map(|path| path.real_path().ok()).find(is_exposed);

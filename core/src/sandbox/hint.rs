@@ -1,5 +1,6 @@
 //! Guesses from a failed command's output whether the sandbox was the cause.
 
+use super::Summary;
 use super::shell_policy::CREDENTIALS;
 use crate::os::sandbox::Backend;
 
@@ -18,8 +19,8 @@ const NETWORK_ERRORS: [&str; 11] = [
 ];
 
 /// A sentence for the model that names the setting which would allow what the command seems to have tried.
-pub(crate) fn hint(backend: Option<Backend>, is_offline: bool, output: &str) -> Option<String> {
-    let backend = backend?;
+pub(super) fn hint(sandbox: &Summary, output: &str) -> Option<String> {
+    let backend = sandbox.backend?;
     let output = output.to_ascii_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
     let is_seatbelt = backend == Backend::Seatbelt;
@@ -27,8 +28,12 @@ pub(crate) fn hint(backend: Option<Backend>, is_offline: bool, output: &str) -> 
     let was_refused = mentions(&refusals) && !(is_seatbelt && mentions(&["kill"]));
     let missed_a_file = was_refused || mentions(&["no such file"]);
     let missed_credentials = missed_a_file && CREDENTIALS.iter().any(|name| output.contains(&format!("/{name}")));
-    let cause = if is_offline && mentions(&NETWORK_ERRORS) {
+    let cause = if sandbox.is_offline && mentions(&NETWORK_ERRORS) {
         "it has no network. The host's setting sandbox.network would allow that"
+    } else if sandbox.traffic.is_some() && mentions(&NETWORK_ERRORS) {
+        "only programs that use the proxy in $HTTPS_PROXY (HTTP or SOCKS5) reach the hosts in sandbox.allow_hosts"
+    } else if sandbox.closes_sockets && was_refused && mentions(&["sock", "connect"]) {
+        "it closes the Unix sockets outside. The host's setting sandbox.sockets would open one"
     } else if is_seatbelt && mentions(&["ps: operation not permitted", "not permitted: ps", "sysmond"]) {
         "a command cannot list processes. Use the tool `ps` for your jobs"
     } else if missed_credentials || mentions(&["(publickey", "host key verification"]) {
@@ -41,8 +46,10 @@ pub(crate) fn hint(backend: Option<Backend>, is_offline: bool, output: &str) -> 
         "it puts a device in place of a hidden file. Add that file to .gitignore"
     } else if was_refused {
         "it hides the paths in the host's setting deny_paths"
+    } else if backend == Backend::Bubblewrap && missed_a_file && mentions(&[" /tmp/", "'/tmp/"]) {
+        "its /tmp is its own. The host's setting sandbox.readable would show a path in the host's"
     } else if mentions(&["kill"]) && mentions(&["no such process", "not permitted"]) {
-        "a command cannot signal another job's processes. Use `ps` with `kill`"
+        "a command cannot signal processes outside it. For a job of yours, use `ps` with `kill`"
     } else {
         return None;
     };

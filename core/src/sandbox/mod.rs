@@ -1,60 +1,59 @@
 //! Decides what a caller's commands may touch.
 //!
 //! The answer is a `Policy`, which is plain data: `shell_policy` makes it for the shell tools, and `named` for
-//! untrusted code. `os::sandbox` compiles it for the back end that works here, and `process` starts the command under
+//! untrusted code. `os::sandbox` enforces it with the back end that works here, and `process` starts the commands under
 //! the resulting [`Confinement`]. What a back end cannot enforce is reported by [`Sandbox::findings`], and never
 //! assumed.
+//!
+//! A job begins in `confine`. Between jobs, `callers` keeps each caller's sandbox, `scratch` space and `grants`. With
+//! `sandbox.allow_hosts`, the only way out is the `proxy`.
 
 mod caches;
+mod callers;
+mod confine;
 mod findings;
 mod git;
+mod grants;
 mod hint;
 mod named;
+mod private_folders;
+mod proxy;
 mod scratch;
 mod shell_policy;
+mod summary;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use hint::hint;
+use callers::{CallerState, Callers, Key, Lease};
+#[cfg(feature = "cli")]
+pub(crate) use findings::{Finding, Rule};
 use named::Python;
 use once_cell::race::OnceBox;
+use proxy::Proxy;
 pub(crate) use scratch::Scratch;
 use shell_policy::ShellPolicy;
+pub(crate) use summary::Summary;
 
-use crate::os::sandbox::{BACKENDS, Backend, Engine, Permission, Policy, Quota, Restrictions};
+use crate::os::sandbox::{BACKENDS, Backend, Engine, Restrictions};
+use crate::os::{PerProcess, lock, user};
 use crate::outcome::{Result, SetupError, ToolError, error};
-use crate::policy::{Access, Variables};
 use crate::settings::{self, Config, Mode};
 use crate::text::clip;
-use crate::tool::ToolContext;
-use crate::workspace::{Filter, Follow, Kind, Workspace};
+use crate::tool::Caller;
+use crate::workspace::Workspace;
 
 /// The sandbox that a job's commands start in. The default is none.
+///
+/// The fields are dropped in this order, so a sandbox has ended before its folders are removed.
 #[derive(Default)]
 pub(crate) struct Confinement {
-    pub(crate) backend: Option<Backend>,
-    pub(crate) is_offline: bool,
+    pub(crate) summary: Summary,
     pub(crate) restrictions: Option<Restrictions>,
-    /// The temporary folder, which stays for as long as any job uses it.
+    _proxy: Option<Proxy>,
+    _lease: Option<Lease>,
+    /// It stays for as long as any job uses it.
     pub(crate) scratch: Option<Arc<Scratch>>,
-}
-
-impl Confinement {
-    fn new(
-        engine: &Engine,
-        policy: &Policy,
-        folder: &Path,
-        quota: Option<Quota>,
-        scratch: Arc<Scratch>,
-    ) -> Result<Self> {
-        Ok(Self {
-            backend: Some(engine.backend()),
-            is_offline: !policy.network,
-            restrictions: Some(engine.compile(policy, folder, quota).map_err(setup_failed)?),
-            scratch: Some(scratch),
-        })
-    }
 }
 
 fn setup_failed(error: std::io::Error) -> ToolError {
@@ -83,23 +82,42 @@ pub(crate) struct Sandbox {
     // is forked during the search would wait on it for ever.
     detection: Arc<OnceBox<Detection>>,
     python: OnceBox<Python>,
+    /// All the workspaces of a kit share this, so that its limits hold for the whole kit.
+    callers: Arc<PerProcess<Arc<Callers>>>,
 }
 
 impl Sandbox {
-    pub(crate) fn new(config: Config, workspace: Arc<Workspace>) -> Result<Self, SetupError> {
-        let shell_policy = ShellPolicy::new(&config, &workspace.rules)
-            .map_err(|problem| SetupError(format!("settings: `sandbox`: {problem}")))?;
-        Ok(Self { config, workspace, shell_policy, detection: Arc::default(), python: OnceBox::new() })
+    /// Makes a sandbox for the roots in `config`. One for a kit's further workspace names the kit's `first`.
+    pub(crate) fn new(config: Config, workspace: Arc<Workspace>, first: Option<&Self>) -> Result<Self, SetupError> {
+        let refused = |problem: String| SetupError(format!("settings: `sandbox`: {problem}"));
+        config.sandbox.check().map_err(refused)?;
+        let shell_policy = ShellPolicy::new(&config, &workspace.rules).map_err(refused)?;
+        let callers = first.map(|first| first.callers.clone()).unwrap_or_default();
+        Ok(Self { config, workspace, shell_policy, detection: Arc::default(), python: OnceBox::new(), callers })
     }
 
     /// A sandbox for the commands of one storage location. The folders are as in [`ShellPolicy::within`].
     pub(crate) fn within(&self, workspace: Arc<Workspace>, own: &[PathBuf], shared: &[PathBuf]) -> Self {
+        let shell_policy = self.shell_policy.within(&workspace.rules, own, shared);
+        self.derived(workspace, shell_policy)
+    }
+
+    /// A sandbox for `caller`, whose `workspace` is a part of this one's.
+    pub(crate) fn narrowed(&self, workspace: Arc<Workspace>, caller: &Caller) -> Self {
+        let shell_policy = self.shell_policy.narrowed(&workspace.rules, caller.roots.is_some());
+        let mut sandbox = self.derived(workspace, shell_policy);
+        sandbox.config.read_only |= caller.read_only;
+        sandbox
+    }
+
+    fn derived(&self, workspace: Arc<Workspace>, shell_policy: ShellPolicy) -> Self {
         Self {
             config: self.config.clone(),
-            shell_policy: self.shell_policy.within(&workspace.rules, own, shared),
             workspace,
+            shell_policy,
             detection: self.detection.clone(),
             python: OnceBox::new(),
+            callers: self.callers.clone(),
         }
     }
 
@@ -160,49 +178,32 @@ impl Sandbox {
         self.shell_engine().ok().map(Engine::backend)
     }
 
-    /// Prepares the sandbox for a shell tool's command in `folder`, and points `variables` at its temporary folder.
-    pub(crate) fn confine(
-        &self,
-        context: &ToolContext,
-        folder: &Path,
-        variables: &mut Variables,
-    ) -> Result<Confinement> {
-        self.check_enforceable()?;
-        let Ok(engine) = self.shell_engine() else { return Ok(Confinement::default()) };
-        let scratch = self
-            .shell_policy
-            .shared_scratch()
-            .map_err(|error| error!(Failed, "the sandbox's temporary folder could not be made: {error}."))?;
-        let mut policy = self.shell_policy.current(Some(scratch.path()));
-        if self.config.sandbox.strict {
-            self.apply_path_rules(&mut policy, context)?;
-            if self.config.default_deny != Some(false) {
-                git::protect(&mut policy, &self.shell_policy.git_folders).map_err(setup_failed)?;
-            }
+    /// The workspace as `caller` has it: with its scratch space, once it has run a command.
+    pub(crate) fn workspace_of(&self, caller: &Caller) -> Arc<Workspace> {
+        match self.find_caller(caller).and_then(|state| lock(&state.scratch_space).clone()) {
+            Some(space) => Arc::new(self.workspace.with_scratch(&space)),
+            None => self.workspace.clone(),
         }
-        self.shell_policy.redirect(scratch.path(), variables);
-        Confinement::new(engine, &policy, folder, None, scratch)
     }
 
-    /// Walks the roots, hides every path that the file tools deny, and makes those that they protect read-only.
-    fn apply_path_rules(&self, policy: &mut Policy, context: &ToolContext) -> Result<()> {
-        let workspace = &self.workspace;
-        for root in &workspace.rules.roots {
-            let start = workspace.existing(&root.path.to_string_lossy(), Access::Read, Follow::Target)?;
-            let mut walk = workspace.walk(&start, Filter::Everything, usize::MAX)?;
-            for entry in walk.by_ref() {
-                context.check()?;
-                let is_dir = entry.kind == Kind::Dir;
-                if workspace.rules.denial(&entry.path, is_dir).is_some() {
-                    policy.restrict(&entry.path, Permission::Hidden);
-                } else if workspace.rules.protection(&entry.path).is_some() {
-                    policy.restrict(&entry.path, Permission::Read);
-                }
-            }
-            // This fails if a shortage kept the walk from seeing something, which would then not be hidden.
-            walk.finish()?;
+    fn find_caller(&self, caller: &Caller) -> Option<Arc<CallerState>> {
+        self.callers.existing()?.find(self.key_of(caller))
+    }
+
+    fn caller_state(&self, caller: &Caller) -> Arc<CallerState> {
+        self.callers.get().get(self.key_of(caller))
+    }
+
+    /// Two views of one user share nothing if their folders differ, or the narrower could use the other's processes.
+    fn key_of(&self, caller: &Caller) -> Key {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(caller.owner().as_bytes());
+        hasher.update(&[0, self.shell_policy.is_derived.into(), self.shell_policy.has_siblings().into()]);
+        for root in &self.workspace.rules.roots {
+            hasher.update(user::path_bytes(&root.path));
+            hasher.update(&[0, root.writable.into()]);
         }
-        Ok(())
+        hasher.finalize()
     }
 
     /// Whether `program`, which must reach the user's desktop, may start with no sandbox.
@@ -211,12 +212,16 @@ impl Sandbox {
         settings.mode != Mode::Required
             && settings.network
             && !settings.strict
+            && !settings.closes_sockets()
             && !self.config.read_only
+            && !self.shell_policy.has_siblings()
             && self.shell_policy.is_trusted(program)
     }
 
-    /// Has the temporary folder removed, as soon as no job uses it.
+    /// Ends the kit's sandboxes and removes its scratch spaces, as soon as no job uses them.
     pub(crate) fn close(&self) {
-        self.shell_policy.release_scratch();
+        if let Some(callers) = self.callers.existing() {
+            callers.close();
+        }
     }
 }

@@ -3,12 +3,11 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::{Confinement, Sandbox};
+use super::{Confinement, Sandbox, Summary, setup_failed};
 use crate::os::path::RealPath;
 use crate::os::process::{Launcher, probe};
-use crate::os::sandbox::{Engine, Permission, Policy, Quota, SYSTEM_PATHS};
+use crate::os::sandbox::{Engine, Network, Permission, Policy, SYSTEM_PATHS};
 use crate::outcome::{Result, error};
 use crate::settings::{NamedSandbox, absolute, home};
 use crate::text::clip;
@@ -50,16 +49,14 @@ impl Sandbox {
         let Interpreter { program, options, installation } = self
             .find_interpreter(&settings.command)
             .map_err(|problem| error!(NotFound, "the sandbox has no interpreter: {problem}."))?;
-        let scratch = match self.shell_policy.new_scratch() {
-            Ok(scratch) => Arc::new(scratch),
-            Err(error) => return Err(error!(Failed, "the sandbox's folder could not be made: {error}.")),
+        let scratch = self.new_scratch()?;
+        let policy = self.named_policy(settings, installation, &scratch.temporary)?;
+        let confinement = Confinement {
+            summary: Summary { backend: Some(engine.backend()), ..Summary::default() },
+            restrictions: Some(engine.compile_untrusted(&policy, &scratch.temporary).map_err(setup_failed)?),
+            scratch: Some(scratch),
+            ..Confinement::default()
         };
-        let policy = self.named_policy(settings, installation, scratch.path())?;
-        let quota = Quota {
-            tasks: settings.processes.get().into(),
-            memory_bytes: u64::from(settings.memory_mb.get()) * 1024 * 1024,
-        };
-        let confinement = Confinement::new(engine, &policy, scratch.path(), Some(quota), scratch.clone())?;
 
         let mut words: Vec<OsString> = vec![program.clone().into(), program.into()];
         words.extend(options.into_iter().map(OsString::from));
@@ -67,7 +64,8 @@ impl Sandbox {
     }
 
     fn named_policy(&self, settings: &NamedSandbox, installation: Vec<PathBuf>, scratch: &Path) -> Result<Policy> {
-        let mut policy = Policy::new(Permission::Hidden, false);
+        let mut policy = Policy::new(Permission::Hidden, Network::Off);
+        policy.has_own_ipc = true;
         for path in SYSTEM_PATHS.iter().map(PathBuf::from).chain(installation) {
             if let Ok(real) = path.real_path() {
                 policy.set(&real, Permission::Read);

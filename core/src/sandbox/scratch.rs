@@ -1,74 +1,118 @@
-//! A private temporary folder for confined commands. With all of /tmp, they could reach other programs' files.
+//! Private folders for confined commands' temporary files and caches. With all of /tmp, they could reach other
+//! programs' files.
+//!
+//! A kit has one folder in a scratch home, and in it a numbered folder for each caller.
 
 use std::fs::{DirEntry, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use crate::os::path::RealPath;
-use crate::os::{DEFAULT_TEMP_FOLDER, user};
+use crate::os::{ForkGeneration, is_shortage, user};
 use crate::workspace::remove_own_folder;
 
-const PREFIX: &str = "toolhaft-tmp-";
 /// A folder that is younger than this may be in use although it has not been locked yet.
 const MIN_ABANDONED_AGE: Duration = Duration::from_secs(60);
 
-/// A temporary folder that is removed when this is dropped. One that a killed host has left is removed by a later host.
-pub(crate) struct Scratch {
+/// It is removed when this is dropped. One that a killed host has left is removed by a later host.
+pub(super) struct KitFolder {
     path: PathBuf,
     /// The open folder. Its lock tells other processes that the folder is in use.
     _lock: File,
-    /// The id of the process that made it. A forked child must neither use nor remove it.
-    creator: u32,
+    /// A forked child must not remove it.
+    creator: ForkGeneration,
+    next_number: AtomicU64,
 }
 
-impl Scratch {
-    /// Makes a folder in `parent`, or in the system's temporary folder if that is `None` or does not work.
-    pub(super) fn new(parent: Option<&Path>) -> io::Result<Self> {
-        let make_in = |parent: &Path| user::create_private_temp_folder(&parent.real_path()?, PREFIX);
-        let fallback = Path::new(DEFAULT_TEMP_FOLDER);
-        let folder = make_in(parent.unwrap_or(fallback)).or_else(|_| make_in(fallback))?;
-        let lock = File::open(folder.path())?;
-        let _ = lock.try_lock_shared();
-        Ok(Self { path: folder.keep(), _lock: lock, creator: std::process::id() })
-    }
+/// One caller's scratch space, which is removed when this is dropped.
+pub(crate) struct Scratch {
+    pub(crate) temporary: PathBuf,
+    pub(super) cache: PathBuf,
+    /// The folder that holds those two. Commands cannot write to it, so they cannot swap either for a symlink.
+    pub(super) path: PathBuf,
+    kit: Arc<KitFolder>,
+}
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub(super) fn is_usable(&self) -> bool {
-        self.creator == std::process::id() && self.path.is_dir()
-    }
-
-    /// Removes the folders beside this one that killed hosts have left.
-    pub(super) fn remove_abandoned_siblings(&self) {
-        let Some(Ok(siblings)) = self.path.parent().map(Path::read_dir) else { return };
-        for sibling in siblings.flatten() {
-            if is_abandoned(&sibling) {
-                remove_own_folder(&sibling.path());
+impl KitFolder {
+    /// Makes a folder in the first of `homes` that works.
+    pub(super) fn new(homes: &[PathBuf]) -> io::Result<Self> {
+        let mut last_error = io::Error::other("there is no place for it");
+        for home in homes {
+            match Self::new_in(home) {
+                Err(error) if !is_shortage(&error) => last_error = error,
+                result => return result,
             }
         }
+        Err(last_error)
+    }
+
+    fn new_in(home: &Path) -> io::Result<Self> {
+        // A `TMPDIR` that does not exist is passed over, and not made.
+        home.parent().unwrap_or(home).metadata()?;
+        user::create_private_folder(home)?;
+        let metadata = home.symlink_metadata()?;
+        if !metadata.is_dir() || !user::is_owner(&metadata) {
+            return Err(io::Error::other(format!("{} is another user's", home.display())));
+        }
+        let home = home.real_path()?;
+        for sibling in home.read_dir()?.flatten().filter(is_abandoned) {
+            remove_own_folder(&sibling.path());
+        }
+        let folder = user::create_private_temp_folder(&home, "")?;
+        let lock = File::open(folder.path())?;
+        let _ = lock.try_lock_shared();
+        Ok(Self { path: folder.keep(), _lock: lock, creator: ForkGeneration::current(), next_number: 1.into() })
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.path.is_dir()
+    }
+
+    pub(super) fn new_scratch(self: &Arc<Self>) -> io::Result<Scratch> {
+        let path = self.path.join(self.next_number.fetch_add(1, Ordering::Relaxed).to_string());
+        let scratch = Scratch { temporary: path.join("tmp"), cache: path.join("cache"), path, kit: self.clone() };
+        user::create_private_folder(&scratch.temporary)?;
+        user::create_private_folder(&scratch.cache)?;
+        Ok(scratch)
     }
 }
 
-impl Drop for Scratch {
+impl Drop for KitFolder {
     fn drop(&mut self) {
-        if self.creator == std::process::id() {
+        if self.creator.is_current() {
             remove_own_folder(&self.path);
         }
     }
 }
 
-/// Whether `entry` is a scratch folder of this user's that no process uses.
-fn is_abandoned(entry: &DirEntry) -> bool {
-    if !entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
-        return false;
+impl Scratch {
+    pub(super) fn exists(&self) -> bool {
+        self.temporary.is_dir() && self.cache.is_dir()
     }
+
+    /// The path of the temporary folder from the folder that holds the scratch home.
+    pub(super) fn relative_temporary(&self) -> &Path {
+        let base = self.kit.path.ancestors().nth(2).unwrap_or(&self.kit.path);
+        self.temporary.strip_prefix(base).unwrap_or(&self.temporary)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if self.kit.creator.is_current() {
+            remove_own_folder(&self.path);
+        }
+    }
+}
+
+/// Whether `entry` is a kit's folder that no process uses.
+fn is_abandoned(entry: &DirEntry) -> bool {
     let Ok(metadata) = entry.metadata() else { return false };
     let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
     metadata.is_dir()
-        && user::is_owner(&metadata)
         && age.is_some_and(|age| age > MIN_ABANDONED_AGE)
         && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
 }

@@ -3,17 +3,16 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
 use once_cell::race::OnceBox;
 
-use super::caches::CACHES;
+use super::private_folders::CacheAccess;
 use super::{Scratch, git};
 use crate::os::path::RealPath;
-use crate::os::sandbox::{Permission, Policy, SHARED_MEMORY, TEMP_NAME_VARIABLE};
-use crate::os::{PerProcess, lock, user};
+use crate::os::sandbox::{Network, Permission, Policy, SHARED_MEMORY};
+use crate::os::user;
 use crate::policy::{PathRules, SharedPaths, Variables};
-use crate::settings::{Config, absolute, environment, home};
+use crate::settings::{Config, SandboxConfig, absolute, environment, home};
 
 /// The paths in the home folder that hold credentials.
 pub(super) const CREDENTIALS: [&str; 13] = [
@@ -40,6 +39,11 @@ pub(super) struct ShellPolicy {
     base: Policy,
     /// `base` without the roots and their git folders.
     base_without_roots: Policy,
+    roots: Vec<PathBuf>,
+    /// For a caller with roots of its own, the kit's roots and their git folders. They hold other callers' files.
+    pub(super) siblings: Vec<PathBuf>,
+    /// It is for a caller or a storage location, and not for the kit's own roots.
+    pub(super) is_derived: bool,
     pub(super) git_folders: Vec<PathBuf>,
     pub(super) read_only_roots: Vec<PathBuf>,
     pub(super) credentials: Vec<PathBuf>,
@@ -50,23 +54,15 @@ pub(super) struct ShellPolicy {
     store_files: Vec<PathBuf>,
     /// The paths in `sandbox.readable`.
     readable: Vec<PathBuf>,
+    /// The paths in `sandbox.sockets`, if the others are closed.
+    sockets: Option<Vec<PathBuf>>,
     home: Option<PathBuf>,
     caches: OnceBox<CacheAccess>,
-    scratch: PerProcess<Mutex<Option<Arc<Scratch>>>>,
-}
-
-/// How commands get to use the package managers' caches.
-#[derive(Default)]
-struct CacheAccess {
-    /// The caches that they may write to where those are.
-    writable: Vec<PathBuf>,
-    /// The variables that move the other caches into the temporary folder.
-    redirected: Vec<&'static str>,
 }
 
 impl ShellPolicy {
     pub(super) fn new(config: &Config, rules: &PathRules) -> Result<Self, String> {
-        let mut base = Policy::new(Permission::Read, config.sandbox.network);
+        let mut base = Policy::new(Permission::Read, network(&config.sandbox));
         for path in &config.sandbox.writable {
             let path = absolute(path, Path::new("."))?;
             let real =
@@ -85,21 +81,27 @@ impl ShellPolicy {
         }
 
         let home = home().and_then(|home| home.real_path().ok());
-        let readable = config.sandbox.readable.iter().map(|path| absolute(path, Path::new(".")));
+        let all_absolute = |paths: &[PathBuf]| -> Result<Vec<PathBuf>, String> {
+            paths.iter().map(|path| absolute(path, Path::new("."))).collect()
+        };
+        let sockets = all_absolute(config.sandbox.sockets.as_deref().unwrap_or_default())?;
         Ok(Self {
             host: Variables::new(&environment(), &config.env, false),
             base,
             base_without_roots,
+            roots: rules.roots.iter().map(|root| root.path.clone()).collect(),
+            siblings: Vec::new(),
+            is_derived: false,
             git_folders,
             read_only_roots,
             credentials: home.iter().flat_map(|home| CREDENTIALS.map(|name| home.join(name))).collect(),
             denied: rules.denied_paths.clone(),
             private: rules.private.clone(),
             store_files: config.store_files(),
-            readable: readable.collect::<Result<_, _>>()?,
+            readable: all_absolute(&config.sandbox.readable)?,
+            sockets: config.sandbox.closes_sockets().then_some(sockets),
             home,
             caches: OnceBox::new(),
-            scratch: PerProcess::new(),
         })
     }
 
@@ -107,9 +109,6 @@ impl ShellPolicy {
     ///
     /// The `shared` folders hold other callers' locations too, so they are hidden, except for this caller's `own`
     /// folders. All these paths are canonical.
-    ///
-    /// Nothing is writable that another caller's commands would run. That rules out the package caches, and any git
-    /// folder outside the location, since a `.git` file in the location could point anywhere.
     pub(super) fn within(&self, rules: &PathRules, own: &[PathBuf], shared: &[PathBuf]) -> Self {
         let mut base = self.base_without_roots.clone();
         let is_own = |path: &Path| own.iter().any(|own| path.starts_with(own));
@@ -123,6 +122,25 @@ impl ShellPolicy {
                 base.set(folder, Permission::Hidden);
             }
         }
+        self.derived(base, rules, own)
+    }
+
+    /// The policy for a caller whose `rules` are a part of this one's. If it `has_roots`, the rest of ours are hidden.
+    pub(super) fn narrowed(&self, rules: &PathRules, has_roots: bool) -> Self {
+        let mut base = self.base_without_roots.clone();
+        let siblings = if has_roots { [&self.roots[..], &self.git_folders].concat() } else { Vec::new() };
+        for folder in siblings.iter().filter(|folder| !holds_system(folder)) {
+            base.set(folder, Permission::Hidden);
+        }
+        let own: Vec<_> = rules.roots.iter().map(|root| root.path.clone()).collect();
+        Self { base_without_roots: base.clone(), siblings, ..self.derived(base, rules, &own) }
+    }
+
+    /// Adds the roots in `rules` to `base`, and shows the `own` folders in it.
+    ///
+    /// Nothing is writable that another caller's commands would run. That rules out the package caches, and any git
+    /// folder outside the roots, since a `.git` file in one could point anywhere.
+    fn derived(&self, mut base: Policy, rules: &PathRules, own: &[PathBuf]) -> Self {
         let (writable_roots, read_only_roots) = split_roots(rules);
         for root in &writable_roots {
             base.set(root, Permission::Write);
@@ -132,12 +150,13 @@ impl ShellPolicy {
                 base.set(folder, Permission::Read);
             }
         }
-
-        let redirected = CACHES.iter().filter_map(|cache| cache.variable).collect();
         Self {
             host: self.host.clone(),
             base,
             base_without_roots: self.base_without_roots.clone(),
+            roots: self.roots.clone(),
+            siblings: self.siblings.clone(),
+            is_derived: true,
             git_folders: writable_roots.iter().map(|root| root.join(".git")).collect(),
             read_only_roots,
             credentials: self.credentials.clone(),
@@ -145,28 +164,37 @@ impl ShellPolicy {
             private: self.private.clone(),
             store_files: self.store_files.clone(),
             readable: self.readable.clone(),
+            sockets: self.sockets.clone(),
             home: self.home.clone(),
-            caches: OnceBox::with_value(Box::new(CacheAccess { writable: Vec::new(), redirected })),
-            scratch: PerProcess::new(),
+            caches: OnceBox::new(),
         }
+    }
+
+    /// Whether it is for a caller with roots of its own.
+    pub(super) fn has_siblings(&self) -> bool {
+        !self.siblings.is_empty()
+    }
+
+    /// One of the kit's roots without which no command could run, if it has one.
+    pub(super) fn unhideable_root(&self) -> Option<&PathBuf> {
+        self.roots.iter().find(|root| holds_system(root))
     }
 
     /// The policy for a command that starts now. Each command needs its own, since a path that must be hidden can
     /// appear at any time.
     ///
-    /// With no `scratch` folder, the policy is only for inspection, and nothing is created on disk.
-    pub(super) fn current(&self, scratch: Option<&Path>) -> Policy {
+    /// With no `scratch` space, the policy is only for inspection, and nothing is created on disk.
+    pub(super) fn current(&self, scratch: Option<&Scratch>, granted: &[PathBuf]) -> Policy {
         let mut policy = self.base.clone();
-        if let Some(scratch) = scratch {
-            for folder in self.caches().writable.iter().map(PathBuf::as_path).chain([scratch]) {
-                if folder.is_dir() {
-                    policy.set(folder, Permission::Write);
-                }
-            }
+        let caches = if scratch.is_some() { &self.caches().writable[..] } else { &[] };
+        for folder in caches.iter().chain(granted).filter(|folder| folder.is_dir()) {
+            policy.set(folder, Permission::Write);
         }
         for root in &self.read_only_roots {
             policy.restrict(root, Permission::Read);
         }
+        policy.sockets =
+            self.sockets.as_ref().map(|listed| listed.iter().filter_map(|path| path.real_path().ok()).collect());
         self.hide_credentials(&mut policy);
         if scratch.is_some() && self.exposed_store(&policy).is_some() {
             for file in &self.store_files {
@@ -176,12 +204,20 @@ impl ShellPolicy {
         for path in self.denied.iter().chain(self.private.iter()) {
             policy.restrict(path, Permission::Hidden);
         }
+        for folder in scratch.iter().flat_map(|scratch| [&scratch.temporary, &scratch.cache]) {
+            policy.set(folder, Permission::Write);
+        }
         policy
     }
 
-    /// Hides the credential folders, except for what `sandbox.readable` shows.
+    /// The real paths of those entries of `sandbox.readable` that exist.
+    pub(super) fn shown_paths(&self) -> Vec<PathBuf> {
+        self.readable.iter().filter_map(|path| path.real_path().ok()).collect()
+    }
+
+    /// Hides the credential folders, except for what `sandbox.readable` shows and the listed sockets.
     fn hide_credentials(&self, policy: &mut Policy) {
-        let shown: Vec<_> = self.readable.iter().filter_map(|path| path.real_path().ok()).collect();
+        let shown = self.shown_paths();
         for path in &self.credentials {
             let is_shown = !shown.is_empty()
                 && path.real_path().is_ok_and(|real| shown.iter().any(|outer| real.starts_with(outer)));
@@ -191,8 +227,10 @@ impl ShellPolicy {
                 policy.restrict(path, Permission::Hidden);
             }
         }
-        for path in &shown {
-            if policy.permission(path) == Permission::Hidden {
+        let sockets: Vec<_> = policy.sockets.iter().flatten().filter(|path| !path.is_dir()).cloned().collect();
+        for path in shown.iter().chain(&sockets) {
+            // What shows the kit's roots to all callers would undo the roots of each.
+            if policy.permission(path) == Permission::Hidden && !self.siblings.contains(path) {
                 policy.set(path, Permission::Read);
             }
         }
@@ -210,72 +248,19 @@ impl ShellPolicy {
         user::search_path(self.host.get("PATH")).filter_map(|folder| folder.real_path().ok()).collect()
     }
 
-    fn caches(&self) -> &CacheAccess {
+    pub(super) fn caches(&self) -> &CacheAccess {
         self.caches.get_or_init(|| Box::new(self.prepare_caches()))
     }
 
     fn prepare_caches(&self) -> CacheAccess {
-        let mut access = CacheAccess::default();
-        let Some(home) = &self.home else { return access };
+        let Some(home) = &self.home else { return CacheAccess::default() };
         // A cache must not make any of these writable. What is written to a folder on PATH, for one, would later run
         // outside the sandbox.
         let mut protected = self.program_folders();
         protected.push(home.clone());
         protected.extend_from_slice(&self.read_only_roots);
-        for cache in &CACHES {
-            let path = cache.path(&self.host, home);
-            if self.base.permission(&path) == Permission::Write {
-                continue;
-            }
-            // A command could not create the folder itself.
-            if cache.program.is_some_and(|program| self.host.find_program(program).is_some()) {
-                let _ = std::fs::create_dir_all(&path);
-            }
-            match path.real_path() {
-                Ok(real) if !protected.iter().any(|folder| folder.starts_with(&real)) => access.writable.push(real),
-                _ => access.redirected.extend(cache.variable),
-            }
-        }
-        access
-    }
-
-    /// Points programs at the temporary folder for what they cannot write in its usual place.
-    pub(super) fn redirect(&self, scratch: &Path, variables: &mut Variables) {
-        variables.set("TMPDIR", scratch);
-        if let Some(name) = TEMP_NAME_VARIABLE {
-            variables.set(name, scratch.file_name().unwrap_or_default());
-        }
-        // The first is for zsh's here-documents. The second is for uv's installed tools, which are linked from PATH.
-        for name in ["TMPPREFIX", "UV_TOOL_DIR"].iter().chain(&self.caches().redirected) {
-            variables.set(name, scratch.join(format!(".{}", name.to_ascii_lowercase())));
-        }
-    }
-
-    /// The temporary folder that all commands share, so that a file made by one is there for the next.
-    pub(super) fn shared_scratch(&self) -> io::Result<Arc<Scratch>> {
-        let mut shared = lock(self.scratch.get());
-        if let Some(scratch) = &*shared
-            && scratch.is_usable()
-        {
-            return Ok(scratch.clone());
-        }
-        let scratch = Arc::new(self.new_scratch()?);
-        scratch.remove_abandoned_siblings();
-        *shared = Some(scratch.clone());
-        Ok(scratch)
-    }
-
-    pub(super) fn new_scratch(&self) -> io::Result<Scratch> {
-        Scratch::new(self.host.get("TMPDIR").map(Path::new))
-    }
-
-    /// Lets go of the shared temporary folder, unless a command is taking it at this moment.
-    pub(super) fn release_scratch(&self) {
-        let Ok(mut shared) = self.scratch.get().try_lock() else { return };
-        let scratch = shared.take();
-        // Removing the folder may be slow, so the lock is released first.
-        drop(shared);
-        drop(scratch);
+        let may_write = |cache: &Path| !self.is_derived && !protected.iter().any(|folder| folder.starts_with(cache));
+        CacheAccess::new(&self.host, home, &self.base, may_write)
     }
 
     /// Finds a program on the host's PATH that no confined command could have put there.
@@ -292,6 +277,17 @@ impl ShellPolicy {
         let is_safe = |path: &Path| path.real_path().is_ok_and(|real| self.base.permission(&real) != Permission::Write);
         is_safe(program) && program.parent().is_some_and(is_safe)
     }
+}
+
+fn network(settings: &SandboxConfig) -> Network {
+    if settings.uses_proxy() {
+        return Network::Proxy { ports: settings.loopback_ports().map(|address| address.port()).collect() };
+    }
+    if settings.network { Network::On } else { Network::Off }
+}
+
+fn holds_system(folder: &Path) -> bool {
+    Path::new("/usr/bin").starts_with(folder)
 }
 
 /// The paths of the writable roots, and those of the read-only ones.

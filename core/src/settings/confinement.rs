@@ -1,5 +1,6 @@
 //! The settings that confine commands: the launcher, the sandbox, named sandboxes and the command rules.
 
+use std::net::SocketAddr;
 use std::num::{NonZero, NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 
@@ -7,8 +8,8 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error as _};
 use serde_json::Value;
 
-use super::{Config, Seconds, variable};
-use crate::os::process::Launcher;
+use super::{Config, HostRule, Seconds, variable};
+use crate::os::process::{Launcher, Quota};
 
 impl Config {
     /// Reads which launcher `TOOLHAFT_LAUNCHER` names. It must run on the host's thread, which may have variables of
@@ -41,6 +42,18 @@ pub(crate) struct SandboxConfig {
     pub(crate) readable: Vec<PathBuf>,
     /// Whether `default_deny` and the globs of `deny_paths` apply to commands too.
     pub(crate) strict: bool,
+    /// If this is set, commands reach only these hosts, through the proxy.
+    pub(crate) allow_hosts: Option<Vec<HostRule>>,
+    pub(crate) on_block: OnBlock,
+    /// If this is set, commands reach only these Unix sockets outside the sandbox.
+    #[serde(deserialize_with = "socket_paths")]
+    pub(crate) sockets: Option<Vec<PathBuf>>,
+    pub(crate) memory_mb: Option<NonZeroU32>,
+    /// Threads count too.
+    pub(crate) processes: Option<NonZeroU32>,
+    /// How long a caller's sandbox stays after its last job.
+    #[serde(deserialize_with = "super::limits::positive_seconds")]
+    pub(crate) idle_seconds: Seconds,
 }
 
 impl Default for SandboxConfig {
@@ -52,8 +65,64 @@ impl Default for SandboxConfig {
             writable: Vec::new(),
             readable: Vec::new(),
             strict: false,
+            allow_hosts: None,
+            on_block: OnBlock::Deny,
+            sockets: None,
+            memory_mb: None,
+            processes: None,
+            idle_seconds: Seconds::whole(60),
         }
     }
+}
+
+impl SandboxConfig {
+    /// Refuses keys that contradict each other.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if !self.network && self.allow_hosts.is_some() {
+            return Err("`network` is false, but `allow_hosts` is set. Leave one of them out.".into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn uses_proxy(&self) -> bool {
+        self.allow_hosts.is_some()
+    }
+
+    /// A local service could fetch anything for a command, so a list of hosts closes the sockets too.
+    pub(crate) fn closes_sockets(&self) -> bool {
+        self.sockets.is_some() || self.uses_proxy()
+    }
+
+    /// The ports of the host's loopback that are listed by number.
+    pub(crate) fn loopback_ports(&self) -> impl Iterator<Item = SocketAddr> {
+        self.allow_hosts.iter().flatten().filter_map(HostRule::loopback_port)
+    }
+
+    pub(crate) fn quota(&self) -> Quota {
+        quota(self.processes.map_or(0, NonZero::get), self.memory_mb.map_or(0, NonZero::get))
+    }
+}
+
+fn quota(processes: u32, memory_mb: u32) -> Quota {
+    // No machine has more process ids, and a cgroup refuses a higher limit.
+    const MOST_TASKS: u32 = 4 * 1024 * 1024;
+    Quota { tasks: processes.min(MOST_TASKS).into(), memory_bytes: u64::from(memory_mb) * 1024 * 1024 }
+}
+
+fn socket_paths<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<PathBuf>>, D::Error> {
+    let paths = Vec::<PathBuf>::deserialize(input)?;
+    if paths.iter().any(|path| path.to_string_lossy().starts_with(['@', '\0'])) {
+        return Err(D::Error::custom("an abstract socket cannot be listed, but only one that has a path"));
+    }
+    Ok(Some(paths))
+}
+
+/// What happens when a command needs more than the sandbox gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnBlock {
+    Deny,
+    Ask,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -98,6 +167,12 @@ impl Default for NamedSandbox {
             processes: const { NonZero::new(64).unwrap() },
             output_bytes: const { NonZero::new(1024 * 1024).unwrap() },
         }
+    }
+}
+
+impl NamedSandbox {
+    pub(crate) fn quota(&self) -> Quota {
+        quota(self.processes.get().into(), self.memory_mb.get())
     }
 }
 

@@ -15,6 +15,8 @@ pub(crate) struct Limits {
     pub(crate) background_after: Seconds,
     /// The timeout for tools with none of their own. Commands have `kill_after` instead.
     pub(crate) call_timeout: Seconds,
+    /// How long a job may have a process, whatever its call says.
+    pub(crate) command_seconds: Seconds,
     pub(crate) approval_timeout: Seconds,
     /// The largest file that is changed. Reading and searching have no such limit.
     #[serde(deserialize_with = "at_least::<1, _>")]
@@ -38,6 +40,7 @@ impl Default for Limits {
             output_bytes: 30_000,
             background_after: Seconds::whole(30),
             call_timeout: Seconds::whole(600),
+            command_seconds: Seconds::NONE,
             approval_timeout: Seconds::whole(900),
             file_bytes: 128 * MIB,
             undo_bytes: 1024 * MIB,

@@ -15,8 +15,15 @@ use crate::text::{Document, with_endings};
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
 /// JSON pointers to the keys that hold a path, or a list of paths.
-const PATH_KEYS: [&str; 6] =
-    ["/fonts", "/roots", "/read_only_roots", "/audit_log", "/sandbox/writable", "/sandbox/readable"];
+const PATH_KEYS: [&str; 7] = [
+    "/fonts",
+    "/roots",
+    "/read_only_roots",
+    "/audit_log",
+    "/sandbox/writable",
+    "/sandbox/readable",
+    "/sandbox/sockets",
+];
 
 impl Settings {
     /// Takes a JSON object. An unknown key is an error, and null means the default. The key `config`

@@ -4,6 +4,7 @@ mod address;
 mod confinement;
 mod durable;
 mod environment;
+mod hosts;
 mod limits;
 mod load;
 mod parse;
@@ -23,13 +24,14 @@ use crate::os::process::Launcher;
 pub(crate) use address::Address;
 #[cfg(any(feature = "mcp", feature = "cli"))]
 pub(crate) use address::loopback;
-pub(crate) use confinement::{Backend, CommandConfig, Mode, NamedSandbox, SandboxConfig, Verdict};
+pub(crate) use confinement::{Backend, CommandConfig, Mode, NamedSandbox, OnBlock, SandboxConfig, Verdict};
 #[cfg(feature = "cli")]
 pub(crate) use durable::{StorePath, use_store_by_default};
 #[cfg(feature = "store")]
 pub(crate) use durable::{TaskConfig, Version};
 pub use environment::set_environment;
 pub(crate) use environment::{environment, home, variable, with_environment};
+pub(crate) use hosts::{Destination, Host, HostRule, is_public};
 pub(crate) use limits::{Limits, Seconds};
 pub(crate) use load::absolute;
 pub(crate) use parse::parse;

@@ -1,10 +1,13 @@
 //! On whose behalf a call is made.
 
 use std::collections::BTreeSet;
+use std::path::{Component, Path};
 
 use serde::{Deserialize, Serialize};
 
-use crate::outcome::{Result, error};
+use crate::os::path::RealPath;
+use crate::outcome::{Result, ToolError, error};
+use crate::text::clip;
 
 /// On whose behalf a call is made. The default is the host itself, which may call every tool.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +23,12 @@ pub struct Caller {
     /// The permissions that the caller holds. A tool that needs another, or names none, is hidden.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub principal: Option<BTreeSet<String>>,
+    /// The folders within the kit's roots that the caller keeps to. Relative paths start at the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roots: Option<Vec<String>>,
+    /// Whether the caller may change nothing, as in a kit with the setting `read_only`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
 }
 
 impl Caller {
@@ -31,7 +40,22 @@ impl Caller {
             (Some(own), Some(other)) => Some(&own & &other),
             (own, other) => own.or(other),
         };
+        self.roots = match (self.roots, by.roots) {
+            (Some(own), Some(other)) => Some(common_roots(&own, &other)?),
+            (own, other) => own.or(other),
+        };
+        self.read_only |= by.read_only;
         Ok(self)
+    }
+
+    /// Like [`Self::narrowed`], but a root that reaches beyond this caller's is an error, and is not cut down to them.
+    pub(crate) fn strictly_narrowed(self, by: Self) -> Result<Self> {
+        if let Some(own) = &self.roots
+            && let Some(wider) = by.roots.iter().flatten().find(|root| within(own, root).is_none())
+        {
+            return Err(outside_roots(wider));
+        }
+        self.narrowed(by)
     }
 
     /// Whether the caller may do what needs `permission`. With a principal, it may not do what names none.
@@ -49,6 +73,22 @@ impl Caller {
         blake3::hash(identity.as_bytes()).to_hex()[..32].to_owned()
     }
 
+    /// Whether it has less of the file system than its kit.
+    pub(crate) fn has_own_workspace(&self) -> bool {
+        self.roots.is_some() || self.read_only
+    }
+
+    /// Whether it has the ids of `other`, and may read and write wherever that may. Only then can it use the other's
+    /// jobs, which would otherwise be a way out of its own roots.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        let covers_roots = match (&self.roots, &other.roots) {
+            (Some(own), Some(theirs)) => theirs.iter().all(|root| own.iter().any(|own| lies_in(root, own))),
+            (own, _) => own.is_none(),
+        };
+        let has_same_ids = self.user_id == other.user_id && self.session_id == other.session_id;
+        has_same_ids && covers_roots && (other.read_only || !self.read_only)
+    }
+
     pub(crate) fn is_host(&self) -> bool {
         *self == Self::default()
     }
@@ -59,4 +99,75 @@ fn narrowed_id(key: &str, own: Option<String>, other: Option<String>) -> Result<
         return Err(error!(Denied, "this caller already has another `{key}`, and a caller can only be narrowed."));
     }
     Ok(own.or(other))
+}
+
+/// The folders that lie within both lists, in the order of `other`.
+fn common_roots(own: &[String], other: &[String]) -> Result<Vec<String>> {
+    let mut common = Vec::new();
+    for root in other {
+        match within(own, root) {
+            Some(root) => common.push(root),
+            None => common.extend(own.iter().filter(|own| lies_in(own, root)).cloned()),
+        }
+    }
+    match other.first() {
+        Some(root) if common.is_empty() => Err(outside_roots(root)),
+        _ => Ok(common),
+    }
+}
+
+/// Spells `root` as a path within one of `own`, if it is one. A relative path starts at the first.
+///
+/// This looks at names. The workspace later refuses a root that leads through a symlink in one of the kit's.
+fn within(own: &[String], root: &str) -> Option<String> {
+    let is_inside = |path: &String| own.iter().any(|own| lies_in(path, own));
+    let joined = Path::new(own.first()?).join(root);
+    let spelt = joined.to_string_lossy().into_owned();
+    if is_inside(&spelt) {
+        return Some(spelt);
+    }
+    Some(joined.real_path().ok()?.to_string_lossy().into_owned()).filter(is_inside)
+}
+
+fn lies_in(path: &str, folder: &str) -> bool {
+    let path = Path::new(path);
+    path.starts_with(folder) && path.components().all(|part| part != Component::ParentDir)
+}
+
+fn outside_roots(root: &str) -> ToolError {
+    error!(Denied, "{} is not within this caller's `roots`, and a caller can only be narrowed.", clip(root, 300))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_roots(roots: &[&str]) -> Caller {
+        Caller { roots: Some(roots.iter().map(|root| root.to_string()).collect()), ..Caller::default() }
+    }
+
+    #[test]
+    fn narrowing_never_gives_a_folder_that_either_caller_lacks() {
+        let folders = ["/w", "/w/a", "/w/a/x", "/w/ab", "/w/b", "/w/a/../b", "/v"];
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut caller = || {
+            let roots: Vec<_> = (0..random.usize(0..3)).map(|_| random.choice(folders).unwrap()).collect();
+            Caller { read_only: random.bool(), ..with_roots(&roots) }
+        };
+        let mut merged_count = 0;
+        for _ in 0..2000 {
+            let (own, other) = (caller(), caller());
+            let Ok(merged) = own.clone().narrowed(other.clone()) else { continue };
+            assert!(own.covers(&merged) && other.covers(&merged), "{own:?} by {other:?}");
+            merged_count += 1;
+        }
+        assert!(merged_count > 500);
+    }
+
+    #[test]
+    fn a_wider_root_is_cut_down_or_refused() {
+        assert_eq!(with_roots(&["/w/a"]).narrowed(with_roots(&["/w"])).ok(), Some(with_roots(&["/w/a"])));
+        assert!(with_roots(&["/w/a"]).strictly_narrowed(with_roots(&["/w"])).is_err());
+        assert!(with_roots(&["/w/a"]).narrowed(with_roots(&["/w/b"])).is_err());
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use futures_lite::future::or;
@@ -20,6 +21,14 @@ pub(crate) type Environment = Vec<(OsString, OsString)>;
 /// While one lives, the host keeps listening to a call that has already ended.
 pub(crate) type Hold = Box<dyn Send + Sync>;
 
+/// More than the settings give a caller's commands, which an approver may allow.
+pub(crate) struct Grant {
+    /// It stands where a tool's name would, in the approver's request and in the audit log.
+    pub(crate) name: &'static str,
+    pub(crate) arguments: Value,
+    pub(crate) message: String,
+}
+
 /// What the pipeline does for a running tool. It is a trait because the pipeline is in a later layer than this one.
 pub(crate) trait Services: std::any::Any + Send + Sync {
     /// See [`ToolContext::call`].
@@ -28,6 +37,10 @@ pub(crate) trait Services: std::any::Any + Send + Sync {
     fn check(self: Arc<Self>, context: ToolContext, tool: String, arguments: Value) -> BoxFuture<Verdict>;
     /// See [`ToolContext::locations`].
     fn locations(self: Arc<Self>, context: ToolContext) -> BoxFuture<Result<Option<Value>>>;
+    /// See [`ToolContext::ask_for`].
+    fn ask_for(self: Arc<Self>, context: ToolContext, grant: Grant) -> BoxFuture<Result<()>>;
+    /// The roots that the call's MCP client has named in place of the kit's.
+    fn client_roots(&self) -> Option<&[PathBuf]>;
     /// Fails as a call to `tool` would, if the caller has no such tool.
     fn look_up(&self, context: &ToolContext, tool: &str) -> Result<()>;
     /// Whether a host or an MCP client wants this call's events.
@@ -163,6 +176,11 @@ impl ToolContext {
     /// Asks the host where the caller's folders are. Gives `None` if it has no handler for that.
     pub(crate) fn locations(&self) -> BoxFuture<Result<Option<Value>>> {
         self.0.services.clone().locations(self.clone())
+    }
+
+    /// Asks the approver for `grant`, and audits the answer. Anything but a yes is an error.
+    pub(crate) fn ask_for(&self, grant: Grant) -> BoxFuture<Result<()>> {
+        self.0.services.clone().ask_for(self.clone(), grant)
     }
 
     /// Sends an event. The function that makes it gets the call's id, and runs only if someone listens.

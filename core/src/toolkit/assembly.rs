@@ -4,14 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Parts, Toolkit};
-use crate::builtin::files::{self, Files};
-use crate::builtin::images;
-use crate::builtin::shell::{self, Shell};
 use crate::builtin::storage::{self, Storage};
+use crate::builtin::{Workspaces, files, images, shell};
 use crate::outcome::SetupError;
 use crate::pipeline::{Pipeline, Registry};
 use crate::policy::check_variable;
-use crate::settings::{Config, Settings, Toolset, absolute};
+use crate::settings::{Settings, Toolset, absolute};
 use crate::workspace::Workspace;
 
 impl Toolkit {
@@ -25,7 +23,7 @@ impl Toolkit {
     /// Fails if the kit runs commands, and its sandbox cannot do what the settings demand.
     pub(super) fn verify_sandbox(&self) -> Result<(), SetupError> {
         let runs_commands = self.0.pipeline.config.has(Toolset::Shell) || self.0.pipeline.config.has(Toolset::Storage);
-        if runs_commands { self.0.shell.sandbox.verify() } else { Ok(()) }
+        if runs_commands { self.0.workspaces.main.shell.sandbox.verify() } else { Ok(()) }
     }
 
     /// Like [`Self::unconnected`], but leaves the sandbox unverified.
@@ -40,20 +38,30 @@ impl Toolkit {
             .map_err(|problem| SetupError(format!("{}: `store`: {problem}", settings.source())))?;
         settings.config.resolve_launcher().map_err(SetupError)?;
         let config = &settings.config;
-        let workspace = Arc::new(Workspace::new(&settings)?);
+        let workspace = Workspace::new(&settings)?;
         let locations = settings.locations()?;
         for (name, value) in &config.env.set {
             check_variable(name, value).map_err(|problem| SetupError(format!("settings: `env.set`: {problem}")))?;
         }
 
-        let files = Files::new(workspace.clone());
-        let shell = Shell::new(workspace, config.clone(), Arc::default())?;
-        let storage = Storage::new(locations, files.workspace.clone(), shell.clone());
+        let roots = workspace.rules.roots.iter().map(|root| root.path.clone()).collect();
+        let workspaces = Workspaces::new(&settings, workspace)?;
 
         let built_in_names = [&files::NAMES[..], &shell::NAMES, &storage::NAMES, &images::NAMES].concat();
         let registry = Registry::new(config, &built_in_names)?;
-        add_rooted_tools(&registry, config, &files, &shell)?;
+        if config.has(Toolset::Files) {
+            for tool in files::tools(&workspaces) {
+                let offered = !config.read_only || tool.spec.read_only == Some(true);
+                registry.add(tool, offered)?;
+            }
+        }
+        if config.has(Toolset::Shell) {
+            for (offered, tool) in shell::tools(&workspaces) {
+                registry.add(tool, offered)?;
+            }
+        }
         if config.has(Toolset::Storage) {
+            let storage = Storage::new(locations, workspaces.clone());
             for (offered, tool) in storage::tools(&storage, config.read_only) {
                 registry.add(tool, offered)?;
             }
@@ -68,37 +76,13 @@ impl Toolkit {
         let backend = crate::tasks::backend(config)?;
         #[cfg(not(feature = "store"))]
         let backend = Err(crate::outcome::error!(Unsupported, "this build has no store. Turn on the feature `store`."));
-        let roots = files.workspace.rules.roots.iter().map(|root| root.path.clone()).collect();
         let pipeline = Arc::new(Pipeline::new(config.clone(), registry, backend, roots)?);
         Ok(Self(Arc::new(Parts {
             pipeline,
-            files,
-            shell,
-            storage,
+            workspaces,
             settings,
             mounts: Default::default(),
             servers: Default::default(),
         })))
     }
-}
-
-/// Adds the built-in tools that work in the roots.
-pub(super) fn add_rooted_tools(
-    registry: &Registry,
-    config: &Config,
-    files: &Arc<Files>,
-    shell: &Arc<Shell>,
-) -> Result<(), SetupError> {
-    if config.has(Toolset::Files) {
-        for tool in files::tools(files) {
-            let offered = !config.read_only || tool.spec.read_only == Some(true);
-            registry.add(tool, offered)?;
-        }
-    }
-    if config.has(Toolset::Shell) {
-        for (offered, tool) in shell::tools(shell) {
-            registry.add(tool, offered)?;
-        }
-    }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Toolkit;
-use crate::builtin::files;
+use crate::builtin::files::{self, Files};
 use crate::outcome::{Outcome, Result, ToolError};
 use crate::pipeline::UntrackedChanges;
 use crate::tool::ToolContext;
@@ -12,7 +12,11 @@ use crate::workspace::{FileChange, Span, UndoTarget, Workspace};
 impl Toolkit {
     /// Gives a mark for the present state of the files. Any kit with the same first root takes it, in any process.
     pub fn checkpoint(&self) -> String {
-        UntrackedChanges::stamp(self.0.files.workspace.checkpoint())
+        UntrackedChanges::stamp(self.main_workspace().checkpoint())
+    }
+
+    pub(super) fn checkpoint_in(&self, context: &ToolContext) -> Result<String> {
+        Ok(UntrackedChanges::stamp(self.files_with_history(context)?.workspace.checkpoint()))
     }
 
     /// Takes back all that has been changed since `mark`, or else nothing.
@@ -35,12 +39,12 @@ impl Toolkit {
     pub(super) async fn undo_in(&self, context: ToolContext, which: UndoTarget) -> Outcome {
         let undo = async {
             // A command whose call has been cancelled ends in its own time, and an undo often follows at once.
-            self.0.shell.jobs.stopped_jobs_recorded(&context).await;
+            self.0.workspaces.main.shell.jobs.stopped_jobs_recorded(&context).await;
             let which = match which {
                 UndoTarget::Since(mark) => UndoTarget::Since(self.checked_mark(&context, &mark)?),
                 other => other,
             };
-            files::undo(self.0.files.clone(), context.clone(), which).await
+            files::undo(self.files_with_history(&context)?, context.clone(), which).await
         };
         self.0.pipeline.run_audited(&context, "undo", undo).await
     }
@@ -60,11 +64,16 @@ impl Toolkit {
         span: Span,
         read: fn(&Workspace, &ToolContext, &Span) -> Result<T>,
     ) -> Result<T> {
-        self.0.shell.jobs.stopped_jobs_recorded(context).await;
+        self.0.workspaces.main.shell.jobs.stopped_jobs_recorded(context).await;
         let since = span.since.map(|mark| self.checked_mark(context, &mark)).transpose()?;
         let span = Span { since, ..span };
-        let files = self.0.files.clone();
+        let files = self.files_with_history(context)?;
         files.read_history(context.clone(), move |workspace, context| read(workspace, context, &span)).await
+    }
+
+    /// A host's marks are about its caller's roots, even while it serves a client that has named others.
+    fn files_with_history(&self, context: &ToolContext) -> Result<Arc<Files>> {
+        Ok(self.0.workspaces.of_caller(context.caller(), None)?.files_of(context.caller()))
     }
 
     /// Returns the workspace's part of a mark. It fails if the caller has changed files since that the history lacks.

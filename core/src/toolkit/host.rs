@@ -123,6 +123,13 @@ pub fn start(kit: &Toolkit, mut operation: Value) -> Call {
         Err(error) => return refused(kit, error),
     };
     match Operation::parse(operation) {
+        // This is how a host checks a new view, so a root that would only be cut down is an error here.
+        Ok(Operation::Caller {})
+            if let Err(error) =
+                options.callers.iter().cloned().try_fold(Caller::default(), Caller::strictly_narrowed) =>
+        {
+            refused(kit, error)
+        }
         // `drive` refuses contradictory callers at once, but a refused call to a tool belongs in the audit log.
         Ok(Operation::Call(ToolCall { tool, arguments })) => call(kit, tool, Ok(arguments), options),
         Ok(operation) => {

@@ -5,6 +5,7 @@ mod adopt;
 mod assembly;
 mod history;
 pub mod host;
+mod jobs;
 mod mounts;
 mod operation;
 #[cfg(feature = "mcp")]
@@ -16,21 +17,20 @@ mod turn;
 
 use std::sync::Arc;
 
+pub use jobs::RunningJob;
 use serde_json::Value;
 pub use serve::Server;
 #[cfg(feature = "cli")]
 pub(crate) use {operation::Operation, serve::Endpoint};
 
-use crate::builtin::files::Files;
-use crate::builtin::shell::Shell;
-use crate::builtin::storage::Storage;
+use crate::builtin::Workspaces;
 use crate::outcome::{Outcome, SetupError, ToolError};
 use crate::pipeline::{Pipeline, Route};
 use crate::provider::{Format, Turn};
 use crate::runtime;
 use crate::settings::Settings;
-use crate::tool::{Caller, Tool};
-use crate::workspace::changes_ended;
+use crate::tool::{Caller, Tool, ToolContext};
+use crate::workspace::{Workspace, changes_ended};
 
 /// A set of tools behind one gate. Clones share it, and dropping the last one ends its jobs.
 #[derive(Clone)]
@@ -38,9 +38,7 @@ pub struct Toolkit(Arc<Parts>);
 
 struct Parts {
     pipeline: Arc<Pipeline>,
-    files: Arc<Files>,
-    shell: Arc<Shell>,
-    storage: Arc<Storage>,
+    workspaces: Arc<Workspaces>,
     settings: Settings,
     mounts: mounts::Mounts,
     servers: serve::Servers,
@@ -114,33 +112,39 @@ impl Toolkit {
     /// The first root, unless it is only one of the `read_only_roots` of a kit that may write.
     #[cfg(feature = "cli")]
     pub(crate) fn first_root(&self) -> Option<std::path::PathBuf> {
-        let root = self.0.files.workspace.rules.roots.first()?;
+        let root = self.main_workspace().rules.roots.first()?;
         if root.writable || self.0.pipeline.config.read_only { Some(root.path.clone()) } else { None }
     }
 
     #[cfg(feature = "cli")]
     pub(crate) fn sandbox(&self) -> &crate::sandbox::Sandbox {
-        &self.0.shell.sandbox
+        &self.0.workspaces.main.shell.sandbox
+    }
+
+    fn main_workspace(&self) -> &Workspace {
+        &self.0.workspaces.main.shell.workspace
     }
 
     fn definitions_for(&self, caller: &Caller, format: Format) -> Result<Vec<Value>, SetupError> {
         format.definitions(self.0.pipeline.registry.list(caller)?.iter().map(|entry| &entry.tool.spec))
     }
 
+    /// Runs `code` in one of the named sandboxes.
+    pub(crate) async fn execute(&self, context: &ToolContext, sandbox: &str, code: String) -> Outcome {
+        let work = self.0.workspaces.main.shell.clone().execute(context, sandbox, code);
+        self.0.pipeline.run_audited(context, &format!("sandbox:{sandbox}"), work).await
+    }
+
     /// The async form of [`Self::close`].
     pub(crate) async fn closed(&self) {
         self.0.pipeline.close();
-        for job in self.0.shell.jobs.close() {
+        for job in self.0.workspaces.main.shell.jobs.close() {
             job.gone().await;
         }
         // This waits for every kit's changes, since one to this kit's files may come from a kit that mounts it.
         changes_ended().await;
-        self.0.files.workspace.stop_tracking();
-        self.0.shell.sandbox.close();
-        self.0.storage.close();
         self.0.servers.stop(None).await;
-        #[cfg(feature = "mcp")]
-        self.0.servers.rerooted.close();
+        self.0.workspaces.close();
         self.0.mounts.close().await;
         if let Ok(backend) = self.0.pipeline.backend() {
             backend.release().await;
@@ -177,7 +181,7 @@ impl Toolkit {
 impl Drop for Parts {
     fn drop(&mut self) {
         self.pipeline.close();
-        self.shell.jobs.close();
+        self.workspaces.main.shell.jobs.close();
     }
 }
 

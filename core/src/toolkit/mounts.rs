@@ -61,7 +61,7 @@ impl Toolkit {
 
     /// Keeps this kit's tools, and those of the kits mounted in it, away from the outer kit's own data.
     fn protect_data_of(&self, outer: &Self) -> Result<(), SetupError> {
-        self.0.files.workspace.rules.also_protect(&outer.0.files.workspace.rules);
+        self.main_workspace().rules.also_protect(&outer.main_workspace().rules);
         self.verify_sandbox()?;
         self.0.mounts.kits().iter().try_for_each(|inner| inner.protect_data_of(outer))
     }

@@ -97,7 +97,11 @@ pub(crate) enum Operation {
         sandbox: String,
         code: String,
     },
-    /// Gives the caller, as the options narrowed it.
+    Jobs {},
+    KillJob {
+        id: String,
+    },
+    /// Gives the caller, as the options narrowed it, with the real paths of its roots.
     Caller {},
     Credential {
         name: String,
@@ -318,21 +322,20 @@ impl Operation {
 
             Self::ResolvePath { path, write } => {
                 let access = if write { Access::Write } else { Access::Read };
-                let resolved = kit.0.files.workspace.resolve(&path, access, Follow::Target)?;
+                let resolved = kit.0.workspaces.files(context)?.workspace.resolve(&path, access, Follow::Target)?;
                 resolved.path.to_string_lossy().into()
             }
-            Self::Checkpoint {} => kit.checkpoint().into(),
+            Self::Checkpoint {} => kit.checkpoint_in(context)?.into(),
             Self::Undo { to } => {
                 let which = to.map_or(UndoTarget::Latest, UndoTarget::Since);
                 return Ok(kit.undo_in(context.clone(), which).await);
             }
             Self::Changes { since } => json!(kit.changes_in(context, Span::of_caller(since)).await?),
             Self::Diff { since } => kit.diff_in(context, Span::of_caller(since)).await?.into(),
-            Self::Execute { sandbox, code } => {
-                let work = kit.0.shell.clone().execute(context, &sandbox, code);
-                return Ok(pipeline.run_audited(context, &format!("sandbox:{sandbox}"), work).await);
-            }
-            Self::Caller {} => json!(caller),
+            Self::Execute { sandbox, code } => return Ok(kit.execute(context, &sandbox, code).await),
+            Self::Jobs {} => json!(kit.jobs_for(context)?),
+            Self::KillJob { id } => return Ok(kit.kill_job_for(context, &id).await),
+            Self::Caller {} => json!(kit.0.workspaces.checked(caller)?),
             Self::Credential { name } => pipeline.credential(&route, context, name).await?,
             Self::Redact { text } => {
                 let mut text = text.into();
@@ -352,7 +355,7 @@ impl Operation {
                 Value::Null
             }
             Self::Scope {} => {
-                let enable_write = route.kits().all(|kit| !kit.config.read_only);
+                let enable_write = !caller.read_only && route.kits().all(|kit| !kit.config.read_only);
                 let timeout = parent.and_then(|parent| parent.clock().length()).map(Seconds::as_f64);
                 let attempt = parent.and_then(ToolContext::attempt);
                 json!({"enable_write": enable_write, "timeout": timeout, "attempt": attempt})

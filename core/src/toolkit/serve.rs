@@ -42,8 +42,6 @@ impl Server {
 #[derive(Default)]
 pub(super) struct Servers {
     running: PerProcess<Mutex<Vec<Server>>>,
-    #[cfg(feature = "mcp")]
-    pub(super) rerooted: super::reroot::Rerooted,
 }
 
 impl Servers {

@@ -17,7 +17,7 @@ use crate::outcome::{Result, ToolError, error};
 use crate::tool::Event;
 
 impl Change<'_> {
-    /// Applies the change. Returns its id, or `None` if there was nothing to do.
+    /// Applies the change. Returns its id, or `None` if there was nothing to do or it is [`Self::is_in_scratch`].
     pub(crate) fn commit(self, requester: Requester) -> Result<Option<String>> {
         if self.operations.is_empty() {
             return Ok(None);
@@ -25,7 +25,14 @@ impl Change<'_> {
         self.workspace.before_edit(self.context)?;
         let committed = self.record_and_apply(requester);
         self.workspace.after_edit(|| self.operations.iter().flat_map(Operation::paths).map(Into::into).collect());
-        committed.map(Some)
+        Ok(Some(committed?).filter(|_| !self.is_in_scratch()))
+    }
+
+    /// Whether it changes something, and nothing but the scratch space. Such a change is not kept in the history, which
+    /// outlasts that space.
+    pub(crate) fn is_in_scratch(&self) -> bool {
+        let mut paths = self.operations.iter().flat_map(Operation::paths);
+        !self.operations.is_empty() && paths.all(|path| self.workspace.rules.is_in_scratch(path))
     }
 
     fn record_and_apply(&self, requester: Requester) -> Result<String> {
@@ -57,9 +64,13 @@ impl Change<'_> {
         }
         // The change stands even if the journal cannot be updated, and it can be undone from either stage.
         journal.remove_written(&id);
-        let _ = journal.set_stage(&id, Stage::Begun, Stage::Done);
-        journal.add_own(&id);
-        journal.make_room(record_bytes);
+        if self.is_in_scratch() {
+            journal.remove(&id);
+        } else {
+            let _ = journal.set_stage(&id, Stage::Begun, Stage::Done);
+            journal.add_own(&id);
+            journal.make_room(record_bytes);
+        }
         self.context.clock().note_change();
         self.context.emit(|call_id| Event::Changed { call_id, paths: self.changed_paths() });
         Ok(id)

@@ -162,6 +162,11 @@ impl Journal {
         }
     }
 
+    /// Makes a journal with the same place and limit, for the roots in `rules`.
+    pub(super) fn for_other_roots(&self, rules: &PathRules, is_shared: bool) -> Self {
+        Self::new(self.state_folders.clone(), rules, self.max_bytes, is_shared)
+    }
+
     /// Returns this journal's folder, which is made in the first state folder that works if need be.
     pub(super) fn folder(&self) -> io::Result<PathBuf> {
         if let Some(folder) = self.state.with(|state| state.folder.clone())

@@ -22,11 +22,13 @@ mod journal;
 mod kept;
 mod location;
 mod lock;
+mod narrowing;
 mod preview;
 mod read;
 mod record;
 mod resolve;
 mod reverse;
+mod scratch;
 mod snapshot;
 mod staging;
 mod state;
@@ -37,6 +39,7 @@ mod writing;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use change::Change;
 pub(crate) use errors::failure;
@@ -46,6 +49,7 @@ pub use history::{FileAction, FileChange};
 pub(crate) use location::make_location;
 pub(crate) use read::LoadedFile;
 pub(crate) use resolve::{Follow, ResolvedPath};
+pub(crate) use scratch::ScratchSpace;
 pub(crate) use tracking::{NotCovered, Receipt, Recording};
 pub(crate) use undo::{UndoTarget, Undone};
 pub(crate) use walk::{Entry, Filter, Walk};
@@ -55,21 +59,27 @@ pub(crate) use writing::{Requester, cancelled_changes_ended, changes_ended, wait
 use crate::os::PerProcess;
 pub(crate) use crate::os::fs::Kind;
 use crate::os::path::with_slashes;
+use crate::os::sandbox::Replacement;
 use crate::outcome::SetupError;
 use crate::policy::PathRules;
 use crate::settings::{Config, Limits, Settings, home};
 use journal::Journal;
 use tracking::Tracker;
 
-/// A set of roots, with the rules, limits and undo history that apply to them.
+/// A set of roots, with the rules, limits and undo history that apply to them. Clones share the history.
+#[derive(Clone)]
 pub(crate) struct Workspace {
     pub(crate) rules: PathRules,
     pub(crate) limits: Limits,
     /// What `~` stands for.
     home: Option<PathBuf>,
-    journal: Journal,
+    /// Where sandboxes may put their scratch spaces, best first.
+    pub(crate) scratch_homes: Vec<PathBuf>,
+    /// The folders in whose place the caller's commands find their scratch space.
+    replacements: Vec<Replacement>,
+    journal: Arc<Journal>,
     pub(crate) tracks_commands: bool,
-    tracker: PerProcess<Tracker>,
+    tracker: Arc<PerProcess<Tracker>>,
     /// What to try when a path is missing. It may name only tools that reach this workspace.
     missing_path_advice: &'static str,
 }
@@ -77,16 +87,19 @@ pub(crate) struct Workspace {
 impl Workspace {
     pub(crate) fn new(settings: &Settings) -> Result<Self, SetupError> {
         let state_folders = journal::state_folders();
-        let rules = PathRules::new(settings, &state_folders)?;
+        let scratch_homes = scratch::scratch_homes();
+        let rules = PathRules::new(settings, &[&state_folders[..], &scratch_homes].concat())?;
         let Config { limits, track_commands: tracks_commands, .. } = settings.config;
         let journal = Journal::new(state_folders, &rules, limits.undo_bytes as u64, tracks_commands);
         Ok(Self {
             rules,
             limits,
             home: home(),
-            journal,
+            scratch_homes,
+            replacements: Vec::new(),
+            journal: Arc::new(journal),
             tracks_commands,
-            tracker: PerProcess::new(),
+            tracker: Arc::default(),
             missing_path_advice: "Use `find` to look for it.",
         })
     }
@@ -94,16 +107,14 @@ impl Workspace {
     /// Makes a workspace with this one's other rules, whose only root is the real path `folder`.
     pub(crate) fn within(&self, folder: &Path, writable: bool) -> Self {
         let rules = self.rules.within(folder, writable);
-        let journal = Journal::new(self.journal.state_folders.clone(), &rules, self.journal.max_bytes, false);
-        let missing_path_advice = "Check the path and the `location`.";
         Self {
+            journal: Arc::new(self.journal.for_other_roots(&rules, false)),
             rules,
-            limits: self.limits,
             home: None,
-            journal,
             tracks_commands: false,
-            tracker: PerProcess::new(),
-            missing_path_advice,
+            tracker: Arc::default(),
+            missing_path_advice: "Check the path and the `location`.",
+            ..self.clone()
         }
     }
 

@@ -140,14 +140,14 @@ impl Workspace {
         self.journal.mark(self.journal.next_time())
     }
 
-    /// Makes the folder that a snapshot will go under, if commands are tracked.
+    /// Makes the folder for undo data, since a sandbox hides only what exists when it is set up.
     ///
-    /// A sandbox hides only what exists when it is set up, and a snapshot has copies of denied files.
-    pub(crate) fn prepare_tracking(&self) -> Result<()> {
-        if self.tracks_commands {
-            self.journal.folder().map_err(|error| save_error(&error, NOT_RUN))?;
+    /// A failure matters only if commands are tracked. Otherwise no edit could save its undo data either.
+    pub(crate) fn prepare_undo_folder(&self) -> Result<()> {
+        match self.journal.folder() {
+            Err(error) if self.tracks_commands => Err(save_error(&error, NOT_RUN)),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Lets another toolkit take the snapshot over, unless a command still needs it.
@@ -185,7 +185,7 @@ impl Workspace {
         self.has_commands() && self.tracker.get().with(is_running)
     }
 
-    fn has_commands(&self) -> bool {
+    pub(crate) fn has_commands(&self) -> bool {
         self.tracker.existing().is_some_and(|tracker| tracker.has_commands.load(SeqCst))
     }
 

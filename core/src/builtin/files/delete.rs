@@ -5,19 +5,19 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, PlannedOutput};
-use crate::builtin::object;
+use super::PlannedOutput;
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
 use crate::text::count;
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, Kind};
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({"path": {"type": "string"}, "recursive": {"type": "boolean", "description": "Needed for a folder that is not empty."}});
     let spec =
         ToolSpec::new("delete", "Delete a file or folder. `undo` brings it back.", object(&["path"], properties));
-    files.changing_tool(spec.destructive(true).idempotent(true), plan)
+    workspaces.changing_tool(spec.destructive(true).idempotent(true), plan)
 }
 
 #[derive(Deserialize)]

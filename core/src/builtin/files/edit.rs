@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, PlannedOutput, base_hash_schema, check_base_hash, diff_output, with_hash_shown};
-use crate::builtin::object;
+use super::{PlannedOutput, base_hash_schema, check_base_hash, diff_output, with_hash_shown};
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{Result, ToolError, error};
 use crate::policy::Access;
 use crate::text::{Document, count, replace, unified_diff};
@@ -20,7 +20,7 @@ const MAX_EDITS: usize = 10_000;
 const LOOSE_MATCH_NOTE: &str =
     "This was a loose match: it differed in indentation, spacing, punctuation or accents. The file's own were kept.";
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let description = "Replace text in a file. `old_string` must occur once, so include enough lines to make it unique. Give `old_string` and `new_string`, or `edits`.";
     let one_edit = json!({
         "old_string": {"type": "string", "minLength": 1},
@@ -38,7 +38,7 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "dry_run": {"type": "boolean", "description": "Only show the diff."},
     });
     let spec = ToolSpec::new("edit", description, object(&["path"], properties)).destructive(true).idempotent(false);
-    Tool { keeps_empty_string: &["new_string"], ..files.changing_tool(spec, plan) }
+    Tool { keeps_empty_string: &["new_string"], ..workspaces.changing_tool(spec, plan) }
 }
 
 #[derive(Deserialize)]

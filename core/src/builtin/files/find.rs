@@ -5,19 +5,18 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Files;
 use super::glob::Glob;
 use super::listing::{
     PATH_OVERHEAD, ResultPage, Skipped, empty_text, filter, git_note, include_ignored_schema, may_lead_to_folder,
     offset_schema, resolve_start, walk_notes,
 };
-use crate::builtin::{default, object};
+use crate::builtin::{Workspaces, default, object};
 use crate::outcome::{Output, Result};
 use crate::text::count;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::{Kind, Workspace};
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({
         "pattern": {"type": "string", "minLength": 1, "description": "A glob: *.rs matches at any depth, src/**/*.{ts,tsx} starts at `path`."},
         "path": {"type": "string", "description": "The folder to look in."},
@@ -28,7 +27,7 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
     });
     let spec =
         ToolSpec::new("find", "Find files and folders by name, in path order.", object(&["pattern"], properties));
-    files.reading_tool(spec, run)
+    workspaces.reading_tool(spec, run)
 }
 
 #[derive(Deserialize)]

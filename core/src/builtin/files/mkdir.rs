@@ -5,17 +5,17 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, PlannedOutput};
-use crate::builtin::object;
+use super::PlannedOutput;
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result};
 use crate::policy::Access;
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, Kind};
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let schema = object(&["path"], json!({"path": {"type": "string"}}));
     let spec = ToolSpec::new("mkdir", "Make a folder and its parents. It may exist already.", schema);
-    files.changing_tool(spec.destructive(false).idempotent(true), plan)
+    workspaces.changing_tool(spec.destructive(false).idempotent(true), plan)
 }
 
 #[derive(Deserialize)]

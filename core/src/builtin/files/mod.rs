@@ -23,7 +23,7 @@ use futures_lite::future::or;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::typed;
+use super::{Workspaces, typed};
 use crate::os::PerProcess;
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
@@ -41,7 +41,7 @@ pub(super) const WRITE: &str = "files.write";
 pub(crate) const NAMES: [&str; 11] =
     ["read", "write", "edit", "patch", "search", "find", "tree", "mkdir", "move", "delete", "undo"];
 
-pub(crate) fn tools(files: &Arc<Files>) -> Vec<Tool> {
+pub(crate) fn tools(workspaces: &Arc<Workspaces>) -> Vec<Tool> {
     let tools = [
         read::tool,
         write::tool,
@@ -55,15 +55,17 @@ pub(crate) fn tools(files: &Arc<Files>) -> Vec<Tool> {
         delete::tool,
         undo::tool,
     ];
-    tools.map(|tool| tool(files)).into()
+    tools.map(|tool| tool(workspaces)).into()
 }
 
 /// What the file tools of one workspace share.
 pub(crate) struct Files {
     pub(crate) workspace: Arc<Workspace>,
     /// Changes wait here in order of arrival, so that they do not each take up a thread to poll the workspace's locks.
-    queue: PerProcess<Arc<tokio::sync::Mutex<()>>>,
+    queue: Arc<PerProcess<Arc<tokio::sync::Mutex<()>>>>,
 }
+
+type Planner = Arc<dyn Fn(&mut Change<'_>, Value) -> Result<PlannedOutput> + Send + Sync>;
 
 /// What a tool that changes files reports, if its plan is then carried out.
 pub(super) struct PlannedOutput {
@@ -77,29 +79,25 @@ impl From<Output> for PlannedOutput {
     }
 }
 
-impl Files {
-    pub(crate) fn new(workspace: Arc<Workspace>) -> Arc<Self> {
-        Arc::new(Self { workspace, queue: PerProcess::new() })
-    }
-
+impl Workspaces {
     fn reading_tool<A: DeserializeOwned + 'static>(
-        &self,
+        self: &Arc<Self>,
         spec: ToolSpec,
         run: fn(&Workspace, &ToolContext, A) -> Result<Output>,
     ) -> Tool {
-        let workspace = self.workspace.clone();
+        let workspaces = self.clone();
         let tool = Tool::built_in(spec.read_only(true).permission(READ), move |context, arguments| {
-            let workspace = workspace.clone();
+            let files = workspaces.files(&context);
             let own_context = context.clone();
-            context.run_blocking(move || run(&workspace, &own_context, typed(arguments)?))
+            context.run_blocking(move || run(&files?.workspace, &own_context, typed(arguments)?))
         });
         // There is nothing to preview, but an approver is not asked about a path that would be refused anyway.
-        let workspace = self.workspace.clone();
-        with_path_alias(tool).with_preview(move |_, arguments| {
-            let workspace = workspace.clone();
+        let workspaces = self.clone();
+        with_path_alias(tool).with_preview(move |context, arguments| {
+            let files = workspaces.files(&context);
             let path = path_or_root(arguments["path"].as_str()).to_owned();
             runtime::blocking(move || {
-                workspace.resolve(&path, Access::Read, Follow::Target)?;
+                files?.workspace.resolve(&path, Access::Read, Follow::Target)?;
                 Ok(Preview::default())
             })
         })
@@ -111,14 +109,32 @@ impl Files {
         spec: ToolSpec,
         plan: fn(&mut Change<'_>, A) -> Result<PlannedOutput>,
     ) -> Tool {
-        let files = self.clone();
+        self.tool_with_plan(spec, Arc::new(move |change, arguments| plan(change, typed(arguments)?)))
+    }
+
+    /// This part is the same for every type of arguments, so it is compiled once.
+    fn tool_with_plan(self: &Arc<Self>, spec: ToolSpec, plan: Planner) -> Tool {
+        let (workspaces, own_plan) = (self.clone(), plan.clone());
         let tool = Tool::built_in(spec.read_only(false).permission(WRITE), move |context, arguments| {
-            files.clone().change(context, move |change| plan(change, typed(arguments)?))
+            let (files, plan) = (workspaces.files(&context), own_plan.clone());
+            async move { files?.change(context, move |change| plan(change, arguments)).await }
         });
-        let files = self.clone();
+        let workspaces = self.clone();
         with_path_alias(tool).with_preview(move |context, arguments| {
-            files.clone().preview(context, move |change| plan(change, typed(arguments)?))
+            let (files, plan) = (workspaces.files(&context), plan.clone());
+            async move { files?.preview(context, move |change| plan(change, arguments)).await }
         })
+    }
+}
+
+impl Files {
+    pub(super) fn new(workspace: Arc<Workspace>) -> Arc<Self> {
+        Arc::new(Self { workspace, queue: Arc::default() })
+    }
+
+    /// The same state for `workspace`, which is this one or a view of it.
+    pub(super) fn in_view(&self, workspace: Arc<Workspace>) -> Arc<Self> {
+        Arc::new(Self { workspace, queue: self.queue.clone() })
     }
 
     /// Carries out what `plan` plans, unless that differs from what was approved.
@@ -190,10 +206,12 @@ impl PlannedOutput {
     /// Commits `change`, unless this is a dry run, and adds to the output what became of it.
     fn carry_out(self, change: Change<'_>, requester: Requester) -> Result<Output> {
         let Self { mut output, dry_run } = self;
+        let is_in_scratch = change.is_in_scratch();
         let id = if dry_run { None } else { change.commit(requester)? };
         let remark = match &id {
             Some(id) => format!("change_id: {id}"),
             None if dry_run => "Dry run: nothing was changed.".into(),
+            None if is_in_scratch => "Done. This is scratch space, which `undo` does not cover.".into(),
             None => "Nothing needed to change.".into(),
         };
         output.text = output.text.map(|text| format!("{}\n[{remark}]", text.trim_end_matches('\n')));

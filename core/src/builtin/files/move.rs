@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, PlannedOutput};
-use crate::builtin::object;
+use super::PlannedOutput;
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, Kind};
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({
         "source": {"type": "string"},
         "destination": {"type": "string", "description": "The new path, including the name."},
@@ -23,7 +23,7 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "Move or rename a file or folder, making the new parent folders.",
         object(&["source", "destination"], properties),
     );
-    files.changing_tool(spec.destructive(true).idempotent(false), plan)
+    workspaces.changing_tool(spec.destructive(true).idempotent(false), plan)
 }
 
 #[derive(Deserialize)]

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, PlannedOutput, diff_output};
-use crate::builtin::object;
+use super::{PlannedOutput, diff_output};
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{ErrorCode, Output, Result, error};
 use crate::policy::Access;
 use crate::text::patch::{self, Action, FilePatch};
@@ -26,12 +26,12 @@ const MAX_PATCH_BYTES: usize = 32 * 1024 * 1024;
 /// About how many more bytes a file's entry takes in JSON than in the heading.
 const ENTRY_OVERHEAD: usize = 25;
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let description = "Add, change, move and delete files in one step: all or none. Takes a unified or git diff, or this format:\n\
         *** Begin Patch\n*** Update File: a.py\n@@ def enclosing():\n context\n-old\n+new\n*** Add File: b.txt\n+line\n*** Delete File: c.txt\n*** End Patch";
     let properties = json!({"patch": {"type": "string"}, "dry_run": {"type": "boolean", "description": "Only check it and show the diff."}});
     let spec = ToolSpec::new("patch", description, object(&["patch"], properties));
-    files.changing_tool(spec.destructive(true).idempotent(false), plan)
+    workspaces.changing_tool(spec.destructive(true).idempotent(false), plan)
 }
 
 #[derive(Deserialize)]

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, with_hash_shown};
-use crate::builtin::{default, object};
+use super::with_hash_shown;
+use crate::builtin::{Workspaces, default, object};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
 use crate::text::count;
@@ -18,7 +18,7 @@ use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::{Follow, ResolvedPath, Workspace, failure};
 pub(in crate::builtin) use page::{Page, PageRequest};
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let description =
         "Read a text file, with line numbers that are not part of the file, or view a PNG, JPEG, GIF or WebP picture.";
     let properties = json!({
@@ -26,7 +26,7 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "offset": {"type": "integer", "minimum": 1, "description": "The first line. Default 1."},
         "limit": {"type": "integer", "minimum": 1, "description": "How many lines. Default 2000."},
     });
-    files.reading_tool(ToolSpec::new("read", description, object(&["path"], properties)), run)
+    workspaces.reading_tool(ToolSpec::new("read", description, object(&["path"], properties)), run)
 }
 
 #[derive(Deserialize)]

@@ -9,10 +9,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Files;
 use super::glob::Glob;
 use super::listing::{ResultPage, empty_text, filter, include_ignored_schema, offset_schema, resolve_start};
-use crate::builtin::{default, object};
+use crate::builtin::{Workspaces, default, object};
 use crate::outcome::{Output, Result};
 use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::{Kind, ResolvedPath, Workspace, failure};
@@ -23,7 +22,7 @@ use scan::{MatchLimits, Scanner, build_matcher};
 /// No match takes fewer bytes than this in a result.
 const MIN_MATCH_BYTES: usize = 32;
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({
         "pattern": {"type": "string", "description": "A regular expression (ripgrep's syntax), matched within a line."},
         "path": {"type": "string", "description": "A file or folder."},
@@ -36,7 +35,7 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "limit": {"type": "integer", "minimum": 1, "description": "Default 100."},
     });
     let description = "Search the text of files. Gives path:line:text, in path order.";
-    files.reading_tool(ToolSpec::new("search", description, object(&["pattern"], properties)), run)
+    workspaces.reading_tool(ToolSpec::new("search", description, object(&["pattern"], properties)), run)
 }
 
 #[derive(Deserialize)]

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Files;
 use super::listing::{ResultPage, filter, include_ignored_schema, resolve_start, walk_notes};
-use crate::builtin::{default, object};
+use crate::builtin::{Workspaces, default, object};
 use crate::outcome::{Output, Result};
 use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::{Kind, Workspace};
@@ -15,14 +14,14 @@ use crate::workspace::{Kind, Workspace};
 /// About how many bytes the keys and punctuation of an entry take in JSON.
 const ENTRY_OVERHEAD: usize = 36;
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({
         "path": {"type": "string"},
         "depth": {"type": "integer", "minimum": 1, "description": "1 lists only the folder's own entries. Default 3."},
         "include_ignored": include_ignored_schema(),
     });
     let description = "List a folder's files and subfolders, with sizes in bytes.";
-    files.reading_tool(ToolSpec::new("tree", description, object(&[], properties)), run)
+    workspaces.reading_tool(ToolSpec::new("tree", description, object(&[], properties)), run)
 }
 
 #[derive(Deserialize)]

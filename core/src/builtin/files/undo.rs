@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 
 use super::listing::{PATH_OVERHEAD, ResultPage};
 use super::{Files, WRITE};
-use crate::builtin::object;
 use crate::builtin::summary::{fitting, not_covered_note};
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
 use crate::text::count;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::{Requester, UndoTarget, Undone, Workspace};
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
-    let description = if files.workspace.tracks_commands {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
+    let description = if workspaces.main.files.workspace.tracks_commands {
         "Take back one change made by a file tool or a command."
     } else {
         "Take back one change made by the file tools. What commands did is not covered."
@@ -28,11 +28,14 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         .read_only(false)
         .destructive(true)
         .idempotent(false);
-    let (for_call, for_preview) = (files.clone(), files.clone());
-    let tool = Tool::built_in(spec, move |context, arguments| undo(for_call.clone(), context, which(&arguments)));
+    let (for_call, for_preview) = (workspaces.clone(), workspaces.clone());
+    let tool = Tool::built_in(spec, move |context, arguments| {
+        let files = for_call.files(&context);
+        async move { undo(files?, context, which(&arguments)).await }
+    });
     tool.with_preview(move |context, arguments| {
-        let which = which(&arguments);
-        for_preview.clone().run_in_turn(context, move |workspace, context| workspace.preview_undo(context, &which))
+        let (files, which) = (for_preview.files(&context), which(&arguments));
+        async move { files?.run_in_turn(context, move |workspace, context| workspace.preview_undo(context, &which)).await }
     })
 }
 
@@ -47,6 +50,9 @@ pub(crate) async fn undo(files: Arc<Files>, context: ToolContext, which: UndoTar
     // A host's `undo(to=...)` comes here without passing the registry, so the permission is checked here too.
     if !context.caller().may(Some(WRITE)) {
         return Err(error!(Denied, "this caller lacks the permission `{WRITE}`."));
+    }
+    if context.caller().read_only {
+        return Err(error!(Denied, "this caller is read-only."));
     }
     let requester = Requester::on_this_thread();
     let work = move |workspace: &Workspace, context: &ToolContext| {

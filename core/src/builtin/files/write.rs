@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Files, PlannedOutput, base_hash_schema, check_base_hash, with_hash_shown};
-use crate::builtin::object;
+use super::{PlannedOutput, base_hash_schema, check_base_hash, with_hash_shown};
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
 use crate::text::{Document, Format, keep_endings, with_endings};
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, Kind, hash};
 
-pub(super) fn tool(files: &Arc<Files>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let description = "Create a file and its folders, or replace a whole file. An existing file keeps its encoding and line endings. To change a part, use `edit`.";
     let properties = json!({
         "path": {"type": "string"},
@@ -23,7 +23,7 @@ pub(super) fn tool(files: &Arc<Files>) -> Tool {
         "line_ending": {"type": "string", "enum": ["lf", "crlf", "cr"], "description": "To convert."},
     });
     let spec = ToolSpec::new("write", description, object(&["path", "content"], properties));
-    files.changing_tool(spec.destructive(true).idempotent(true), plan)
+    workspaces.changing_tool(spec.destructive(true).idempotent(true), plan)
 }
 
 #[derive(Deserialize)]

@@ -8,18 +8,19 @@ use serde_json::{Value, json};
 
 use super::interpreter::Interpreter;
 use super::{Shell, Start, WindowsShell, argv, steps, timeout_schema, windows_shells};
-use crate::builtin::object;
+use crate::builtin::{Workspaces, object};
 use crate::os::path::is_remote;
 use crate::os::user::is_same_variable;
 use crate::outcome::{Output, Result, error};
 use crate::policy::{Judgement, Variables, each_command};
 use crate::process::{Action, Plan};
-use crate::settings::{Seconds, Verdict};
+use crate::settings::{OnBlock, Seconds, Verdict};
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
 
 const MAX_STDIN_BYTES: usize = 128 * 1024 * 1024;
 
-pub(super) fn cmd(shell: &Arc<Shell>) -> Tool {
+pub(super) fn cmd(workspaces: &Arc<Workspaces>) -> Tool {
+    let shell = &workspaces.main.shell;
     let description = "Run a shell command, or a list of steps. Each gets a fresh shell, so `cd` and variables do not carry over. \
         A slow one goes on in the background: follow it with `ps`. Long output keeps its head and tail.";
     let (description, shells) = match &shell.windows_default {
@@ -29,7 +30,7 @@ pub(super) fn cmd(shell: &Arc<Shell>) -> Tool {
     let steps = "A command, or a list of steps that run in order. A step is a command; a list, whose steps run together; \
         {\"tool\": name, \"input\": {...}}; or {\"id\", \"run\": step, \"after\": [ids]}, which starts once those succeed.";
     let described = |kind: &str, description: &str| json!({"type": kind, "description": description});
-    let properties = json!({
+    let mut properties = json!({
         "command": {"anyOf": [{"type": "string"}, {"type": "array", "items": {}}], "description": steps},
         "parallel": described("boolean", "Run the list's steps together."),
         "strict": described("boolean", "Skip the remaining steps after a failure."),
@@ -42,6 +43,10 @@ pub(super) fn cmd(shell: &Arc<Shell>) -> Tool {
         "stdin": {"type": "string"},
         "interactive": described("boolean", "Give it a terminal, to type into with `send`."),
     });
+    if shell.config.sandbox.on_block == OnBlock::Ask {
+        let description = "Folders outside the roots that it must write to. The user is asked first.";
+        properties["writable"] = json!({"type": "array", "items": {"type": "string"}, "description": description});
+    }
     let mut spec = ToolSpec::new("cmd", description, object(&["command"], properties));
     let commands = json!({"type": "array", "items": {"type": "string"}});
     let list = json!({"type": "array", "items": {"anyOf": [{"type": "string"}, commands]}});
@@ -53,24 +58,25 @@ pub(super) fn cmd(shell: &Arc<Shell>) -> Tool {
         // The pipeline reads an object out of a string.
         "env": described("string", "Variables, as a JSON object."),
     });
-    tool(shell, spec, None)
+    tool(workspaces, spec, None)
 }
 
-pub(super) fn bash(shell: &Arc<Shell>) -> Tool {
-    variant(shell, "bash", "Run a command in bash", Some("bash"))
+pub(super) fn bash(workspaces: &Arc<Workspaces>) -> Tool {
+    variant(workspaces, "bash", "Run a command in bash", Some("bash"))
 }
 
-pub(super) fn zsh(shell: &Arc<Shell>) -> Tool {
-    variant(shell, "zsh", "Run a command in zsh", Some("zsh"))
+pub(super) fn zsh(workspaces: &Arc<Workspaces>) -> Tool {
+    variant(workspaces, "zsh", "Run a command in zsh", Some("zsh"))
 }
 
-pub(super) fn shell(shell: &Arc<Shell>) -> Tool {
-    variant(shell, "shell", "Run a command in the default shell", None)
+pub(super) fn shell(workspaces: &Arc<Workspaces>) -> Tool {
+    variant(workspaces, "shell", "Run a command in the default shell", None)
 }
 
 /// Builds `cmd` under another name, with a fixed shell.
-fn variant(shell: &Arc<Shell>, name: &str, summary: &str, program: Option<&'static str>) -> Tool {
-    let mut spec = cmd(shell).spec;
+fn variant(workspaces: &Arc<Workspaces>, name: &str, summary: &str, program: Option<&'static str>) -> Tool {
+    let shell = &workspaces.main.shell;
+    let mut spec = cmd(workspaces).spec;
     spec.name = name.into();
     let properties = spec.input_schema["properties"].as_object_mut().expect("`cmd` has properties");
     properties.shift_remove("shell");
@@ -87,17 +93,20 @@ fn variant(shell: &Arc<Shell>, name: &str, summary: &str, program: Option<&'stat
         let [old, new] = [default, program].map(windows_shells::describe);
         spec.description = spec.description.replace(&old, &new);
     }
-    tool(shell, spec, program)
+    tool(workspaces, spec, program)
 }
 
-fn tool(shell: &Arc<Shell>, spec: ToolSpec, program: Option<&'static str>) -> Tool {
-    let mut tool = shell.tool(spec, move |shell, context, arguments| run(shell, context, arguments, program));
+fn tool(workspaces: &Arc<Workspaces>, spec: ToolSpec, program: Option<&'static str>) -> Tool {
+    let mut tool =
+        workspaces.shell_tool(spec, move |shell, context, arguments| run(shell, context, arguments, program));
     tool.aliases = &[("commands", "command")];
-    let previewed = shell.clone();
-    let own_shell = program.map(String::from).or(shell.windows_default.clone());
+    let previewed = workspaces.clone();
+    let own_shell = program.map(String::from).or(workspaces.main.shell.windows_default.clone());
     let judge =
         move |arguments: &Value, judgement: &mut Judgement<'_>| judge(arguments, own_shell.as_deref(), judgement);
-    shell.judged(tool, judge).with_preview(move |context, arguments| preview(previewed.clone(), context, arguments))
+    workspaces
+        .judged(tool, judge)
+        .with_preview(move |context, arguments| preview(previewed.clone(), context, arguments))
 }
 
 /// Shows the command rules every line of the call, and every argument that could change what a line runs.
@@ -126,8 +135,9 @@ fn judge(arguments: &Value, own_shell: Option<&str>, judgement: &mut Judgement<'
 }
 
 /// Builds the approver's message. It shows everything that decides what runs, and cuts none of it short.
-async fn preview(shell: Arc<Shell>, context: ToolContext, arguments: Value) -> Result<Preview> {
-    let folder = shell.folder(arguments["cwd"].as_str())?;
+async fn preview(workspaces: Arc<Workspaces>, context: ToolContext, arguments: Value) -> Result<Preview> {
+    let shell = workspaces.shell(&context)?;
+    let folder = shell.folder(&context, arguments["cwd"].as_str())?;
     shell.sandbox.check_enforceable()?;
     let mut variables = Variables::new(context.services().environment(), &shell.config.env, false);
     // Looking for a program on a share would connect to its machine, although nobody has approved the call yet.
@@ -140,7 +150,8 @@ async fn preview(shell: Arc<Shell>, context: ToolContext, arguments: Value) -> R
     argv::ArgvCheck { variables: &variables, folder: &folder.path, has_input }.check(&arguments["command"])?;
 
     let mut message = format!("Run in {}:", folder.shown);
-    let mut asks_later = false;
+    let writable: Vec<String> = serde_json::from_value(arguments["writable"].clone()).unwrap_or_default();
+    let mut asks_later = !shell.sandbox.missing_folders(&context, &writable)?.is_empty();
     for step in steps::parse(&arguments["command"], arguments["parallel"] == true, &context, None)? {
         message += &format!("\n{}", visible(&step.label));
         if let Action::Tool { name, input } = step.action {
@@ -184,6 +195,7 @@ struct Arguments {
     kill_after: Option<Seconds>,
     stdin: Option<String>,
     interactive: bool,
+    writable: Vec<String>,
 }
 
 async fn run(
@@ -201,6 +213,13 @@ async fn run(
             InvalidArguments,
             "`interactive` is for one command, given as a string, and not with `quiet`."
         ));
+    }
+    if !arguments.writable.is_empty() {
+        // Nobody is asked about a command that could not run anyway.
+        shell.sandbox.check_enforceable()?;
+        let labels: Vec<_> =
+            steps::parse(&command, parallel, &context, None)?.into_iter().map(|step| step.label).collect();
+        shell.sandbox.ask_for_folders(&context, &arguments.writable, &visible(&labels.join("\n"))).await?;
     }
     let start = Start { cwd: arguments.cwd.as_deref(), env: Some(&arguments.env), interactive, ..Start::default() };
     let mut setup = shell.setup(&context, start).await?;
@@ -220,7 +239,7 @@ async fn run(
     setup.input = arguments.stdin;
     let steps = steps::parse(&command, parallel, &context, Some(&interpreter))?;
     if command.is_array() {
-        let folder = shell.folder(arguments.cwd.as_deref())?;
+        let folder = shell.folder(&context, arguments.cwd.as_deref())?;
         let has_input = setup.input.is_some();
         argv::ArgvCheck { variables: &setup.variables, folder: &folder.path, has_input }.check(&command)?;
     }

@@ -9,7 +9,7 @@ use super::{KillOnDrop, Shell, wait};
 use crate::os::fs::WorkingFolder;
 use crate::outcome::{Output, Result, error};
 use crate::policy::Variables;
-use crate::process::{Plan, Setup, Signal};
+use crate::process::{JobLimits, Plan, Setup, Signal};
 use crate::text::{clip, did_you_mean};
 use crate::tool::ToolContext;
 
@@ -28,9 +28,11 @@ impl Shell {
         }
         let limit = config.output_bytes.get();
         let timeout = config.timeout;
+        let limits = JobLimits { quota: config.quota(), ..JobLimits::NONE };
         let shell = self.clone();
         let (mut command, confinement) = context.run_blocking(move || shell.sandbox.confine_named(&config)).await?;
-        let Some(Ok(folder)) = confinement.scratch.as_ref().map(|scratch| WorkingFolder::open(scratch.path())) else {
+        let Some(Ok(folder)) = confinement.scratch.as_ref().map(|scratch| WorkingFolder::open(&scratch.temporary))
+        else {
             return Err(error!(Failed, "the sandbox's folder could not be opened."));
         };
         let takes_argument = command.last().is_some_and(|option| option == "-c" || option == "-e");
@@ -49,6 +51,7 @@ impl Shell {
             input,
             interactive: false,
             confinement,
+            limits,
             recording: None,
         };
         let job = self.jobs.start(context, plan, setup, &self.config.limits)?;
@@ -59,7 +62,7 @@ impl Shell {
         let report = job.report();
         let [stdout, stderr] = [0, 1].map(|stream| report.steps[0].streams[stream].cut(usize::MAX).0);
         let status = if was_cancelled { json!("cancelled") } else { json!(report.status) };
-        let sandbox = crate::sandbox::name(job.backend);
+        let sandbox = job.sandbox.name();
         let value = json!({"status": status, "exit_code": report.exit_code, "stdout": stdout, "stderr": stderr, "sandbox": sandbox});
         Ok(Output::new(value).with_text(""))
     }

@@ -24,36 +24,41 @@ use futures_lite::future::or;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::typed;
+use super::workspaces::LocationFolders;
+use super::{Workspaces, typed};
 use crate::os;
 use crate::outcome::{Output, Result, SetupError, error};
 use crate::policy::{Access, CommandRules, Judgement, Variables, check_variable};
-use crate::process::{Job, Jobs, Plan, Setup, Signal};
+use crate::process::{Job, JobLimits, Jobs, Plan, Setup, Signal};
 use crate::runtime;
 use crate::sandbox::{Confinement, Sandbox};
 use crate::settings::{self, Config, Seconds};
-use crate::tool::{Environment, Tool, ToolContext, ToolSpec};
+use crate::tool::{Caller, Environment, Tool, ToolContext, ToolSpec};
 use crate::workspace::{Follow, Recording, ResolvedPath, Workspace};
 
 pub(crate) use cmd::visible;
 pub(super) use once::CommandSpec;
-pub(super) use report::streams_text;
+pub(crate) use ps::end_job;
+pub(super) use report::{Circumstances, streams_text};
 #[cfg(fuzzing)]
 pub(crate) use steps::parse as parse_plan;
 #[cfg(feature = "cli")]
 pub(crate) use windows_shells::WINDOWS_SHELLS;
 pub(super) use windows_shells::WindowsShell;
 
+/// The permission that a caller needs for these tools.
+pub(crate) const RUN: &str = "shell.run";
+
 pub(crate) const NAMES: [&str; 9] = ["cmd", "bash", "zsh", "shell", "ps", "send", "npx", "uvx", "open"];
 
 /// Builds every tool, each with whether this machine offers it.
-pub(crate) fn tools(shell: &Arc<Shell>) -> Vec<(bool, Tool)> {
+pub(crate) fn tools(workspaces: &Arc<Workspaces>) -> Vec<(bool, Tool)> {
     let builders =
         [cmd::cmd, cmd::bash, cmd::zsh, cmd::shell, ps::tool, send::tool, package::npx, package::uvx, open::tool];
-    let variables = Variables::new(&settings::environment(), &shell.config.env, false);
+    let variables = Variables::new(&settings::environment(), &workspaces.main.shell.config.env, false);
     let mut tools = Vec::new();
     for build in builders {
-        let tool = build(shell);
+        let tool = build(workspaces);
         let name = tool.spec.name();
         let may_be_missing = name == "zsh" || (name == "bash" && os::IS_WINDOWS);
         let is_offered = !may_be_missing || variables.find_program(name).is_some();
@@ -66,7 +71,7 @@ pub(crate) fn tools(shell: &Arc<Shell>) -> Vec<(bool, Tool)> {
 pub(crate) struct Shell {
     pub(crate) workspace: Arc<Workspace>,
     pub(super) config: Config,
-    rules: CommandRules,
+    rules: Arc<CommandRules>,
     pub(crate) sandbox: Sandbox,
     pub(crate) jobs: Arc<Jobs>,
     /// The default shell's name, on Windows. It is fixed there, since the description and the command rules depend on it.
@@ -83,42 +88,16 @@ struct Start<'a> {
     opener: Option<&'a str>,
 }
 
-impl Shell {
-    pub(crate) fn new(workspace: Arc<Workspace>, config: Config, jobs: Arc<Jobs>) -> Result<Arc<Self>, SetupError> {
-        let rules = CommandRules::new(&config.commands)?;
-        let sandbox = Sandbox::new(config.clone(), workspace.clone())?;
-        let windows_default = os::IS_WINDOWS.then(|| {
-            let host = settings::environment();
-            match default_from_host(&host, "DEFAULT_SHELL") {
-                Some((_, name)) => name,
-                None => windows_shells::default_name(&Variables::new(&host, &config.env, false)).into(),
-            }
-        });
-        Ok(Arc::new(Self { workspace, config, rules, sandbox, jobs, windows_default }))
-    }
-
-    /// A shell for one storage location, with this one's rules and jobs. The folders are as in [`Sandbox::within`].
-    pub(super) fn within(&self, workspace: Arc<Workspace>, own: &[PathBuf], shared: &[PathBuf]) -> Arc<Self> {
-        let sandbox = self.sandbox.within(workspace.clone(), own, shared);
-        Arc::new(Self {
-            workspace,
-            config: self.config.clone(),
-            rules: self.rules.clone(),
-            sandbox,
-            jobs: self.jobs.clone(),
-            windows_default: self.windows_default.clone(),
-        })
-    }
-
+impl Workspaces {
     /// Lets the command rules, if there are any, judge each call of `tool`. `describe` tells them what the call runs.
     pub(super) fn judged(
-        self: &Arc<Self>,
+        &self,
         mut tool: Tool,
         describe: impl Fn(&Value, &mut Judgement<'_>) + Send + Sync + 'static,
     ) -> Tool {
-        let shell = self.clone();
+        let rules = self.main.shell.rules.clone();
         tool.rules = Some(Arc::new(move |arguments| {
-            let Some(mut judgement) = shell.rules.judge() else { return Ok(None) };
+            let Some(mut judgement) = rules.judge() else { return Ok(None) };
             describe(arguments, &mut judgement);
             judgement.conclude()
         }));
@@ -126,60 +105,106 @@ impl Shell {
     }
 
     /// Makes a tool that runs commands from a function that takes typed arguments.
-    fn tool<A, F>(
+    fn shell_tool<A, F>(
         self: &Arc<Self>,
         spec: ToolSpec,
-        run: impl Fn(Arc<Self>, ToolContext, A) -> F + Copy + Send + Sync + 'static,
+        run: impl Fn(Arc<Shell>, ToolContext, A) -> F + Copy + Send + Sync + 'static,
     ) -> Tool
     where
         A: DeserializeOwned + Send,
         F: Future<Output = Result<Output>> + Send,
     {
-        let shell = self.clone();
+        let workspaces = self.clone();
         running_commands(Tool::built_in(spec, move |context, arguments| {
-            let shell = shell.clone();
-            async move { run(shell, context, typed(arguments)?).await }
+            let shell = workspaces.shell(&context);
+            async move { run(shell?, context, typed(arguments)?).await }
         }))
     }
+}
 
-    fn folder(&self, cwd: Option<&str>) -> Result<ResolvedPath> {
-        let cwd = cwd.filter(|cwd| !cwd.is_empty()).unwrap_or(".");
-        self.workspace.existing(cwd, Access::Read, Follow::Target).map_err(|error| error.within("`cwd`"))
+impl Shell {
+    /// Makes a shell for the roots in `config`. One for a kit's further workspace shares the jobs of the kit's `first`.
+    pub(super) fn new(workspace: Arc<Workspace>, config: Config, first: Option<&Self>) -> Result<Self, SetupError> {
+        let rules = Arc::new(CommandRules::new(&config.commands)?);
+        let sandbox = Sandbox::new(config.clone(), workspace.clone(), first.map(|first| &first.sandbox))?;
+        let jobs = first.map(|first| first.jobs.clone()).unwrap_or_default();
+        let windows_default = os::IS_WINDOWS.then(|| {
+            let host = settings::environment();
+            match default_from_host(&host, "DEFAULT_SHELL") {
+                Some((_, name)) => name,
+                None => windows_shells::default_name(&Variables::new(&host, &config.env, false)).into(),
+            }
+        });
+        Ok(Self { workspace, config, rules, sandbox, jobs, windows_default })
     }
 
-    /// Works out a job's folder, variables and confinement.
+    /// A shell for one storage location.
+    pub(super) fn within(&self, LocationFolders { folder, own, shared }: &LocationFolders) -> Self {
+        let workspace = Arc::new(self.workspace.within(folder, !self.config.read_only));
+        let sandbox = self.sandbox.within(workspace.clone(), own, shared);
+        self.derived(workspace, sandbox)
+    }
+
+    /// A shell for a caller that has a part of this one's workspace.
+    pub(super) fn narrowed(&self, caller: &Caller) -> Result<Self> {
+        let workspace = Arc::new(self.workspace.narrowed(caller)?);
+        let sandbox = self.sandbox.narrowed(workspace.clone(), caller);
+        let mut shell = self.derived(workspace, sandbox);
+        shell.config.read_only |= caller.read_only;
+        Ok(shell)
+    }
+
+    fn derived(&self, workspace: Arc<Workspace>, sandbox: Sandbox) -> Self {
+        Self {
+            workspace,
+            config: self.config.clone(),
+            rules: self.rules.clone(),
+            sandbox,
+            jobs: self.jobs.clone(),
+            windows_default: self.windows_default.clone(),
+        }
+    }
+
+    fn folder(&self, context: &ToolContext, cwd: Option<&str>) -> Result<ResolvedPath> {
+        let found = match cwd.filter(|cwd| !cwd.is_empty()) {
+            Some(cwd) => self.sandbox.workspace_of(context.caller()).existing(cwd, Access::Read, Follow::Target),
+            None => self.workspace.existing(".", Access::Read, Follow::Target),
+        };
+        found.map_err(|error| error.within("`cwd`"))
+    }
+
+    /// Works out a job's folder, variables, confinement and limits.
     async fn setup(self: &Arc<Self>, context: &ToolContext, start: Start<'_>) -> Result<Setup> {
-        let place = self.folder(start.cwd)?;
+        let place = self.folder(context, start.cwd)?;
         let folder = self.workspace.open_folder(&place).map_err(|error| error.within("`cwd`"))?;
         let mut variables = Variables::new(context.services().environment(), &self.config.env, start.interactive);
         variables.set("PWD", &place.path);
 
-        self.workspace.prepare_tracking()?;
         let opener = start.opener.and_then(|name| variables.find_program(name));
         let is_exempt = opener.is_some_and(|opener| self.sandbox.exempts(&opener));
-        let (shell, context) = (self.clone(), context.clone());
+        let (shell, own_context) = (self.clone(), context.clone());
         let confine = move || {
             if is_exempt {
                 return Ok((Confinement::default(), variables));
             }
-            let confinement = shell.sandbox.confine(&context, &place.path, &mut variables)?;
+            let confinement = shell.sandbox.confine(&own_context, &place.path, &mut variables)?;
             Ok((confinement, variables))
         };
-        // `strict` walks the roots, which takes too long for the thread of a host's event loop.
-        let (confinement, mut variables) =
-            if self.config.sandbox.strict { runtime::blocking(confine).await? } else { confine()? };
+        let is_slow = self.sandbox.is_slow_for(context.caller())?;
+        let (confinement, mut variables) = if is_slow { runtime::blocking(confine).await? } else { confine()? };
         for (name, value) in start.env.into_iter().flatten() {
             check_variable(name, value).map_err(|problem| error!(InvalidArguments, "`env`: {problem}"))?;
             variables.set(name, value);
         }
-        let launcher = self.config.launcher();
         Ok(Setup {
-            launcher,
+            launcher: self.config.launcher(),
             folder: Some(folder),
             variables,
             input: None,
             interactive: start.interactive,
             confinement,
+            // The user's own application must not be killed for being a job.
+            limits: if is_exempt { JobLimits::NONE } else { JobLimits::of(&self.config) },
             recording: None,
         })
     }
@@ -225,7 +250,8 @@ impl Shell {
         timeout: Seconds,
     ) -> Result<Arc<Job>> {
         // A job that will be killed by then is waited for, so that its caller hears of that.
-        let is_killed_first = plan.kill_after != Seconds::NONE && plan.kill_after.as_f64() <= timeout.as_f64();
+        let lifetime = setup.limits.lifetime(plan.kill_after);
+        let is_killed_first = lifetime != Seconds::NONE && lifetime.as_f64() <= timeout.as_f64();
         let timeout = if is_killed_first { Seconds::NONE } else { timeout };
         let started = Instant::now();
         // Without a timer, the job would never go to the background.
@@ -270,7 +296,7 @@ impl Shell {
 
 /// Marks a tool that runs commands. These bound their own waiting, so the limit for other calls does not apply.
 pub(super) fn running_commands(tool: Tool) -> Tool {
-    let spec = tool.spec.permission("shell.run").timeout(Duration::ZERO);
+    let spec = tool.spec.permission(RUN).timeout(Duration::ZERO);
     Tool { spec: spec.read_only(false).destructive(true).idempotent(false), runs_commands: true, ..tool }
 }
 

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use super::interpreter::{Interpreter, MAX_ARGUMENT_BYTES};
-use super::report::shares;
+use super::report::{Circumstances, shares};
 use super::steps::MAX_COMMAND_BYTES;
 use super::{Shell, Start, WindowsShell, plan_at};
 use crate::outcome::{Result, error};
 use crate::policy::Judgement;
 use crate::process::{Plan, Status};
-use crate::sandbox;
 use crate::settings::Seconds;
 use crate::text::clip;
 use crate::tool::ToolContext;
@@ -30,6 +29,7 @@ pub(in crate::builtin) struct CommandResult {
     pub(in crate::builtin) streams: [String; 2],
     pub(in crate::builtin) omitted_bytes: u64,
     pub(in crate::builtin) sandbox: &'static str,
+    pub(in crate::builtin) circumstances: Circumstances,
     /// How the sandbox may have made it fail.
     pub(in crate::builtin) hint: Option<String>,
 }
@@ -108,7 +108,7 @@ impl Shell {
         let shares = shares(&excerpts, budget);
         let [(stdout, cut_out), (stderr, cut_errors)] = [0, 1].map(|stream| excerpts[stream].cut(shares[stream]));
         let hint = match report.status {
-            Status::Failed => sandbox::hint(job.backend, job.is_offline, &format!("{stdout}{stderr}")),
+            Status::Failed => job.sandbox.hint(&format!("{stdout}{stderr}")),
             _ => None,
         };
         Ok(CommandResult {
@@ -117,7 +117,8 @@ impl Shell {
             hint,
             streams: [stdout, stderr],
             omitted_bytes: cut_out + cut_errors,
-            sandbox: sandbox::name(job.backend),
+            sandbox: job.sandbox.name(),
+            circumstances: Circumstances::of(&job, &report),
         })
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Shell, Start, program_plan};
-use crate::builtin::object;
+use crate::builtin::{Workspaces, object};
 use crate::os::OPENER;
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
@@ -17,13 +17,13 @@ use crate::workspace::{Follow, ResolvedPath};
 /// Some openers stay until the application is closed. One that is going to fail does so before this.
 const FAILURE_WINDOW: Seconds = Seconds::whole(3);
 
-pub(super) fn tool(shell: &Arc<Shell>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let schema = object(&["path"], json!({"path": {"type": "string", "description": "An http(s) URL, or a file."}}));
     let description = "Open a web page or a file on the user's screen. You do not see it.";
-    let mut tool = shell.tool(ToolSpec::new("open", description, schema), run);
+    let mut tool = workspaces.shell_tool(ToolSpec::new("open", description, schema), run);
     tool.aliases = &[("file_path", "path")];
     tool.spec.destructive = Some(false);
-    shell.judged(tool, |arguments, judgement| {
+    workspaces.judged(tool, |arguments, judgement| {
         judgement.program(&[OPENER.program, arguments["path"].as_str().unwrap_or_default()].map(String::from))
     })
 }
@@ -39,7 +39,7 @@ async fn run(shell: Arc<Shell>, context: ToolContext, Arguments { path }: Argume
         Some("http" | "https") if !path.contains(char::is_control) => path,
         // A real path is absolute, so the opener can take it for neither an option nor a URL.
         None | Some("file") => {
-            let file = shell.workspace.existing(&path, Access::Read, Follow::Target)?;
+            let file = shell.sandbox.workspace_of(context.caller()).existing(&path, Access::Read, Follow::Target)?;
             refuse_program(&shell, &file)?;
             file.path.to_string_lossy().into_owned()
         }

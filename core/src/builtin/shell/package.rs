@@ -6,35 +6,35 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Shell, Start, program_plan, timeout_schema};
-use crate::builtin::object;
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Judgement;
 use crate::settings::Seconds;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 
-pub(super) fn npx(shell: &Arc<Shell>) -> Tool {
+pub(super) fn npx(workspaces: &Arc<Workspaces>) -> Tool {
     let description = "Run a program from an npm package, fetching it if needed.";
     let spec = ToolSpec::new("npx", description, object(&["package"], properties()));
     // Without `--yes`, npx would ask before it fetches.
-    let tool = shell.tool(spec, |shell, context, arguments| {
+    let tool = workspaces.shell_tool(spec, |shell, context, arguments| {
         run(shell, context, arguments, "npx", vec!["--yes".into()], "Install Node.js.")
     });
-    shell.judged(tool, |arguments, judgement| judge("npx", arguments, judgement))
+    workspaces.judged(tool, |arguments, judgement| judge("npx", arguments, judgement))
 }
 
-pub(super) fn uvx(shell: &Arc<Shell>) -> Tool {
+pub(super) fn uvx(workspaces: &Arc<Workspaces>) -> Tool {
     let mut properties = properties();
     properties["python"] = json!({"type": "string", "description": "A version, such as 3.12."});
     let description = "Run a program from a Python package, fetching it if needed.";
     let spec = ToolSpec::new("uvx", description, object(&["package"], properties));
-    let tool = shell.tool(spec, |shell, context, arguments: Arguments| {
+    let tool = workspaces.shell_tool(spec, |shell, context, arguments: Arguments| {
         let options = match &arguments.python {
             Some(version) => vec!["--python".into(), version.clone()],
             None => Vec::new(),
         };
         run(shell, context, arguments, "uvx", options, "Install uv, for example with `pip install uv`.")
     });
-    shell.judged(tool, |arguments, judgement| {
+    workspaces.judged(tool, |arguments, judgement| {
         judge("uvx", arguments, judgement);
         let python = arguments["python"].as_str().unwrap_or_default();
         if !python.chars().all(|c| c.is_ascii_digit() || c == '.') {

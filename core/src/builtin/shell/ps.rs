@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::receipt::ShownReceipt;
 use super::report::{self, failing_code, one_line};
 use super::{Shell, wait};
-use crate::builtin::object;
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
-use crate::process::{Job, Page, Signal};
+use crate::process::{Job, Jobs, Page, Signal};
 use crate::settings::Seconds;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 
-pub(super) fn tool(shell: &Arc<Shell>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({
         "id": {"type": "string", "description": "Show this job's status and output."},
         "wait": {"type": "number", "minimum": 0, "description": "With `id` or `logs`: first wait up to this many seconds for its end."},
@@ -25,7 +25,7 @@ pub(super) fn tool(shell: &Arc<Shell>) -> Tool {
         "sig": {"type": "integer", "minimum": 1, "maximum": 64, "description": "With `kill`: the first signal. Default 15."},
     });
     let description = "List the jobs that commands run as, or give one job's id in `id`, `logs` or `kill`.";
-    let mut tool = shell.tool(ToolSpec::new("ps", description, object(&[], properties)), run);
+    let mut tool = workspaces.shell_tool(ToolSpec::new("ps", description, object(&[], properties)), run);
     tool.runs_commands = false;
     tool
 }
@@ -72,12 +72,7 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
         }
         (None, None, Some(id)) => {
             let job = shell.jobs.get(&context, &id)?;
-            if !shell.jobs.kill(&job, sig.map_or(Signal::TERMINATE, Signal)).await {
-                return Err(error!(
-                    Timeout,
-                    "{id} was sent KILL, but one of its processes is stuck in the kernel, or runs as another user. It may still end."
-                ));
-            }
+            end_job(&shell.jobs, &job, sig.map_or(Signal::TERMINATE, Signal)).await?;
             Ok(report::status(&job, budget))
         }
         _ => Err(error!(
@@ -85,6 +80,18 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
             "give no argument; or `id`, with `wait`; or a job's id in `logs`, with `n` or `since`; or one in `kill`, with `sig`."
         )),
     }
+}
+
+/// Ends `job` with all that it started, and fails if a process is left.
+pub(crate) async fn end_job(jobs: &Jobs, job: &Job, signal: Signal) -> Result<()> {
+    if !jobs.kill(job, signal).await {
+        return Err(error!(
+            Timeout,
+            "{} was sent KILL, but one of its processes is stuck in the kernel, or runs as another user. It may still end.",
+            job.id
+        ));
+    }
+    Ok(())
 }
 
 async fn await_end(context: &ToolContext, job: &Job, seconds: Option<Seconds>) -> Result<()> {

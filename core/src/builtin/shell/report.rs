@@ -5,15 +5,51 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::receipt::ShownReceipt;
-use crate::outcome::{Output, Result, ToolError, error};
-use crate::process::{Excerpt, Job, Report, Status};
-use crate::sandbox;
+use crate::builtin::merged;
+use crate::outcome::{ErrorCode, Output, Result, ToolError, error};
+use crate::process::{Excerpt, Job, LimitHit, Report, Status};
 use crate::text::clip;
+
+/// What the sandbox and the host's limits are known to have done to a job.
+pub(in crate::builtin) struct Circumstances {
+    /// The error for a job that a limit has ended.
+    pub(in crate::builtin) failure: Option<ToolError>,
+    /// What to add to the result's value.
+    pub(in crate::builtin) fields: Value,
+    pub(in crate::builtin) notes: Vec<String>,
+}
+
+impl Circumstances {
+    pub(super) fn of(job: &Job, report: &Report) -> Self {
+        let mut circumstances = Self { failure: None, fields: json!({}), notes: job.sandbox.notes() };
+        let blocked = job.sandbox.blocked();
+        if !blocked.is_empty() {
+            circumstances.fields["blocked"] = blocked.into();
+        }
+        if let Some(hit) = &report.limit_hit {
+            circumstances.fields["limit"] = hit.setting.into();
+            circumstances.failure = Some(limit_error(report.status, hit));
+        }
+        circumstances
+    }
+
+    /// How much of a report's budget they take.
+    fn bytes(&self) -> usize {
+        let blocked = self.fields.get("blocked").map_or(0, |blocked| blocked.to_string().len());
+        blocked + self.notes.iter().map(String::len).sum::<usize>()
+    }
+}
+
+fn limit_error(status: Status, hit: &LimitHit) -> ToolError {
+    let code = if status == Status::TimedOut { ErrorCode::Timeout } else { ErrorCode::CommandFailed };
+    ToolError::new(code, hit.describe())
+}
 
 /// Returns the result of the call that started `job`.
 pub(super) fn outcome(job: &Job, budget: usize) -> Result<Output> {
     let report = job.report();
     let failure = match report.status {
+        Status::TimedOut | Status::Killed if let Some(hit) = &report.limit_hit => limit_error(report.status, hit),
         Status::Failed => error!(CommandFailed, "{}.", failure_cause(job, &report)),
         Status::TimedOut => error!(
             Timeout,
@@ -34,7 +70,8 @@ pub(super) fn failure(job: &Job, error: ToolError, budget: usize) -> ToolError {
 pub(super) fn status(job: &Job, budget: usize) -> Output {
     let report = job.report();
     let mut output = render(job, &report, budget);
-    output.text = output.text.map(|text| format!("{} {}{}\n{text}", job.id, report.status, with_code(&report)));
+    let cause = report.limit_hit.as_ref().map(|hit| format!(": {}", hit.describe())).unwrap_or_default();
+    output.text = output.text.map(|text| format!("{} {}{}{cause}\n{text}", job.id, report.status, with_code(&report)));
     output
 }
 
@@ -68,7 +105,8 @@ fn render(job: &Job, report: &Report, budget: usize) -> Output {
     let excerpts: Vec<_> = report.steps.iter().flat_map(|step| &step.streams).collect();
     let output_bytes = excerpts.iter().map(|excerpt| excerpt.total).sum();
     let receipt = ShownReceipt::new(job, report.status, budget, output_bytes);
-    let budget = budget - receipt.bytes.min(budget);
+    let circumstances = Circumstances::of(job, report);
+    let budget = budget.saturating_sub(receipt.bytes + circumstances.bytes());
     // A list's output is in the value twice: by step, and joined.
     let room = if job.is_list { budget.saturating_sub(70 * report.steps.len()).max(budget / 2) / 2 } else { budget };
     let cuts: Vec<_> =
@@ -77,7 +115,7 @@ fn render(job: &Job, report: &Report, budget: usize) -> Output {
     let joined = |stream: usize| cuts.iter().skip(stream).step_by(2).map(|(text, _)| text.as_str()).collect::<String>();
     let mut value = json!({
         "id": job.id, "status": report.status, "exit_code": report.exit_code,
-        "stdout": joined(0), "stderr": joined(1), "omitted_bytes": omitted, "sandbox": sandbox::name(job.backend),
+        "stdout": joined(0), "stderr": joined(1), "omitted_bytes": omitted, "sandbox": job.sandbox.name(),
     });
 
     let mut text = String::new();
@@ -94,11 +132,11 @@ fn render(job: &Job, report: &Report, budget: usize) -> Output {
     if job.is_list {
         value["steps"] = steps.into();
     }
-    let notes = notes(job, report, &text, omitted);
+    let notes = [circumstances.notes, notes(job, report, &text, omitted)].concat();
     if text.is_empty() && report.status.has_ended() {
         text = "(no output)".into();
     }
-    receipt.add_to(Output::new(value).with_text(text), notes)
+    receipt.add_to(Output::new(merged(value, circumstances.fields)).with_text(text), notes)
 }
 
 /// Tells the model what it can do next.
@@ -106,7 +144,7 @@ fn notes(job: &Job, report: &Report, output: &str, omitted: u64) -> Vec<String> 
     let id = &job.id;
     let mut notes = Vec::new();
     match report.status {
-        Status::Failed => notes.extend(sandbox::hint(job.backend, job.is_offline, output)),
+        Status::Failed => notes.extend(job.sandbox.hint(output)),
         Status::Running if job.interactive => notes.push(format!("Running as {id}. Type into it with `send`.")),
         Status::Running => notes.push(format!(
             "Still running in the background as {id}. Use `ps` to wait for it, see its logs or kill it."

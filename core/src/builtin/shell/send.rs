@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::receipt::ShownReceipt;
 use super::{Shell, wait};
-use crate::builtin::object;
+use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result};
 use crate::tool::{Tool, ToolContext, ToolSpec};
 
@@ -17,15 +17,15 @@ const WAIT_FOR_ECHO: Duration = Duration::from_secs(1);
 /// How long to wait for a program whose output never pauses.
 const WAIT_FOR_PAUSE: Duration = Duration::from_secs(10);
 
-pub(super) fn tool(shell: &Arc<Shell>) -> Tool {
+pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let description = "Type into a job that was started with `interactive`, and get its new output once that pauses.";
     let properties = json!({
         "id": {"type": "string"},
         "input": {"type": "string", "description": "End it with \\n to press Enter. \\u0003 is Ctrl-C. Empty only waits for more output."},
         "close": {"type": "boolean", "description": "End the input afterwards, as Ctrl-D does."},
     });
-    let tool = shell.tool(ToolSpec::new("send", description, object(&["id", "input"], properties)), run);
-    shell.judged(tool, |_, judgement| judgement.loophole("what is typed into a program"))
+    let tool = workspaces.shell_tool(ToolSpec::new("send", description, object(&["id", "input"], properties)), run);
+    workspaces.judged(tool, |_, judgement| judgement.loophole("what is typed into a program"))
 }
 
 #[derive(Deserialize)]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Location, OpenLocation, Storage, budget, relative};
-use crate::builtin::shell::{CommandSpec, WindowsShell, running_commands, streams_text, visible};
+use crate::builtin::shell::{Circumstances, CommandSpec, WindowsShell, running_commands, streams_text, visible};
 use crate::builtin::{merged, typed};
 use crate::outcome::{Output, Result, ToolError, error};
 use crate::policy::Access;
@@ -35,7 +35,7 @@ pub(super) fn tool(storage: &Arc<Storage>, spec: ToolSpec, parse: ParseCommand) 
     let tool = running_commands(
         storage.tool(spec, move |storage, context, arguments| run(storage, context, arguments, parse)),
     );
-    let tool = storage.shell.judged(tool, move |arguments, judgement| {
+    let tool = storage.workspaces.judged(tool, move |arguments, judgement| {
         // A command that cannot be parsed needs no judging, since it is refused before anything runs.
         if let Ok(command) = parse(arguments) {
             command.judge(judgement);
@@ -134,7 +134,9 @@ async fn run(storage: Arc<Storage>, context: ToolContext, arguments: Value, pars
     let [stdout, stderr] = &ended.streams;
     let code = ended.exit_code.unwrap_or(-1);
     let is_listed = if codes.is_empty() { code == 0 } else { codes.contains(&code.into()) };
+    let Circumstances { failure: limit_hit, fields: facts, mut notes } = ended.circumstances;
     let failure = match ended.status {
+        Status::TimedOut | Status::Killed if limit_hit.is_some() => limit_hit,
         Status::Succeeded | Status::Failed if is_listed => None,
         Status::Succeeded | Status::Failed => Some(error!(
             CommandFailed,
@@ -154,7 +156,6 @@ async fn run(storage: Arc<Storage>, context: ToolContext, arguments: Value, pars
         "status": if failure.is_some() { "error" } else { "success" }, "returncode": code, "stdout": stdout,
         "stderr": stderr, "result": result, "omitted_bytes": ended.omitted_bytes, "sandbox": ended.sandbox,
     });
-    let mut notes = Vec::new();
     if failure.is_some() {
         notes.extend(ended.hint);
     } else if code != 0 {
@@ -165,7 +166,7 @@ async fn run(storage: Arc<Storage>, context: ToolContext, arguments: Value, pars
     }
     let text = streams_text(stdout, stderr);
     let text = if text.is_empty() { "(no output)".into() } else { text };
-    let output = Output::new(merged(fields, value)).with_text(text).with_notes(notes);
+    let output = Output::new(merged(merged(fields, value), facts)).with_text(text).with_notes(notes);
     match failure {
         Some(failure) => Err(failure.with_output(output.text.unwrap_or_default(), output.value)),
         None => Ok(output),

@@ -17,14 +17,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::files::{PlannedOutput, WRITE};
-use super::shell::Shell;
-use super::{merged, object, with_ok};
+use super::{Workspaces, merged, object, with_ok};
 use crate::outcome::{Output, Result};
 use crate::settings::Locations;
 use crate::tool::{STORAGE_PATH_ALIASES, Tool, ToolContext, ToolSpec};
 use crate::workspace::{Change, Workspace};
 use location::{Location, relative};
-use open_location::{LocationCache, OpenLocation};
+use open_location::OpenLocation;
 
 pub(crate) const NAMES: [&str; 5] = ["file_load", "file_save", "patch_apply", "execute_command", "execute_command2"];
 
@@ -41,10 +40,7 @@ pub(crate) fn tools(storage: &Arc<Storage>, read_only: bool) -> impl Iterator<It
 pub(crate) struct Storage {
     /// The locations in the settings. A host's handler replaces all of them but `shared`.
     locations: Locations,
-    /// The kit's own workspace, whose rules each location takes over.
-    workspace: Arc<Workspace>,
-    shell: Arc<Shell>,
-    opened: LocationCache,
+    workspaces: Arc<Workspaces>,
 }
 
 /// The file that a call is about.
@@ -56,20 +52,15 @@ struct Target {
 }
 
 impl Storage {
-    pub(crate) fn new(locations: Locations, workspace: Arc<Workspace>, shell: Arc<Shell>) -> Arc<Self> {
-        Arc::new(Self { locations, workspace, shell, opened: LocationCache::default() })
-    }
-
-    /// Removes the locations' temporary folders, once no job uses them.
-    pub(crate) fn close(&self) {
-        self.opened.clear();
+    pub(crate) fn new(locations: Locations, workspaces: Arc<Workspaces>) -> Arc<Self> {
+        Arc::new(Self { locations, workspaces })
     }
 
     /// Builds a tool's schema from its own `properties`, and those that choose a location.
     fn schema(&self, required: &[&str], properties: Value, default: &Location) -> Value {
         let names: Vec<_> = self.locations.external.keys().map(String::as_str).collect();
         // Where the host chooses each caller's locations, the names in the settings would mislead.
-        let is_known = !names.is_empty() && !self.shell.config.locations;
+        let is_known = !names.is_empty() && !self.workspaces.main.shell.config.locations;
         let known = if is_known { format!(": {}", names.join(", ")) } else { String::new() };
         let choice = json!({
             "location": {"type": "string", "description": format!("storage, sandbox or external. Default {}.", default.name())},

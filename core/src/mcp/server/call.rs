@@ -3,6 +3,7 @@
 //! After a handshake, the server sends such a request to the client while the call's own request stays open. A
 //! stateless server cannot send requests, so it parks the call (see `parked`).
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_lite::future::or;
@@ -15,12 +16,12 @@ use tokio::sync::mpsc;
 use super::guard::HttpClient;
 use super::handler::{Handler, internal_error, is_stateless};
 use super::parked::{ParkedCall, fingerprint};
-use super::roots::{self, RootedTools};
+use super::roots::{self, ClientRoots};
 use super::{elicitation, progress, tasks};
 use crate::mcp::outcomes::{to_protocol_error, to_result};
 use crate::mcp::{CALLER_KEY, from_wire};
 use crate::outcome::{Outcome, Result};
-use crate::pipeline::{Client, ElicitationRequest, Mailbox, Registry};
+use crate::pipeline::{Client, ElicitationRequest, Mailbox};
 use crate::runtime;
 use crate::tool::{BoxFuture, Caller, ToolContext};
 
@@ -69,20 +70,20 @@ impl Handler {
             let _ = parked.question.answer.send(is_approved.into());
             parked.call
         } else {
-            let mut tools = None;
+            let mut folders = None;
             if let Some(reroot) = &self.service.reroot
                 && entry.is_ok()
                 && roots::has_roots(&capabilities)
             {
-                tools = match self.roots.tools(reroot, &params, request).await {
-                    Ok(RootedTools::Ready(tools)) => tools,
-                    Ok(RootedTools::NeedRoots) => {
+                folders = match self.roots.folders(reroot, &params, request).await {
+                    Ok(ClientRoots::Ready(folders)) => folders,
+                    Ok(ClientRoots::NeedRoots) => {
                         return input_required(roots::KEY, json!({"method": "roots/list"}), None);
                     }
                     Err(error) => return Ok(to_result(Outcome::failure(error), None, request).into()),
                 };
             }
-            self.start(params, request, caller, tools, &capabilities)
+            self.start(params, request, caller, folders, &capabilities)
         };
 
         let outcome = match call.drive_with_progress(request, may_park).await {
@@ -113,16 +114,16 @@ impl Handler {
         }
     }
 
-    /// Prepares a call. `tools` are the built-in tools for the client's own roots.
+    /// Prepares a call. `roots` are the client's own.
     fn start(
         &self,
         params: CallToolRequestParams,
         request: &RequestContext<RoleServer>,
         caller: &Caller,
-        tools: Option<Arc<Registry>>,
+        roots: Option<Arc<[PathBuf]>>,
         capabilities: &ClientCapabilities,
     ) -> RunningCall {
-        let mut client = Client { tools, is_cleared: self.service.route.client.is_cleared, ..Client::default() };
+        let mut client = Client { roots, is_cleared: self.service.route.client.is_cleared, ..Client::default() };
         if request.meta.get_progress_token().is_some() {
             client.events = Some(Arc::default());
         }

@@ -2,6 +2,7 @@
 
 #![allow(deprecated, reason = "the newest protocol version deprecates roots, but clients still send them")]
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -16,14 +17,13 @@ use serde_json::json;
 use super::handler::is_stateless;
 use crate::mcp::from_wire;
 use crate::outcome::{Result, error};
-use crate::pipeline::Registry;
 
 /// The key of the roots in a stateless server's `inputRequests`, and in the client's `inputResponses`.
 pub(super) const KEY: &str = "roots";
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Makes the built-in tools for a client's root URLs, given whether the client is trusted. `None` keeps the kit's own.
-pub(crate) type Reroot = Box<dyn Fn(&[String], bool) -> Result<Option<Arc<Registry>>> + Send + Sync>;
+/// Gives the folders for a client's root URLs, given whether the client is trusted. `None` keeps the kit's own.
+pub(crate) type Reroot = Box<dyn Fn(&[String], bool) -> Result<Option<Arc<[PathBuf]>>> + Send + Sync>;
 
 pub(super) fn has_roots(capabilities: &ClientCapabilities) -> bool {
     capabilities.roots.is_some()
@@ -53,9 +53,9 @@ pub(super) struct Roots {
     cached: tokio::sync::Mutex<Option<(u64, Vec<String>)>>,
 }
 
-pub(super) enum RootedTools {
-    /// The built-in tools to use in place of the kit's, if any.
-    Ready(Option<Arc<Registry>>),
+pub(super) enum ClientRoots {
+    /// The folders to use in place of the kit's, if any.
+    Ready(Option<Arc<[PathBuf]>>),
     /// A stateless client must send the call again, with its roots.
     NeedRoots,
 }
@@ -65,25 +65,25 @@ impl Roots {
         Self { is_trusted, version, cached: Default::default() }
     }
 
-    /// Returns the built-in tools for a call from a client that [has roots](has_roots).
-    pub(super) async fn tools(
+    /// Returns the folders for a call from a client that [has roots](has_roots).
+    pub(super) async fn folders(
         &self,
         reroot: &Reroot,
         params: &CallToolRequestParams,
         request: &RequestContext<RoleServer>,
-    ) -> Result<RootedTools> {
+    ) -> Result<ClientRoots> {
         let roots = if is_stateless(request) {
             let response = params.input_responses.as_ref().and_then(|responses| responses.get(KEY));
-            let Some(response) = response else { return Ok(RootedTools::NeedRoots) };
-            let Ok(list) = from_wire(json!(response)) else { return Ok(RootedTools::NeedRoots) };
+            let Some(response) = response else { return Ok(ClientRoots::NeedRoots) };
+            let Ok(list) = from_wire(json!(response)) else { return Ok(ClientRoots::NeedRoots) };
             urls(list)
         } else {
             Box::pin(self.ask_client(request)).await?
         };
         if roots.is_empty() {
-            return Ok(RootedTools::Ready(None));
+            return Ok(ClientRoots::Ready(None));
         }
-        reroot(&roots, self.is_trusted).map(RootedTools::Ready)
+        reroot(&roots, self.is_trusted).map(ClientRoots::Ready)
     }
 
     /// Asks a client that has a session for its roots, unless its last answer is still current.

@@ -1,5 +1,7 @@
 //! What only Linux offers. `macos/` has the same names.
 
+mod cgroup;
+mod command_file;
 pub(super) mod fs;
 mod keeper;
 mod memfd;

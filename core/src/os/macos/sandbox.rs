@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::seatbelt;
 use crate::os::process::Launcher;
-use crate::os::sandbox::{Backend, Policy, Quota, Unavailable};
+use crate::os::sandbox::{Backend, Policy, Unavailable};
 
 /// The back ends to try, the best first.
 pub(crate) const BACKENDS: &[Backend] = &[Backend::Seatbelt];
@@ -23,6 +23,11 @@ pub(crate) const TEMP_NAME_VARIABLE: Option<&str> = Some("DIRHELPER_USER_DIR_SUF
 
 /// This is never looked for on `PATH`. Not even root can replace a program in `/usr/bin`.
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
+
+#[cfg(feature = "cli")]
+pub(crate) fn has_cgroups() -> bool {
+    false
+}
 
 /// What one command starts under.
 pub(crate) struct Restrictions {
@@ -66,8 +71,17 @@ impl Engine {
         true
     }
 
-    /// Compiles `policy`. There is never a quota, since the launcher could not enforce one.
-    pub(crate) fn compile(&self, policy: &Policy, _folder: &Path, _quota: Option<Quota>) -> io::Result<Restrictions> {
+    /// Whether it can enforce [`Policy::sockets`].
+    pub(crate) fn closes_sockets(&self) -> bool {
+        true
+    }
+
+    pub(crate) fn compile(&self, policy: &Policy, _folder: &Path) -> io::Result<Restrictions> {
         Ok(Restrictions { command_line: seatbelt::command_line(Path::new(PROGRAM), policy) })
+    }
+
+    /// Untrusted code needs a quota, which the launcher could not enforce.
+    pub(crate) fn compile_untrusted(&self, _policy: &Policy, _folder: &Path) -> io::Result<Restrictions> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }

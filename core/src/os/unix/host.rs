@@ -64,3 +64,14 @@ impl StdoutRedirect {
         Ok(dup2_stdout(&self.original)?)
     }
 }
+
+/// Listens on a new Unix socket at `path`, until the result is dropped.
+#[cfg(feature = "cli")]
+pub(crate) fn listen_on_socket(path: &std::path::Path) -> io::Result<impl Send + use<>> {
+    std::os::unix::net::UnixListener::bind(path)
+}
+
+#[cfg(feature = "cli")]
+pub(crate) fn connect_to_socket(path: &std::path::Path) -> io::Result<()> {
+    std::os::unix::net::UnixStream::connect(path).map(drop)
+}

@@ -97,3 +97,14 @@ impl StdoutRedirect {
         check(unsafe { SetStdHandle(STD_OUTPUT_HANDLE, self.original as HANDLE) })
     }
 }
+
+/// Only a sandbox's probes use Unix sockets, and Windows has no sandbox.
+#[cfg(feature = "cli")]
+pub(crate) fn listen_on_socket(_path: &std::path::Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(feature = "cli")]
+pub(crate) fn connect_to_socket(_path: &std::path::Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

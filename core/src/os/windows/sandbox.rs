@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::os::process::Launcher;
-use crate::os::sandbox::{Backend, Policy, Quota, Unavailable};
+use crate::os::sandbox::{Backend, Policy, Unavailable};
 
 /// The back ends to try, the best first.
 pub(crate) const BACKENDS: &[Backend] = &[];
@@ -18,6 +18,11 @@ pub(crate) const SHARED_MEMORY: &str = "/dev/shm";
 
 /// A variable that takes the name of the temporary folder, for programs that ignore `TMPDIR`. Only macOS has one.
 pub(crate) const TEMP_NAME_VARIABLE: Option<&str> = None;
+
+#[cfg(feature = "cli")]
+pub(crate) fn has_cgroups() -> bool {
+    false
+}
 
 /// What one command starts under. No value of this type can exist.
 pub(crate) struct Restrictions(pub(super) Infallible);
@@ -42,7 +47,15 @@ impl Engine {
         match self.0 {}
     }
 
-    pub(crate) fn compile(&self, _policy: &Policy, _folder: &Path, _quota: Option<Quota>) -> io::Result<Restrictions> {
+    pub(crate) fn closes_sockets(&self) -> bool {
+        match self.0 {}
+    }
+
+    pub(crate) fn compile(&self, _policy: &Policy, _folder: &Path) -> io::Result<Restrictions> {
+        match self.0 {}
+    }
+
+    pub(crate) fn compile_untrusted(&self, _policy: &Policy, _folder: &Path) -> io::Result<Restrictions> {
         match self.0 {}
     }
 }

@@ -2,6 +2,7 @@
 
 mod ask;
 mod changes;
+mod grant;
 mod session;
 
 use serde_json::{Value, json};
@@ -102,7 +103,7 @@ impl Pipeline {
         let request = ApprovalRequest {
             tool,
             arguments,
-            subject: self.subject_of(entry, arguments, &preview),
+            subject: self.subject_of(context, entry, arguments, &preview),
             message: entry.approval_message(arguments, preview.message.take()),
             diff: preview.diff.take(),
             session_key,
@@ -113,8 +114,12 @@ impl Pipeline {
     }
 
     /// A digest of everything that a yes allows. It is part of the store's format.
-    fn subject_of(&self, entry: &Entry, arguments: &Value, preview: &Preview) -> String {
-        let roots = if matches!(entry.tool.body, Body::BuiltIn(_)) { Some(format!("{:?}", self.roots)) } else { None };
+    fn subject_of(&self, context: &ToolContext, entry: &Entry, arguments: &Value, preview: &Preview) -> String {
+        let roots = match (&entry.tool.body, &context.caller().roots) {
+            (Body::BuiltIn(_), Some(own)) => Some(format!("{own:?}")),
+            (Body::BuiltIn(_), None) => Some(format!("{:?}", self.roots)),
+            _ => None,
+        };
         digest(&json!([arguments, preview.fingerprint, preview.message, roots]))
     }
 
@@ -133,7 +138,7 @@ impl Pipeline {
             // The preview worked when the approver was asked, so any other failure means that the files have changed.
             Err(_) => return Err(Preview::outdated()),
         };
-        if self.subject_of(entry, arguments, &preview) == decision.subject {
+        if self.subject_of(context, entry, arguments, &preview) == decision.subject {
             return Ok(preview);
         }
         if preview.fingerprint.is_some() {

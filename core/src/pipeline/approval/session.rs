@@ -18,7 +18,7 @@ pub(super) struct SessionKey(blake3::Hash);
 impl SessionKey {
     /// Covers a caller's calls to `tool`: all of them, or only those with the same `detail`.
     pub(super) fn new(caller: &Caller, tool: &str, detail: Option<String>) -> Self {
-        Self(blake3::hash(json!([caller.owner(), tool, detail]).to_string().as_bytes()))
+        Self(blake3::hash(json!([caller.owner(), caller.roots, tool, detail]).to_string().as_bytes()))
     }
 }
 

@@ -159,6 +159,14 @@ impl AuditLine<'_> {
         self.set_arguments(arguments);
     }
 
+    /// Records what an approver was asked to grant. Those arguments are ours, so their values are logged.
+    pub(super) fn set_grant(&mut self, arguments: &Value, was_approved: bool) {
+        self.line["arguments"] = arguments.clone();
+        if was_approved {
+            self.line["approved"] = true.into();
+        }
+    }
+
     /// Masks the values of environment variables that may be secret, since a command may spell one out.
     fn mask_variables(&mut self, set_by_call: &Value) {
         let inherited = self.context.services().environment();

@@ -87,7 +87,7 @@ fn may_manage(caller: &Caller, owner: &Caller) -> bool {
         return true;
     }
     let has_identity = caller.user_id.is_some() || caller.session_id.is_some();
-    if has_identity { caller.owner() == owner.owner() } else { caller == owner }
+    if has_identity { caller.covers(owner) } else { caller == owner }
 }
 
 fn not_in_store(id: &str) -> ToolError {

@@ -66,7 +66,7 @@ impl Route {
     async fn try_claim(&self, resumer: &ToolContext, call_id: &str, given_id: &str) -> Result<Found> {
         let backend = self.pipeline.backend()?;
         let record = backend.call(call_id.into()).await?;
-        let Some(record) = record.filter(|record| record.caller.owner() == resumer.caller().owner()) else {
+        let Some(record) = record.filter(|record| resumer.caller().covers(&record.caller)) else {
             return Err(not_in_store(given_id));
         };
         if record.kit != self.pipeline.config.full_name() {

@@ -89,6 +89,15 @@ impl Entry {
         self.built_in().is_some_and(|tool| tool.runs_commands)
     }
 
+    /// Whether a read-only kit would hide the tool. The sandbox stops the built-in ones that run commands from writing.
+    fn may_write(&self) -> bool {
+        match self.built_in() {
+            Some(_) => self.writes_files(),
+            None if self.is_mounted() => self.tool.spec.read_only != Some(true),
+            None => self.tool.spec.says_it_writes(),
+        }
+    }
+
     /// What a caller with a principal must hold: the permission of each mount on the way to the tool, and the tool's.
     pub(in crate::pipeline) fn permissions(&self) -> impl Iterator<Item = &str> {
         self.through_mounts().filter_map(|entry| entry.tool.spec.permission.as_deref())
@@ -103,6 +112,9 @@ impl Entry {
         }
         if caller.principal.is_some() && !is_permitted && self.permissions().next().is_none() {
             return Err(error!(Denied, "`{name}` names no permission, so no caller with a principal may use it."));
+        }
+        if caller.read_only && self.may_write() {
+            return Err(error!(Denied, "`{name}` may change something, and this caller is read-only."));
         }
         Ok(())
     }

@@ -28,7 +28,6 @@ pub(crate) struct Registry {
 }
 
 /// The settings that apply to each tool as it is added.
-#[derive(Clone)]
 struct Rules {
     allowlist: Option<Vec<String>>,
     ask: Vec<String>,
@@ -64,12 +63,6 @@ impl Registry {
         let tools = Tools { unmatched: allowed.chain(asked).collect(), ..Tools::default() };
         let rules = Rules { allowlist: config.allowlist.clone(), ask, is_read_only: config.read_only };
         Ok(Self { rules, tools: RwLock::new(tools), listeners: Mutex::default() })
-    }
-
-    /// An empty registry with the same rules.
-    #[cfg(feature = "mcp")]
-    pub(crate) fn empty_copy(&self) -> Self {
-        Self { rules: self.rules.clone(), tools: RwLock::default(), listeners: Mutex::default() }
     }
 
     /// Adds one tool. If it is not `offered`, it is hidden and only keeps its name taken.

@@ -1,5 +1,6 @@
 //! What an MCP client brings to a call. A worker acts as the client of the tasks that it runs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -7,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::outcome::{Result, error};
-use crate::pipeline::{Mailbox, Registry};
+use crate::pipeline::Mailbox;
 
 /// The default stands for no client.
 #[derive(Clone, Default)]
@@ -16,8 +17,8 @@ pub(crate) struct Client {
     pub(crate) events: Option<Arc<Mailbox>>,
     /// Where requests for approval go, if the client can ask its user.
     pub(crate) approver: Option<mpsc::UnboundedSender<ElicitationRequest>>,
-    /// The built-in tools for the client's own roots.
-    pub(crate) tools: Option<Arc<Registry>>,
+    /// The client's own roots, in which the built-in tools then work.
+    pub(crate) roots: Option<Arc<[PathBuf]>>,
     /// The client is the process that loaded this saved kit, and its own gate has approved and recorded the call.
     pub(crate) is_cleared: bool,
     /// Tells a worker that its task, or a tool that the task calls, has looked at another task.

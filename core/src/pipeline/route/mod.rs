@@ -10,6 +10,7 @@ mod mounts;
 mod running;
 
 use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -26,7 +27,7 @@ use super::registry::Entry;
 use super::{Answer, Mailbox, Pipeline, Topic};
 use crate::outcome::{Outcome, Result};
 use crate::settings::Verdict;
-use crate::tool::{BoxFuture, Caller, Environment, Event, Hold, Services, ToolContext};
+use crate::tool::{BoxFuture, Caller, Environment, Event, Grant, Hold, Services, ToolContext};
 use host::HostLink;
 use mounts::MountChain;
 
@@ -81,7 +82,7 @@ impl Route {
 
     /// A route from the same host to another kit.
     pub(crate) fn for_kit(&self, pipeline: Arc<Pipeline>) -> Self {
-        let client = Client { tools: None, ..self.client.clone() };
+        let client = Client { roots: None, ..self.client.clone() };
         Self { pipeline, host: self.host.for_new_call(), mounts: self.mounts.clone(), client }
     }
 
@@ -175,15 +176,9 @@ impl Route {
         }
     }
 
-    /// Finds a tool that `caller` may use. The client's own version of a built-in tool takes the place of the kit's.
+    /// Finds a tool that `caller` may use.
     pub(super) fn entry(&self, tool: &str, caller: &Caller) -> Result<Arc<Entry>> {
-        let entry = self.pipeline.registry.get_through_mount(tool, caller, self.mounts.has_permission)?;
-        if let Some(tools) = &self.client.tools
-            && let Ok(clients_own) = tools.get(tool, caller)
-        {
-            return Ok(clients_own);
-        }
-        Ok(entry)
+        self.pipeline.registry.get_through_mount(tool, caller, self.mounts.has_permission)
     }
 }
 
@@ -232,6 +227,15 @@ impl Services for Route {
 
     fn locations(self: Arc<Self>, context: ToolContext) -> BoxFuture<Result<Option<Value>>> {
         Box::pin(async move { self.pipeline.locations(&self, &context).await })
+    }
+
+    fn ask_for(self: Arc<Self>, parent: ToolContext, grant: Grant) -> BoxFuture<Result<()>> {
+        let context = self.context_for(Some(&parent), parent.caller().clone());
+        Box::pin(async move { self.pipeline.ask_for(&self, &context, grant).await })
+    }
+
+    fn client_roots(&self) -> Option<&[PathBuf]> {
+        self.client.roots.as_deref()
     }
 
     fn look_up(&self, context: &ToolContext, tool: &str) -> Result<()> {

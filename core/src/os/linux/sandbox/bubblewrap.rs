@@ -1,7 +1,7 @@
 //! Bubblewrap: a mount wherever the permission changes, in new mount and PID namespaces.
 //!
-//! The keeper runs inside as process 1. The command can then neither kill it nor see other processes, signals reach
-//! the command and not bubblewrap, and the kernel ends whatever the keeper leaves.
+//! A keeper runs inside as process 1. A command can then neither kill it nor see processes outside, signals reach the
+//! command and not bubblewrap, and the kernel ends whatever that keeper leaves.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -9,12 +9,12 @@ use std::path::Path;
 
 use super::{SHARED_MEMORY, SYSTEM_PATHS};
 use crate::os::process::probe;
-use crate::os::sandbox::{Permission, Policy, Unavailable};
+use crate::os::sandbox::{Network, Permission, Policy, Unavailable};
 use crate::os::shortage::is_temporary;
 
 /// Runs a trial command, because containers and some distributions withhold the namespaces.
 pub(super) fn check(program: &Path) -> Result<(), Unavailable> {
-    let mut trial = command_line(program, &Policy::new(Permission::Read, false), Path::new("/"));
+    let mut trial = command_line(program, &Policy::new(Permission::Read, Network::Off), Path::new("/"));
     trial.extend(["/bin/sh", "-c", "echo confined"].map(OsString::from));
     match probe(&trial, []) {
         Ok(output) if output.trim_end().ends_with("confined") => Ok(()),
@@ -49,6 +49,19 @@ fn reports_shortage(output: &str) -> bool {
     PHRASES.iter().any(|phrase| output.contains(phrase))
 }
 
+/// Removes the symlinks and files that commands have left where a kept entry of a replaced folder is to be mounted.
+/// Bubblewrap would follow such a link.
+pub(super) fn clear_mount_points(policy: &Policy) {
+    for replacement in policy.replacements() {
+        for entry in &replacement.kept {
+            let point = replacement.source.join(entry.file_name().unwrap_or_default());
+            if point.symlink_metadata().is_ok_and(|found| found.is_symlink() || found.is_dir() != entry.is_dir()) {
+                let _ = std::fs::remove_file(&point).or_else(|_| std::fs::remove_dir(&point));
+            }
+        }
+    }
+}
+
 /// The words that go before a command, so that it runs in `folder` under `policy`.
 pub(super) fn command_line(program: &Path, policy: &Policy, folder: &Path) -> Vec<OsString> {
     let mut words: Vec<OsString> = vec![program.into(), "--unshare-pid".into(), "--as-pid-1".into()];
@@ -56,8 +69,11 @@ pub(super) fn command_line(program: &Path, policy: &Policy, folder: &Path) -> Ve
         words.push(option.into());
         words.extend(paths.iter().map(OsString::from));
     };
-    if !policy.network {
+    if policy.network != Network::On {
         push("--unshare-net", &[]);
+    }
+    if policy.has_own_ipc {
+        push("--unshare-ipc", &[]);
     }
 
     let mut empty_folders = Vec::new();
@@ -69,6 +85,10 @@ pub(super) fn command_line(program: &Path, policy: &Policy, folder: &Path) -> Ve
             if pinned.insert(outer) {
                 push("--bind", &[outer, outer]);
             }
+        }
+        if let Some(replacement) = policy.replacement(path) {
+            push("--bind", &[&replacement.source, path]);
+            continue;
         }
         let is_root = path.parent().is_none();
         match permission {
@@ -91,7 +111,6 @@ pub(super) fn command_line(program: &Path, policy: &Policy, folder: &Path) -> Ve
     }
 
     if policy.hides_by_default() {
-        push("--unshare-ipc", &[]);
         // The policy has only canonical paths, so a link such as /bin to /usr/bin has to be made again.
         for link in SYSTEM_PATHS.iter().map(Path::new) {
             if let Ok(target) = link.read_link()

@@ -6,7 +6,6 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -15,8 +14,9 @@ use landlock::{
 };
 use rustix::fs::{Mode, OFlags};
 
+use super::stamps::Stamps;
 use crate::os::ok_unless_shortage;
-use crate::os::sandbox::{Permission, Policy, Unavailable};
+use crate::os::sandbox::{Network, Permission, Policy, Unavailable};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -24,56 +24,61 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 const OLDEST_VERSION: i64 = 3;
 /// The first version that can confine signals.
 const SCOPES_VERSION: i64 = 6;
+/// The first version that can close Unix sockets that have a path.
+const SOCKETS_VERSION: i64 = 9;
 const HARMLESS_DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 const TERMINALS: [&str; 3] = ["/dev/tty", "/dev/ptmx", "/dev/pts"];
 
 pub(crate) struct Landlock {
-    version: i64,
     /// Building a ruleset opens dozens of files, so the last one is kept until what it was built from changes.
     cache: Mutex<Option<Cached>>,
 }
 
 struct Cached {
     policy: Policy,
-    stamps: Vec<Stamp>,
+    stamps: Stamps,
     ruleset: Arc<OwnedFd>,
 }
 
-/// A path's inode and, if its entries matter, its time of modification. It is `None` for a path that is missing.
-type Stamp = Option<(u64, i64, i64)>;
+/// This kernel's version of Landlock, which is negative if it has none.
+fn version() -> i64 {
+    const GET_VERSION: u32 = 1;
+    // SAFETY: with the flag that asks for the version, the call reads no memory.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, GET_VERSION) }
+}
+
+pub(super) fn confines_signals() -> bool {
+    version() >= SCOPES_VERSION
+}
+
+pub(super) fn closes_sockets() -> bool {
+    version() >= SOCKETS_VERSION
+}
 
 impl Landlock {
     pub(super) fn new() -> Result<Self, Unavailable> {
-        const GET_VERSION: u32 = 1;
-        // SAFETY: with the flag that asks for the version, the call reads no memory.
-        let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, GET_VERSION) };
-        if version < OLDEST_VERSION {
+        if version() < OLDEST_VERSION {
             return Err(Unavailable::permanently("this kernel has no Landlock, or one older than Linux 6.2's"));
         }
-        Ok(Self { version, cache: Mutex::default() })
-    }
-
-    pub(super) fn confines_signals(&self) -> bool {
-        self.version >= SCOPES_VERSION
+        Ok(Self { cache: Mutex::default() })
     }
 
     /// The ruleset that enforces `policy` on the file system as it is now.
     pub(super) fn ruleset(&self, policy: &Policy) -> io::Result<Arc<OwnedFd>> {
-        let split = split_folders(policy);
         // Untrusted code gets a fresh folder each time, so its ruleset would never be used again.
         if policy.hides_by_default() {
-            return build(policy, &split);
+            return build(policy);
         }
         // Another thread may hold the lock, or may have held it when this process was forked.
-        let Ok(mut cache) = self.cache.try_lock() else { return build(policy, &split) };
-        let stamps = stamps(policy, &split);
+        let Ok(mut cache) = self.cache.try_lock() else { return build(policy) };
         if let Some(cached) = &*cache
             && cached.policy == *policy
-            && cached.stamps == stamps
+            && cached.stamps.are_current()
         {
             return Ok(cached.ruleset.clone());
         }
-        let ruleset = build(policy, &split)?;
+        let stamps = stamps(policy);
+        let ruleset = build(policy)?;
         *cache = Some(Cached { policy: policy.clone(), stamps, ruleset: ruleset.clone() });
         Ok(ruleset)
     }
@@ -93,19 +98,33 @@ fn split_folders(policy: &Policy) -> Vec<&Path> {
 }
 
 /// The state of every path that a ruleset depends on.
-fn stamps(policy: &Policy, split: &[&Path]) -> Vec<Stamp> {
-    let mut stamps = Vec::new();
-    for folder in split {
-        stamps.push(folder.metadata().ok().map(|metadata| (metadata.ino(), metadata.mtime(), metadata.mtime_nsec())));
-    }
-    for (path, _) in policy.boundaries() {
-        stamps.push(path.metadata().ok().map(|metadata| (metadata.ino(), 0, 0)));
-    }
-    stamps
+pub(super) fn stamps(policy: &Policy) -> Stamps {
+    Stamps::take(policy, &split_folders(policy))
 }
 
-fn build(policy: &Policy, split: &[&Path]) -> io::Result<Arc<OwnedFd>> {
-    let ruleset = create_ruleset(policy, split).map_err(io::Error::other)?;
+/// A ruleset that does nothing but close the Unix sockets outside, apart from the `listed` ones.
+pub(super) fn sockets_ruleset(listed: &[PathBuf]) -> io::Result<Arc<OwnedFd>> {
+    let create = || {
+        let ruleset = Ruleset::default().handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?;
+        let mut ruleset = ruleset.scope(Scope::AbstractUnixSocket)?.create()?;
+        // Every ruleset forbids moving a file to another folder, unless a rule allows it.
+        allow(&mut ruleset, Path::new("/"), AccessFs::Refer.into())?;
+        allow_sockets(&mut ruleset, listed)?;
+        Ok(ruleset)
+    };
+    into_descriptor(create())
+}
+
+fn allow_sockets(ruleset: &mut RulesetCreated, listed: &[PathBuf]) -> Result<(), BoxError> {
+    listed.iter().try_for_each(|path| allow(ruleset, path, AccessFs::ResolveUnix.into()))
+}
+
+fn build(policy: &Policy) -> io::Result<Arc<OwnedFd>> {
+    into_descriptor(create_ruleset(policy, &split_folders(policy)))
+}
+
+fn into_descriptor(ruleset: Result<RulesetCreated, BoxError>) -> io::Result<Arc<OwnedFd>> {
+    let ruleset = ruleset.map_err(io::Error::other)?;
     match Option::<OwnedFd>::from(ruleset) {
         Some(descriptor) => Ok(Arc::new(descriptor)),
         None => Err(io::ErrorKind::Unsupported.into()),
@@ -117,8 +136,12 @@ fn create_ruleset(policy: &Policy, split: &[&Path]) -> Result<RulesetCreated, Bo
     let read = AccessFs::from_read(ABI::V5);
     // Making a device node would be a way round every other rule.
     let write = all & !(AccessFs::MakeChar | AccessFs::MakeBlock);
-    let scopes = if policy.network { Scope::Signal.into() } else { Scope::from_all(ABI::V6) };
-    let mut ruleset = Ruleset::default().handle_access(all)?.scope(scopes)?.create()?;
+    let closes_sockets = policy.sockets.is_some();
+    let is_open = policy.network == Network::On && !closes_sockets;
+    let scopes = if is_open { Scope::Signal.into() } else { Scope::from_all(ABI::V6) };
+    let handled = if closes_sockets { all | AccessFs::ResolveUnix } else { all };
+    let mut ruleset = Ruleset::default().handle_access(handled)?.scope(scopes)?.create()?;
+    allow_sockets(&mut ruleset, policy.sockets.as_deref().unwrap_or_default())?;
 
     let mut devices = HARMLESS_DEVICES.to_vec();
     if !policy.hides_by_default() {
@@ -159,7 +182,7 @@ fn allow(ruleset: &mut RulesetCreated, path: &Path, rights: BitFlags<AccessFs>) 
     let file = File::from(descriptor);
     let rights = match file.metadata() {
         Ok(metadata) if metadata.is_dir() => rights,
-        Ok(metadata) if !metadata.is_symlink() => rights & AccessFs::from_file(ABI::V5),
+        Ok(metadata) if !metadata.is_symlink() => rights & AccessFs::from_file(ABI::V9),
         _ => return Ok(()),
     };
     ruleset.add_rule(PathBeneath::new(file, rights))?;

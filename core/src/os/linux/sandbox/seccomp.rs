@@ -5,15 +5,16 @@
 
 use libc::*;
 
-use crate::os::sandbox::Backend;
+use crate::os::sandbox::{Backend, Network, Policy};
 
 const THIS_ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xC000_003E } else { 0xC000_00B7 };
 const FIRST_X32_CALL: u32 = 0x4000_0000;
 
-// Where a filter finds the call's number, the architecture, and the low half of the first argument.
+// Where a filter finds the call's number, the architecture, and the low halves of the first two arguments.
 const NUMBER_OFFSET: u32 = 0;
 const ARCHITECTURE_OFFSET: u32 = 4;
 const FIRST_ARGUMENT_OFFSET: u32 = 16;
+const SECOND_ARGUMENT_OFFSET: u32 = 24;
 
 /// The calls that untrusted code may never make.
 const FORBIDDEN_CALLS: &[c_long] = &[
@@ -77,10 +78,35 @@ const NEW_TASK_CALLS: &[c_long] = &[
     SYS_vfork,
 ];
 
-/// A filter that allows no socket but a Unix one.
-pub(super) fn offline() -> Vec<u64> {
+/// The filter for the shell tools' commands, which is empty if `policy` needs none. With `has_broker`, every connection
+/// waits for the broker.
+pub(super) fn for_commands(policy: &Policy, backend: Backend, has_broker: bool) -> Vec<u64> {
+    // Bubblewrap has a network namespace, in which the command's own loopback still works.
+    let is_offline = backend == Backend::Landlock && policy.network != Network::On;
+    let is_proxied = matches!(policy.network, Network::Proxy { .. });
+    if !is_offline && !is_proxied && !has_broker {
+        return Vec::new();
+    }
     let mut program = preamble();
-    program.extend(require_first_argument(SYS_socket, AF_UNIX as u32, fail_with(ENETUNREACH)));
+    if has_broker {
+        program.extend(on_calls(&[SYS_connect], SECCOMP_RET_USER_NOTIF));
+        program.extend(refuse_unix_datagrams());
+    }
+    if is_offline {
+        program.extend(require_first_argument(SYS_socket, &[AF_UNIX], fail_with(ENETUNREACH)));
+    } else if is_proxied {
+        // Other families, such as a virtual machine's line to its host, are not held in by a network namespace.
+        let families = [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK];
+        program.extend(require_first_argument(SYS_socket, &families, fail_with(EAFNOSUPPORT)));
+    }
+    program.push(ret(SECCOMP_RET_ALLOW));
+    program
+}
+
+/// A filter under which each new process or thread waits for the keeper.
+pub(in crate::os::linux) fn counting_filter() -> Vec<u64> {
+    let mut program = preamble();
+    program.extend(on_calls(NEW_TASK_CALLS, SECCOMP_RET_USER_NOTIF));
     program.push(ret(SECCOMP_RET_ALLOW));
     program
 }
@@ -95,7 +121,7 @@ pub(super) fn untrusted(backend: Backend) -> Vec<u64> {
     }
     program.extend(on_calls(NEW_TASK_CALLS, SECCOMP_RET_USER_NOTIF));
     // The code may lower its own limits, but not those of another process, such as the host.
-    program.extend(require_first_argument(SYS_prlimit64, 0, fail_with(EPERM)));
+    program.extend(require_first_argument(SYS_prlimit64, &[0], fail_with(EPERM)));
     program.push(ret(SECCOMP_RET_ALLOW));
     program
 }
@@ -127,14 +153,32 @@ fn on_calls(calls: &[c_long], action: u32) -> Vec<u64> {
     program
 }
 
-/// Allows `call` if its first argument is `value`, and otherwise returns `action`. It goes on for other calls.
-fn require_first_argument(call: c_long, value: u32, action: u32) -> [u64; 5] {
+/// Allows `call` if its first argument is one of `values`, and otherwise returns `action`. It goes on for other calls.
+fn require_first_argument(call: c_long, values: &[c_int], action: u32) -> Vec<u64> {
+    let count = values.len() as u8;
+    let mut program = vec![jump(BPF_JEQ, call as u32, 0, count + 3), load(FIRST_ARGUMENT_OFFSET)];
+    for (value, remaining) in values.iter().zip((0..count).rev()) {
+        program.push(jump(BPF_JEQ, *value as u32, remaining + 1, 0));
+    }
+    program.extend([ret(action), ret(SECCOMP_RET_ALLOW)]);
+    program
+}
+
+/// Refuses Unix datagram sockets and pairs of them, since those can send to any path without connecting. It leaves the
+/// call's number loaded.
+fn refuse_unix_datagrams() -> [u64; 10] {
+    const TYPE_MASK: u32 = 0xf;
     [
-        jump(BPF_JEQ, call as u32, 0, 4),
+        jump(BPF_JEQ, SYS_socket as u32, 1, 0),
+        jump(BPF_JEQ, SYS_socketpair as u32, 0, 7),
         load(FIRST_ARGUMENT_OFFSET),
-        jump(BPF_JEQ, value, 0, 1),
-        ret(SECCOMP_RET_ALLOW),
-        ret(action),
+        jump(BPF_JEQ, AF_UNIX as u32, 0, 5),
+        load(SECOND_ARGUMENT_OFFSET),
+        instruction(BPF_ALU | BPF_AND | BPF_K, 0, 0, TYPE_MASK),
+        jump(BPF_JEQ, SOCK_STREAM as u32, 2, 0),
+        jump(BPF_JEQ, SOCK_SEQPACKET as u32, 1, 0),
+        ret(fail_with(EACCES)),
+        load(NUMBER_OFFSET),
     ]
 }
 

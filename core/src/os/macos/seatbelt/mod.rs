@@ -9,23 +9,37 @@ use std::io;
 use std::path::Path;
 
 use crate::os::process::probe;
-use crate::os::sandbox::{Permission, Policy, Unavailable};
+use crate::os::sandbox::{Network, Permission, Policy, Unavailable};
 use crate::os::shortage::is_temporary;
 use crate::os::{DEFAULT_TEMP_FOLDER, user};
 
 const BASE: &str = include_str!("base.sb");
 const ALWAYS: &str = include_str!("always.sb");
+const INTERNET: &str = include_str!("internet.sb");
 const NETWORK: &str = include_str!("network.sb");
+const CERTIFICATES: &str = include_str!("certificates.sb");
 
 /// `sandbox-exec` and the options that make it enforce `policy`.
 pub(super) fn command_line(program: &Path, policy: &Policy) -> Vec<OsString> {
     let (rules, paths) = path_rules(policy);
-    let network = if policy.network { NETWORK } else { "" };
-    let mut words = vec![program.into(), "-p".into(), [BASE, &rules, ALWAYS, network].concat().into()];
+    let mut words = vec![program.into(), "-p".into(), [BASE, &rules, ALWAYS, &network_rules(policy)].concat().into()];
     for (index, path) in paths.iter().enumerate() {
         words.push([format!("-DPATH_{index}").as_ref(), path.as_os_str()].join(OsStr::new("=")));
     }
     words
+}
+
+/// The rules for the network. Those for single Unix sockets are among the paths' rules.
+fn network_rules(policy: &Policy) -> String {
+    match &policy.network {
+        Network::Off => String::new(),
+        Network::Proxy { ports } => {
+            let allow = |port| format!("(allow network-outbound (remote tcp \"localhost:{port}\"))\n");
+            ports.iter().map(allow).chain([CERTIFICATES.into()]).collect()
+        }
+        Network::On if policy.sockets.is_some() => [INTERNET, NETWORK, CERTIFICATES].concat(),
+        Network::On => ["(allow network*)\n", NETWORK, CERTIFICATES].concat(),
+    }
 }
 
 /// The words that go before one command: the `command_line`, and the path of its terminal if it has one.
@@ -51,7 +65,7 @@ fn path_rules<'a>(policy: &'a Policy) -> (String, Vec<&'a Path>) {
             Permission::Read => writeln!(rules, "(allow file-read* {below})\n(deny file-write* {below})"),
             Permission::Hidden => writeln!(rules, "(deny file-read* file-write* {below})"),
         };
-        if permission == Permission::Write && !policy.network {
+        if permission == Permission::Write && (policy.network != Network::On || policy.sockets.is_some()) {
             // Programs talk to their own helpers through such sockets. Others could lead to the network.
             let _ = writeln!(rules, "(allow network-bind (local unix-socket {below}))");
             let _ = writeln!(rules, "(allow network-outbound (remote unix-socket {below}))");
@@ -60,6 +74,9 @@ fn path_rules<'a>(policy: &'a Policy) -> (String, Vec<&'a Path>) {
         if permission == Permission::Write {
             pinned.push(path);
         }
+    }
+    for socket in policy.sockets.iter().flatten() {
+        let _ = writeln!(rules, "(allow network-outbound (remote unix-socket (subpath {})))", parameter(socket));
     }
 
     // A rule is about a name, so renaming a folder would take what is inside it out of the rule's reach.
@@ -74,7 +91,7 @@ fn path_rules<'a>(policy: &'a Policy) -> (String, Vec<&'a Path>) {
 /// Fails unless a command under `program` can write where it may, and can do nothing that it may not.
 pub(super) fn prove(program: &Path) -> Result<(), Unavailable> {
     // The two profiles differ, and either could be refused.
-    for network in [true, false] {
+    for network in [Network::On, Network::Off] {
         let (fault, output) = run_trial(program, network).map_err(|error| Unavailable {
             reason: format!("Seatbelt could not be tried ({error})"),
             is_temporary: is_temporary(&error),
@@ -90,7 +107,7 @@ pub(super) fn prove(program: &Path) -> Result<(), Unavailable> {
 }
 
 /// Runs one trial, and returns what went wrong, if anything, and what it printed.
-fn run_trial(program: &Path, network: bool) -> io::Result<(Option<&'static str>, String)> {
+fn run_trial(program: &Path, network: Network) -> io::Result<(Option<&'static str>, String)> {
     const SECRET: &str = "the content of the hidden file";
     const SCRIPT: &str = r#"echo >"$1"; echo >"$2"; read -r line <"$3"; echo "$line""#;
 

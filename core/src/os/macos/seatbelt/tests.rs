@@ -1,6 +1,6 @@
 use super::*;
 
-fn policy(network: bool, paths: &[(&str, Permission)]) -> Policy {
+fn policy(network: Network, paths: &[(&str, Permission)]) -> Policy {
     let mut policy = Policy::new(Permission::Read, network);
     for (path, permission) in paths {
         policy.set(Path::new(path), *permission);
@@ -11,7 +11,7 @@ fn policy(network: bool, paths: &[(&str, Permission)]) -> Policy {
 #[test]
 fn inner_paths_come_later_and_the_folders_above_them_are_pinned() {
     let policy = policy(
-        true,
+        Network::On,
         &[
             ("/Users/me/work/.git/hooks", Permission::Read),
             ("/Users/me/work", Permission::Write),
@@ -38,7 +38,7 @@ fn inner_paths_come_later_and_the_folders_above_them_are_pinned() {
 
 #[test]
 fn offline_allows_only_unix_sockets_in_writable_folders() {
-    let words = command_line(Path::new("sandbox-exec"), &policy(false, &[("/work", Permission::Write)]));
+    let words = command_line(Path::new("sandbox-exec"), &policy(Network::Off, &[("/work", Permission::Write)]));
     let profile = words[2].to_str().unwrap();
     let network_rules: Vec<&str> = profile.lines().filter(|line| line.contains("(allow network")).collect();
     assert_eq!(
@@ -51,9 +51,27 @@ fn offline_allows_only_unix_sockets_in_writable_folders() {
 }
 
 #[test]
+fn the_proxy_and_listed_sockets_are_all_that_a_profile_opens() {
+    let network_rules = |network| {
+        let mut policy = policy(network, &[]);
+        policy.sockets = Some(vec!["/run/db".into()]);
+        let words = command_line(Path::new("sandbox-exec"), &policy);
+        assert_eq!(words[4], "-DPATH_1=/run/db");
+        let profile = words[2].to_str().unwrap();
+        profile.lines().filter(|line| line.contains("(allow network")).map(String::from).collect::<Vec<_>>()
+    };
+    let listed = r#"(allow network-outbound (remote unix-socket (subpath (param "PATH_1"))))"#;
+    assert_eq!(
+        network_rules(Network::Proxy { ports: vec![5432] }),
+        [listed, r#"(allow network-outbound (remote tcp "localhost:5432"))"#]
+    );
+    assert_eq!(network_rules(Network::On), [listed].into_iter().chain(INTERNET.lines().skip(1)).collect::<Vec<_>>());
+}
+
+#[test]
 fn a_path_is_never_part_of_the_profile() {
     let hostile = "/a\"))\n(allow default) ;\\ -DPATH_0=/";
-    let line = |path| command_line(Path::new("sandbox-exec"), &policy(true, &[(path, Permission::Hidden)]));
+    let line = |path| command_line(Path::new("sandbox-exec"), &policy(Network::On, &[(path, Permission::Hidden)]));
     let words = line(hostile);
     assert_eq!(words[..3], line("/plain")[..3]);
     assert_eq!(words[3..], ["-DPATH_0=/", &format!("-DPATH_1={hostile}")]);
@@ -68,7 +86,7 @@ fn a_command_is_given_its_own_terminal_or_none() {
 
 #[test]
 fn each_part_of_the_profile_closes_its_brackets() {
-    for part in [BASE, ALWAYS, NETWORK] {
+    for part in [BASE, ALWAYS, INTERNET, NETWORK, CERTIFICATES] {
         let code: String = part.lines().filter(|line| !line.starts_with(';')).collect();
         assert_eq!(code.matches('(').count(), code.matches(')').count());
         assert!(part.ends_with('\n'));
