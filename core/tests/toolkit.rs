@@ -123,3 +123,17 @@ fn a_tracked_command_is_listed_shown_and_undone() {
     assert!(block_on(kit.undo(&mark)).is_ok());
     assert!(!root.path().join("made").exists());
 }
+
+#[cfg(unix)]
+#[test]
+fn a_running_job_is_listed_and_ended() {
+    let root = tempfile::tempdir().unwrap();
+    let settings = json!({"toolsets": ["shell"], "roots": [root.path()], "sandbox": {"mode": "off"}});
+    let kit = Toolkit::new(Settings::from_json(settings).unwrap()).unwrap();
+    let started = kit.call_blocking("cmd", json!({"command": "sleep 100", "timeout": 0.05}));
+    let [job] = &kit.jobs()[..] else { panic!("{:?}", kit.jobs()) };
+    assert_eq!((json!(job.id), job.command.as_str()), (started.value["id"].clone(), "sleep 100"));
+    assert!(block_on(kit.kill_job(&job.id)).is_ok());
+    assert_eq!(kit.jobs(), []);
+    assert_eq!(code(&block_on(kit.kill_job("cmd_0"))), Some(ErrorCode::NotFound));
+}

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { SetupError, ToolError } from "toolhaft";
@@ -126,4 +126,32 @@ test("narrowing inside a tool keeps the caller's own resources", async (t) => {
   kit.tool({ name: "inner", permission: "p", execute: (_, context) => context.resource("db") });
   kit.tool({ name: "outer", execute: () => kit.bind({ principal: ["p"] }).run("inner") });
   assert.equal(await kit.bind({ resources: { db: "own" } }).run("outer"), "own");
+});
+
+test("a caller keeps to its own roots, and the host lists and ends its jobs", async (t) => {
+  const root = newFolder();
+  mkdirSync(join(root, "ann"));
+  writeFileSync(join(root, "secret"), "walnut");
+  const kit = newKit(t, { toolsets: ["files", "shell"], roots: [root], limits: { commandSeconds: 60 } });
+  const ann = kit.bind({ userId: "ann", roots: ["ann"] });
+  assert.equal((await ann.call("read", { path: "../secret" })).error.code, "denied");
+  assert.equal((await ann.call("cmd", { command: "cat ../secret" })).error.code, "command_failed");
+  assert.equal((await ann.bind({ readOnly: true }).call("write", { path: "a", content: "" })).error.code, "denied");
+  assert.throws(() => ann.bind({ roots: [root] }), SetupError);
+
+  const { id } = await ann.run("cmd", { command: "sleep 100", timeout: 0.05 });
+  const [{ seconds, ...job }] = kit.jobs();
+  assert.deepEqual(job, { id, userId: "ann", sessionId: null, command: "sleep 100" });
+  assert.ok(seconds > 0 && (await kit.killJob(id)).ok);
+  assert.deepEqual(kit.jobs(), []);
+});
+
+test("a job in the background asks the approver about a host", async (t) => {
+  const asked = [];
+  const approver = (request) => asked.push(request.arguments) < 0;
+  const sandbox = { backend: "bubblewrap", allowHosts: [], onBlock: "ask" };
+  const kit = newKit(t, { toolsets: ["shell"], roots: [newFolder()], sandbox, approver });
+  const { id } = await kit.run("cmd", { command: "sleep 0.2; curl -s https://example.test", timeout: 0.05 });
+  assert.deepEqual((await kit.run("ps", { id, wait: 20 })).blocked, ["example.test:443"]);
+  assert.deepEqual(asked, [{ host: "example.test", port: 443 }]);
 });

@@ -3,19 +3,21 @@
 import ctypes
 import functools
 import os
+import subprocess
 import sys
 
 import pytest
 
 from .builds import NATIVE, WINDOWS
-from .programs import run
 
 IS_WINE = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
 
 @functools.cache
 def _works(backend):
-    return f"Sandbox: {backend}" in run(NATIVE, "doctor", "--sandbox-backend", backend).stdout
+    # A kit does not start with a back end that does not work.
+    command = [NATIVE, "tools", "--toolsets", "shell", "--sandbox-backend", backend]
+    return subprocess.run(command, capture_output=True).returncode == 0
 
 
 def has_keeper():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import sys
 import tempfile
@@ -218,3 +219,21 @@ def test_only_an_opener_that_no_command_could_have_written_is_unconfined(
     files.put(root, {f"{place}/xdg-open": {"text": "#!/bin/sh\n", "mode": "755"}})
     monkeypatch.setenv("PATH", f"{(root / place).resolve()}:{os.environ['PATH']}")
     assert make_kit(ask=[]).run("open", path=".")["sandbox"] == confined_by
+
+
+def test_doctor_probes_every_rule_that_has_no_known_gap(backend, root):
+    report = run(NATIVE, "doctor", "--sandbox-backend", backend, cwd=root).stdout
+    assert "would hold" in report and "the probe" not in report
+    assert not list(root.iterdir())
+
+
+@pytest.mark.usefixtures("bubblewrap")
+@pytest.mark.keeper
+def test_doctor_notices_a_back_end_that_only_claims_to_confine(root):
+    # It passes everything on, but makes each read-only mount a writable one.
+    script = 'for word; do shift; [ "$word" = --ro-bind ] && word=--bind; set -- "$@" "$word"; done\n'
+    files.put(
+        root.parent, {"bin/bwrap": {"text": f'#!/bin/sh\n{script}exec {shutil.which("bwrap")} "$@"\n', "mode": "755"}}
+    )
+    report = run(NATIVE, "doctor", cwd=root, env={"PATH": f"{root.parent}/bin:{os.environ['PATH']}"}).stdout
+    assert "not enforced  commands write only" in report and "enforced      commands cannot signal" in report
