@@ -70,7 +70,7 @@ export function checkFunction(key: string, value: unknown): void {
 }
 
 /** Options that a program may hope to set for one call, where they would have no effect. */
-const NOT_FOR_ONE_CALL = /^(timeout|callTimeout|userId|readOnly|onEvent|hooks|ask|principal|permission)$|approv/i;
+const NOT_FOR_ONE_CALL = /^(timeout|callTimeout|userId|roots|readOnly|onEvent|hooks|ask|principal|permission)$|approv/i;
 
 /**
  * Gives the signal in a call's options, and refuses any other option. An object that has a signal may be a framework's

@@ -112,8 +112,10 @@ def _zig_tools(target: Target) -> tuple[str, str]:
     zig_target = f"{cpu}-{system}-{libc}" + (f".{GLIBC}" if target.libc == "glibc" else "")
     folder = BUILD_FOLDER / "zig" / target.triple
     folder.mkdir(parents=True, exist_ok=True)
-    compile_c = f"exec cargo-zigbuild zig cc -- -fno-sanitize=all -target {zig_target}"
-    scripts = {"cc": f'{compile_c} "$@"', "ar": 'exec cargo-zigbuild zig ar -- "$@"'}
+    compile_c = f'cargo-zigbuild zig cc -- -fno-sanitize=all -target {zig_target} "$@"'
+    link_sorted = shlex.join([sys.executable, str(Path(__file__).with_name("link_sorted.py"))])
+    for_module = f'case "$*" in *libtoolhaft_python.so*) exec {link_sorted} {compile_c} ;; esac'
+    scripts = {"cc": f"{for_module}\nexec {compile_c}", "ar": 'exec cargo-zigbuild zig ar -- "$@"'}
     if target.libc == "glibc":
         # Rust names libgcc_s whenever it links, and zig has none. The stand-in's source says why one is needed.
         stand_in = folder / "unwinder.so"

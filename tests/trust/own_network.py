@@ -120,7 +120,9 @@ def test_cargo_fetches(rustup, work, secure, root, tmp_path, home, roots):
 def test_a_listed_name_is_the_only_way_to_its_address(make_kit, serve):
     site = serve(PUBLIC)
     kit = make_kit(sandbox={"allow_hosts": [f"packages.example.test:{site.port}"]})
-    assert kit.run("bash", command=f"curl -sf packages.example.test:{site.port}")["stdout"] == "walnut\n"
+    fetch = f"curl -sf -H 'Host: other.example.test' packages.example.test:{site.port}"
+    assert kit.run("bash", command=fetch)["stdout"] == "walnut\n"
+    assert site.requests[0][1]["Host"] == f"packages.example.test:{site.port}"
     for host in PUBLIC, "other.example.test":
         assert kit.call("bash", {"command": f"curl {host}:{site.port}"}).value["blocked"] == [f"{host}:{site.port}"]
     assert not kit.call("bash", {"command": f"curl --noproxy '*' {site.address}"}).ok

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 from support import files
-from support.programs import commit
+from support.programs import commit, run
 from toolhaft import SetupError, ToolContext, Toolkit
 
 
@@ -32,6 +32,16 @@ def test_a_command_cannot_read_or_write_a_siblings_files(make_kit, backend, root
         assert me.run("bash", command="cat own; touch new")["stdout"] == "mine\n"
         for command in "cat ../b/other", "touch ../b/new", "touch ../new", "git -C .. show HEAD:b/other":
             assert not me.call("bash", {"command": command}).ok, command
+
+
+def test_callers_in_linked_worktrees_commit_once_the_host_shares_the_git_folder(make_kit, backend, root):
+    commit(root, {})
+    run("git", "worktree", "add", "trees/ann", cwd=root)
+    work = {"command": "git -c user.name=Tests -c user.email=tests@example.com commit -q --allow-empty -m second"}
+    refused = make_kit(sandbox={"backend": backend}).bind(roots=["trees/ann"]).call("bash", work)
+    assert not refused.ok and "The sandbox may be the cause" in refused.text
+    shared = make_kit(sandbox={"backend": backend, "writable": [root / ".git"]})
+    assert shared.bind(roots=["trees/ann"]).call("bash", work).ok
 
 
 def test_commands_are_refused_where_siblings_cannot_be_hidden(make_kit, root):

@@ -62,7 +62,8 @@ def test_the_time_limit_covers_what_a_command_leaves_behind(make_kit):
     marker = new_marker()
     job = kit.run("bash", command=f"sleep {marker} > /dev/null 2>&1 &")["id"]
     eventually(lambda: not kit.jobs())
-    assert not marked(marker) and "limits.command_seconds" in kit.call("ps", {"id": job}).text
+    ended = kit.call("ps", {"id": job})
+    assert not marked(marker) and ended.value["status"] == "timed_out" and "limits.command_seconds" in ended.text
     own = kit.call("bash", {"command": "sleep 20", "kill_after": 0.1})
     assert "kill_after" in own.text and "limit" not in own.value
 

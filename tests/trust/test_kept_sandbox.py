@@ -1,5 +1,6 @@
 """One sandbox for each caller: what its commands share, what other callers cannot see, and when it ends."""
 
+import json
 import os
 import signal
 import sys
@@ -9,7 +10,9 @@ from pathlib import Path
 
 import pytest
 from support import files
+from support.builds import NATIVE
 from support.processes import eventually, marked, new_marker
+from support.programs import run
 
 pytestmark = pytest.mark.keeper
 
@@ -91,6 +94,8 @@ def test_tmp_and_the_cache_folder_are_the_callers_own(make_kit, home):
     out(kit, f"echo walnut > {name}; mkdir ~/.cache/lint; echo seen > ~/.cache/lint/own; touch ~/.cache/pip/new")
     assert out(kit, f"cat {name} ~/.cache/lint/* ~/.cache/huggingface/model") == "walnut\nseen\nweights"
     assert [kit.run("read", path=path)["text"] for path in (name, "~/.cache/lint/own")] == ["walnut\n", "seen\n"]
+    out(kit, f"ln -s {name} link")
+    assert kit.run("read", path="link")["text"] == "walnut\n"
     assert not os.path.exists(name) and os.listdir(home / ".cache/lint") == ["hosts"]
     assert (home / ".cache/pip/new").exists()
     assert not kit.bind(user_id="b").call("bash", {"command": f"cat {name} || cat ~/.cache/lint/own"}).ok
@@ -151,8 +156,8 @@ def test_a_sandbox_that_has_died_is_made_again_with_its_files(kit):
         kit.call("bash", {"command": f"kill -{how} $(cut -d ' ' -f 4 /proc/$PPID/stat); sleep 20"})
         eventually(lambda: not marked(marker) and not kit.jobs())
         assert out(kit, 'cat "$TMPDIR/a"') == "kept"
-    out(kit, 'rm -rf "$TMPDIR"/*; true')
-    Path(out(kit, 'echo "$TMPDIR"')).parent.rename(Path(out(kit, 'echo "$TMPDIR"')).parent.with_name("moved"))
+    scratch = Path(out(kit, 'echo "$TMPDIR"')).parent
+    scratch.rename(scratch.with_name("moved"))
     assert out(kit, 'echo new > "$TMPDIR/a"; cat "$TMPDIR/a"') == "new"
 
 
@@ -209,6 +214,14 @@ def test_a_sandbox_ends_when_idle_and_on_close_but_not_while_it_has_a_job(make_k
     assert out(kit, f'sleep 0.5; kill -0 {started}; cat "$TMPDIR/a"') == "kept"
     kit.close()
     assert sandboxes() <= before
+
+
+def test_a_folder_that_cannot_be_opened_does_not_keep_the_scratch_space(root):
+    command = json.dumps({"command": 'mkdir -p "$TMPDIR/a/b"; chmod 0 "$TMPDIR/a"; printf %s "$TMPDIR"'})
+    # Root could open it anyway.
+    as_a_user = ["setpriv", "--bounding-set", "-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    folder = run(*as_a_user, NATIVE, "call", "cmd", command, "--toolsets", "shell", cwd=root).stdout.strip()
+    assert folder.endswith("/tmp") and not os.path.exists(folder)
 
 
 def test_fifty_callers_at_once_keep_apart_and_idle_sandboxes_have_a_limit(make_kit, backend, root):

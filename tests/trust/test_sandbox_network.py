@@ -56,14 +56,14 @@ def test_a_name_for_the_hosts_loopback_needs_its_address_listed(make_kit, serve)
     assert bash(make_kit(sandbox={"allow_hosts": ["127.0.0.1"]}), f"curl -s {url}").value["stdout"] == "walnut\n"
 
 
-def test_each_request_on_one_connection_is_judged_and_goes_where_its_url_says(make_kit, serve, root):
+def test_each_request_on_one_connection_is_judged_and_passed_on_whole(make_kit, serve, root):
     listed, other = serve(), serve()
     (root / "big").write_bytes(bytes(range(256)) * 20_000)
     kit = make_kit(sandbox={"allow_hosts": [listed.address]})
     mixed = bash(kit, f"curl -s -H 'Host: inner.test' -U me:secret {listed.address} {other.address} {listed.address}")
     assert (mixed.value["stdout"], mixed.value["blocked"]) == ("walnut\nwalnut\n", [other.address])
     line, headers = listed.requests[0]
-    assert (line, headers["Host"], headers["Proxy-Authorization"]) == ("GET / HTTP/1.1", listed.address, None)
+    assert (line, headers["Host"], headers["Proxy-Authorization"]) == ("GET / HTTP/1.1", "inner.test", None)
     assert bash(kit, f"curl -s --data-binary @big {listed.address} | cmp - big").ok
 
 
@@ -74,6 +74,26 @@ def test_a_refusal_belongs_to_the_job_that_met_it(make_kit):
     assert kit.run("ps", id=job, wait=20)["blocked"] == ["a.test:80"]
     many = bash(kit, "curl -s 'host[1-100].test' > /dev/null")
     assert len(many.value["blocked"]) == 20 and "first 20" in many.text
+
+
+def test_a_server_that_is_still_starting_is_waited_for_and_may_switch_protocols(make_kit, root):
+    (root / "server.js").write_text("""
+        const switched = "HTTP/1.1 101 Switching\\r\\nConnection: Upgrade\\r\\nUpgrade: echo\\r\\n\\r\\nwalnut";
+        const server = require("http").createServer().on("upgrade", (_, socket) => socket.end(switched));
+        setTimeout(() => server.listen(8011, "127.0.0.1"), 300);
+    """)
+    request = r"GET http://localhost:8011/ HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n"
+    talk = f"exec 3<> /dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}; printf '{request}' >&3; cat <&3"
+    kit = make_kit(sandbox={"allow_hosts": []})
+    ended = kit.run("bash", command=f"node server.js > /dev/null & sleep 0.2; {talk}", kill_after=20)
+    assert ended["stdout"].startswith("HTTP/1.1 101") and ended["stdout"].endswith("walnut") and "blocked" not in ended
+
+
+def test_a_jobs_port_closes_with_it(make_kit):
+    kit = make_kit(sandbox={"allow_hosts": []})
+    for _ in range(30):
+        bash(kit, "true")
+    assert int(bash(kit, "grep -c ' 0A ' /proc/net/tcp").value["stdout"]) < 5
 
 
 def test_nonsense_sent_to_the_proxy_harms_no_later_connection(make_kit, serve):
@@ -152,7 +172,7 @@ def test_waiting_for_ones_own_server_asks_nobody(make_kit, serve):
         port = closed.port
     asked = []
     kit = make_kit(sandbox={"allow_hosts": [], "on_block": "ask"}, approver=asked.append)
-    assert "Nothing in the sandbox listens" in bash(kit, f"curl -s 127.0.0.1:{port}").text and not asked
+    assert "Nothing in the sandbox listens" in bash(kit, f"curl -s --max-time 0.5 127.0.0.1:{port}").text and not asked
 
 
 @pytest.mark.parametrize("sandbox", [{"backend": "landlock"}, {"mode": "off"}])

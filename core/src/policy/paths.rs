@@ -12,6 +12,7 @@ use super::deny_rules::{DenyRules, spellings};
 use crate::os::IS_WINDOWS;
 use crate::os::fs::ignores_spelling;
 use crate::os::path::{Folded, RealPath, is_in_windows_folder};
+use crate::os::sandbox::Replacement;
 use crate::outcome::SetupError;
 use crate::settings::{Settings, absolute, home};
 
@@ -36,6 +37,8 @@ pub(crate) struct PathRules {
     outer_roots: Vec<Root>,
     /// The caller's scratch space. It can be read and written like a root, but has no history.
     pub(crate) scratch: Vec<Root>,
+    /// The folders in whose place the caller's commands find their scratch space.
+    replacements: Vec<Replacement>,
     pub(crate) denied_paths: Vec<PathBuf>,
     denied_globs: Gitignore,
     /// The same globs, for names that are folded.
@@ -68,6 +71,7 @@ impl PathRules {
             roots,
             outer_roots: Vec::new(),
             scratch: Vec::new(),
+            replacements: Vec::new(),
             denied_paths,
             denied_globs,
             folded_globs,
@@ -110,9 +114,21 @@ impl PathRules {
     }
 
     /// The same rules with the real paths `folders` as the scratch space.
-    pub(crate) fn with_scratch(&self, folders: &[PathBuf]) -> Self {
+    pub(crate) fn with_scratch(&self, folders: &[PathBuf], replacements: &[Replacement]) -> Self {
         let scratch = folders.iter().map(|folder| Root { path: folder.clone(), writable: true }).collect();
-        Self { scratch, ..self.clone() }
+        Self { scratch, replacements: replacements.into(), ..self.clone() }
+    }
+
+    /// Turns a path as the caller's commands spell it into the host's path for the same file.
+    pub(crate) fn on_host(&self, path: PathBuf) -> PathBuf {
+        for Replacement { folder, source, kept } in &self.replacements {
+            if let Ok(inside) = path.strip_prefix(folder)
+                && !kept.iter().any(|entry| path.starts_with(entry))
+            {
+                return source.components().chain(inside.components()).collect();
+            }
+        }
+        path
     }
 
     pub(crate) fn is_in_scratch(&self, path: &Path) -> bool {

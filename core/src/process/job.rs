@@ -156,7 +156,10 @@ impl Job {
         state.wakeup = None;
         state.request_hold = None;
         state.output_hold = None;
-        if !state.status.has_ended() {
+        // A server that a limit has killed must not pass for a success because the shell that started it was one.
+        if let Some(hit) = &state.limit_hit {
+            state.status = hit.status;
+        } else if !state.status.has_ended() {
             state.status = status;
         }
         drop(state);

@@ -1,6 +1,8 @@
 //! The host's limits on a job, which no argument of a call can lift.
 
+use super::Status;
 use crate::os::process::{Limit, Quota};
+use crate::outcome::{ErrorCode, ToolError};
 use crate::settings::{Config, Seconds};
 
 #[derive(Clone, Copy)]
@@ -15,7 +17,9 @@ pub(crate) struct JobLimits {
 pub(crate) struct LimitHit {
     pub(crate) setting: &'static str,
     /// Its value, with the unit.
-    pub(crate) amount: String,
+    amount: String,
+    /// What the job's status becomes.
+    pub(super) status: Status,
 }
 
 impl JobLimits {
@@ -36,25 +40,25 @@ impl JobLimits {
     }
 
     pub(super) fn time_hit(&self) -> LimitHit {
-        LimitHit { setting: "limits.command_seconds", amount: self.time.to_string() }
+        LimitHit { setting: "limits.command_seconds", amount: self.time.to_string(), status: Status::TimedOut }
     }
 
     pub(super) fn quota_hit(&self, limit: Limit) -> LimitHit {
-        match limit {
-            Limit::Memory => {
-                LimitHit { setting: "sandbox.memory_mb", amount: format!("{} MB", self.quota.memory_bytes >> 20) }
-            }
-            Limit::Tasks => {
-                LimitHit { setting: "sandbox.processes", amount: format!("{} processes and threads", self.quota.tasks) }
-            }
-        }
+        let (setting, amount) = match limit {
+            Limit::Memory => ("sandbox.memory_mb", format!("{} MB", self.quota.memory_bytes >> 20)),
+            Limit::Tasks => ("sandbox.processes", format!("{} processes and threads", self.quota.tasks)),
+        };
+        LimitHit { setting, amount, status: Status::Killed }
     }
 }
 
 impl LimitHit {
-    /// Says what happened, as the start of an error's message.
-    pub(crate) fn describe(&self) -> String {
-        let Self { setting, amount } = self;
-        format!("the job reached the host's limit of {amount} ({setting}), and was killed with all that it started.")
+    pub(crate) fn error(&self) -> ToolError {
+        let Self { setting, amount, status } = self;
+        let code = if *status == Status::TimedOut { ErrorCode::Timeout } else { ErrorCode::CommandFailed };
+        let message = format!(
+            "the job reached the host's limit of {amount} ({setting}), and was killed with all that it started."
+        );
+        ToolError::new(code, message)
     }
 }

@@ -49,6 +49,7 @@ impl Sandbox {
             backend: Some(engine.backend()),
             is_offline: policy.network == Network::Off,
             closes_sockets: policy.sockets.is_some(),
+            has_siblings: self.shell_policy.has_siblings(),
             ..Summary::default()
         };
         if engine.keeps_sandboxes() {

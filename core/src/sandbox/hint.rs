@@ -38,6 +38,10 @@ pub(super) fn hint(sandbox: &Summary, output: &str) -> Option<String> {
         "a command cannot list processes. Use the tool `ps` for your jobs"
     } else if missed_credentials || mentions(&["(publickey", "host key verification"]) {
         "it hides credential folders. The host's setting sandbox.readable would show one"
+    } else if sandbox.has_siblings && mentions(&["not a git repository: "]) {
+        "it hides a git folder outside your roots. The host's setting sandbox.writable would share it with all callers"
+    } else if sandbox.has_siblings && was_refused {
+        "it hides other callers' folders, and commands write only to your roots and $TMPDIR"
     } else if mentions(&["read-only file system", "erofs"]) || (was_refused && backend != Backend::Bubblewrap) {
         "commands write only to the roots and $TMPDIR. The host's setting sandbox.writable would add a folder, unless deny_paths hides it"
     } else if backend == Backend::Bubblewrap && mentions(&["cross-device link", "exdev"]) {

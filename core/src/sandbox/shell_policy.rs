@@ -128,7 +128,10 @@ impl ShellPolicy {
     /// The policy for a caller whose `rules` are a part of this one's. If it `has_roots`, the rest of ours are hidden.
     pub(super) fn narrowed(&self, rules: &PathRules, has_roots: bool) -> Self {
         let mut base = self.base_without_roots.clone();
-        let siblings = if has_roots { [&self.roots[..], &self.git_folders].concat() } else { Vec::new() };
+        // A host whose callers work in linked worktrees shares the git folder by naming it in `sandbox.writable`.
+        let is_shared = |folder: &PathBuf| base.boundaries().any(|(path, _)| path == folder);
+        let git_folders = self.git_folders.iter().filter(|folder| !is_shared(folder));
+        let siblings = if has_roots { self.roots.iter().chain(git_folders).cloned().collect() } else { Vec::new() };
         for folder in siblings.iter().filter(|folder| !holds_system(folder)) {
             base.set(folder, Permission::Hidden);
         }

@@ -15,6 +15,8 @@ pub(crate) struct Summary {
     pub(super) backend: Option<Backend>,
     pub(super) is_offline: bool,
     pub(super) closes_sockets: bool,
+    /// The caller has roots of its own.
+    pub(super) has_siblings: bool,
     /// This is set if the job's connections go through the proxy.
     pub(super) traffic: Option<Arc<Traffic>>,
     /// The job's sandbox has replaced one that still has jobs.

@@ -59,7 +59,6 @@ pub(crate) use writing::{Requester, cancelled_changes_ended, changes_ended, wait
 use crate::os::PerProcess;
 pub(crate) use crate::os::fs::Kind;
 use crate::os::path::with_slashes;
-use crate::os::sandbox::Replacement;
 use crate::outcome::SetupError;
 use crate::policy::PathRules;
 use crate::settings::{Config, Limits, Settings, home};
@@ -75,8 +74,6 @@ pub(crate) struct Workspace {
     home: Option<PathBuf>,
     /// Where sandboxes may put their scratch spaces, best first.
     pub(crate) scratch_homes: Vec<PathBuf>,
-    /// The folders in whose place the caller's commands find their scratch space.
-    replacements: Vec<Replacement>,
     journal: Arc<Journal>,
     pub(crate) tracks_commands: bool,
     tracker: Arc<PerProcess<Tracker>>,
@@ -96,7 +93,6 @@ impl Workspace {
             limits,
             home: home(),
             scratch_homes,
-            replacements: Vec::new(),
             journal: Arc::new(journal),
             tracks_commands,
             tracker: Arc::default(),
@@ -144,9 +140,12 @@ impl Workspace {
     }
 }
 
-/// Deletes a folder that Toolhaft made, even if a command left read-only folders in it.
+/// Deletes a folder that Toolhaft made, even if a command left folders in it that cannot be opened.
 pub(crate) fn remove_own_folder(path: &Path) {
-    let _ = staging::remove_tree(path);
+    if staging::remove_tree(path).is_err() {
+        crate::os::user::regain_access(path);
+        let _ = staging::remove_tree(path);
+    }
 }
 
 /// Lists one of Toolhaft's own folders, as far as it can be read. A folder that does not exist has no entries.

@@ -144,7 +144,7 @@ impl Workspace {
         if path_bytes(&path).len() > MAX_PATH_BYTES {
             return Err(error!(InvalidArguments, "a path may have at most {MAX_PATH_BYTES} bytes."));
         }
-        Ok(self.on_host(path))
+        Ok(self.rules.on_host(path))
     }
 }
 

@@ -1,6 +1,6 @@
 //! A caller's scratch space, as the file tools see it: the folders in which its commands keep temporary files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Workspace;
 use crate::os::sandbox::Replacement;
@@ -18,7 +18,8 @@ pub(crate) struct ScratchSpace {
 /// Returns the folders that scratch spaces may go under, best first. All kits use the same few, so that each can hide
 /// the others' spaces.
 pub(super) fn scratch_homes() -> Vec<PathBuf> {
-    let mut homes = user::fallback_state_folders("toolhaft-scratch");
+    // The name is short, since the path of a socket below it may have only about 100 bytes.
+    let mut homes = user::fallback_state_folders("toolhaft-cmd");
     if let Some(chosen) = variable("TMPDIR").map(PathBuf::from).filter(|path| path.is_absolute())
         && let Some(name) = homes.first().and_then(|home| home.file_name())
     {
@@ -30,19 +31,6 @@ pub(super) fn scratch_homes() -> Vec<PathBuf> {
 impl Workspace {
     /// Makes a view of this workspace, with the same history, that also reaches `space`.
     pub(crate) fn with_scratch(&self, space: &ScratchSpace) -> Self {
-        let rules = self.rules.with_scratch(&space.folders);
-        Self { rules, replacements: space.replacements.clone(), ..self.clone() }
-    }
-
-    /// Turns a path as the caller's commands spell it into the host's path for the same file.
-    pub(super) fn on_host(&self, path: PathBuf) -> PathBuf {
-        for Replacement { folder, source, kept } in &self.replacements {
-            if let Ok(inside) = path.strip_prefix(folder)
-                && !kept.iter().any(|entry| path.starts_with(entry))
-            {
-                return if inside == Path::new("") { source.clone() } else { source.join(inside) };
-            }
-        }
-        path
+        Self { rules: self.rules.with_scratch(&space.folders, &space.replacements), ..self.clone() }
     }
 }

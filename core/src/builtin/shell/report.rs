@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::receipt::ShownReceipt;
 use crate::builtin::merged;
-use crate::outcome::{ErrorCode, Output, Result, ToolError, error};
-use crate::process::{Excerpt, Job, LimitHit, Report, Status};
+use crate::outcome::{Output, Result, ToolError, error};
+use crate::process::{Excerpt, Job, Report, Status};
 use crate::text::clip;
 
 /// What the sandbox and the host's limits are known to have done to a job.
@@ -28,7 +28,7 @@ impl Circumstances {
         }
         if let Some(hit) = &report.limit_hit {
             circumstances.fields["limit"] = hit.setting.into();
-            circumstances.failure = Some(limit_error(report.status, hit));
+            circumstances.failure = Some(hit.error());
         }
         circumstances
     }
@@ -40,16 +40,11 @@ impl Circumstances {
     }
 }
 
-fn limit_error(status: Status, hit: &LimitHit) -> ToolError {
-    let code = if status == Status::TimedOut { ErrorCode::Timeout } else { ErrorCode::CommandFailed };
-    ToolError::new(code, hit.describe())
-}
-
 /// Returns the result of the call that started `job`.
 pub(super) fn outcome(job: &Job, budget: usize) -> Result<Output> {
     let report = job.report();
     let failure = match report.status {
-        Status::TimedOut | Status::Killed if let Some(hit) = &report.limit_hit => limit_error(report.status, hit),
+        Status::TimedOut | Status::Killed if let Some(hit) = &report.limit_hit => hit.error(),
         Status::Failed => error!(CommandFailed, "{}.", failure_cause(job, &report)),
         Status::TimedOut => error!(
             Timeout,
@@ -70,7 +65,7 @@ pub(super) fn failure(job: &Job, error: ToolError, budget: usize) -> ToolError {
 pub(super) fn status(job: &Job, budget: usize) -> Output {
     let report = job.report();
     let mut output = render(job, &report, budget);
-    let cause = report.limit_hit.as_ref().map(|hit| format!(": {}", hit.describe())).unwrap_or_default();
+    let cause = report.limit_hit.as_ref().map(|hit| format!(": {}", hit.error())).unwrap_or_default();
     output.text = output.text.map(|text| format!("{} {}{}{cause}\n{text}", job.id, report.status, with_code(&report)));
     output
 }

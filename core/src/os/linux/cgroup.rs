@@ -65,6 +65,10 @@ impl Cgroup {
             fs::write(memory.join(limit), &bytes)?;
             // A kernel that does not account for swap has no such file.
             ok_unless_shortage(fs::write(memory.join(swap_limit), swap))?;
+            if is_unified {
+                // The kernel then kills the whole tree at once, so that no shell goes on to its next command.
+                ok_unless_shortage(fs::write(memory.join("memory.oom.group"), "1"))?;
+            }
             cgroup.counters.push((Limit::Memory, memory.join(counter), "oom_kill "));
         }
         if quota.tasks > 0 {

@@ -43,6 +43,16 @@ pub(crate) fn create_private_temp_folder(parent: &Path, prefix: &str) -> io::Res
     tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
 }
 
+/// Gives this user full access to a folder and all those below it. Nothing else may be changing them meanwhile.
+pub(crate) fn regain_access(folder: &Path) {
+    let _ = std::fs::set_permissions(folder, Permissions::from_mode(0o700));
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            regain_access(&entry.path());
+        }
+    }
+}
+
 /// Returns where `program` can keep this user's state if the home folder will not do, best first. Other users can
 /// create these paths too, so check [`is_owner`].
 pub(crate) fn fallback_state_folders(program: &str) -> Vec<PathBuf> {

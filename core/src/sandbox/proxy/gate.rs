@@ -3,14 +3,14 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use tokio::net::TcpStream;
 
 use super::traffic::{Cause, Traffic};
 use super::upstream::{Purpose, Upstream};
-use super::{CallerNetwork, Stream, open_socket};
+use super::{CallerNetwork, RETRY_INTERVAL, Stream, open_socket};
 use crate::os::lock;
 use crate::os::sandbox::KeptSandbox;
 use crate::runtime;
@@ -19,6 +19,8 @@ use crate::tool::{Grant, ToolContext};
 
 /// How long each of a name's addresses gets to answer.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a server in the sandbox gets to start listening.
+const OWN_SERVER_GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Gate {
     /// It is cancelled when the job is gone.
@@ -116,13 +118,31 @@ impl Gate {
         }
         let mut allowed = usable_addresses(addresses, |address| self.allows(address));
         if allowed.is_empty() {
-            // A command that waits for its own server to start must not bother the approver.
-            let taken = addresses.iter().find(|address| self.traffic.asks && is_taken(**address));
-            let address = *taken.ok_or(Failure::Blocked(Cause::HostsLoopback))?;
+            let Some(&address) = addresses.iter().find(|address| is_taken(**address)) else {
+                return self.wait_for_own_server(destination, addresses).await;
+            };
             self.ask(destination, address.into(), Cause::HostsLoopback).await?;
             allowed.push(address);
         }
         Ok(connect_to_any(&allowed).await?)
+    }
+
+    /// A proxy has no way to say "connection refused", on which a client that has just started a server would try again.
+    /// So the proxy tries again itself, and nobody is asked about a port that the host does not use.
+    async fn wait_for_own_server(
+        &self,
+        destination: &Destination,
+        addresses: &[SocketAddr],
+    ) -> Result<Stream, Failure> {
+        self.traffic.block(destination, Cause::HostsLoopback);
+        let deadline = Instant::now() + OWN_SERVER_GRACE;
+        while self.sandbox.is_some() && Instant::now() < deadline && !self.context.is_cancelled() {
+            tokio::time::sleep(RETRY_INTERVAL).await;
+            if let Some(stream) = self.connect_inside(addresses).await {
+                return Ok(stream);
+            }
+        }
+        Err(Failure::Blocked(Cause::HostsLoopback))
     }
 
     async fn connect_inside(&self, addresses: &[SocketAddr]) -> Option<Stream> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use http_body_util::Either;
 use hyper::body::Incoming;
-use hyper::header::{CONNECTION, HOST, HeaderMap, HeaderValue};
+use hyper::header::{CONNECTION, HOST, HeaderMap, HeaderValue, UPGRADE};
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
@@ -19,7 +19,7 @@ use crate::runtime;
 use crate::settings::{Destination, Host};
 
 /// These are about one connection, and are not passed on.
-const HOP_HEADERS: [&str; 6] = ["connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "upgrade"];
+const HOP_HEADERS: [&str; 5] = ["connection", "keep-alive", "proxy-authorization", "proxy-connection", "te"];
 
 /// A body that is passed on, or one of our own.
 type Body = Either<Incoming, String>;
@@ -38,25 +38,34 @@ async fn respond(gate: Arc<Gate>, mut request: Request<Incoming>, slot: Slot) ->
         let advice = "This is the sandbox's proxy. It takes CONNECT to a host and port, or a request for an http URL.";
         return Ok(own_response(StatusCode::BAD_REQUEST, advice));
     };
+    let client = hyper::upgrade::on(&mut request);
+    let is_loopback = !destination.loopback_addresses().is_empty();
+    let join = |server: Stream| {
+        let tunnel = async move {
+            if let Ok(client) = upgraded(client).await {
+                relay(client, server, slot).await;
+            }
+        };
+        spawn_until(gate.context.token(), Box::pin(tunnel));
+    };
     let failure = match gate.connect(&destination, purpose).await {
         Ok(connection) if purpose == Purpose::Tunnel => {
-            let client = hyper::upgrade::on(&mut request);
-            let tunnel = async move {
-                if let Ok(client) = upgraded(client).await {
-                    relay(client, connection.stream, slot).await;
-                }
-            };
-            spawn_until(gate.context.token(), Box::pin(tunnel));
+            join(connection.stream);
             return Ok(Response::new(Either::Right(String::new())));
         }
-        Ok(connection) => match pass_on(request, connection).await {
-            Ok(response) => return Ok(response),
+        Ok(connection) => match pass_on(request, connection, is_loopback).await {
+            Ok(mut response) => {
+                if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                    join(upgraded(hyper::upgrade::on(&mut response)).await?);
+                }
+                return Ok(response);
+            }
             Err(error) => Failure::Unreachable(error),
         },
         Err(failure) => failure,
     };
     // A script that waits for its own server would take any response for that server's.
-    if !destination.loopback_addresses().is_empty() {
+    if is_loopback {
         return Err(io::ErrorKind::ConnectionRefused.into());
     }
     Ok(match failure {
@@ -83,7 +92,11 @@ fn own_response(status: StatusCode, text: &str) -> Response<Body> {
     response
 }
 
-async fn pass_on(mut request: Request<Incoming>, connection: Connection) -> io::Result<Response<Body>> {
+async fn pass_on(
+    mut request: Request<Incoming>,
+    connection: Connection,
+    is_loopback: bool,
+) -> io::Result<Response<Body>> {
     // The URL and the header `Host` are both written from what was judged, so that neither can name another site.
     let url = request.uri();
     let host = url.host().unwrap_or_default();
@@ -92,7 +105,10 @@ async fn pass_on(mut request: Request<Incoming>, connection: Connection) -> io::
     let target = if connection.proxy_headers.is_some() { format!("http://{authority}{path}") } else { path.into() };
     *request.uri_mut() = target.parse().map_err(io::Error::other)?;
     remove_hop_headers(request.headers_mut());
-    request.headers_mut().insert(HOST, HeaderValue::try_from(authority).map_err(io::Error::other)?);
+    // A loopback port is open as a whole, and whoever tests a server there may want to name a site.
+    if !is_loopback || !request.headers().contains_key(HOST) {
+        request.headers_mut().insert(HOST, HeaderValue::try_from(authority).map_err(io::Error::other)?);
+    }
     request.headers_mut().extend(connection.proxy_headers.unwrap_or_default());
 
     let mut response = send(connection.stream, request.map(Either::Left)).await?;
@@ -100,10 +116,16 @@ async fn pass_on(mut request: Request<Incoming>, connection: Connection) -> io::
     Ok(response.map(Either::Left))
 }
 
+/// A wish to switch protocols, as to WebSocket, is the only one that is passed on.
 fn remove_hop_headers(headers: &mut HeaderMap) {
+    let protocol = headers.remove(UPGRADE);
     let named = headers.get(CONNECTION).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
     for name in named.split(',').map(str::trim).chain(HOP_HEADERS) {
         headers.remove(name);
+    }
+    if let Some(protocol) = protocol {
+        headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(UPGRADE, protocol);
     }
 }
 

@@ -33,7 +33,7 @@ use upstream::Upstream;
 const MAX_CONNECTIONS_PER_CALLER: usize = 128;
 /// How long a connection may go on after its job, to deliver what the job has sent.
 const LINGER: Duration = Duration::from_secs(2);
-/// How long to wait after a connection could not be accepted, as in a shortage of descriptors.
+/// How long to wait before trying again to accept or to make a connection.
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The variables that name the proxy. A package manager's own would win over the usual ones, as would its files.
@@ -183,7 +183,7 @@ fn accept_all(listener: TcpListener, caller: &CallerNetwork, stop: &Cancellation
             spawn_until(&stop_each, serve(client, Arc::new(slot)));
         }
     };
-    spawn_until(stop, Box::pin(accepting));
+    runtime::handle().spawn(stop.clone().run_until_cancelled_owned(accepting));
 }
 
 /// Runs `work` on the runtime, until it ends or [`LINGER`] has passed since `stop` was cancelled.

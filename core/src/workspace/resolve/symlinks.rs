@@ -79,6 +79,8 @@ impl<'a> Resolver<'a> {
         let Ok(target) = fs::read_link(link) else {
             return Err(error!(Conflict, "{spelling} changed during the call. Try again."));
         };
+        // A command wrote the target as it sees the file system.
+        let target = self.rules.on_host(target);
         let folder = link.parent().unwrap_or(link).to_owned();
         let (real, kind) = self.resolve_from(folder, &target, rest, Follow::Target)?;
         let is_dir = kind == Some(Kind::Dir);
