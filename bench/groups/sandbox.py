@@ -1,9 +1,9 @@
 """What confinement adds to a command, in an empty root and in a full one, and what a caller costs."""
 
 import functools
-import shutil
 import itertools
 import os
+import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -31,7 +31,7 @@ def secure(serve, root, monkeypatch):
     subject = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
     curve = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
     run("openssl", "req", "-x509", "-nodes", *curve, *subject, "-keyout", key, "-out", certificate)
-    for variable in "CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT npm_config_cafile CARGO_HTTP_CAINFO".split():
+    for variable in ["CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "npm_config_cafile", "CARGO_HTTP_CAINFO"]:
         monkeypatch.setenv(variable, str(certificate))
     monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -14,7 +14,7 @@ class Site(http.server.ThreadingHTTPServer):
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.tunnel_to = tunnel_to
-        self.port = self.server_port
+        self.port = self.server_address[1]
         self.address = f"{address}:{self.port}"
         self.requests = []
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -22,7 +22,7 @@ class Site(http.server.ThreadingHTTPServer):
     def server_bind(self):
         # The usual method looks the address's name up.
         self.socket.bind(self.server_address)
-        self.server_port = self.socket.getsockname()[1]
+        self.server_address = self.socket.getsockname()
 
     def __exit__(self, *_):
         self.shutdown()
@@ -52,9 +52,7 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         self.close_connection = True
         self.send_response(200)
         self.end_headers()
-        with socket.create_connection(
-            self.server.tunnel_to.server_address[:1] + (self.server.tunnel_to.port,)
-        ) as onward:
+        with socket.create_connection(self.server.tunnel_to.server_address) as onward:
             threading.Thread(target=copy, args=[onward, self.connection], daemon=True).start()
             copy(self.connection, onward)
 

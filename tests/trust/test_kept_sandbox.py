@@ -40,8 +40,9 @@ def kit(make_kit, backend):
 def test_the_next_command_finds_and_ends_what_the_last_one_started(kit):
     marker = new_marker()
     started = out(kit, f"sleep {marker} > /dev/null 2>&1 & echo $!")
-    assert eventually(lambda: out(kit, "pgrep -f '^sleep %s' || true" % marker)) == started
-    out(kit, f"kill {started}")
+    assert eventually(lambda: out(kit, f"pgrep -f '^sleep {marker}' || true")) == started
+    with tempfile.TemporaryDirectory(dir="/var/tmp"):
+        out(kit, f"kill {started}")
     eventually(lambda: not marked(marker))
 
 

@@ -118,13 +118,17 @@ impl Workspaces {
         let outer = self.of_caller(caller, None)?;
         // A location is outside the roots as a rule. One that is not must not lead a caller out of its own.
         let kit_roots = &self.main.shell.workspace.rules.roots;
-        let folder = &location.folder;
-        let overlaps = kit_roots.iter().any(|root| root.path.starts_with(folder) || folder.starts_with(&root.path));
-        if caller.roots.is_some() && overlaps && outer.shell.workspace.rules.root_of(folder).is_none() {
+        let leads_out = |folder: &PathBuf| {
+            let overlaps = kit_roots.iter().any(|root| root.path.starts_with(folder) || folder.starts_with(&root.path));
+            caller.roots.is_some() && overlaps && outer.shell.workspace.rules.root_of(folder).is_none()
+        };
+        if leads_out(&location.folder) {
             return Err(error!(Denied, "that location is among the kit's roots, and outside this caller's."));
         }
+        let mut location = location.clone();
+        location.own.retain(|folder| !leads_out(folder));
         let key = Key { location: Some(location.clone()), ..Key::of(caller) };
-        self.get_or_make(key, || Ok(Rooted::new(outer.shell.within(location))))
+        self.get_or_make(key, || Ok(Rooted::new(outer.shell.within(&location))))
     }
 
     /// Returns `caller` with the real paths of its roots. It fails unless each is a folder that the kit allows.

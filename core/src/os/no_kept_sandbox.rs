@@ -10,7 +10,7 @@ use super::sandbox::{Engine, Policy, Restrictions};
 pub(crate) enum KeptSandbox {}
 
 impl KeptSandbox {
-    pub(crate) fn is_current(&self, _policy: &Policy) -> bool {
+    pub(crate) fn is_current(&self, _policy: &Policy, _has_jobs: bool) -> bool {
         match *self {}
     }
 

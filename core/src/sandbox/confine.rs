@@ -143,7 +143,7 @@ impl Sandbox {
         policy: &Policy,
     ) -> Result<(Arc<RunningSandbox>, bool)> {
         let Resources { sandbox: current, .. } = &mut *lock(&caller.resources);
-        if let Some(sandbox) = current.as_ref().filter(|sandbox| sandbox.kept.is_current(policy)) {
+        if let Some(sandbox) = current.as_ref().filter(|sandbox| sandbox.kept.is_current(policy, !is_idle(sandbox))) {
             return Ok((sandbox.clone(), false));
         }
         let leaves_jobs = current.take().is_some_and(|outdated| !is_idle(&outdated));

@@ -68,12 +68,16 @@ impl KeptSandbox {
     }
 
     /// Whether it lives, and enforces `policy` on the file system as it is now. After a no, it must not be asked again.
-    pub(crate) fn is_current(&self, policy: &Policy) -> bool {
+    ///
+    /// Landlock cannot read a file that has appeared beside a hidden one. If the sandbox `has_jobs`, other programs'
+    /// temporary files are not worth parting from those.
+    pub(crate) fn is_current(&self, policy: &Policy, has_jobs: bool) -> bool {
         let mut watched = vec![PollFd::new(&self.requests, PollFlags::IN)];
         // A mount that hides a file goes when the file is deleted, and one that the host adds would be writable.
         watched.extend(self.mounts.iter().map(|mounts| PollFd::new(mounts, PollFlags::PRI)));
         let is_undisturbed = retry_on_intr(|| poll(&mut watched, Some(&Timespec::default()))) == Ok(0);
-        is_undisturbed && self.policy == *policy && self.stamps.are_current()
+        let has_same_files = if has_jobs { self.stamps.are_nearly_current() } else { self.stamps.are_current() };
+        is_undisturbed && has_same_files && self.policy == *policy
     }
 
     /// The restrictions for a command that starts in this sandbox, in `folder`.

@@ -23,7 +23,18 @@ impl Stamps {
     }
 
     pub(super) fn are_current(&self) -> bool {
-        self.0.iter().all(|(path, is_listed, earlier)| stamp(path, *is_listed) == *earlier)
+        self.changed().next().is_none()
+    }
+
+    /// Whether nothing has changed but the entries of folders like /tmp, which every program writes to all the time.
+    pub(super) fn are_nearly_current(&self) -> bool {
+        const STICKY: u32 = 0o1000;
+        let is_shared = |folder: &Path| folder.metadata().is_ok_and(|metadata| metadata.mode() & STICKY != 0);
+        self.changed().all(|(path, is_listed, _)| *is_listed && is_shared(path))
+    }
+
+    fn changed(&self) -> impl Iterator<Item = &(PathBuf, bool, Stamp)> {
+        self.0.iter().filter(|(path, is_listed, earlier)| stamp(path, *is_listed) != *earlier)
     }
 }
 
