@@ -8,9 +8,11 @@ import socket
 import ssl
 import sys
 import tarfile
+import threading
 
 import pytest
 from namespace import PRIVATE, PUBLIC
+from sandbox_servers import copy
 from support import files
 from support.programs import commit, run
 from test_sandbox_work import wheel
@@ -162,3 +164,25 @@ def test_the_hosts_own_proxy_is_used_and_its_password_stays_outside(make_kit, se
         (f"CONNECT packages.example.test:{secure.port} HTTP/1.1", login),
         ("GET http://unknown.example.test/ HTTP/1.1", login),
     ]
+
+
+def test_the_hosts_own_proxy_may_be_socks(make_kit, serve, monkeypatch):
+    site, asked = serve(), []
+
+    def serve_one(listener):
+        with listener.accept()[0] as client, socket.create_connection(site.server_address) as onward:
+            for reply in b"\5\0", b"\5\0\0\1" + bytes(6):
+                asked.append(client.recv(300))
+                client.sendall(reply)
+            threading.Thread(target=copy, args=[onward, client], daemon=True).start()
+            copy(client, onward)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve_one, args=[listener], daemon=True).start()
+        monkeypatch.setenv("ALL_PROXY", f"socks5h://127.0.0.1:{listener.getsockname()[1]}")
+        kit = make_kit(sandbox={"allow_hosts": ["*.example.test"]})
+        assert kit.run("bash", command="curl -sf unknown.example.test")["stdout"] == "walnut\n"
+    assert b"unknown.example.test" in asked[1]
+
+    monkeypatch.setenv("ALL_PROXY", "gopher://127.0.0.1:1")
+    assert "proxy variables" in kit.call("bash", {"command": "true"}).text

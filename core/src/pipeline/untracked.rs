@@ -14,9 +14,12 @@ use crate::tool::Caller;
 
 const MAX_CALLERS: usize = 100_000;
 
-/// The latest such change, by owner and by the first root of the history that does have it, if one does.
+/// The latest such changes, by owner.
 #[derive(Default)]
-pub(crate) struct UntrackedChanges(PerProcess<Mutex<HashMap<String, HashMap<Option<String>, Change>>>>);
+pub(crate) struct UntrackedChanges(PerProcess<Mutex<HashMap<String, ByHistory>>>);
+
+/// One owner's latest changes, by the first root of the history that does have each, if one does.
+type ByHistory = HashMap<Option<String>, Change>;
 
 struct Change {
     /// From [`now`].

@@ -1,6 +1,6 @@
 //! The workspace of a caller that has been bound to a part of its kit's roots, or to reading only.
 
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Follow, Kind, Workspace};
@@ -24,11 +24,10 @@ impl Workspace {
         let shown = clip(spelling, 300);
         let path = self.parse(spelling)?;
         // A host may well build the path from a user's id.
-        if PathBuf::from(spelling).components().any(|part| part == Component::ParentDir) {
+        if Path::new(spelling).components().any(|part| part == Component::ParentDir) {
             return Err(error!(Denied, "the root {shown} has `..` in it."));
         }
-        let is_in_root =
-            |folder: &std::path::Path| folder.real_path().is_ok_and(|real| self.rules.root_of(&real).is_some());
+        let is_in_root = |folder: &Path| folder.real_path().is_ok_and(|real| self.rules.root_of(&real).is_some());
         // A command could have made such a link, to a folder of another caller's.
         if path.ancestors().any(|outer| outer.is_symlink() && outer.parent().is_some_and(is_in_root)) {
             return Err(error!(Denied, "the root {shown} leads through a symlink within the kit's roots."));
@@ -46,7 +45,7 @@ impl Workspace {
         for root in roots {
             let own = self.rules.roots.iter().map(|own| &own.path);
             match self.parse(root)?.real_path() {
-                Ok(real) if self.rules.root_of(&real).is_none() && PathBuf::from(root) == real => {
+                Ok(real) if self.rules.root_of(&real).is_none() && Path::new(root) == real => {
                     folders.extend(own.filter(|own| own.starts_with(&real)).cloned());
                 }
                 _ => folders.push(self.caller_root(root)?),

@@ -103,7 +103,7 @@ impl Proxy {
             listed: settings.allow_hosts.clone().unwrap_or_default(),
             caller: caller.clone(),
             sandbox: sandbox.map(Arc::downgrade),
-            upstream: Upstream::new(variables),
+            upstream: Upstream::new(variables)?,
             traffic: traffic.clone(),
         });
         let serve = move |client, slot| -> BoxFuture<()> { Box::pin(serve(gate.clone(), client, slot)) };

@@ -26,14 +26,16 @@ pub(super) struct Upstream(Matcher);
 pub(super) struct UpstreamProxy(Intercept);
 
 impl Upstream {
-    pub(super) fn new(variables: &Variables) -> Self {
+    /// A proxy that cannot be understood is an error, since connections would otherwise go round it.
+    pub(super) fn new(variables: &Variables) -> io::Result<Self> {
         let value = |name: &str| {
             let spellings = [name.into(), name.to_ascii_uppercase()];
             let found = spellings.iter().find_map(|name| variables.get(name).filter(|value| !value.is_empty()));
             found.unwrap_or_default().to_string_lossy().into_owned()
         };
         let proxies = Matcher::builder().all(value("all_proxy")).http(value("http_proxy")).https(value("https_proxy"));
-        Self(proxies.no(value("no_proxy")).build())
+        let matcher = proxies.no(value("no_proxy")).build_strict();
+        matcher.map(Self).map_err(|_| io::Error::other("one of the host's proxy variables is not a proxy's URL"))
     }
 
     pub(super) fn proxy_for(&self, destination: &Destination, purpose: Purpose) -> Option<UpstreamProxy> {
