@@ -51,7 +51,9 @@ def strip_static_library(library: Path) -> None:
     toolchain = Path(output_of("rustc", "--print", "sysroot"))
     program = Path(output_of("rustc", "--print", "target-libdir")).parent / "bin/rust-objcopy"
     search_path = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
-    run(program, "--strip-debug", "--discard-all", library, variables={search_path: str(toolchain / "lib")})
+    # The standard library's objects also carry their bitcode, which only rustc would read.
+    bitcode = [] if sys.platform == "darwin" else ["--remove-section=.llvmbc", "--remove-section=.llvmcmd"]
+    run(program, "--strip-debug", "--discard-all", *bitcode, library, variables={search_path: str(toolchain / "lib")})
 
 
 def _build_wheel(target: Target, options: list[str], variables: dict[str, str]) -> None:

@@ -130,7 +130,9 @@ def test_a_command_cannot_move_the_sandbox(make_kit, backend, root):
 def test_a_bwrap_that_a_command_could_have_planted_is_not_used(make_kit, root, monkeypatch):
     files.put(root, {"bin/bwrap": {"text": f"#!/bin/sh\ntouch {root}/ran\n", "mode": "755"}})
     monkeypatch.setenv("PATH", f"{root}/bin:{os.environ['PATH']}")
-    assert make_kit().run("bash", command="true")["sandbox"] == "bubblewrap"
+    (root / "own").mkdir()
+    for view in make_kit(), make_kit().bind(roots=["own"]):
+        assert view.run("bash", command="true")["sandbox"] == "bubblewrap"
     assert not (root / "ran").exists()
 
 

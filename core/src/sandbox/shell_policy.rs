@@ -277,7 +277,12 @@ impl ShellPolicy {
         if self.base.permission(Path::new("/")) == Permission::Write {
             return true;
         }
-        let is_safe = |path: &Path| path.real_path().is_ok_and(|real| self.base.permission(&real) != Permission::Write);
+        // A caller's own policy hides the kit's roots, but the kit's other commands can write there.
+        let is_writable = |real: &Path| {
+            self.base.permission(real) == Permission::Write
+                || (self.is_derived && self.roots.iter().any(|root| !holds_system(root) && real.starts_with(root)))
+        };
+        let is_safe = |path: &Path| path.real_path().is_ok_and(|real| !is_writable(&real));
         is_safe(program) && program.parent().is_some_and(is_safe)
     }
 }
