@@ -147,3 +147,13 @@ def test_an_approval_is_granted_by_another_process_and_the_store_is_hidden(root)
         assert kit.resume(pending).ok
         assert kit.call("read", {"path": "STORE.DB"}).error.code == "denied"
     assert (root / "a.txt").read_text() == "new"
+
+
+def test_a_caller_keeps_to_its_own_roots_however_they_are_spelt(root):
+    put(root, {"ann/inner/own": "mine", "bob/other": "walnut"})
+    with Toolkit(toolsets=["files", "shell"], roots=[root]) as kit:
+        ann = kit.bind(roots=[str(root / "ann").upper()])
+        assert ann.bind(roots=["inner"]).run("read", path="own")["text"] == "mine"
+        assert ann.call("read", {"path": r"..\bob\other"}).error.code == "denied"
+        # Nothing could keep a command from the other's files.
+        assert ann.call("cmd", {"command": "echo a"}).error.code == "denied"
