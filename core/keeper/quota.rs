@@ -1,6 +1,7 @@
 //! Limits the tasks (processes and threads) and the memory of a whole tree, where no cgroup does.
 //!
-//! The kernel's other limits will not do: they count by user or by process, and `RLIMIT_NPROC` does not bind root at all.
+//! The kernel's other limits will not do: they count by user or by process, and `RLIMIT_NPROC` does not bind root at
+//! all.
 
 use crate::confine::LISTENER;
 use crate::protocol::{FILTER_ASKS, OUT_OF_MEMORY, Options, TOO_MANY_TASKS, UNTRUSTED};

@@ -15,7 +15,8 @@ use crate::settings::{Settings, Toolset, environment, with_environment};
 use crate::tool::{Caller, Environment, ToolContext};
 use crate::workspace::Workspace;
 
-/// Past this many, the one that was used longest ago is dropped. Its history is on disk, and it is made again if needed.
+/// Past this many, the one that was used longest ago is dropped. Its history is on disk, and it is made again if
+/// needed.
 const MAX_KEPT: usize = 256;
 
 /// The file and shell tools' state for one set of roots.

@@ -1,7 +1,8 @@
 //! The only code that knows the operating system. It imports from no other module.
 //!
 //! `unix/` and `windows/` offer the same names, and this file picks one as `family`. `linux/` and `macos/` hold what
-//! differs among the Unixes, and one of them is `platform`, as `windows/` is on Windows. So no other code needs a `cfg`.
+//! differs among the Unixes, and one of them is `platform`, as `windows/` is on Windows. So no other code needs a
+//! `cfg`.
 //!
 //! | Interface | Job |
 //! |---|---|

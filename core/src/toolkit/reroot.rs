@@ -29,8 +29,8 @@ impl Toolkit {
 }
 
 impl Parts {
-    /// Gives the folders at `urls`. A client that is not trusted can only narrow the default root, and gets `None`, which
-    /// means the kit's own, if none of its roots does that.
+    /// Gives the folders at `urls`. A client that is not trusted can only narrow the default root, and gets `None`,
+    /// which means the kit's own, if none of its roots does that.
     fn folders_at(&self, urls: &[String], is_trusted: bool) -> Result<Option<Arc<[PathBuf]>>> {
         let default = &self.workspaces.main.shell.workspace;
         let folders =

@@ -35,7 +35,8 @@ pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     });
     tool.with_preview(move |context, arguments| {
         let (files, which) = (for_preview.files(&context), which(&arguments));
-        async move { files?.run_in_turn(context, move |workspace, context| workspace.preview_undo(context, &which)).await }
+        let preview = move |workspace: &Workspace, context: &ToolContext| workspace.preview_undo(context, &which);
+        async move { files?.run_in_turn(context, preview).await }
     })
 }
 

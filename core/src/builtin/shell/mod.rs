@@ -74,7 +74,8 @@ pub(crate) struct Shell {
     rules: Arc<CommandRules>,
     pub(crate) sandbox: Sandbox,
     pub(crate) jobs: Arc<Jobs>,
-    /// The default shell's name, on Windows. It is fixed there, since the description and the command rules depend on it.
+    /// The default shell's name, on Windows. It is fixed there, since the description and the command rules depend on
+    /// it.
     windows_default: Option<String>,
 }
 

@@ -127,8 +127,8 @@ impl Gate {
         Ok(connect_to_any(&allowed).await?)
     }
 
-    /// A proxy has no way to say "connection refused", on which a client that has just started a server would try again.
-    /// So the proxy tries again itself, and nobody is asked about a port that the host does not use.
+    /// A proxy has no way to say "connection refused", on which a client that has just started a server would try
+    /// again. So the proxy tries again itself, and nobody is asked about a port that the host does not use.
     async fn wait_for_own_server(
         &self,
         destination: &Destination,

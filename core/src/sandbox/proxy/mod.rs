@@ -1,8 +1,8 @@
 //! The proxy through which commands reach the hosts in `sandbox.allow_hosts`.
 //!
 //! It runs in the host's process, and listens on the sandbox's loopback. Each job has a port of its own, which speaks
-//! both `http` and `socks`, so a refusal can be reported for the right job. Both protocols hand their destination to the
-//! `gate`, which judges it and connects, directly or through the host's `upstream` proxy.
+//! both `http` and `socks`, so a refusal can be reported for the right job. Both protocols hand their destination to
+//! the `gate`, which judges it and connects, directly or through the host's `upstream` proxy.
 
 mod gate;
 mod http;
