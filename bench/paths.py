@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -16,6 +17,7 @@ RUST_BUILD = REPOSITORY / "target" / PROFILE.replace("dev", "debug")
 INSTALLED = REPOSITORY / "target/bench"
 RIPGREP = "15.1.0"
 TOKENIZER = "gpt-tokenizer@4.0.0"
+BFCL = "2026.3.23"
 
 
 def ripgrep() -> Path:
@@ -35,6 +37,15 @@ def tokenizer() -> Path:
     if not (prefix / "node_modules").exists():
         subprocess.run(["npm", "install", "--silent", "--ignore-scripts", "--prefix", prefix, TOKENIZER], check=True)
     return prefix
+
+
+def bfcl_data() -> Path:
+    """Returns the data folder of the Berkeley Function Calling Leaderboard. None of its package's code is run."""
+    prefix = INSTALLED / f"bfcl-eval-{BFCL}"
+    if not (prefix / "bfcl_eval/data").exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:"]
+        subprocess.run([*install, "--target", prefix, f"bfcl-eval=={BFCL}"], check=True)
+    return prefix / "bfcl_eval/data"
 
 
 def c_program(name: str) -> Path:
