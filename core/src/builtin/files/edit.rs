@@ -1,4 +1,4 @@
-//! `edit`: replaces strings in one file.
+//! `edit`: replaces strings in one file, or inserts lines.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::{PlannedOutput, base_hash_schema, check_base_hash, diff_output, with_
 use crate::builtin::{Workspaces, object};
 use crate::outcome::{Result, ToolError, error};
 use crate::policy::Access;
-use crate::text::{Document, count, replace, unified_diff};
+use crate::text::{Document, count, insert_lines, replace, unified_diff};
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, hash};
 
@@ -34,6 +34,7 @@ pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
         "new_string": one_edit["new_string"],
         "replace_all": {"type": "boolean", "description": "Replace every exact match."},
         "edits": {"type": "array", "items": edits, "description": "Several replacements, made in order: all or none."},
+        "insert_line": {"type": "integer", "minimum": 0, "description": "Insert new_string after this line."},
         "base_hash": base_hash_schema(),
         "dry_run": {"type": "boolean", "description": "Only show the diff."},
     });
@@ -50,6 +51,7 @@ struct Arguments {
     replace_all: bool,
     #[serde(default)]
     edits: Vec<Edit>,
+    insert_line: Option<usize>,
     base_hash: Option<String>,
     #[serde(default)]
     dry_run: bool,
@@ -64,6 +66,21 @@ struct Edit {
 }
 
 impl Arguments {
+    /// Returns the line to insert after and the text to insert, if the call is an insertion.
+    fn take_insertion(&mut self) -> Result<Option<(usize, String)>> {
+        let Some(after) = self.insert_line else { return Ok(None) };
+        if self.old_string.is_some() || self.replace_all || !self.edits.is_empty() {
+            return Err(error!(
+                InvalidArguments,
+                "`insert_line` goes with `new_string` alone. Leave it out to replace text, or leave out `old_string`, `replace_all` and `edits` to insert."
+            ));
+        }
+        let Some(new) = self.new_string.take() else {
+            return Err(error!(InvalidArguments, "give the lines to insert at `insert_line` as `new_string`."));
+        };
+        Ok(Some((after, new)))
+    }
+
     /// Returns the edits, from whichever of the two forms the caller used.
     fn take_edits(&mut self) -> Result<Vec<Edit>> {
         // Models that fill in every field send an empty `new_string` beside `edits`.
@@ -95,7 +112,8 @@ impl Arguments {
 
 fn plan(change: &mut Change<'_>, mut arguments: Arguments) -> Result<PlannedOutput> {
     let limits = change.workspace.limits;
-    let edits = arguments.take_edits()?;
+    let insertion = arguments.take_insertion()?;
+    let edits = if insertion.is_some() { Vec::new() } else { arguments.take_edits()? };
     let target = change.workspace.existing(&arguments.path, Access::Write, Follow::Target)?;
     let in_file = |error: ToolError| error.within(&target.shown);
     let old = change.load(&target)?;
@@ -117,13 +135,19 @@ fn plan(change: &mut Change<'_>, mut arguments: Arguments) -> Result<PlannedOutp
         replacements += replaced.count;
         is_loose |= replaced.loose;
     }
+    let mut summary = count(replacements, "replacement");
+    if let Some((after, new)) = insertion {
+        let (longer, inserted) = insert_lines(&text, document.format, after, &new).map_err(in_file)?;
+        text = longer.into();
+        summary = format!("{} inserted after line {after}", count(inserted, "line"));
+    }
     let diff = unified_diff(Some(&target.shown), Some(&target.shown), &document.text, &text);
     let bytes = document.save(text.into_owned()).map_err(in_file)?;
     let value = json!({"path": target.shown, "replacements": replacements, "loose": is_loose, "hash": hash(&bytes)});
     change.replace(&target, &old, bytes, old.executable)?;
 
     let verb = if arguments.dry_run { "Would edit" } else { "Edited" };
-    let heading = format!("{verb} {}: {}.", target.shown, count(replacements, "replacement"));
+    let heading = format!("{verb} {}: {summary}.", target.shown);
     let mut notes = Vec::new();
     if is_loose {
         notes.push(LOOSE_MATCH_NOTE.into());
