@@ -143,13 +143,15 @@ export class BoundToolkit {
    */
   items(): [string, Tool][] {
     const options = performSync<Record<string, object>>(this.kitHandle, { op: "tool_options" });
-    return this.definitions().map(({ name, description, inputSchema }) => {
-      const own = this.kitHandle.tools.get(name);
-      if (own) return [name, own.definition as Tool];
-      const execute = (input: object) => this.run(name, input);
-      // The options come along, so that another kit that takes this tool demands the same permission.
-      return [name, { name, description, inputSchema, execute, ...camelKeys<object>(options[name] ?? {}) }];
-    });
+    return performSync<Definitions["mcp"][]>(this.kitHandle, { op: "tools" }).map(
+      ({ name, description, inputSchema }) => {
+        const own = this.kitHandle.tools.get(name);
+        if (own) return [name, own.definition as Tool];
+        const execute = (input: object) => this.run(name, input);
+        // The options come along, so that another kit that takes this tool demands the same permission.
+        return [name, { name, description, inputSchema, execute, ...camelKeys<object>(options[name] ?? {}) }];
+      },
+    );
   }
 
   /** Gives the absolute path, with symlinks resolved. It need not exist. Throws `ToolError` if the rules forbid it. */

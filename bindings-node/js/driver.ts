@@ -133,8 +133,12 @@ export class Driver {
     switch (question.op) {
       case "caller":
         return required(this.#options.identify)({ headers: question.headers });
-      case "invoke":
-        return required(kit?.tools.get(question.tool)).run(question.arguments, request);
+      case "invoke": {
+        const tool = required(kit).tools.get(question.tool);
+        // A call may have been waiting, as for approval, when its tool was removed.
+        if (!tool) throw new ToolError("the tool has been removed. Do without it.", { code: "unknown_tool" });
+        return tool.run(question.arguments, request);
+      }
       case "credential":
         return required(kit).credentials?.(request, question.name);
       default:

@@ -110,5 +110,6 @@ function warn(error: unknown): void {
 function sizeOf(event: ToolEvent): number {
   if (event.type === "output") return 200 + event.text.length;
   if (event.type === "progress") return 200 + (event.message ?? "").length;
-  return 200 + event.paths.join("").length;
+  if (event.type === "changed") return 200 + event.paths.join("").length;
+  return 200;
 }

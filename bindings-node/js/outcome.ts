@@ -56,6 +56,7 @@ export type ToolEvent = { callId: string } & (
   | { type: "progress"; progress: number; total: number | null; message: string | null }
   | { type: "output"; jobId: string; stream: "stdout" | "stderr"; text: string; omittedBytes: number }
   | { type: "changed"; paths: string[] }
+  | { type: "job_ended"; jobId: string; status: string; exitCode: number | null }
 );
 
 export type Listener = (event: ToolEvent) => unknown;

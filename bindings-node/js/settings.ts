@@ -19,8 +19,18 @@ export interface Settings {
   denyPaths?: string[];
   defaultDeny?: boolean;
   readOnly?: boolean;
+  /** Like `denylist`, `ask` and `deferTools`, it takes names and globs. */
   allowlist?: string[];
+  denylist?: string[];
   ask?: string[];
+  /** The tools to leave out of the definitions, which a model then finds with `tool_search`. */
+  deferTools?: string[];
+  /** Offers each vendor's own tools in place of those that do the same job. */
+  nativeTools?: boolean;
+  /** The folder for Anthropic's memory tool. */
+  memoryRoot?: string;
+  /** Lets the folder and the exported variables last from one command to the next. */
+  keepShellState?: boolean;
   commands?: { allow?: string[]; ask?: string[]; deny?: string[]; default?: "allow" | "ask" | "deny" };
   /** Records what commands change, so that it can be listed and undone. */
   trackCommands?: boolean;

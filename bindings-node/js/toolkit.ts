@@ -16,6 +16,7 @@ import { loadPlugins } from "./plugins.js";
 import { absolute } from "./project.js";
 import { addTool, addTools } from "./register.js";
 import { type LoadOptions, load, type SaveOptions, save } from "./saved.js";
+import { performSync } from "./scope.js";
 import type { McpServer, MountOptions } from "./settings.js";
 import { createKit, LIVE_OPTIONS, type ToolkitOptions } from "./setup.js";
 import { isTask, type Retries, type TaskOf, task } from "./task.js";
@@ -153,6 +154,13 @@ export class Toolkit extends BoundToolkit {
       refuseExtraOptions(second, MISPLACED_TOOL_OPTIONS);
       addTools(this.kitHandle, first);
     }
+    return this;
+  }
+
+  /** Takes out a tool of any kind, which frees its name. Throws `SetupError` if there is none. */
+  remove(name: string): this {
+    withSetupErrors(() => performSync(this.kitHandle, { op: "remove", name }));
+    this.kitHandle.tools.delete(name);
     return this;
   }
 

@@ -124,6 +124,17 @@ fn a_tracked_command_is_listed_shown_and_undone() {
     assert!(!root.path().join("made").exists());
 }
 
+#[test]
+fn a_deferred_tool_is_found_and_called_until_it_is_removed() {
+    let settings = json!({"toolsets": ["files"], "roots": ["."], "defer_tools": ["*"]});
+    let kit = Toolkit::new(Settings::from_json(settings).unwrap()).unwrap();
+    assert_eq!(kit.call_blocking("tool_search", json!({"query": "read"})).value["tools"][0]["name"], "read");
+    let call = json!({"name": "read", "arguments": {"path": "Cargo.toml"}});
+    assert!(kit.call_blocking("tool_call", call.clone()).is_ok());
+    kit.remove("read").unwrap();
+    assert_eq!(code(&kit.call_blocking("tool_call", call)), Some(ErrorCode::UnknownTool));
+}
+
 #[cfg(unix)]
 #[test]
 fn a_running_job_is_listed_and_ended() {

@@ -106,7 +106,7 @@ def test_claudes_files_load_with_their_other_keys_also_on_the_command_line(load,
         "blocked_tools",
         "permissions",
         "mcpServer",
-        "denylist",
+        "deny_list",
         "mcp",
     ],
 )

@@ -60,7 +60,8 @@ def test_a_stuck_listener_does_not_stall_the_job_and_is_told_what_it_missed(make
     status = kit.run("ps", id=job, wait=30)["status"]
     released.set()
     assert status == "succeeded"
-    eventually(lambda: events and events[-1].text.endswith("1000000\n"))
+    eventually(lambda: events and events[-1].type == "job_ended")
+    assert events[-2].text.endswith("1000000\n")
     written, position = numbers(1_000_000), 0
     for event in events:
         position += event.omitted_bytes

@@ -62,6 +62,13 @@ class Functions:
                 del self.tools[tool.name]
             raise
 
+    def remove_tool(self, name: str) -> None:
+        try:
+            self.query({"op": "remove", "name": name})
+        except ToolError as error:
+            raise _native.SetupError(error.message) from None
+        self.tools.pop(name, None)
+
     def amend_tool(self, name: str, options: dict[str, Any]) -> None:
         """Changes the options of a tool that has been added."""
         spec = self.tools[name].spec | options
@@ -74,7 +81,8 @@ class Functions:
     def find(self, request: HostRequest, resolver: Callable[..., Any] | None) -> Function:
         """The function that a request names. The `resolver` of credentials is the caller's, and not the kit's."""
         if request["op"] == "invoke":
-            return self.tools[request["tool"]]
+            # A call may have been waiting, as for approval, when its tool was removed.
+            return self.tools.get(request["tool"]) or Function(request["tool"], _refuse_removed, _refuse_removed)
         if request["op"] == "credential":
             resolve = (lambda *_: None) if resolver is None else resolver
             return Function("credentials", resolve, lambda context: resolve(context, request["name"]))
@@ -84,6 +92,10 @@ class Functions:
         """The value of an operation that ends at once and runs no function. Raises `ToolError` if it fails."""
         done = self.native.start(operation).next()
         return value_of(read_outcome(done["outcome"]))
+
+
+def _refuse_removed(_context: object) -> None:
+    raise ToolError("the tool has been removed. Do without it.", "unknown_tool")
 
 
 # The kits that have not been collected, by their ids.

@@ -126,7 +126,7 @@ def _amend_added(function: object, options: dict[str, Any]) -> None:
     """Applies a late decorator's options in each kit that has already added the function."""
     for kit_id, name in _additions(function):
         functions = live_kits.get(kit_id)
-        if functions is None:
+        if functions is None or name not in functions.tools:
             continue
         added = functions.tools[name]
         present = added.spec | {"inline": added.inline}

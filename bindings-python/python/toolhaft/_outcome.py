@@ -119,7 +119,7 @@ def value_of(outcome: Outcome) -> Any:
 class Event:
     """A report from a running call. `type` says which of the other fields are set."""
 
-    type: Literal["progress", "output", "changed"]
+    type: Literal["progress", "output", "changed", "job_ended"]
     call_id: str
     progress: float | None = None
     total: float | None = None
@@ -130,6 +130,9 @@ class Event:
     omitted_bytes: int = 0
     """Output before `text` that was dropped because the listener fell behind."""
     paths: list[str] = field(default_factory=list)
+    status: str | None = None
+    """How a background job ended, as in the result of `ps`."""
+    exit_code: int | None = None
 
 
 Listener = Callable[[Event], object]

@@ -14,7 +14,7 @@ from ._classes import BaseTool, HeldTool
 from ._declaring import add_tool, find_declared
 from ._drive import Driver, start
 from ._frameworks import needing
-from ._handle import ToolkitBase
+from ._handle import ToolkitBase, current
 from ._handlers import Approver, Locator, Resolver
 from ._lifetime import aclose_kit, close_kit, open_kit
 from ._listening import acatch_up_with_kit, catch_up_with_kit
@@ -157,6 +157,10 @@ class Toolkit(BoundToolkit, ToolkitBase):
         add_tool(self._handle, tool, options)
         return tool
 
+    def remove(self, name: str) -> None:
+        """Takes out a tool of any kind, which frees its name. Raises `SetupError` if there is none."""
+        self._handle.functions.remove_tool(name)
+
     def save(self) -> str:
         """Keeps the settings and the tools' code in the store. Returns the reference, such as `demo/math-tools:1`.
 
@@ -246,7 +250,7 @@ class Toolkit(BoundToolkit, ToolkitBase):
 
     def items(self) -> list[tuple[str, BaseTool]]:
         """Each tool that can be called, with its name."""
-        definitions = self.definitions()
+        definitions = self._handle.query("tools", current.get())
         options_by_name = self._handle.query("tool_options")
         tools: list[tuple[str, BaseTool]] = []
         for definition in definitions:

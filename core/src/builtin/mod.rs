@@ -38,7 +38,7 @@ fn object(required: &[&str], properties: Value) -> Value {
 /// Converts validated arguments to the tool's own type. After validation, only a number that is too large can fail.
 fn typed<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     serde_path_to_error::deserialize(arguments)
-        .map_err(|error| error!(InvalidArguments, "`{}` is out of range.", error.path()))
+        .map_err(|error| error!(InvalidArguments, "`{}` is out of range. Give a smaller number.", error.path()))
 }
 
 /// Adds the fields `ok` and `tool`, which galet-tools' clients read, to the value of a success or a failure.

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use super::files::Files;
 use super::shell::Shell;
+use crate::os::path::with_slashes;
 use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, SetupError, error};
 use crate::settings::{Settings, Toolset, environment, with_environment};
@@ -60,9 +61,11 @@ impl Rooted {
         Self { files: Files::new(shell.workspace.clone()), shell: Arc::new(shell) }
     }
 
-    /// The file tools' state as `caller` has it, which includes its scratch space.
+    /// The file tools' state as `caller` has it, which includes its scratch space and its memory.
     pub(crate) fn files_of(&self, caller: &Caller) -> Arc<Files> {
-        self.files.in_view(self.shell.sandbox.workspace_of(caller))
+        let workspace = self.shell.sandbox.workspace_of(caller);
+        let with_memory = workspace.with_memory(caller, self.shell.config.read_only);
+        self.files.in_view(with_memory.map_or(workspace, Arc::new))
     }
 }
 
@@ -78,6 +81,13 @@ impl Workspaces {
 
     pub(crate) fn shell(&self, context: &ToolContext) -> Result<Arc<Shell>> {
         Ok(self.of(context)?.shell)
+    }
+
+    /// Keeps the whole `text` of a result in the scratch space of the call's caller, and returns the file's path.
+    pub(crate) fn keep_result(&self, context: &ToolContext, text: &str) -> Option<String> {
+        let shell = self.shell(context).ok()?;
+        let path = shell.sandbox.keep_result(context.caller(), text)?;
+        Some(with_slashes(&path.to_string_lossy()).into_owned())
     }
 
     fn of(&self, context: &ToolContext) -> Result<Rooted> {
@@ -124,7 +134,10 @@ impl Workspaces {
             caller.roots.is_some() && overlaps && outer.shell.workspace.rules.root_of(folder).is_none()
         };
         if leads_out(&location.folder) {
-            return Err(error!(Denied, "that location is among the kit's roots, and outside this caller's."));
+            return Err(error!(
+                Denied,
+                "that location is among the kit's roots, and outside this caller's. Use another location."
+            ));
         }
         let mut location = location.clone();
         location.own.retain(|folder| !leads_out(folder));

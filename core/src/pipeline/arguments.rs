@@ -44,7 +44,7 @@ fn not_json(problem: serde_json::Error) -> ToolError {
             "a string holds half of an emoji (a lone surrogate, from \\ud800 to \\udfff) at line {line} column {column}. Send the whole character, or leave it out."
         );
     }
-    error!(InvalidArguments, "they are not valid JSON: {problem}.")
+    error!(InvalidArguments, "they are not valid JSON: {problem}. Send one JSON object.")
 }
 
 /// Removes optional fields that hold `""`. Many models fill in every field, and send that for "nothing".

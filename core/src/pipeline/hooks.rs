@@ -76,7 +76,7 @@ impl Pipeline {
     async fn ask_hook(&self, route: &Route, context: &ToolContext, topic: Topic) -> Result<Option<Value>> {
         match self.ask_handler(route, context, topic, "a hook").await? {
             Value::Null | Value::Bool(true) => Ok(None),
-            Value::Bool(false) => Err(error!(Denied, "a hook refused the call.")),
+            Value::Bool(false) => Err(error!(Denied, "a hook refused the call. Do without it, or ask the user.")),
             changes @ Value::Object(_) => Ok(Some(changes)),
             _ => Err(error!(Denied, "a hook answered with something that is neither an object nor a boolean.")),
         }

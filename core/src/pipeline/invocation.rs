@@ -69,7 +69,7 @@ impl Invocation {
             route.pipeline.start_tool(route, context, entry, &arguments);
             Ok(arguments)
         });
-        admitted.map_err(|refusal| Box::new(route.pipeline.finish(context, Outcome::failure(refusal), None)))
+        admitted.map_err(|refusal| Box::new(self.conclude(Outcome::failure(refusal))))
     }
 
     /// The step after the function. It gives `None` in a child process that the function has forked.
@@ -107,7 +107,14 @@ impl Invocation {
     fn complete(&mut self, output: Result<Output>) -> Outcome {
         self.is_complete = true;
         let output = runtime::catch_panic(|| run::check_output(&self.entry, output?));
-        self.route.pipeline.finish(&self.context, output.into(), None)
+        self.conclude(output.into())
+    }
+
+    fn conclude(&self, outcome: Outcome) -> Outcome {
+        let Self { route, entry, context, .. } = self;
+        let mut outcome = route.pipeline.finish(context, outcome, None);
+        route.pipeline.deliver(route, context, Some(entry), &mut outcome);
+        outcome
     }
 }
 

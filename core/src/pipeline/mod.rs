@@ -15,6 +15,8 @@ mod approval;
 mod arguments;
 mod audit;
 mod call;
+pub(crate) mod deferred;
+mod delivery;
 mod durable;
 mod handlers;
 mod hooks;
@@ -33,14 +35,15 @@ mod verdict;
 
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, RwLock};
 
 use futures_lite::FutureExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub use call::Call;
+pub(crate) use delivery::ResultKeeper;
 #[cfg(feature = "mcp")]
 pub(crate) use durable::PendingStatus;
 #[cfg(any(feature = "store", feature = "mcp"))]
@@ -56,7 +59,7 @@ pub(crate) use mailbox::Mailbox;
 pub use mount::Mount;
 #[cfg(feature = "mcp")]
 pub(crate) use registry::is_name_part;
-pub(crate) use registry::{Registry, ToolListListener};
+pub(crate) use registry::{Entry, Registry, ToolListListener};
 pub use request::{Answer, More, Question, Request, Topic};
 #[cfg(feature = "mcp")]
 pub(crate) use route::{Client, ElicitationRequest};
@@ -65,12 +68,12 @@ pub(crate) use untracked::UntrackedChanges;
 
 use crate::os::PerProcess;
 use crate::outcome::{ErrorCode, Outcome, Output, Result, SetupError, ToolError, error};
+use crate::process::Jobs;
 use crate::runtime;
 use crate::settings::Config;
-use crate::text::cut_middle;
 use crate::tool::ToolContext;
 use audit::{AuditLine, AuditLog};
-use registry::Entry;
+use delivery::shorten;
 use stages::Stages;
 
 /// How deeply tools may call tools.
@@ -91,6 +94,10 @@ pub(crate) struct Pipeline {
     backend: Result<Arc<dyn Backend>>,
     /// The canonical roots. An approval for a built-in tool is valid only for the roots that it was given under.
     roots: Vec<PathBuf>,
+    jobs: Arc<Jobs>,
+    /// The kits that this one mounts.
+    mounted: RwLock<Vec<Arc<Pipeline>>>,
+    keep_result: ResultKeeper,
     is_closed: AtomicBool,
     /// The parent of every call's cancellation token.
     shutdown: PerProcess<CancellationToken>,
@@ -103,7 +110,8 @@ impl Pipeline {
         let mut audit =
             if route.is_cleared(context) { None } else { self.start_audit(context, tool, arguments.as_ref().ok()) };
 
-        let stages = self.run_stages(route, context, tool, arguments, audit.as_mut());
+        let found = route.look_up_for(context, tool);
+        let stages = self.run_stages(route, context, found.as_deref(), arguments, audit.as_mut());
         let caught = AssertUnwindSafe(stages).catch_unwind().await;
         let mut result = caught.unwrap_or_else(|panic| Err(runtime::panic_error(&*panic)));
 
@@ -111,7 +119,9 @@ impl Pipeline {
         if durable::is_suspending(context) {
             result = Box::pin(self.suspend(context, tool)).await;
         }
-        self.finish(context, result.unwrap_or_else(Outcome::failure), audit)
+        let mut outcome = self.finish(context, result.unwrap_or_else(Outcome::failure), audit);
+        self.deliver(route, context, found.as_deref().ok(), &mut outcome);
+        outcome
     }
 
     /// Everything before [`Self::finish`]. An error is a refusal, which means that the tool did not run.
@@ -121,12 +131,11 @@ impl Pipeline {
         &self,
         route: &Route,
         context: &ToolContext,
-        tool: &str,
+        found: Result<&Entry, &ToolError>,
         arguments: Result<Value>,
         mut audit: Option<&mut AuditLine<'_>>,
     ) -> Result<Outcome> {
-        let found = route.look_up_for(context, tool);
-        let (entry, mut arguments) = self.admit(context, found.as_deref(), arguments, audit.as_deref_mut())?;
+        let (entry, mut arguments) = self.admit(context, found, arguments, audit.as_deref_mut())?;
         let stages = Stages::of(self, entry, context.has_journal());
 
         if stages.suspension {
@@ -153,7 +162,7 @@ impl Pipeline {
         if let Some(arguments) = arguments_for_hooks
             && !durable::is_suspending(context)
         {
-            let hooks = self.run_after_hooks(route, context, tool, stages.after_hooks, arguments, outcome);
+            let hooks = self.run_after_hooks(route, context, entry.name(), stages.after_hooks, arguments, outcome);
             outcome = Box::pin(hooks).await;
         }
         if let Some(approved) = approved {
@@ -191,16 +200,11 @@ impl Pipeline {
         Ok((entry, arguments))
     }
 
-    /// The last step of every call. It masks credentials, writes the audit line, and keeps the text within its limit.
+    /// Masks credentials, and writes the audit line. For a call to a tool, [`Self::deliver`] follows.
     fn finish(&self, context: &ToolContext, mut outcome: Outcome, audit: Option<AuditLine<'_>>) -> Outcome {
         self.secrets.mask_outcome(context, &mut outcome);
         if let Some(audit) = audit {
             audit.write(&outcome);
-        }
-        let limit = self.config.limits.output_bytes;
-        shorten(&mut outcome.text, limit);
-        if let Some(error) = &mut outcome.error {
-            shorten(error.message_mut(), limit);
         }
         outcome
     }
@@ -234,8 +238,9 @@ impl Pipeline {
             }
             work.await
         };
-        let outcome = result.await.into();
-        self.finish(context, outcome, audit)
+        let mut outcome = self.finish(context, result.await.into(), audit);
+        shorten(&mut outcome, self.config.limits.output_bytes, 0);
+        outcome
     }
 
     pub(crate) fn new(
@@ -243,6 +248,8 @@ impl Pipeline {
         registry: Registry,
         backend: Result<Arc<dyn Backend>>,
         roots: Vec<PathBuf>,
+        jobs: Arc<Jobs>,
+        keep_result: ResultKeeper,
     ) -> Result<Self, SetupError> {
         let audit_log = config.audit_log.as_deref().map(AuditLog::open).transpose()?;
         Ok(Self {
@@ -256,6 +263,9 @@ impl Pipeline {
             audit_log,
             backend,
             roots,
+            jobs,
+            mounted: RwLock::default(),
+            keep_result,
             is_closed: AtomicBool::new(false),
             shutdown: Default::default(),
         })
@@ -272,11 +282,5 @@ impl Pipeline {
     /// A cancellation token for a new call. Closing the kit cancels it.
     pub(crate) fn new_token(&self) -> CancellationToken {
         self.shutdown.get().child_token()
-    }
-}
-
-fn shorten(text: &mut String, limit: usize) {
-    if text.len() > limit {
-        *text = cut_middle(text, limit).0.into_owned();
     }
 }

@@ -66,6 +66,7 @@ impl Pipeline {
             outer.registry.replace_group(group, proxies.collect(), all_or_none)
         };
         copy_tools(true)?;
+        self.follow_jobs_of(inner.clone());
         let listener: Arc<ToolListListener> = Arc::new(move || {
             // There is nobody to report a later failure to, so the old list stays.
             let _ = copy_tools(false);
@@ -154,6 +155,10 @@ impl Route {
 
 // The futures are boxed because the inner kit's tool may be a proxy in its turn.
 impl Origin {
+    pub(super) fn output_limit(&self) -> usize {
+        self.pipeline.config.limits.output_bytes
+    }
+
     /// Makes the route and the context with which the outer call goes on in the inner kit.
     fn enter(&self, outer: &Route, context: &ToolContext) -> (Arc<Route>, ToolContext) {
         let route = outer.through_mount(context, self.pipeline.clone(), self.prefix.clone(), self.has_permission);

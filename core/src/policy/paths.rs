@@ -36,7 +36,9 @@ pub(crate) struct PathRules {
     /// The roots that these were narrowed from. Deny globs still start at those too.
     outer_roots: Vec<Root>,
     /// The caller's scratch space. It can be read and written like a root, but has no history.
-    pub(crate) scratch: Vec<Root>,
+    scratch: Vec<Root>,
+    /// The caller's memory. The file tools use it like a root, but commands do not.
+    pub(crate) memory: Option<Root>,
     /// The folders in whose place the caller's commands find their scratch space.
     replacements: Vec<Replacement>,
     pub(crate) denied_paths: Vec<PathBuf>,
@@ -71,6 +73,7 @@ impl PathRules {
             roots,
             outer_roots: Vec::new(),
             scratch: Vec::new(),
+            memory: None,
             replacements: Vec::new(),
             denied_paths,
             denied_globs,
@@ -135,9 +138,13 @@ impl PathRules {
         self.scratch.iter().any(|folder| path.starts_with(&folder.path))
     }
 
+    pub(crate) fn allowed_folders(&self) -> impl Iterator<Item = &Root> {
+        self.roots.iter().chain(&self.scratch).chain(&self.memory)
+    }
+
     /// The innermost root that holds `path`. If two have the same path, the read-only one wins.
     pub(crate) fn root_of(&self, path: &Path) -> Option<&Root> {
-        let holding = self.roots.iter().chain(&self.scratch).filter(|root| path.starts_with(&root.path));
+        let holding = self.allowed_folders().filter(|root| path.starts_with(&root.path));
         holding.max_by_key(|root| (root.path.as_os_str().len(), !root.writable))
     }
 
@@ -171,7 +178,11 @@ impl PathRules {
             return None;
         }
         let denial = self.denial(path, is_dir);
-        let denial = denial.or_else(|| path.ancestors().skip(1).find_map(|folder| self.denial(folder, true)));
+        // A user's memory lies in a folder that is denied for the same reason.
+        let own_memory = self.memory.as_ref().filter(|memory| path.starts_with(&memory.path));
+        let memories = own_memory.and_then(|memory| memory.path.parent());
+        let mut folders = path.ancestors().skip(1).filter(|folder| Some(*folder) != memories);
+        let denial = denial.or_else(|| folders.find_map(|folder| self.denial(folder, true)));
         match access {
             Access::Read => denial,
             Access::Write => denial.or_else(|| self.protection(path)),
@@ -196,7 +207,7 @@ impl PathRules {
         let is_path = |listed: &PathBuf| is_same_path(path, &folded, listed);
         // Names and globs apply only below a root, so a root may itself have a denied name.
         let relative_paths = || {
-            let roots = self.roots.iter().chain(&self.outer_roots);
+            let roots = self.roots.iter().chain(&self.outer_roots).chain(&self.memory);
             let relative = roots.filter_map(|root| path.strip_prefix(&root.path).ok());
             relative.filter(|relative| !relative.as_os_str().is_empty())
         };

@@ -19,7 +19,7 @@ use crate::runtime;
 use crate::sandbox;
 use crate::settings::{Limits, Seconds};
 use crate::text::clip;
-use crate::tool::{Caller, Hold, Stream, ToolContext};
+use crate::tool::{Caller, Event, Hold, JOB_NEWS, Stream, ToolContext};
 use crate::workspace::Receipt;
 
 /// The most input that may wait for a terminal.
@@ -60,6 +60,11 @@ pub(super) struct State {
     /// What the job has changed. It is set only if that is tracked, and is empty until the plan has ended.
     pub(super) receipt: Option<Arc<Receipt>>,
     last_output: Option<Instant>,
+    /// The call has returned while the plan was still running.
+    pub(super) is_in_background: bool,
+    /// The caller has been told how the plan ended.
+    pub(super) is_end_told: bool,
+    pub(super) state_note: Option<String>,
     /// Keeps the host answering requests after the call has ended, for as long as the job may make one.
     pub(super) request_hold: Option<Hold>,
     /// Keeps the host listening after the call has ended, for as long as output may come.
@@ -107,6 +112,9 @@ impl Job {
             shown: 0,
             receipt: setup.recording.as_ref().map(|_| Arc::default()),
             last_output: None,
+            is_in_background: false,
+            is_end_told: false,
+            state_note: None,
             request_hold: None,
             output_hold: None,
         };
@@ -141,29 +149,54 @@ impl Job {
     }
 
     /// Says that the plan has ended with `status`, unless that has been said already.
-    pub(super) fn mark_ended(&self, status: Status) {
+    pub(super) fn mark_ended(&self, context: &ToolContext, status: Status) {
         let mut state = self.state();
         if !state.status.has_ended() {
             state.status = status;
+            self.announce_end(context, &state);
             drop(state);
             self.changed.notify_waiters();
         }
     }
 
     /// Like [`Self::mark_ended`], and also says that no process is left.
-    pub(super) fn mark_gone(&self, status: Status) {
+    pub(super) fn mark_gone(&self, context: ToolContext, status: Status) {
         let mut state = self.state();
-        state.wakeup = None;
-        state.request_hold = None;
-        state.output_hold = None;
+        let had_ended = state.status.has_ended();
         // A server that a limit has killed must not pass for a success because the shell that started it was one.
         if let Some(hit) = &state.limit_hit {
             state.status = hit.status;
-        } else if !state.status.has_ended() {
+        } else if !had_ended {
             state.status = status;
         }
+        if !had_ended {
+            self.announce_end(&context, &state);
+        }
+        state.wakeup = None;
+        state.request_hold = None;
+        state.output_hold = None;
         drop(state);
+        drop(context);
         self.changed.notify_waiters();
+    }
+
+    fn announce_end(&self, context: &ToolContext, state: &State) {
+        if state.is_in_background {
+            let (job_id, status, exit_code) = (self.id.clone(), state.status.to_string(), state.exit_code());
+            context.emit(|call_id| Event::JobEnded { call_id, job_id, status, exit_code });
+        }
+    }
+
+    /// The line that tells a model that the job has ended in the background.
+    pub(crate) fn news(&self) -> String {
+        let (status, exit_code) = self.status();
+        let code = exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default();
+        format!("{JOB_NEWS}{} has ended: {status}{code}.]", self.id)
+    }
+
+    /// Notes that a result has shown the caller `status`. If that is an end, no news of it need follow.
+    pub(crate) fn mark_shown(&self, status: Status) {
+        self.state().is_end_told |= status.has_ended();
     }
 
     async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
@@ -249,16 +282,18 @@ impl Job {
         Ok(())
     }
 
-    /// Lets the job go on reaching the host after the call of `context` has ended.
-    pub(crate) fn outlive(&self, context: &ToolContext) {
+    /// Lets the job go on reaching the host after the call of `context` has ended. Returns whether its plan goes on.
+    pub(super) fn outlive(&self, context: &ToolContext) -> bool {
         let mut state = self.state();
         if state.is_gone() {
-            return;
+            return false;
         }
         if state.has_unfinished_tools() || self.sandbox.may_ask() {
             state.request_hold = context.services().hold(true);
         }
         state.output_hold = context.services().hold(false);
+        state.is_in_background = !state.status.has_ended();
+        state.is_in_background
     }
 
     /// The job's status and, once it has ended, its exit code.
@@ -283,6 +318,7 @@ impl Job {
             exit_code: state.exit_code(),
             has_leftover_processes: state.status.has_ended() && !state.is_gone(),
             limit_hit: state.limit_hit.clone(),
+            state_note: state.state_note.clone(),
             steps: state.steps.iter().map(report_step).collect(),
         }
     }
@@ -302,6 +338,11 @@ impl Job {
     /// Up to `limit` bytes of the log from `cursor`, or `None` if the log does not reach that far.
     pub(crate) fn log_from(&self, cursor: u64, limit: usize) -> Option<Page> {
         self.state().full_log().page(cursor, limit)
+    }
+
+    /// The cursor at the end of the log.
+    pub(crate) fn log_length(&self) -> u64 {
+        self.state().full_log().last_page(0, 0).cursor
     }
 
     /// The last `limit` bytes of what has been logged since the previous call.

@@ -1,6 +1,7 @@
 //! A toolkit's jobs, and the limits on how many are kept.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::supervisor::Supervisor;
 use super::{Job, Plan, Setup, Signal};
@@ -23,7 +24,11 @@ pub(crate) struct Jobs(PerProcess<Arc<Table>>);
 
 /// The part of [`Jobs`] that supervisors share.
 #[derive(Default)]
-pub(super) struct Table(Mutex<Lists>);
+pub(super) struct Table {
+    lists: Mutex<Lists>,
+    /// Whether [`Lists::untold`] has a job. Every call asks, so the answer must not need the lock.
+    has_untold: AtomicBool,
+}
 
 #[derive(Default)]
 struct Lists {
@@ -31,17 +36,20 @@ struct Lists {
     live: Vec<Arc<Job>>,
     /// The others, in the order of their end.
     finished: Vec<Arc<Job>>,
+    /// The background jobs whose callers have yet to hear of their end.
+    untold: Vec<Weak<Job>>,
     is_closed: bool,
 }
 
 impl Jobs {
     /// Starts a job on a thread of its own.
     pub(crate) fn start(&self, context: &ToolContext, plan: Plan, setup: Setup, limits: &Limits) -> Result<Arc<Job>> {
-        let not_started = |error| error!(Failed, "the job could not be started: {error}.");
+        let not_started =
+            |error| error!(Failed, "the job could not be started: {error}. Try again, or end some jobs with `ps`.");
         let wakeup = Wakeup::for_processes().map_err(not_started)?;
         let job = Arc::new(Job::new(context, &plan, &setup, limits, wakeup.clone()));
         let table = self.0.get();
-        let mut lists = lock(&table.0);
+        let mut lists = lock(&table.lists);
         if lists.is_closed {
             return Err(context.interruption(""));
         }
@@ -55,6 +63,36 @@ impl Jobs {
         Ok(job)
     }
 
+    /// Lets a job go on after the call of `context` has ended. If its plan still runs, the caller will hear of its end.
+    pub(crate) fn release(&self, context: &ToolContext, job: &Arc<Job>) {
+        if job.outlive(context) {
+            let table = self.0.get();
+            let mut lists = lock(&table.lists);
+            lists.untold.push(Arc::downgrade(job));
+            table.has_untold.store(true, Ordering::Release);
+        }
+    }
+
+    /// Returns up to `most` of the caller's background jobs that have ended without its knowing. Each comes only once.
+    pub(crate) fn take_ended(&self, caller: &Caller, most: usize) -> Vec<Arc<Job>> {
+        let mut ended = Vec::new();
+        let Some(table) = self.0.existing().filter(|table| table.has_untold.load(Ordering::Acquire)) else {
+            return ended;
+        };
+        let mut lists = lock(&table.lists);
+        lists.untold.retain(|job| {
+            let Some(job) = job.upgrade().filter(|job| !job.state().is_end_told) else { return false };
+            let is_own = job.owner.as_ref().is_some_and(|owner| caller.covers(owner));
+            let is_taken = is_own && ended.len() < most && job.status().0.has_ended();
+            if is_taken {
+                ended.push(job);
+            }
+            !is_taken
+        });
+        table.has_untold.store(!lists.untold.is_empty(), Ordering::Release);
+        ended
+    }
+
     /// The caller's finished jobs, and then its live ones.
     pub(crate) fn all(&self, context: &ToolContext) -> Vec<Arc<Job>> {
         self.owned_by(|owner| context.caller().covers(owner))
@@ -62,7 +100,7 @@ impl Jobs {
 
     /// The finished and then the live jobs of the callers that pass `test`.
     pub(crate) fn owned_by(&self, test: impl Fn(&Caller) -> bool) -> Vec<Arc<Job>> {
-        let lists = lock(&self.0.get().0);
+        let lists = lock(&self.0.get().lists);
         lists.finished.iter().chain(&lists.live).filter(|job| job.owner.as_ref().is_some_and(&test)).cloned().collect()
     }
 
@@ -100,7 +138,7 @@ impl Jobs {
 
     /// Refuses new jobs, starts to end the live ones, and returns those.
     pub(crate) fn close(&self) -> Vec<Arc<Job>> {
-        let mut lists = lock(&self.0.get().0);
+        let mut lists = lock(&self.0.get().lists);
         lists.is_closed = true;
         for job in &lists.live {
             job.kill(Signal::TERMINATE);
@@ -113,7 +151,7 @@ impl Table {
     /// Starts to end the jobs that the tool steps of `outer` led to, and returns them.
     pub(super) fn kill_nested(&self, outer: &Job, signal: Signal) -> Vec<Arc<Job>> {
         let is_nested = |job: &&Arc<Job>| job.ancestors.contains(&outer.id);
-        let nested: Vec<_> = lock(&self.0).live.iter().filter(is_nested).cloned().collect();
+        let nested: Vec<_> = lock(&self.lists).live.iter().filter(is_nested).cloned().collect();
         for job in &nested {
             job.kill(signal);
         }
@@ -122,7 +160,7 @@ impl Table {
 
     /// Moves a job from the live list to the finished one, and keeps that within its limits.
     pub(super) fn retire(&self, job: &Arc<Job>) {
-        let Lists { live, finished, .. } = &mut *lock(&self.0);
+        let Lists { live, finished, .. } = &mut *lock(&self.lists);
         live.retain(|other| !Arc::ptr_eq(other, job));
         if job.owner.is_some() {
             finished.push(job.clone());

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use serde_json::Value;
 
-use super::JobLimits;
+use super::{Carrier, JobLimits};
 use crate::os::fs::WorkingFolder;
 use crate::os::process::Launcher;
 use crate::policy::Variables;
@@ -90,4 +90,6 @@ pub(crate) struct Setup {
     pub(crate) limits: JobLimits,
     /// This is set if what the commands change is tracked.
     pub(crate) recording: Option<Recording>,
+    /// This is set if the commands take over the shell's state, and hand it on.
+    pub(crate) carrier: Option<Carrier>,
 }

@@ -40,6 +40,8 @@ pub(crate) struct Report {
     /// The plan has ended, but processes that it started have not.
     pub(crate) has_leftover_processes: bool,
     pub(crate) limit_hit: Option<LimitHit>,
+    /// Says that the shell's state is not what the caller would expect.
+    pub(crate) state_note: Option<String>,
     pub(crate) steps: Vec<StepReport>,
 }
 

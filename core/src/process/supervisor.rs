@@ -12,6 +12,7 @@ use super::{Action, Job, Plan, Setup, Signal, Status};
 use crate::os::process::{Command, Event, Limit, ProcessTree, Reaper, Streams};
 use crate::os::{self, Wakeup};
 use crate::outcome::{Outcome, Result};
+use crate::policy::Variables;
 use crate::runtime;
 use crate::tool::{Stream, ToolContext};
 use crate::workspace::{Receipt, Recording};
@@ -91,9 +92,9 @@ impl Supervisor {
             let _ = catch_unwind(AssertUnwindSafe(|| self.set_receipt(recording.finish())));
         }
         // The braces drop the other fields here, so that every handle is closed before anyone hears of the end.
-        let Self { job, table, exiting, .. } = { self };
+        let Self { job, table, context, exiting, .. } = { self };
         table.retire(&job);
-        job.mark_gone(status);
+        job.mark_gone(context, status);
         drop(exiting);
     }
 
@@ -112,7 +113,7 @@ impl Supervisor {
                     if let Some(recording) = &self.setup.recording {
                         self.set_receipt(recording.interim_receipt());
                     }
-                    self.job.mark_ended(status);
+                    self.job.mark_ended(&self.context, status);
                 }
             }
             self.exiting.clear();
@@ -195,10 +196,12 @@ impl Supervisor {
         while let Some(step) = self.claim_next_step() {
             match &self.plan.steps[step].action {
                 Action::Command { words, variables } => {
+                    let carried = self.setup.carrier.as_mut().map(|carrier| carrier.begin_step(step));
+                    let carried = carried.iter().flat_map(Variables::iter);
                     let command = Command {
                         launcher: self.setup.launcher,
                         words,
-                        variables: self.setup.variables.iter().chain(variables.iter()).collect(),
+                        variables: self.setup.variables.iter().chain(variables.iter()).chain(carried).collect(),
                         folder: self.setup.folder.as_ref(),
                         streams: self.streams(),
                         restrictions: self.setup.confinement.restrictions.as_ref(),
@@ -367,10 +370,25 @@ impl Supervisor {
 
     fn end_step(&mut self, step: usize, code: i32) {
         self.end_lines(step);
+        self.carry_state(step);
         let own_status = if code == 0 { Status::Succeeded } else { Status::Failed };
         let state = &mut self.job.state().steps[step];
         state.exit_code = Some(code);
         state.status = self.stop_reason.unwrap_or(own_status);
+    }
+
+    /// Hands on the shell's state at a command's end. One that is being killed leaves none.
+    fn carry_state(&mut self, step: usize) {
+        if let Some(carrier) = &mut self.setup.carrier
+            && matches!(self.plan.steps[step].action, Action::Command { .. })
+            && self.stop_reason.is_none()
+        {
+            // The caller has moved on from a job in the background, and must not find its folder changed under it.
+            let lasts = !self.job.state().is_in_background;
+            if let Some(note) = carrier.end_step(step, lasts) {
+                self.job.state().state_note = Some(note);
+            }
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::ending::{BadEnding, unfinished};
-use super::{Format, unanswerable};
+use super::{Format, NativeTool, unanswerable};
 use crate::outcome::{Result, error};
 use crate::text::clip;
 
@@ -13,21 +13,27 @@ pub(crate) struct RequestedCall {
     /// The provider's id for the call. Gemini may give none.
     pub(crate) id: Option<String>,
     pub(crate) tool: String,
-    /// If this is an error, the call is not run, and the error is its answer.
-    pub(crate) arguments: Result<Value>,
+    /// The vendor's own tool, if the call has that tool's shape.
+    pub(crate) native: Option<NativeTool>,
     /// Fields that the provider wants in the answer to this call.
     pub(crate) echo: Map<String, Value>,
 }
 
+/// A call with its arguments. If those are an error, the call is not run, and the error is its answer.
+type FoundCall = (RequestedCall, Result<Value>);
+
 /// Returns the format of `message` and its calls. The format is told from the calls, so without any there is none.
 ///
-/// The host may have put the tools in a namespace called `kit_name`.
-pub(crate) fn read_calls(message: Value, kit_name: Option<&str>) -> Result<(Option<Format>, Vec<RequestedCall>)> {
+/// The host may have put the tools in a namespace called `kit_name`. Of OpenAI's own tools, the kit has `native`.
+pub(crate) fn read_calls(
+    message: Value,
+    kit_name: Option<&str>,
+    native: &[NativeTool],
+) -> Result<(Option<Format>, Vec<FoundCall>)> {
     const MESSAGE_KEYS: [&str; 6] = ["role", "type", "choices", "candidates", "output", "parts"];
     let is_known = message.is_array() || MESSAGE_KEYS.iter().any(|key| message.get(key).is_some());
-    unanswerable::check_vendor_tools(std::slice::from_ref(&message))?;
-    let mut finder = CallFinder { kit_name, ..CallFinder::default() };
-    finder.visit(message)?;
+    let mut finder = CallFinder { kit_name, native, ..CallFinder::default() };
+    finder.visit_list(vec![message])?;
     if !is_known && finder.calls.is_empty() {
         return Err(error!(
             InvalidArguments,
@@ -41,20 +47,25 @@ pub(crate) fn read_calls(message: Value, kit_name: Option<&str>) -> Result<(Opti
 #[derive(Default)]
 struct CallFinder<'a> {
     kit_name: Option<&'a str>,
+    native: &'a [NativeTool],
     format: Option<Format>,
-    calls: Vec<RequestedCall>,
+    calls: Vec<FoundCall>,
     /// Whether the model wrote something else after the last of `calls`.
     has_text_after_calls: bool,
 }
 
 impl CallFinder<'_> {
+    fn visit_list(&mut self, items: Vec<Value>) -> Result<()> {
+        let waiting: Vec<_> = items.iter().map(|item| unanswerable::waits_for_host(item, &items)).collect();
+        for (item, waits_for_host) in items.into_iter().zip(waiting) {
+            if waits_for_host { self.add_native_call(item)? } else { self.visit(item)? }
+        }
+        Ok(())
+    }
+
     fn visit(&mut self, mut node: Value) -> Result<()> {
         if let Value::Array(items) = node {
-            unanswerable::check_vendor_tools(&items)?;
-            for item in items {
-                self.visit(item)?;
-            }
-            return Ok(());
+            return self.visit_list(items);
         }
         // Taking a whole conversation would run its earlier calls a second time.
         if is_from_host(&node) {
@@ -150,8 +161,26 @@ impl CallFinder<'_> {
         } else {
             1
         };
-        for call in calls.iter_mut().rev().take(affected) {
-            call.arguments = Err(ending.error());
+        for (_, arguments) in calls.iter_mut().rev().take(affected) {
+            *arguments = Err(ending.error());
+        }
+        Ok(())
+    }
+
+    /// Records a call to one of OpenAI's own tools, which is an error unless the kit has that tool.
+    fn add_native_call(&mut self, mut call: Value) -> Result<()> {
+        let Some(&tool) = self.native.iter().find(|tool| tool.call_type() == call["type"].as_str()) else {
+            return Err(unanswerable::not_our_tool(&call));
+        };
+        // OpenAI marks a shell call as in progress when it is whole, and waits for its output.
+        if tool == NativeTool::Shell && call["status"] == "in_progress" {
+            call["status"] = Value::Null;
+        }
+        call["name"] = tool.name().into();
+        let field = if tool == NativeTool::Shell { "action" } else { "operation" };
+        self.add(Format::OpenAiResponses, take(&mut call, &["call_id", "callId"]), call, field)?;
+        if let Some((added, _)) = self.calls.last_mut() {
+            added.native = Some(tool);
         }
         Ok(())
     }
@@ -186,8 +215,9 @@ impl CallFinder<'_> {
             return Err(error!(TooLarge, "a message may hold at most {MAX_CALLS} calls."));
         }
         let tool = call["name"].as_str().unwrap_or_default().to_owned();
+        let echo = echo(&call);
         let arguments = check_runnable(&call, &tool, self.kit_name).map(|()| take(&mut call, &[field]));
-        self.calls.push(RequestedCall { id, tool, arguments, echo: echo(&call) });
+        self.calls.push((RequestedCall { id, tool, native: None, echo }, arguments));
         self.has_text_after_calls = false;
         Ok(())
     }
@@ -219,7 +249,7 @@ fn check_runnable(call: &Value, tool: &str, kit_name: Option<&str>) -> Result<()
     {
         return Err(error!(
             UnknownTool,
-            "this call is for `{}` of `{}`, and these tools belong to no such group, so it was not run.",
+            "this call is for `{}` of `{}`, and these tools belong to no such group, so it was not run. Call a tool from your list.",
             clip(tool, 128),
             clip(group, 128)
         ));
@@ -234,8 +264,11 @@ fn check_runnable(call: &Value, tool: &str, kit_name: Option<&str>) -> Result<()
 /// The fields that the provider wants in the answer to `call`.
 fn echo(call: &Value) -> Map<String, Value> {
     let mut echo = Map::new();
-    if call["type"] == "custom_tool_call" {
-        echo.insert("type".into(), "custom_tool_call_output".into());
+    if let Some(kind @ ("custom_tool_call" | "shell_call" | "apply_patch_call")) = call["type"].as_str() {
+        echo.insert("type".into(), format!("{kind}_output").into());
+    }
+    if let Some(limit) = call["action"]["max_output_length"].as_u64() {
+        echo.insert("max_output_length".into(), limit.into());
     }
     if call["toolset_name"].is_string() {
         echo.insert("toolset_name".into(), call["toolset_name"].clone());

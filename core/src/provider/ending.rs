@@ -78,7 +78,11 @@ impl BadEnding {
         if self.is_cut() {
             return unfinished();
         }
-        error!(Denied, "the provider ended the reply with `{}`, so this call was not run.", self.reason)
+        error!(
+            Denied,
+            "the provider ended the reply with `{}`, so this call was not run. Send it again if it is still needed.",
+            self.reason
+        )
     }
 
     /// Checks a reply that holds no call. It is an error, for the host, if the model tried to make one.

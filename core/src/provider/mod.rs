@@ -4,12 +4,14 @@
 //! - Reading a reply: [`calls`] finds the calls, [`ending`] says whether they may run, and [`unanswerable`] refuses
 //!   calls in other shapes.
 //! - Answering: [`results`] writes the messages, with the pictures and documents that [`media`] lets through.
+//! - The vendors' own tools: [`native`] translates their calls into ours, and answers in their shapes.
 
 mod calls;
 mod definitions;
 mod ending;
 mod media;
 mod names;
+mod native;
 mod patterns;
 mod results;
 mod subset;
@@ -26,6 +28,7 @@ pub(crate) use definitions::portable_definitions;
 pub(crate) use ending::check_ending;
 pub(crate) use media::AcceptedMedia;
 pub(crate) use names::{alias, restore_fields};
+pub(crate) use native::{NativeTool, Paths, search_definition, tool_for_patch};
 pub(crate) use results::{messages, split};
 
 use crate::outcome::{Outcome, SetupError};
@@ -97,4 +100,7 @@ pub struct HandledCall {
     /// Fields that the provider wants in the answer. They are kept here, since a resumed turn is answered anew.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub(crate) echo: Map<String, Value>,
+    /// Whether `tool` is one of the vendor's own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_native: bool,
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::media::{AcceptedMedia, MediaBudget, PDF};
-use super::{Format, HandledCall};
+use super::{Format, HandledCall, native};
 use crate::content::Content;
 use crate::outcome::Outcome;
 use crate::text::cut_middle;
@@ -15,7 +15,11 @@ pub(crate) fn messages(format: Format, calls: &[HandledCall], outcomes: &[Outcom
     let mut attached = Vec::new();
     let mut budget = MediaBudget::of(format);
     for (call, outcome) in calls.iter().zip(outcomes) {
-        let (text, media) = split_within(&outcome.text, &outcome.content, &mut budget, limit);
+        if let Some(answer) = native::answer(call, outcome) {
+            answers.push(with_echo(answer, call));
+            continue;
+        }
+        let (text, media) = split_within(&native::text_for(call, outcome), &outcome.content, &mut budget, limit);
         let mut blocks: Vec<_> =
             media.iter().filter_map(Content::bytes).map(|(kind, data)| media_block(format, kind, data)).collect();
         let is_error = outcome.error.is_some();
@@ -58,8 +62,8 @@ pub(crate) fn messages(format: Format, calls: &[HandledCall], outcomes: &[Outcom
 }
 
 fn answer(format: Format, call: &HandledCall, content: Value, is_error: bool) -> Value {
-    let HandledCall { id, tool, echo, .. } = call;
-    let mut answer = match format {
+    let HandledCall { id, tool, .. } = call;
+    let answer = match format {
         Format::Anthropic => {
             json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error})
         }
@@ -74,7 +78,11 @@ fn answer(format: Format, call: &HandledCall, content: Value, is_error: bool) ->
         }
         _ => json!({"role": "tool", "tool_call_id": id, "content": content}),
     };
-    for (field, value) in echo {
+    with_echo(answer, call)
+}
+
+fn with_echo(mut answer: Value, call: &HandledCall) -> Value {
+    for (field, value) in &call.echo {
         answer[field] = value.clone();
     }
     answer

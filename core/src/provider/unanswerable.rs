@@ -64,28 +64,32 @@ pub(super) fn check(node: &Value) -> Result<()> {
     }
 }
 
-/// Refuses a call to one of OpenAI's own tools that waits for the host, such as `shell_call` or `computer_call`.
-pub(super) fn check_vendor_tools(items: &[Value]) -> Result<()> {
-    let is_answered = |call: &Value| {
+/// Whether `item`, one of `items`, is a call to one of OpenAI's own tools that the host must run or decide.
+pub(super) fn waits_for_host(item: &Value, items: &[Value]) -> bool {
+    let is_answered = || {
         let mut outputs =
             items.iter().filter(|item| item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")));
-        outputs.any(|output| output["call_id"] == call["call_id"])
+        outputs.any(|output| output["call_id"] == item["call_id"])
     };
-    let waits = |item: &&Value| match item["type"].as_str().unwrap_or_default() {
+    match item["type"].as_str().unwrap_or_default() {
         "function_call" | "custom_tool_call" | "clock_call" => false,
         "mcp_approval_request" => true,
         kind => {
             let is_hosted = item["execution"] == "server" || item["environment"]["type"] == "container_reference";
-            let is_for_host = item["call_id"].is_string() || item["execution"] == "client";
-            kind.ends_with("_call") && is_for_host && !is_hosted && !is_answered(item)
+            // These two are always the host's to run, so one that lacks its id is an error and is not passed over.
+            let is_native = matches!(kind, "shell_call" | "apply_patch_call");
+            let is_for_host = is_native || item["call_id"].is_string() || item["execution"] == "client";
+            kind.ends_with("_call") && is_for_host && !is_hosted && !is_answered()
         }
-    };
-    let Some(call) = items.iter().find(waits) else { return Ok(()) };
-    Err(error!(
+    }
+}
+
+pub(super) fn not_our_tool(call: &Value) -> ToolError {
+    error!(
         Unsupported,
         "the message has a `{}`, which is not for a tool of this kit, so nothing was run. Answer that item yourself, and give `handle` the others.",
         clip(call["type"].as_str().unwrap_or_default(), 60)
-    ))
+    )
 }
 
 pub(super) fn unknown_shape(sign: &str) -> ToolError {

@@ -1,4 +1,4 @@
-//! What a kit keeps for each caller between commands: its scratch space, its grants, and its running sandbox.
+//! What a kit keeps for each caller between commands: its scratch space, grants, shell state and running sandbox.
 
 use std::io;
 use std::path::PathBuf;
@@ -7,15 +7,17 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::DropGuard;
 
+use super::kept_results::KeptResults;
 use super::proxy::CallerNetwork;
 use super::scratch::{KitFolder, Scratch};
 use crate::os::lock;
 use crate::os::sandbox::KeptSandbox;
 use crate::outcome::Result;
+use crate::policy::ShellState;
 use crate::runtime;
 use crate::workspace::ScratchSpace;
 
-/// Past this many, the caller that has been idle longest loses its scratch space and its grants.
+/// Past this many, the caller that has been idle longest loses its scratch space, its grants and its shell state.
 const MAX_CALLERS: usize = 1024;
 /// Past this many sandboxes with no job, the one that has been idle longest ends early.
 const MAX_IDLE_SANDBOXES: usize = 64;
@@ -34,11 +36,13 @@ pub(super) struct CallerState {
     key: Key,
     /// This is locked while a sandbox starts, so the other fields have locks of their own.
     pub(super) resources: Mutex<Resources>,
-    /// What the file tools reach. It is `None` before the first command.
+    /// What the file tools reach. It is `None` until the caller has a scratch space.
     pub(super) scratch_space: Mutex<Option<Arc<ScratchSpace>>>,
     /// The folders that an approver has made writable.
     pub(super) granted_folders: Mutex<Vec<PathBuf>>,
     pub(super) network: Arc<CallerNetwork>,
+    pub(super) shell_state: Arc<Mutex<ShellState>>,
+    pub(super) kept_results: Mutex<KeptResults>,
     last_used: Mutex<Instant>,
 }
 
@@ -46,6 +50,8 @@ pub(super) struct CallerState {
 pub(super) struct Resources {
     pub(super) sandbox: Option<Arc<RunningSandbox>>,
     pub(super) scratch: Option<Arc<Scratch>>,
+    /// Whether the user's caches have been linked into `scratch`.
+    pub(super) has_cache_links: bool,
 }
 
 /// A kept sandbox. Its jobs hold it too, so one that has been replaced lasts until they are gone.
@@ -96,7 +102,7 @@ impl Callers {
     }
 
     /// Keeps the numbers of callers and of idle sandboxes within their limits.
-    fn trim(&self) {
+    pub(super) fn trim(&self) {
         let mut entries = lock(&self.entries);
         if entries.len() <= MAX_IDLE_SANDBOXES {
             return;
@@ -122,6 +128,8 @@ impl CallerState {
             scratch_space: Mutex::default(),
             granted_folders: Mutex::default(),
             network: Arc::default(),
+            shell_state: Arc::default(),
+            kept_results: Mutex::default(),
             last_used: Mutex::new(Instant::now()),
         }
     }

@@ -1,5 +1,6 @@
 //! Prepares the sandbox for one job of the shell tools.
 
+use std::mem::replace;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -38,7 +39,10 @@ impl Sandbox {
         self.workspace.prepare_undo_folder()?;
         let caller = self.caller_state(context.caller());
         let mut lease = Lease { callers: self.callers.get().clone(), caller: caller.clone(), sandbox: None };
-        let scratch = self.scratch_of(&caller, engine)?;
+        let scratch = self.scratch_of(&caller)?;
+        if engine.backend() != Backend::Bubblewrap && !replace(&mut lock(&caller.resources).has_cache_links, true) {
+            self.shell_policy.link_caches(&scratch);
+        }
         let mut policy = self.policy_for(context, &caller, &scratch)?;
         if engine.backend() == Backend::Bubblewrap {
             self.shell_policy.replace_folders(&mut policy, &scratch, variables);
@@ -57,8 +61,7 @@ impl Sandbox {
             lease.sandbox = Some(sandbox);
             summary.is_renewed = is_renewed;
         }
-        let folders = vec![scratch.temporary.clone(), scratch.cache.clone()];
-        let space = ScratchSpace { folders, replacements: policy.replacements().into() };
+        let space = ScratchSpace { folders: scratch.folders(), replacements: policy.replacements().into() };
         *lock(&caller.scratch_space) = Some(Arc::new(space));
 
         let kept = lease.sandbox.as_ref().map(|sandbox| &sandbox.kept);
@@ -82,23 +85,32 @@ impl Sandbox {
         })
     }
 
-    /// The caller's scratch space, which is made at its first command, and again if something has removed it.
-    fn scratch_of(&self, caller: &CallerState, engine: &Engine) -> Result<Arc<Scratch>> {
+    /// The caller's scratch space, for a use that needs no sandbox.
+    pub(crate) fn scratch_for(&self, caller: &Caller) -> Result<Arc<Scratch>> {
+        let state = self.caller_state(caller);
+        self.callers.get().trim();
+        self.scratch_of(&state)
+    }
+
+    /// The caller's scratch space, which is made at its first use, and again if something has removed it.
+    fn scratch_of(&self, caller: &CallerState) -> Result<Arc<Scratch>> {
         let mut resources = lock(&caller.resources);
         if let Some(scratch) = resources.scratch.as_ref().filter(|scratch| scratch.exists()) {
             return Ok(scratch.clone());
         }
         let scratch = self.new_scratch()?;
-        if engine.backend() != Backend::Bubblewrap {
-            self.shell_policy.link_caches(&scratch);
-        }
+        let space = ScratchSpace { folders: scratch.folders(), replacements: Vec::new() };
+        *lock(&caller.scratch_space) = Some(Arc::new(space));
+        resources.has_cache_links = false;
         Ok(resources.scratch.insert(scratch).clone())
     }
 
     pub(super) fn new_scratch(&self) -> Result<Arc<Scratch>> {
         match self.callers.get().new_scratch(&self.workspace.scratch_homes) {
             Ok(scratch) => Ok(Arc::new(scratch)),
-            Err(error) => Err(error!(Failed, "the sandbox's temporary folder could not be made: {error}.")),
+            Err(error) => {
+                Err(error!(Failed, "the sandbox's temporary folder could not be made: {error}. Tell the user."))
+            }
         }
     }
 

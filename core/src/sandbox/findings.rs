@@ -109,7 +109,7 @@ impl Sandbox {
             if let Some(gap) = self.gap(rule) {
                 return Err(error!(
                     Denied,
-                    "commands are refused, because the setting `{setting}` cannot be enforced: {gap}."
+                    "commands are refused, because the setting `{setting}` cannot be enforced: {gap}. Tell the user."
                 ));
             }
         }

@@ -29,7 +29,9 @@ impl Sandbox {
         let policy = self.shell_policy.current(None, &granted);
         for spelling in spellings {
             let shown = clip(spelling, 300);
-            let refused = |reason: &str| Err(error!(Denied, "`writable`: {shown} cannot be granted, since {reason}."));
+            let refused = |reason: &str| {
+                Err(error!(Denied, "`writable`: {shown} cannot be granted, since {reason}. Write somewhere else."))
+            };
             let path = workspace.parse(spelling)?;
             let real = path.real_path().ok().filter(|real| real.is_dir());
             // The answer must not tell what a hidden folder holds.

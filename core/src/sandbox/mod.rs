@@ -15,6 +15,7 @@ mod findings;
 mod git;
 mod grants;
 mod hint;
+mod kept_results;
 mod named;
 mod private_folders;
 mod proxy;
@@ -23,7 +24,7 @@ mod shell_policy;
 mod summary;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use callers::{CallerState, Callers, Key, Lease};
 #[cfg(feature = "cli")]
@@ -38,6 +39,7 @@ pub(crate) use summary::Summary;
 use crate::os::sandbox::{BACKENDS, Backend, Engine, Restrictions};
 use crate::os::{PerProcess, lock, user};
 use crate::outcome::{Result, SetupError, ToolError, error};
+use crate::policy::ShellState;
 use crate::settings::{self, Config, Mode};
 use crate::text::clip;
 use crate::tool::Caller;
@@ -57,7 +59,7 @@ pub(crate) struct Confinement {
 }
 
 fn setup_failed(error: std::io::Error) -> ToolError {
-    error!(Failed, "the sandbox could not be set up: {error}.")
+    error!(Failed, "the sandbox could not be set up: {error}. Try again, or tell the user.")
 }
 
 /// What outcomes call a back end.
@@ -178,12 +180,17 @@ impl Sandbox {
         self.shell_engine().ok().map(Engine::backend)
     }
 
-    /// The workspace as `caller` has it: with its scratch space, once it has run a command.
+    /// The workspace as `caller` has it: with its scratch space, once it has one.
     pub(crate) fn workspace_of(&self, caller: &Caller) -> Arc<Workspace> {
         match self.find_caller(caller).and_then(|state| lock(&state.scratch_space).clone()) {
             Some(space) => Arc::new(self.workspace.with_scratch(&space)),
             None => self.workspace.clone(),
         }
+    }
+
+    /// What the caller's next command takes over from its earlier ones, if the shell keeps that.
+    pub(crate) fn shell_state(&self, caller: &Caller) -> Arc<Mutex<ShellState>> {
+        self.caller_state(caller).shell_state.clone()
     }
 
     fn find_caller(&self, caller: &Caller) -> Option<Arc<CallerState>> {

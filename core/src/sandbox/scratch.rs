@@ -89,6 +89,10 @@ impl Drop for KitFolder {
 }
 
 impl Scratch {
+    pub(super) fn folders(&self) -> Vec<PathBuf> {
+        vec![self.temporary.clone(), self.cache.clone()]
+    }
+
     pub(super) fn exists(&self) -> bool {
         self.temporary.is_dir() && self.cache.is_dir()
     }

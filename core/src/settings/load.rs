@@ -15,10 +15,11 @@ use crate::text::{Document, with_endings};
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
 /// JSON pointers to the keys that hold a path, or a list of paths.
-const PATH_KEYS: [&str; 7] = [
+const PATH_KEYS: [&str; 8] = [
     "/fonts",
     "/roots",
     "/read_only_roots",
+    "/memory_root",
     "/audit_log",
     "/sandbox/writable",
     "/sandbox/readable",

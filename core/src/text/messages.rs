@@ -62,3 +62,15 @@ pub(crate) fn join_ends(head: &str, tail: &str, total: u64, limit: usize) -> (St
     let omitted = total.saturating_sub((head.len() + tail.len()) as u64);
     (format!("{head}{}{tail}", marker(omitted)), omitted)
 }
+
+/// Divides `room` among texts of these `lengths`. Short ones stay whole, and long ones share the rest.
+pub(crate) fn fair_shares(lengths: &[usize], mut room: usize) -> Vec<usize> {
+    let mut order: Vec<_> = (0..lengths.len()).collect();
+    order.sort_by_key(|index| lengths[*index]);
+    let mut shares = vec![0; lengths.len()];
+    for (served, index) in order.into_iter().enumerate() {
+        shares[index] = lengths[index].min(room / (lengths.len() - served));
+        room -= shares[index];
+    }
+    shares
+}

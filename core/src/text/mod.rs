@@ -43,7 +43,7 @@ pub(crate) use encoding::Format;
 pub(crate) use fold::{fold_name, is_padding};
 pub(crate) use git_diff::{Blob, GitMode, git_diff, git_rename};
 pub(crate) use insert::insert_lines;
-pub(crate) use messages::{clip, count, cut_middle, did_you_mean, join_ends};
+pub(crate) use messages::{clip, count, cut_middle, did_you_mean, fair_shares, join_ends};
 pub(crate) use rewrite::{keep_endings, with_endings};
 pub(crate) use stream::TextStream;
 pub(crate) use surrogates::replace_lone_surrogates;

@@ -276,7 +276,7 @@ impl ToolContext {
     /// The error for a call that has stopped early. `remark` is a sentence with a leading space, or empty.
     pub(crate) fn interruption(&self, remark: &str) -> ToolError {
         match self.0.clock.passed() {
-            Some(limit) => error!(Timeout, "the call passed its time limit of {limit}.{remark}"),
+            Some(limit) => error!(Timeout, "the call passed its time limit of {limit}.{remark} Ask for less at once."),
             None => error!(Cancelled, "the call was cancelled.{remark}"),
         }
     }

@@ -2,6 +2,9 @@
 
 use serde::Serialize;
 
+/// How the line starts that tells a model, at the end of a result, what [`Event::JobEnded`] tells a host.
+pub(crate) const JOB_NEWS: &str = "[Background job ";
+
 /// Something that a running call reports. It needs no answer.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
@@ -40,6 +43,18 @@ pub enum Event {
         call_id: String,
         /// The files, written as in a tool's result.
         paths: Vec<String>,
+    },
+    /// A job that had gone to the background ended.
+    #[non_exhaustive]
+    JobEnded {
+        /// The call that started the job.
+        call_id: String,
+        /// The id that `ps` takes.
+        job_id: String,
+        /// How it ended, as in the result of `ps`.
+        status: String,
+        /// Its exit code, if it has one.
+        exit_code: Option<i32>,
     },
 }
 

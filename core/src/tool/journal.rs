@@ -84,7 +84,7 @@ impl Decision {
 pub(crate) fn denial_message(tool: &str, reason: Option<&str>) -> String {
     match reason {
         Some(reason) => format!("the approver denied `{tool}`: {reason}"),
-        None => format!("the approver denied `{tool}`."),
+        None => format!("the approver denied `{tool}`. Do not repeat the call. Ask the user how to go on."),
     }
 }
 

@@ -5,6 +5,7 @@ mod clock;
 mod context;
 mod event;
 mod journal;
+mod ranking;
 mod spec;
 
 use std::pin::Pin;
@@ -15,8 +16,10 @@ use serde_json::Value;
 pub use caller::Caller;
 pub use context::ToolContext;
 pub(crate) use context::{Environment, Grant, Hold, Services};
+pub(crate) use event::JOB_NEWS;
 pub use event::{Event, Stream};
 pub(crate) use journal::{Decision, GATE_STEP, Journal, StoredApproval, StoredDecision, Wait, denial_message, digest};
+pub(crate) use ranking::ToolIndex;
 pub(crate) use spec::Approval;
 pub use spec::ToolSpec;
 
@@ -45,6 +48,10 @@ pub struct Tool {
     pub(crate) keeps_empty_string: &'static [&'static str],
     /// It works in a storage location, and not in the roots.
     pub(crate) uses_storage_location: bool,
+    /// It finds or calls deferred tools. Every caller may use it, and the settings neither hide nor defer it.
+    pub(crate) serves_deferred: bool,
+    /// The schemas of further arguments, which only a vendor's tool passes to it. No definition lists them.
+    pub(crate) unlisted_fields: Value,
     /// Judges the arguments, with no I/O. An error denies the call, and a string is a reason to ask for approval.
     pub(crate) rules: Option<Rules>,
     /// Works out what a call would do, and changes nothing.
@@ -141,6 +148,8 @@ impl Tool {
             uses_storage_location: false,
             placeholder_fields: &[],
             keeps_empty_string: &[],
+            serves_deferred: false,
+            unlisted_fields: Value::Null,
             rules: None,
             preview: None,
         }

@@ -7,7 +7,7 @@ use super::{Parts, Toolkit};
 use crate::builtin::storage::{self, Storage};
 use crate::builtin::{Workspaces, files, images, shell};
 use crate::outcome::SetupError;
-use crate::pipeline::{Pipeline, Registry};
+use crate::pipeline::{Pipeline, Registry, ResultKeeper, deferred};
 use crate::policy::check_variable;
 use crate::settings::{Settings, Toolset, absolute};
 use crate::workspace::Workspace;
@@ -50,13 +50,18 @@ impl Toolkit {
         let built_in_names = [&files::NAMES[..], &shell::NAMES, &storage::NAMES, &images::NAMES].concat();
         let registry = Registry::new(config, &built_in_names)?;
         if config.has(Toolset::Files) {
-            for tool in files::tools(&workspaces) {
+            for mut tool in files::tools(&workspaces) {
+                if config.native_tools && tool.spec.name() == "patch" {
+                    files::patch::take_operations(&mut tool, config)?;
+                }
                 let offered = !config.read_only || tool.spec.read_only == Some(true);
                 registry.add(tool, offered)?;
             }
         }
         if config.has(Toolset::Shell) {
-            for (offered, tool) in shell::tools(&workspaces) {
+            workspaces.main.shell.verify_state()?;
+            let lists_cmd = registry.rules.lists("cmd");
+            for (offered, tool) in shell::tools(&workspaces, lists_cmd) {
                 registry.add(tool, offered)?;
             }
         }
@@ -71,12 +76,19 @@ impl Toolkit {
                 registry.add(tool, true)?;
             }
         }
+        if !config.defer_tools.is_empty() {
+            for tool in deferred::tools() {
+                registry.add(tool, true)?;
+            }
+        }
 
         #[cfg(feature = "store")]
         let backend = crate::tasks::backend(config)?;
         #[cfg(not(feature = "store"))]
         let backend = Err(crate::outcome::error!(Unsupported, "this build has no store. Turn on the feature `store`."));
-        let pipeline = Arc::new(Pipeline::new(config.clone(), registry, backend, roots)?);
+        let (jobs, keeper) = (workspaces.main.shell.jobs.clone(), workspaces.clone());
+        let keep_result: ResultKeeper = Box::new(move |context, text| keeper.keep_result(context, text));
+        let pipeline = Arc::new(Pipeline::new(config.clone(), registry, backend, roots, jobs, keep_result)?);
         Ok(Self(Arc::new(Parts {
             pipeline,
             workspaces,

@@ -14,6 +14,7 @@ mod reroot;
 mod saved;
 mod serve;
 mod turn;
+mod views;
 
 use std::sync::Arc;
 
@@ -60,6 +61,11 @@ impl Toolkit {
         self.0.pipeline.registry.add(tool, true)
     }
 
+    /// Takes out a tool of any kind. A name that no tool has is an error.
+    pub fn remove(&self, name: &str) -> Result<(), SetupError> {
+        self.0.pipeline.registry.remove(name)
+    }
+
     /// The tools that can be called, to pass as a provider's `tools`. One that `format` cannot express is an error.
     pub fn definitions(&self, format: Format) -> Result<Vec<Value>, SetupError> {
         self.definitions_for(&Caller::default(), format)
@@ -80,7 +86,7 @@ impl Toolkit {
     /// ```
     pub async fn handle(&self, message: Value) -> Result<Turn, ToolError> {
         let route = Arc::new(self.route());
-        turn::handle(route.clone(), &route.context(), None, message, None).await
+        turn::handle(self, route.clone(), &route.context(), None, message, None).await
     }
 
     /// Like [`Self::handle`], for code that is not async.
@@ -123,10 +129,6 @@ impl Toolkit {
 
     fn main_workspace(&self) -> &Workspace {
         &self.0.workspaces.main.shell.workspace
-    }
-
-    fn definitions_for(&self, caller: &Caller, format: Format) -> Result<Vec<Value>, SetupError> {
-        format.definitions(self.0.pipeline.registry.list(caller)?.iter().map(|entry| &entry.tool.spec))
     }
 
     /// Runs `code` in one of the named sandboxes.

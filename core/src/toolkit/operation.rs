@@ -50,6 +50,9 @@ pub(crate) enum Operation {
     Amend {
         spec: Value,
     },
+    Remove {
+        name: String,
+    },
 
     // For the adapters to agent frameworks.
     /// Gives the tools as an adapter should offer them to a model.
@@ -76,6 +79,8 @@ pub(crate) enum Operation {
         client: Option<String>,
     },
     ToolOptions {},
+    /// Gives MCP's definition of every tool that can be called, even of those that are deferred.
+    Tools {},
 
     // The kit's files, sandboxes and callers.
     ResolvePath {
@@ -292,15 +297,22 @@ impl Operation {
                 kit.definitions_for(caller, format)?.into()
             }
             Self::Handle { message, format } => {
-                json!(turn::handle(route, context, parent, message, parse_format(format)?).await?)
+                json!(turn::handle(kit, route, context, parent, message, parse_format(format)?).await?)
             }
             Self::Amend { spec } => {
                 pipeline.registry.amend(tool_spec(spec)?)?;
                 Value::Null
             }
+            Self::Remove { name } => {
+                if !caller.is_host() {
+                    return Err(error!(Denied, "only the host can remove a tool, and not one of its callers."));
+                }
+                kit.remove(&name)?;
+                Value::Null
+            }
 
             Self::Offer {} => {
-                let entries = pipeline.registry.list(caller)?;
+                let entries = pipeline.registry.list_for_model(caller)?;
                 portable_definitions(entries.iter().map(|entry| &entry.tool.spec)).into()
             }
             Self::CheckEnding { reason, is_last_call } => {
@@ -319,6 +331,10 @@ impl Operation {
                 crate::mcp::outcomes::to_result_json(*outcome, schema, client.as_deref())
             }
             Self::ToolOptions {} => pipeline.tool_options(caller)?,
+            Self::Tools {} => {
+                let entries = pipeline.registry.list(caller)?;
+                Format::Mcp.definitions(entries.iter().map(|entry| &entry.tool.spec))?.into()
+            }
 
             Self::ResolvePath { path, write } => {
                 let access = if write { Access::Write } else { Access::Read };

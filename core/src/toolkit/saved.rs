@@ -13,7 +13,6 @@ use crate::settings::{Config, Settings, Version};
 use crate::store::SavedKit;
 use crate::tasks::store;
 use crate::text::{clip, did_you_mean};
-use crate::tool::Body;
 
 /// What a host keeps of one tool.
 #[derive(Deserialize)]
@@ -147,8 +146,11 @@ impl Toolkit {
         if pipeline.handlers.has_hooks() || config.locations {
             return Err(refuse("its `hooks` or `locations` cannot be kept. Give those to `load` instead".into()));
         }
+        if let Some(tool) = pipeline.registry.any_removed() {
+            return Err(refuse(format!("the removal of `{tool}` cannot be kept. Name it in `denylist` instead")));
+        }
         let mut tools = Vec::new();
-        for entry in pipeline.registry.all()?.iter().filter(|entry| !matches!(entry.tool.body, Body::BuiltIn(_))) {
+        for entry in pipeline.registry.all()?.iter().filter(|entry| !entry.is_own_built_in()) {
             let tool = entry.name();
             if entry.is_mounted() {
                 return Err(refuse(format!("`{tool}` belongs to a mounted server or kit. Mount that after loading")));

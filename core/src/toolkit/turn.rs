@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::Toolkit;
+use super::views::GateCall;
 use crate::outcome::{ErrorCode, Outcome, Result, error};
 use crate::pipeline::Route;
-use crate::provider::{Format, HandledCall, RequestedCall, Turn, alias, messages, read_calls, restore_fields};
-use crate::tool::{BoxFuture, Caller, ToolContext};
+use crate::provider::{Format, HandledCall, Turn, messages, read_calls};
+use crate::tool::{BoxFuture, ToolContext};
 
 /// How many read-only calls run at once.
 const MAX_CONCURRENT: usize = 16;
@@ -18,27 +20,32 @@ const MAX_CONCURRENT: usize = 16;
 ///
 /// `context` is the operation's own. The calls are children of its `parent`, and are cancelled with `context`.
 pub(super) async fn handle(
+    kit: &Toolkit,
     route: Arc<Route>,
     context: &ToolContext,
     parent: Option<&ToolContext>,
     message: Value,
     expected: Option<Format>,
 ) -> Result<Turn> {
-    let (format, requested) = read_calls(message, route.pipeline.config.name.as_deref())?;
+    let native = kit.native_tools(Format::OpenAiResponses);
+    let (format, requested) = read_calls(message, route.pipeline.config.name.as_deref(), &native)?;
     check_format(format, expected)?;
     let (registry, caller) = (&route.pipeline.registry, context.caller());
     let is_read_only =
         |tool: &str| registry.get(tool, caller).is_ok_and(|entry| entry.tool.spec.read_only == Some(true));
 
     let mut turn = Turn { format, messages: Vec::new(), calls: Vec::new(), outcomes: Vec::new() };
-    let mut requested =
-        requested.into_iter().map(|call| (registered_name(&route, caller, &call.tool), call)).peekable();
-    while let Some((tool, call)) = requested.next() {
-        let may_overlap = is_read_only(&tool);
-        let mut batch: Vec<(String, RequestedCall)> = vec![(tool, call)];
+    // A call is translated only when its turn is near, since that may depend on what the earlier ones have done.
+    let translated = requested
+        .into_iter()
+        .map(|(call, arguments)| (kit.translate(&route, context, format.unwrap_or_default(), &call, arguments), call));
+    let mut requested = translated.peekable();
+    while let Some(first) = requested.next() {
+        let may_overlap = is_read_only(&first.0.tool);
+        let mut batch = vec![first];
         while may_overlap
             && batch.len() < MAX_CONCURRENT
-            && let Some(next) = requested.next_if(|(tool, _)| is_read_only(tool))
+            && let Some(next) = requested.next_if(|(call, _)| is_read_only(&call.tool))
         {
             batch.push(next);
         }
@@ -47,20 +54,14 @@ pub(super) async fn handle(
         let last_suspended = turn.outcomes.iter().rposition(|outcome| outcome.pending.is_some());
 
         let mut running: Vec<BoxFuture<Outcome>> = Vec::new();
-        for (tool, mut call) in batch {
+        for (GateCall { tool, arguments, is_native }, call) in batch {
             let call_context = route.context_with_token(parent, caller.clone(), context.token().child_token());
             if let Some(index) = last_suspended {
                 call_context.journal_or_new().after = Some(turn.calls[index].call_id.clone());
             }
-            if format == Some(Format::Anthropic)
-                && let Ok(entry) = registry.get(&tool, caller)
-                && let Ok(arguments) = &mut call.arguments
-            {
-                restore_fields(&entry.tool.spec, arguments);
-            }
             let call_id = call_context.call_id();
-            turn.calls.push(HandledCall { id: call.id, tool: call.tool, call_id, echo: call.echo });
-            running.push(Box::pin(route.clone().run(call_context, tool, call.arguments)));
+            turn.calls.push(HandledCall { id: call.id, tool: call.tool, call_id, echo: call.echo, is_native });
+            running.push(Box::pin(route.clone().run(call_context, tool, arguments)));
         }
         turn.outcomes.extend(join_all(running).await);
     }
@@ -77,17 +78,6 @@ fn check_format(found: Option<Format>, expected: Option<Format>) -> Result<()> {
         return Err(error!(InvalidArguments, "the message is in the format {found}, not {expected}."));
     }
     Ok(())
-}
-
-/// The kit's name for the tool that the model named, which may be a mounted tool's alias.
-fn registered_name(route: &Route, caller: &Caller, named: &str) -> String {
-    let registry = &route.pipeline.registry;
-    if registry.get(named, caller).is_ok() {
-        return named.to_owned();
-    }
-    let listed = registry.list(caller).unwrap_or_default();
-    let mut mounted = listed.iter().map(|entry| &entry.tool.spec).filter(|spec| spec.is_mounted);
-    mounted.find(|spec| alias(&spec.name) == named).map_or(named, |spec| spec.name()).to_owned()
 }
 
 /// Resumes a turn's pending calls, in their order. The others keep their outcomes.

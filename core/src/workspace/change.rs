@@ -277,8 +277,7 @@ impl<'a> Change<'a> {
     /// Lists `target` and then all below it that the plan has not removed. It fails unless all of it may be changed.
     fn changeable_entries(&self, target: &ResolvedPath) -> Result<Vec<(PathBuf, Metadata)>> {
         let workspace = self.workspace;
-        let mut roots = workspace.rules.roots.iter().chain(&workspace.rules.scratch);
-        if let Some(root) = roots.find(|root| root.path.starts_with(&target.path)) {
+        if let Some(root) = workspace.rules.allowed_folders().find(|root| root.path.starts_with(&target.path)) {
             return Err(error!(
                 Denied,
                 "{} is one of the allowed folders, and must stay where it is.",

@@ -33,7 +33,7 @@ impl Locks {
     pub(super) fn on_roots_unless(workspace: &Workspace, check: Check<'_>) -> Result<Self> {
         // Everyone locks in path order, which rules out a deadlock.
         let mut is_exclusive = BTreeMap::<&Path, bool>::new();
-        for root in workspace.rules.roots.iter().filter(|root| root.writable) {
+        for root in workspace.rules.roots.iter().chain(&workspace.rules.memory).filter(|root| root.writable) {
             is_exclusive.insert(&root.path, true);
             for folder in root.path.ancestors().skip(1) {
                 is_exclusive.entry(folder).or_insert(false);

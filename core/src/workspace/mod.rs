@@ -22,6 +22,7 @@ mod journal;
 mod kept;
 mod location;
 mod lock;
+mod memory;
 mod narrowing;
 mod preview;
 mod read;
@@ -74,6 +75,8 @@ pub(crate) struct Workspace {
     home: Option<PathBuf>,
     /// Where sandboxes may put their scratch spaces, best first.
     pub(crate) scratch_homes: Vec<PathBuf>,
+    /// The real path of the setting `memory_root`.
+    memory_root: Option<PathBuf>,
     journal: Arc<Journal>,
     pub(crate) tracks_commands: bool,
     tracker: Arc<PerProcess<Tracker>>,
@@ -85,7 +88,10 @@ impl Workspace {
     pub(crate) fn new(settings: &Settings) -> Result<Self, SetupError> {
         let state_folders = journal::state_folders();
         let scratch_homes = scratch::scratch_homes();
-        let rules = PathRules::new(settings, &[&state_folders[..], &scratch_homes].concat())?;
+        let memory_root = memory::open_root(&settings.config)?;
+        let mut private = [&state_folders[..], &scratch_homes].concat();
+        private.extend(memory_root.iter().map(|root| root.join(memory::USERS)));
+        let rules = PathRules::new(settings, &private)?;
         let Config { limits, track_commands: tracks_commands, .. } = settings.config;
         let journal = Journal::new(state_folders, &rules, limits.undo_bytes as u64, tracks_commands);
         Ok(Self {
@@ -93,6 +99,7 @@ impl Workspace {
             limits,
             home: home(),
             scratch_homes,
+            memory_root,
             journal: Arc::new(journal),
             tracks_commands,
             tracker: Arc::default(),
@@ -107,6 +114,7 @@ impl Workspace {
             journal: Arc::new(self.journal.for_other_roots(&rules, false)),
             rules,
             home: None,
+            memory_root: None,
             tracks_commands: false,
             tracker: Arc::default(),
             missing_path_advice: "Check the path and the `location`.",
@@ -121,7 +129,9 @@ impl Workspace {
 
     /// Spells a path as results show it: with slashes, and relative to the first root if it lies there.
     pub(crate) fn show(&self, path: &Path) -> String {
-        let shown = path.strip_prefix(self.first_root()).unwrap_or(path).to_string_lossy();
+        let relative = path.strip_prefix(self.first_root()).ok();
+        let in_memory = if relative.is_none() { self.in_memory(path) } else { None };
+        let shown = relative.or(in_memory.as_deref()).unwrap_or(path).to_string_lossy();
         let shown = with_slashes(&shown);
         if shown.is_empty() {
             return ".".into();

@@ -52,7 +52,10 @@ impl Workspace {
             Some(Kind::File | Kind::Special) => true,
         };
         if access == Access::Write && is_spelt_as_folder(spelling) && is_not_a_folder {
-            return Err(error!(InvalidArguments, "{clipped} is spelt as a folder, but {} is not one.", resolved.shown));
+            return Err(error!(
+                InvalidArguments,
+                "{clipped} is spelt as a folder, but {} is not one. Leave the last slash out.", resolved.shown
+            ));
         }
         Ok(resolved)
     }
@@ -112,12 +115,12 @@ impl Workspace {
         let (path, kind) = resolver.resolve(path, follow)?;
         if let Some(reason) = self.rules.refusal(&path, kind == Some(Kind::Dir), access) {
             let through = if resolver.links_followed > 0 { " leads through a symlink to a path that" } else { "" };
-            return Err(error!(Denied, "{spelling}{through} {reason}."));
+            return Err(error!(Denied, "{spelling}{through} {reason}. Use another path, or ask the user."));
         }
         if access == Access::Write && resolver.has_invalid_parent {
             return Err(error!(
                 NotFound,
-                "{spelling} names nothing, since what stands before its `..` is not a folder."
+                "{spelling} names nothing, since what stands before its `..` is not a folder. Give a path without `..`."
             ));
         }
         Ok(ResolvedPath { shown: self.show(&path), path, kind })
@@ -128,9 +131,11 @@ impl Workspace {
         let in_url = path::from_file_url(spelling).map_err(|problem| error!(InvalidArguments, "{problem}"))?;
         let (base, rest) = if let Some(local) = in_url {
             (self.first_root(), local)
+        } else if let Some(in_memory) = self.split_memory(spelling) {
+            in_memory
         } else if Path::new(spelling).starts_with("~") {
             let Some(home) = &self.home else {
-                return Err(error!(NotFound, "~ means nothing here, since HOME is not set."));
+                return Err(error!(NotFound, "~ means nothing here, since HOME is not set. Give the whole path."));
             };
             (home.as_path(), spelling[1..].trim_start_matches(is_separator).into())
         } else {

@@ -10,7 +10,7 @@ mod glob;
 mod listing;
 mod mkdir;
 mod r#move;
-pub(super) mod patch;
+pub(crate) mod patch;
 pub(super) mod read;
 mod search;
 mod tree;

@@ -3,6 +3,7 @@
 //! A patch has a part for each file. This file puts the parts in an order that works, `part` plans each of them, and
 //! `paths` works out which files they mean.
 
+mod operation;
 mod part;
 mod paths;
 
@@ -20,6 +21,7 @@ use crate::text::patch::{self, Action, FilePatch};
 use crate::text::{Document, clip, count};
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Filter, Follow, Kind, ResolvedPath, Workspace};
+pub(crate) use operation::take_operations;
 use part::{FileResult, Source, plan_part, resolve_source};
 
 const MAX_PATCH_BYTES: usize = 32 * 1024 * 1024;
@@ -37,13 +39,18 @@ pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
 #[derive(Deserialize)]
 struct Arguments {
     patch: String,
+    /// The only file that it may change. No definition lists this.
+    path: Option<String>,
     #[serde(default)]
     dry_run: bool,
 }
 
 fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<PlannedOutput> {
     let mut files = parse(change, &arguments.patch)?;
-    paths::start_at_root(change.workspace, &mut files)?;
+    match arguments.path {
+        Some(path) => operation::keep_to(path, &arguments.patch, &mut files)?,
+        None => paths::start_at_root(change.workspace, &mut files)?,
+    }
     plan_files(change, &files, arguments.dry_run)
 }
 

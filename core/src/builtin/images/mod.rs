@@ -79,7 +79,8 @@ async fn on_drawing_thread(
         runtime::blocking(move || {
             let _turn = turn;
             let thread = std::thread::Builder::new().name("toolhaft-draw".into()).stack_size(STACK_BYTES).spawn(work);
-            let thread = thread.map_err(|error| error!(Failed, "no thread could be started to draw: {error}."))?;
+            let thread =
+                thread.map_err(|error| error!(Failed, "no thread could be started to draw: {error}. Try again."))?;
             thread.join().unwrap_or_else(|panic| Err(runtime::panic_error(&*panic)))
         })
         .await

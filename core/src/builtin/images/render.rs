@@ -33,12 +33,15 @@ pub(super) fn png(
     let transform = Transform::from_scale(scale, scale).post_translate(margins.0, margins.1);
     paint_cost::check(&tree, transform, size)?;
 
-    let mut pixmap = Pixmap::new(size.0, size.1).ok_or_else(|| error!(InvalidArguments, "the image has no area."))?;
+    let mut pixmap = Pixmap::new(size.0, size.1)
+        .ok_or_else(|| error!(InvalidArguments, "the image has no area. Give it a width and a height above 0."))?;
     if let Some(Color { red, green, blue, alpha }) = background {
         pixmap.fill(tiny_skia::Color::from_rgba8(red, green, blue, alpha));
     }
     resvg::render(&tree, transform, &mut pixmap.as_mut());
-    let png = pixmap.encode_png().map_err(|error| error!(Failed, "the PNG could not be written: {error}."))?;
+    let png = pixmap
+        .encode_png()
+        .map_err(|error| error!(Failed, "the PNG could not be written: {error}. Try a smaller image."))?;
     if png.len() > MAX_PNG_BYTES {
         return Err(error!(
             TooLarge,

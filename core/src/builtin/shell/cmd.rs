@@ -7,41 +7,52 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::interpreter::Interpreter;
-use super::{Shell, Start, WindowsShell, argv, steps, timeout_schema, windows_shells};
+use super::{Shell, Start, WindowsShell, argv, state, steps, windows_shells};
 use crate::builtin::{Workspaces, object};
 use crate::os::path::is_remote;
 use crate::os::user::is_same_variable;
 use crate::outcome::{Output, Result, error};
-use crate::policy::{Judgement, Variables, each_command};
+use crate::policy::{Judgement, ShellState, Variables, each_command};
 use crate::process::{Action, Plan};
 use crate::settings::{OnBlock, Seconds, Verdict};
 use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
 
 const MAX_STDIN_BYTES: usize = 128 * 1024 * 1024;
 
-pub(super) fn cmd(workspaces: &Arc<Workspaces>) -> Tool {
+pub(super) fn tools(workspaces: &Arc<Workspaces>, lists_cmd: bool) -> [Tool; 4] {
     let shell = &workspaces.main.shell;
-    let description = "Run a shell command, or a list of steps. Each gets a fresh shell, so `cd` and variables do not carry over. \
-        A slow one goes on in the background: follow it with `ps`. Long output keeps its head and tail.";
+    let cmd = cmd_spec(shell);
+    let variant = |name, program| tool(workspaces, variant_spec(shell, &cmd, name, program, lists_cmd), program);
+    let mut bash = variant("bash", Some("bash"));
+    if shell.config.native_tools {
+        bash.unlisted_fields = json!({"keep_state": {"type": "boolean"}, "restart": {"type": "boolean"}});
+    }
+    [tool(workspaces, cmd.clone(), None), bash, variant("zsh", Some("zsh")), variant("shell", None)]
+}
+
+fn cmd_spec(shell: &Shell) -> ToolSpec {
+    let carried = if shell.config.keep_shell_state { "carry over" } else { "do not carry over" };
+    let description =
+        format!("Run a shell command. `cd` and exports {carried}. A slow one goes to the background: see `ps`.");
     let (description, shells) = match &shell.windows_default {
-        Some(name) => (format!("{description} {}", windows_shells::describe(name)), "powershell, cmd or bash."),
-        None => (description.into(), "Such as bash or sh."),
+        Some(name) => (format!("{description} {}", windows_shells::describe(name)), "powershell, cmd or bash"),
+        None => (description, "E.g. bash"),
     };
-    let steps = "A command, or a list of steps that run in order. A step is a command; a list, whose steps run together; \
-        {\"tool\": name, \"input\": {...}}; or {\"id\", \"run\": step, \"after\": [ids]}, which starts once those succeed.";
+    let steps = "Or a list of steps, in order. A step is a command, a list to run together, {tool, input} or {id, run, after: [ids]}";
     let described = |kind: &str, description: &str| json!({"type": kind, "description": description});
+    let seconds = |description: &str| json!({"type": "number", "minimum": 0, "description": description});
     let mut properties = json!({
         "command": {"anyOf": [{"type": "string"}, {"type": "array", "items": {}}], "description": steps},
-        "parallel": described("boolean", "Run the list's steps together."),
-        "strict": described("boolean", "Skip the remaining steps after a failure."),
-        "quiet": described("boolean", "Drop stdout."),
+        "parallel": {"type": "boolean"},
+        "strict": described("boolean", "Stop at a failed step"),
+        "quiet": described("boolean", "Drop stdout"),
         "cwd": {"type": "string"},
         "env": {"type": "object", "additionalProperties": {"type": "string"}},
         "shell": described("string", shells),
-        "timeout": timeout_schema(),
-        "kill_after": {"type": "number", "minimum": 0, "description": "Seconds until it is killed."},
+        "timeout": seconds("Seconds until it goes to the background; 0 never"),
+        "kill_after": seconds("Seconds"),
         "stdin": {"type": "string"},
-        "interactive": described("boolean", "Give it a terminal, to type into with `send`."),
+        "interactive": described("boolean", "On a terminal, for `send`"),
     });
     if shell.config.sandbox.on_block == OnBlock::Ask {
         let description = "Folders outside the roots that it must write to. The user is asked first.";
@@ -58,34 +69,19 @@ pub(super) fn cmd(workspaces: &Arc<Workspaces>) -> Tool {
         // The pipeline reads an object out of a string.
         "env": described("string", "Variables, as a JSON object."),
     });
-    tool(workspaces, spec, None)
+    spec
 }
 
-pub(super) fn bash(workspaces: &Arc<Workspaces>) -> Tool {
-    variant(workspaces, "bash", "Run a command in bash", Some("bash"))
-}
-
-pub(super) fn zsh(workspaces: &Arc<Workspaces>) -> Tool {
-    variant(workspaces, "zsh", "Run a command in zsh", Some("zsh"))
-}
-
-pub(super) fn shell(workspaces: &Arc<Workspaces>) -> Tool {
-    variant(workspaces, "shell", "Run a command in the default shell", None)
-}
-
-/// Builds `cmd` under another name, with a fixed shell.
-fn variant(workspaces: &Arc<Workspaces>, name: &str, summary: &str, program: Option<&'static str>) -> Tool {
-    let shell = &workspaces.main.shell;
-    let mut spec = cmd(workspaces).spec;
+/// Describes `cmd` under another name, with a fixed shell.
+fn variant_spec(shell: &Shell, cmd: &ToolSpec, name: &str, program: Option<&str>, lists_cmd: bool) -> ToolSpec {
+    let mut spec = cmd.clone();
     spec.name = name.into();
     let properties = spec.input_schema["properties"].as_object_mut().expect("`cmd` has properties");
     properties.shift_remove("shell");
 
     // A model pays for each word, so the arguments are not described again where it can see `cmd`.
-    let allowlist = shell.config.allowlist.as_ref();
-    let has_cmd = allowlist.is_none_or(|names| names.iter().any(|name| name == "cmd"));
-    if has_cmd {
-        spec.description = format!("{summary}. The arguments are those of `cmd`.");
+    if lists_cmd {
+        spec.description = format!("`cmd` in {}", program.unwrap_or("the default shell"));
         for property in properties.values_mut().filter_map(Value::as_object_mut) {
             property.shift_remove("description");
         }
@@ -93,7 +89,7 @@ fn variant(workspaces: &Arc<Workspaces>, name: &str, summary: &str, program: Opt
         let [old, new] = [default, program].map(windows_shells::describe);
         spec.description = spec.description.replace(&old, &new);
     }
-    tool(workspaces, spec, program)
+    spec
 }
 
 fn tool(workspaces: &Arc<Workspaces>, spec: ToolSpec, program: Option<&'static str>) -> Tool {
@@ -136,6 +132,9 @@ fn judge(arguments: &Value, own_shell: Option<&str>, judgement: &mut Judgement<'
 
 /// Builds the approver's message. It shows everything that decides what runs, and cuts none of it short.
 async fn preview(workspaces: Arc<Workspaces>, context: ToolContext, arguments: Value) -> Result<Preview> {
+    if is_only_restart(&arguments["command"], arguments["restart"] == true) {
+        return Ok(Preview { message: Some("Restart the shell.".into()), ..Preview::default() });
+    }
     let shell = workspaces.shell(&context)?;
     let folder = shell.folder(&context, arguments["cwd"].as_str())?;
     shell.sandbox.check_enforceable()?;
@@ -149,7 +148,12 @@ async fn preview(workspaces: Arc<Workspaces>, context: ToolContext, arguments: V
     let has_input = arguments["stdin"].is_string();
     argv::ArgvCheck { variables: &variables, folder: &folder.path, has_input }.check(&arguments["command"])?;
 
-    let mut message = format!("Run in {}:", folder.shown);
+    let mut state = ShellState::default();
+    if (shell.config.keep_shell_state || arguments["keep_state"] == true) && arguments["restart"] != true {
+        let env = serde_json::from_value(arguments["env"].clone()).unwrap_or_default();
+        state = shell.state_for(context.caller(), arguments["cwd"].as_str(), &env);
+    }
+    let mut message = format!("Run in {}:", visible(&shell.shown_folder(&state).unwrap_or(folder.shown)));
     let writable: Vec<String> = serde_json::from_value(arguments["writable"].clone()).unwrap_or_default();
     let mut asks_later = !shell.sandbox.missing_folders(&context, &writable)?.is_empty();
     for step in steps::parse(&arguments["command"], arguments["parallel"] == true, &context, None)? {
@@ -169,7 +173,14 @@ async fn preview(workspaces: Arc<Workspaces>, context: ToolContext, arguments: V
             message += &format!("\nwith {key} {value}");
         }
     }
+    if let Some(variables) = state::shown_variables(&state) {
+        message += &format!("\nwith variables from earlier commands {variables}");
+    }
     Ok(Preview { message: Some(message), asks_later, ..Preview::default() })
+}
+
+fn is_only_restart(command: &Value, restart: bool) -> bool {
+    restart && command == ""
 }
 
 /// Escapes control characters, so that a carriage return or an escape sequence cannot hide part of a command on the
@@ -196,6 +207,9 @@ struct Arguments {
     stdin: Option<String>,
     interactive: bool,
     writable: Vec<String>,
+    // Only Anthropic's own tool passes these two.
+    keep_state: bool,
+    restart: bool,
 }
 
 async fn run(
@@ -211,8 +225,15 @@ async fn run(
     if interactive && (!command.is_string() || quiet) {
         return Err(error!(
             InvalidArguments,
-            "`interactive` is for one command, given as a string, and not with `quiet`."
+            "`interactive` is for one command, given as a string, and not with `quiet`. Send one string."
         ));
+    }
+    if arguments.restart {
+        shell.forget_state(context.caller());
+    }
+    if is_only_restart(&command, arguments.restart) {
+        let text = "The shell has restarted, in the first root and without the variables that commands had set.";
+        return Ok(Output::new(json!({"restarted": true})).with_text(text));
     }
     if !arguments.writable.is_empty() {
         // Nobody is asked about a command that could not run anyway.
@@ -226,7 +247,7 @@ async fn run(
 
     let asked = arguments.shell.as_deref().filter(|name| !name.is_empty());
     let wanted_shell = fixed_shell.or(asked).or(shell.windows_default.as_deref());
-    let interpreter = if arguments.env.keys().any(|name| is_same_variable(name.as_ref(), "PATH".as_ref())) {
+    let mut interpreter = if arguments.env.keys().any(|name| is_same_variable(name.as_ref(), "PATH".as_ref())) {
         // A call's own PATH is for its commands, and does not choose the shell.
         let kit_variables = Variables::new(context.services().environment(), &shell.config.env, false);
         Interpreter::choose(&context, wanted_shell, &kit_variables)?
@@ -235,6 +256,11 @@ async fn run(
     };
     if !arguments.env.contains_key("SHELL") {
         setup.variables.set("SHELL", &interpreter.program);
+    }
+    if shell.config.keep_shell_state || arguments.keep_state {
+        interpreter.carry_state()?;
+        let state = shell.state_for(context.caller(), arguments.cwd.as_deref(), &arguments.env);
+        setup.carrier = Some(shell.carrier(context.caller(), state)?);
     }
     setup.input = arguments.stdin;
     let steps = steps::parse(&command, parallel, &context, Some(&interpreter))?;

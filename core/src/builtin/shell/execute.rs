@@ -53,6 +53,7 @@ impl Shell {
             confinement,
             limits,
             recording: None,
+            carrier: None,
         };
         let job = self.jobs.start(context, plan, setup, &self.config.limits)?;
         let _guard = KillOnDrop(Some(&job));

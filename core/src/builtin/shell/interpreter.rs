@@ -11,7 +11,7 @@ use super::{WindowsShell, default_from_host};
 use crate::os;
 use crate::outcome::{Result, error};
 use crate::policy::Variables;
-use crate::process::Action;
+use crate::process::{Action, carrying_script};
 use crate::text::clip;
 use crate::tool::ToolContext;
 
@@ -41,6 +41,8 @@ pub(crate) struct Interpreter {
     imitates_bash: bool,
     /// The real bash, which runs the lines that zsh would read differently.
     bash: Option<PathBuf>,
+    /// Whether each line runs inside the script that carries the shell's state.
+    carries_state: bool,
 }
 
 impl Interpreter {
@@ -57,20 +59,37 @@ impl Interpreter {
         let is_powershell = os::IS_WINDOWS && name == "powershell";
         let other_edition = || if is_powershell { variables.find_program("pwsh") } else { None };
         let Some(program) = variables.find_program(&name).or_else(other_edition) else {
-            return Err(error!(NotFound, "the shell `{}`{origin} is not installed, or not on PATH.", clip(&name, 100)));
+            return Err(error!(
+                NotFound,
+                "the shell `{}`{origin} is not installed, or not on PATH. Use another shell.",
+                clip(&name, 100)
+            ));
         };
-        Ok(Self { program, imitates_bash: false, bash: None })
+        Ok(Self { program, imitates_bash: false, bash: None, carries_state: false })
     }
 
     fn default(variables: &Variables) -> Result<Self> {
         let bash = variables.find_program("bash");
         if let Some(program) = variables.find_program("zsh") {
-            return Ok(Self { program, imitates_bash: true, bash });
+            return Ok(Self { program, imitates_bash: true, bash, carries_state: false });
         }
         let Some(program) = bash.or_else(|| variables.find_program("sh")) else {
-            return Err(error!(NotFound, "no shell was found: none of zsh, bash and sh is on PATH."));
+            return Err(error!(NotFound, "no shell was found: none of zsh, bash and sh is on PATH. Tell the user."));
         };
-        Ok(Self { program, imitates_bash: false, bash: None })
+        Ok(Self { program, imitates_bash: false, bash: None, carries_state: false })
+    }
+
+    /// Makes each line take over the shell's state and hand it on. It fails for a shell that cannot.
+    pub(super) fn carry_state(&mut self) -> Result<()> {
+        let name = self.program.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        if !is_among("ash bash dash ksh sh zsh", &name) {
+            return Err(error!(
+                Unsupported,
+                "`{name}` cannot take over the folder and variables of earlier commands. Leave `shell` out, and start it as a command."
+            ));
+        }
+        self.carries_state = true;
+        Ok(())
     }
 
     /// Returns the command that runs `line` as it was typed.
@@ -78,13 +97,19 @@ impl Interpreter {
         if let Some(shell) = WindowsShell::named(&self.program) {
             return shell.action(&self.program, line);
         }
+        let mut variables = Variables::default();
+        let line = if self.carries_state {
+            &carrying_script(&through_variables(line, "__toolhaft_line", &mut variables))
+        } else {
+            line
+        };
         if let Some(bash) = &self.bash
             && !is_simple(line)
         {
-            return action(bash, &[], line);
+            return action(bash, &[], line, variables);
         }
         let options: &[&str] = if self.imitates_bash { &LIKE_BASH } else { &[] };
-        action(&self.program, options, line)
+        action(&self.program, options, line, variables)
     }
 }
 
@@ -120,16 +145,15 @@ fn is_name_part(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-fn action(program: &Path, options: &[&str], line: &str) -> Action {
+fn action(program: &Path, options: &[&str], line: &str, mut variables: Variables) -> Action {
     let name = program.file_name().unwrap_or_default();
     let mut words: Vec<OsString> = vec![program.into(), name.into()];
     words.extend(options.iter().map(OsString::from));
     words.push("-c".into());
-    let mut variables = Variables::default();
     // Git Bash splits its command line by rules of its own, whereas a variable arrives as it is.
     let is_git_bash = name.eq_ignore_ascii_case("bash.exe") || name.eq_ignore_ascii_case("sh.exe");
     if is_git_bash || line.len() > MAX_ARGUMENT_BYTES || stays_as_parent(&name.to_string_lossy(), line) {
-        words.push(through_variables(line, &mut variables).into());
+        words.push(through_variables(line, "__", &mut variables).into());
     } else if line.starts_with(['-', '+']) {
         // A leading space keeps the line from being read as an option.
         words.push(format!(" {line}").into());
@@ -151,13 +175,13 @@ fn stays_as_parent(shell: &str, line: &str) -> bool {
     }
 }
 
-/// Puts `line` in `variables`, in pieces, and gives the script that joins and runs them. The line's
-/// programs do not inherit them.
-fn through_variables(mut line: &str, variables: &mut Variables) -> String {
+/// Puts `line` in pieces into `variables` whose names start with `prefix`, and gives the script that joins and runs
+/// them. The line's programs do not inherit them.
+fn through_variables(mut line: &str, prefix: &str, variables: &mut Variables) -> String {
     let mut names = Vec::new();
     while !line.is_empty() {
         let (piece, rest) = line.split_at(line.floor_char_boundary(MAX_ARGUMENT_BYTES));
-        let name = format!("__{}", names.len());
+        let name = format!("{prefix}{}", names.len());
         variables.set(&name, piece);
         names.push(name);
         line = rest;

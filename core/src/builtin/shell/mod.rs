@@ -11,7 +11,9 @@ mod ps;
 mod receipt;
 mod report;
 mod send;
+mod state;
 mod steps;
+mod until;
 mod windows_shells;
 
 use std::collections::BTreeMap;
@@ -22,7 +24,7 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::workspaces::LocationFolders;
 use super::{Workspaces, typed};
@@ -51,14 +53,12 @@ pub(crate) const RUN: &str = "shell.run";
 
 pub(crate) const NAMES: [&str; 9] = ["cmd", "bash", "zsh", "shell", "ps", "send", "npx", "uvx", "open"];
 
-/// Builds every tool, each with whether this machine offers it.
-pub(crate) fn tools(workspaces: &Arc<Workspaces>) -> Vec<(bool, Tool)> {
-    let builders =
-        [cmd::cmd, cmd::bash, cmd::zsh, cmd::shell, ps::tool, send::tool, package::npx, package::uvx, open::tool];
+/// Builds every tool, each with whether this machine offers it. `lists_cmd` says whether a model is shown `cmd`.
+pub(crate) fn tools(workspaces: &Arc<Workspaces>, lists_cmd: bool) -> Vec<(bool, Tool)> {
+    let others = [ps::tool, send::tool, package::npx, package::uvx, open::tool].map(|build| build(workspaces));
     let variables = Variables::new(&settings::environment(), &workspaces.main.shell.config.env, false);
     let mut tools = Vec::new();
-    for build in builders {
-        let tool = build(workspaces);
+    for tool in cmd::tools(workspaces, lists_cmd).into_iter().chain(others) {
         let name = tool.spec.name();
         let may_be_missing = name == "zsh" || (name == "bash" && os::IS_WINDOWS);
         let is_offered = !may_be_missing || variables.find_program(name).is_some();
@@ -207,6 +207,7 @@ impl Shell {
             // The user's own application must not be killed for being a job.
             limits: if is_exempt { JobLimits::NONE } else { JobLimits::of(&self.config) },
             recording: None,
+            carrier: None,
         })
     }
 
@@ -270,7 +271,7 @@ impl Shell {
             self.jobs.kill(&job, Signal::TERMINATE).await;
             return Err(report::failure(&job, cancelled, self.config.limits.content_bytes()));
         }
-        job.outlive(context);
+        self.jobs.release(context, &job);
         if job.interactive {
             // `send` goes on from what this report shows.
             job.log_unseen(0);
@@ -349,14 +350,13 @@ fn program_plan(name: &str, arguments: &[String], setup: &Setup, remedy: &str) -
 
 /// Plans to run the program `name` that has been found at `path`.
 fn plan_at(path: PathBuf, name: &str, arguments: &[String]) -> Result<Plan> {
-    let words = || std::iter::once(name).chain(arguments.iter().map(String::as_str));
-    let label = shlex::try_join(words())
-        .map_err(|_| error!(InvalidArguments, "an argument holds a NUL, which no program can be given."))?;
-    let mut command = vec![path.into_os_string()];
-    command.extend(words().map(OsString::from));
-    Ok(Plan::single(label, command))
+    let mut command = vec![path.into_os_string(), name.into()];
+    command.extend(arguments.iter().map(OsString::from));
+    Ok(Plan::single(command_line(name, arguments)?, command))
 }
 
-fn timeout_schema() -> Value {
-    json!({"type": "number", "minimum": 0, "description": "Seconds until it goes on in the background. 0 waits for the end."})
+/// Quotes a program's name and arguments as a POSIX shell would need them.
+fn command_line(name: &str, arguments: &[String]) -> Result<String> {
+    shlex::try_join(std::iter::once(name).chain(arguments.iter().map(String::as_str)))
+        .map_err(|_| error!(InvalidArguments, "an argument holds a NUL, which no program can be given. Take it out."))
 }

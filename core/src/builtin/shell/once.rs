@@ -46,7 +46,10 @@ impl CommandSpec {
     pub(in crate::builtin) fn checked(self) -> Result<Self> {
         let words = self.words();
         if words.iter().any(|word| word.contains('\0')) {
-            return Err(error!(InvalidArguments, "the command holds a NUL, which no program can be given."));
+            return Err(error!(
+                InvalidArguments,
+                "the command holds a NUL, which no program can be given. Take it out."
+            ));
         }
         if words.iter().map(|word| word.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES + 1 {
             return Err(error!(TooLarge, "a command may have at most {MAX_COMMAND_BYTES} bytes. Put it in a file."));

@@ -18,8 +18,8 @@ use crate::workspace::{Follow, ResolvedPath};
 const FAILURE_WINDOW: Seconds = Seconds::whole(3);
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
-    let schema = object(&["path"], json!({"path": {"type": "string", "description": "An http(s) URL, or a file."}}));
-    let description = "Open a web page or a file on the user's screen. You do not see it.";
+    let schema = object(&["path"], json!({"path": {"type": "string"}}));
+    let description = "Show the user, not you, a URL or file";
     let mut tool = workspaces.shell_tool(ToolSpec::new("open", description, schema), run);
     tool.aliases = &[("file_path", "path")];
     tool.spec.destructive = Some(false);

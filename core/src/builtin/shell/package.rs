@@ -5,15 +5,17 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Shell, Start, program_plan, timeout_schema};
+use super::interpreter::Interpreter;
+use super::{Shell, Start, command_line, program_plan};
 use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Judgement;
+use crate::process::Plan;
 use crate::settings::Seconds;
 use crate::tool::{Tool, ToolContext, ToolSpec};
 
 pub(super) fn npx(workspaces: &Arc<Workspaces>) -> Tool {
-    let description = "Run a program from an npm package, fetching it if needed.";
+    let description = "Run an npm package's program";
     let spec = ToolSpec::new("npx", description, object(&["package"], properties()));
     // Without `--yes`, npx would ask before it fetches.
     let tool = workspaces.shell_tool(spec, |shell, context, arguments| {
@@ -24,8 +26,8 @@ pub(super) fn npx(workspaces: &Arc<Workspaces>) -> Tool {
 
 pub(super) fn uvx(workspaces: &Arc<Workspaces>) -> Tool {
     let mut properties = properties();
-    properties["python"] = json!({"type": "string", "description": "A version, such as 3.12."});
-    let description = "Run a program from a Python package, fetching it if needed.";
+    properties["python"] = json!({"type": "string", "description": "E.g. 3.12"});
+    let description = "Run a Python package's program";
     let spec = ToolSpec::new("uvx", description, object(&["package"], properties));
     let tool = workspaces.shell_tool(spec, |shell, context, arguments: Arguments| {
         let options = match &arguments.python {
@@ -55,10 +57,10 @@ fn judge(program: &str, arguments: &Value, judgement: &mut Judgement<'_>) {
 
 fn properties() -> Value {
     json!({
-        "package": {"type": "string", "description": "May be followed by arguments, quoted as in a shell."},
-        "args": {"type": "array", "items": {"type": "string"}, "description": "Passed as they are."},
+        "package": {"type": "string"},
+        "args": {"type": "array", "items": {"type": "string"}},
         "cwd": {"type": "string"},
-        "timeout": timeout_schema(),
+        "timeout": {"type": "number", "minimum": 0, "description": "Seconds"},
     })
 }
 
@@ -82,9 +84,25 @@ async fn run(
 ) -> Result<Output> {
     let package = shlex::split(&arguments.package).unwrap_or_default();
     if package.is_empty() {
-        return Err(error!(InvalidArguments, "`package` is empty, or has a quote that is not closed."));
+        return Err(error!(
+            InvalidArguments,
+            "`package` is empty, or has a quote that is not closed. Give a name, and put the rest in `args`."
+        ));
     }
-    let setup = shell.setup(&context, Start { cwd: arguments.cwd.as_deref(), ..Start::default() }).await?;
-    let plan = program_plan(program, &[options, package, arguments.args].concat(), &setup, remedy)?;
+    let cwd = arguments.cwd.as_deref();
+    let mut setup = shell.setup(&context, Start { cwd, ..Start::default() }).await?;
+    let words = [options, package, arguments.args].concat();
+    let plan = if shell.config.keep_shell_state {
+        // Only a shell can take over the folder and the variables of the caller's earlier commands.
+        let mut interpreter = Interpreter::choose(&context, shell.windows_default.as_deref(), &setup.variables)?;
+        interpreter.carry_state()?;
+        let state = shell.state_for(context.caller(), cwd, &Default::default());
+        setup.carrier = Some(shell.carrier(context.caller(), state)?);
+        let line = command_line(program, &words)?;
+        let action = interpreter.action(&line);
+        Plan::of(line, action)
+    } else {
+        program_plan(program, &words, &setup, remedy)?
+    };
     shell.run(&context, plan, setup, arguments.timeout).await
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::receipt::ShownReceipt;
 use super::report::{self, failing_code, one_line};
+use super::until::{Watch, Watched};
 use super::{Shell, wait};
 use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
@@ -16,15 +17,16 @@ use crate::tool::{Tool, ToolContext, ToolSpec};
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({
-        "id": {"type": "string", "description": "Show this job's status and output."},
-        "wait": {"type": "number", "minimum": 0, "description": "With `id` or `logs`: first wait up to this many seconds for its end."},
-        "logs": {"type": "string", "description": "Show this job's log."},
-        "n": {"type": "integer", "minimum": 1, "description": "With `logs`: the last n lines. Default 100."},
-        "since": {"type": "integer", "minimum": 0, "description": "With `logs`: only what follows this `cursor`. 0 is the start."},
-        "kill": {"type": "string", "description": "End this job and all that it started."},
-        "sig": {"type": "integer", "minimum": 1, "maximum": 64, "description": "With `kill`: the first signal. Default 15."},
+        "id": {"type": "string", "description": "Show its status and output"},
+        "wait": {"type": "number", "minimum": 0, "description": "Most seconds to wait for its end"},
+        "until": {"type": "string", "description": "Or for output to match this regex"},
+        "logs": {"type": "string"},
+        "n": {"type": "integer", "minimum": 1, "description": "Last n lines of logs"},
+        "since": {"type": "integer", "minimum": 0, "description": "A cursor in logs"},
+        "kill": {"type": "string"},
+        "sig": {"type": "integer", "minimum": 1, "maximum": 64},
     });
-    let description = "List the jobs that commands run as, or give one job's id in `id`, `logs` or `kill`.";
+    let description = "List jobs, or give a job's id in `id`, `logs` or `kill`";
     let mut tool = workspaces.shell_tool(ToolSpec::new("ps", description, object(&[], properties)), run);
     tool.runs_commands = false;
     tool
@@ -34,6 +36,7 @@ pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
 struct Arguments {
     id: Option<String>,
     wait: Option<Seconds>,
+    until: Option<String>,
     logs: Option<String>,
     n: Option<usize>,
     since: Option<u64>,
@@ -44,31 +47,37 @@ struct Arguments {
 async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> Result<Output> {
     let budget = shell.config.limits.content_bytes();
     // Models often repeat the id under `id`, and fill in the options of the other forms.
-    let Arguments { id, wait: seconds, logs, n, since, kill, sig } = arguments;
+    let Arguments { id, wait: seconds, until, logs, n, since, kill, sig } = arguments;
+    let watch = until.map(|pattern| Watch::new(&pattern, since.unwrap_or(0))).transpose()?;
+    let seconds = seconds.or(watch.as_ref().map(|_| shell.config.limits.background_after));
     let [id, logs, kill] = [id, logs, kill].map(|id| id.filter(|id| !id.is_empty()));
     let id = if id == logs || id == kill { None } else { id };
     match (id, logs, kill) {
-        (None, None, None) if seconds.and_then(Seconds::deadline).is_none() => {
+        (None, None, None) if seconds.and_then(Seconds::deadline).is_none() && watch.is_none() => {
             Ok(list(&shell.jobs.all(&context), budget))
         }
         (Some(id), None, None) => {
             let job = shell.jobs.get(&context, &id)?;
-            await_end(&context, &job, seconds).await?;
-            Ok(report::status(&job, budget))
+            let watched = await_job(&context, &job, seconds, watch).await?;
+            Ok(watched.add_to(report::status(&job, budget - watched.bytes().min(budget / 2))))
         }
         (None, Some(id), None) => {
             let job = shell.jobs.get(&context, &id)?;
-            await_end(&context, &job, seconds).await?;
+            let watched = await_job(&context, &job, seconds, watch).await?;
+            let budget = budget - watched.bytes().min(budget / 2);
             // The status is read before the log, so that "ended" always means that this page saw all of the output.
             let (status, _) = job.status();
             let (receipt, budget) = ShownReceipt::beside_log(&job, status, budget);
             let page = match since {
-                Some(cursor) => job
-                    .log_from(cursor, budget)
-                    .ok_or_else(|| error!(InvalidArguments, "`since` is past the end of this job's log."))?,
+                Some(cursor) => job.log_from(cursor, budget).ok_or_else(|| {
+                    error!(
+                        InvalidArguments,
+                        "`since` is past the end of this job's log. Give a `cursor` from an earlier page, or 0."
+                    )
+                })?,
                 None => job.log_tail(n.unwrap_or(100), budget),
             };
-            Ok(log(page, status.to_string(), since.is_some(), receipt))
+            Ok(watched.add_to(log(page, status.to_string(), since.is_some(), receipt)))
         }
         (None, None, Some(id)) => {
             let job = shell.jobs.get(&context, &id)?;
@@ -77,7 +86,7 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
         }
         _ => Err(error!(
             InvalidArguments,
-            "give no argument; or `id`, with `wait`; or a job's id in `logs`, with `n` or `since`; or one in `kill`, with `sig`."
+            "give no argument; or `id`, with `wait` and `until`; or a job's id in `logs`, with `n` or `since`; or one in `kill`, with `sig`."
         )),
     }
 }
@@ -94,11 +103,21 @@ pub(crate) async fn end_job(jobs: &Jobs, job: &Job, signal: Signal) -> Result<()
     Ok(())
 }
 
-async fn await_end(context: &ToolContext, job: &Job, seconds: Option<Seconds>) -> Result<()> {
-    match seconds.and_then(Seconds::deadline) {
-        Some(deadline) => wait(context, job.ended(), Some(deadline)).await,
-        None => Ok(()),
+/// Waits up to `seconds` for the job's end or, with a `watch`, for a line of its output.
+async fn await_job(
+    context: &ToolContext,
+    job: &Job,
+    seconds: Option<Seconds>,
+    watch: Option<Watch>,
+) -> Result<Watched> {
+    let deadline = seconds.and_then(Seconds::deadline);
+    if let Some(watch) = watch {
+        return Ok(watch.wait(context, job, deadline).await?.map_or(Watched::NoMatch, Watched::Line));
     }
+    if deadline.is_some() {
+        wait(context, job.ended(), deadline).await?;
+    }
+    Ok(Watched::Nothing)
 }
 
 fn list(jobs: &[Arc<Job>], mut room: usize) -> Output {

@@ -8,7 +8,7 @@ use super::receipt::ShownReceipt;
 use crate::builtin::merged;
 use crate::outcome::{Output, Result, ToolError, error};
 use crate::process::{Excerpt, Job, Report, Status};
-use crate::text::clip;
+use crate::text::{clip, fair_shares};
 
 /// What the sandbox and the host's limits are known to have done to a job.
 pub(in crate::builtin) struct Circumstances {
@@ -48,7 +48,8 @@ pub(super) fn outcome(job: &Job, budget: usize) -> Result<Output> {
         Status::Failed => error!(CommandFailed, "{}.", failure_cause(job, &report)),
         Status::TimedOut => error!(
             Timeout,
-            "the job passed its `kill_after` of {}, and was killed with all that it started.", job.kill_after
+            "the job passed its `kill_after` of {}, and was killed with all that it started. If it needs longer, raise that.",
+            job.kill_after
         ),
         Status::Killed => error!(CommandFailed, "the job was killed{}.", with_code(&report)),
         _ => return Ok(render(job, &report, budget)),
@@ -96,6 +97,7 @@ fn failure_cause(job: &Job, report: &Report) -> String {
 }
 
 fn render(job: &Job, report: &Report, budget: usize) -> Output {
+    job.mark_shown(report.status);
     // Each step has two excerpts, of its stdout and then its stderr.
     let excerpts: Vec<_> = report.steps.iter().flat_map(|step| &step.streams).collect();
     let output_bytes = excerpts.iter().map(|excerpt| excerpt.total).sum();
@@ -137,7 +139,7 @@ fn render(job: &Job, report: &Report, budget: usize) -> Output {
 /// Tells the model what it can do next.
 fn notes(job: &Job, report: &Report, output: &str, omitted: u64) -> Vec<String> {
     let id = &job.id;
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(report.state_note.clone());
     match report.status {
         Status::Failed => notes.extend(job.sandbox.hint(output)),
         Status::Running if job.interactive => notes.push(format!("Running as {id}. Type into it with `send`.")),
@@ -175,17 +177,8 @@ pub(super) fn one_line(label: &str, bytes: usize) -> String {
     clip(label, bytes).replace(['\n', '\r'], " ")
 }
 
-/// Divides `room` bytes among the excerpts. Short ones stay whole and long ones share the rest, so a flood on stdout
-/// cannot push out an error.
-pub(super) fn shares(excerpts: &[&Excerpt], mut room: usize) -> Vec<usize> {
-    let mut order: Vec<_> = (0..excerpts.len()).collect();
-    order.sort_by_key(|index| excerpts[*index].total);
-    let mut shares = vec![0; excerpts.len()];
-    for (served, index) in order.into_iter().enumerate() {
-        let fair_share = room / (excerpts.len() - served);
-        let wanted = usize::try_from(excerpts[index].total).unwrap_or(usize::MAX);
-        shares[index] = fair_share.min(wanted);
-        room -= shares[index];
-    }
-    shares
+/// Divides `room` bytes among the excerpts, so that a flood on stdout cannot push out an error.
+pub(super) fn shares(excerpts: &[&Excerpt], room: usize) -> Vec<usize> {
+    let lengths: Vec<_> = excerpts.iter().map(|excerpt| usize::try_from(excerpt.total).unwrap_or(usize::MAX)).collect();
+    fair_shares(&lengths, room)
 }

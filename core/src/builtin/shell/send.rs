@@ -18,11 +18,11 @@ const WAIT_FOR_ECHO: Duration = Duration::from_secs(1);
 const WAIT_FOR_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
-    let description = "Type into a job that was started with `interactive`, and get its new output once that pauses.";
+    let description = "Type into an `interactive` job, and get its new output";
     let properties = json!({
         "id": {"type": "string"},
-        "input": {"type": "string", "description": "End it with \\n to press Enter. \\u0003 is Ctrl-C. Empty only waits for more output."},
-        "close": {"type": "boolean", "description": "End the input afterwards, as Ctrl-D does."},
+        "input": {"type": "string", "description": "\\n is Enter, \\u0003 Ctrl-C. Empty waits"},
+        "close": {"type": "boolean", "description": "Then Ctrl-D"},
     });
     let tool = workspaces.shell_tool(ToolSpec::new("send", description, object(&["id", "input"], properties)), run);
     workspaces.judged(tool, |_, judgement| judgement.loophole("what is typed into a program"))
@@ -52,6 +52,7 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
         notes.push("No new output.".into());
     }
     if let Some(code) = exit_code {
+        job.mark_shown(status);
         notes.push(format!("The job has ended with exit code {code}."));
     }
     let value = json!({"output": page.text, "status": status, "exit_code": exit_code});

@@ -146,7 +146,7 @@ impl<'a> PlanParser<'a> {
 
     fn push(&mut self, label: String, action: Action, follows: &[usize]) -> Result<()> {
         if self.steps.len() == MAX_STEPS {
-            return Err(error!(TooLarge, "a plan may have at most {MAX_STEPS} steps."));
+            return Err(error!(TooLarge, "a plan may have at most {MAX_STEPS} steps. Split it."));
         }
         self.steps.push(Step { label, action, follows: follows.into(), needs: Vec::new() });
         Ok(())
@@ -162,7 +162,7 @@ impl<'a> PlanParser<'a> {
                     let hint = did_you_mean(id, self.ids.keys().copied());
                     return Err(error!(
                         InvalidArguments,
-                        "`{location}` waits for `{}`, but no step has that id.{hint}",
+                        "`{location}` waits for `{}`, but no step has that id.{hint} Name the `id` of a step.",
                         clip(id, 60)
                     ));
                 };
@@ -222,5 +222,5 @@ fn start_order(steps: &[Step]) -> Result<Vec<usize>, usize> {
 }
 
 fn malformed(location: &str, problem: &str) -> ToolError {
-    error!(InvalidArguments, "`{location}` {problem}.")
+    error!(InvalidArguments, "`{location}` {problem}. Nothing was run. Correct it, and send all of it again.")
 }

@@ -144,7 +144,7 @@ async fn run(storage: Arc<Storage>, context: ToolContext, arguments: Value, pars
         )),
         Status::TimedOut => Some(error!(
             Timeout,
-            "the command passed its `timeout_seconds` of {limit}, and was killed with all that it started."
+            "the command passed its `timeout_seconds` of {limit}, and was killed with all that it started. If it needs longer, raise that."
         )),
         _ => Some(error!(CommandFailed, "the command was killed, with exit code {code}.")),
     };

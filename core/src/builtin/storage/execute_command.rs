@@ -21,7 +21,7 @@ pub(super) fn tool(storage: &Arc<Storage>) -> Tool {
 
 fn parse(arguments: &Value) -> Result<CommandSpec> {
     let line = arguments["command"].as_str().unwrap_or_default();
-    let blank = || error!(InvalidArguments, "`command` is blank.");
+    let blank = || error!(InvalidArguments, "`command` is blank. Give a program and its arguments.");
     if line.trim().is_empty() {
         return Err(blank());
     }
@@ -71,6 +71,10 @@ fn split(line: &str) -> Result<Vec<String>> {
         }
         escaped.push(c);
     }
-    shlex::split(&escaped)
-        .ok_or_else(|| error!(InvalidArguments, "`command` has a quote that is not closed, or ends in a backslash."))
+    shlex::split(&escaped).ok_or_else(|| {
+        error!(
+            InvalidArguments,
+            "`command` has a quote that is not closed, or ends in a backslash. Quote it as for a shell."
+        )
+    })
 }

@@ -58,14 +58,17 @@ fn run(target: &Target, context: &ToolContext, arguments: Arguments) -> Result<O
         PageRequest { first: start, count: arguments.line_count, budget: budget(workspace, &fields), separator: ": " };
     let page = Page::read(file, &wanted, context).map_err(|error| failure(&error, &place.shown))?;
     let Some(page) = page else {
-        return Err(error!(Unsupported, "{} is a binary file of {size} bytes, not text.", place.shown));
+        return Err(error!(
+            Unsupported,
+            "{} is a binary file of {size} bytes, not text. Use a command to look at it.", place.shown
+        ));
     };
     let total = page.total;
     // The line after the last is an empty page, so that a reader may follow a file that grows.
     if start > total + 1 {
         return Err(error!(
             InvalidArguments,
-            "`start_line` is past the end of {}, which has {}.",
+            "`start_line` is past the end of {}, which has {}. Give a smaller one.",
             place.shown,
             count(total, "line")
         ));

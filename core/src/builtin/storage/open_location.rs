@@ -32,7 +32,10 @@ impl Storage {
         let locations = match context.locations().await? {
             Some(answer) => parse_answer(answer)?,
             None if self.workspaces.main.shell.config.locations => {
-                return Err(error!(Denied, "the setting `locations` is on, but the host has added no handler for it."));
+                return Err(error!(
+                    Denied,
+                    "the setting `locations` is on, but the host has added no handler for it. Tell the user."
+                ));
             }
             None => self.locations.clone(),
         };
@@ -55,7 +58,7 @@ impl Storage {
 /// Reads the answer of the host's `locations` handler. The settings do not fill in what it leaves out.
 fn parse_answer(answer: Value) -> Result<Locations> {
     if matches!(answer, Value::Null | Value::Bool(false)) {
-        return Err(error!(Denied, "the host gives this caller no locations."));
+        return Err(error!(Denied, "the host gives this caller no locations. Tell the user."));
     }
     let misshapen =
         |problem: &str| error!(Denied, "the host's `locations` gave an answer that cannot be used: {problem}");

@@ -33,7 +33,10 @@ fn plan(change: &mut Change<'_>, path: &str, arguments: &Value) -> Result<Planne
     let mut files = patch::parse(change, diff)?;
     for file in &mut files {
         if matches!(file.action, Action::MoveTo(_) | Action::CopyTo(_)) {
-            return Err(error!(InvalidArguments, "the diff renames or copies a file, and may change only {path}."));
+            return Err(error!(
+                InvalidArguments,
+                "the diff renames or copies a file, and may change only {path}. Send only its hunks."
+            ));
         }
         let is_meant = (is_bare && file.path == "/") || file.paths().any(|name| normalized(name) == normalized(path));
         if !is_meant {

@@ -66,7 +66,12 @@ impl Source {
         flags.values("sandbox-backend", &self.sandbox_backend);
         flags.values("allow-host", &self.allow_host);
         flags.values("deny", &self.deny);
+        flags.values("deny-tools", &self.deny_tools);
+        flags.values("defer-tools", &self.defer_tools);
         flags.values("header", &self.header);
+        if self.keep_shell_state {
+            flags.words.push("--keep-shell-state".into());
+        }
         if self.read_only {
             flags.words.push("--read-only".into());
         }

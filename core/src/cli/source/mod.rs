@@ -46,6 +46,15 @@ pub(super) struct Source {
     /// Offer only these tools
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     allow: Option<Vec<String>>,
+    /// Offer all tools but these
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    deny_tools: Vec<String>,
+    /// Leave these tools out of the list, and let the model search for them
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    defer_tools: Vec<String>,
+    /// Let the folder and exported variables last from one command to the next
+    #[arg(long)]
+    keep_shell_state: bool,
     /// Hide the tools that write
     #[arg(long)]
     read_only: bool,
@@ -148,13 +157,15 @@ impl Source {
             "toolsets" if self.toolsets.is_some() => Some("--toolsets"),
             "roots" if !self.root.is_empty() => Some("--root"),
             "allowlist" if self.allow.is_some() => Some("--allow"),
+            "denylist" if !self.deny_tools.is_empty() => Some("--deny-tools"),
+            "defer_tools" if !self.defer_tools.is_empty() => Some("--defer-tools"),
             "ask" if self.ask.is_some() => Some("--ask"),
             "read_only_roots" if !self.read_only_root.is_empty() => Some("--read-only-root"),
             "deny_paths" if !self.deny.is_empty() => Some("--deny"),
             _ => None,
         };
-        // These two flags add to the file's value, and the others replace it.
-        let adds_to_file = matches!(key, "read_only_roots" | "deny_paths");
+        // These flags add to the file's value, and the others replace it.
+        let adds_to_file = matches!(key, "read_only_roots" | "deny_paths" | "denylist" | "defer_tools");
         let origin = match (&self.config, flag) {
             (Some(file), Some(flag)) if adds_to_file => format!("settings file {} or {flag}", file.display()),
             (_, Some(flag)) => flag.into(),
@@ -169,14 +180,15 @@ impl Source {
     /// Whether any flag changes the settings of the kit or server that the source names.
     fn has_overrides(&self) -> bool {
         let chooses_tools = self.toolsets.is_some() || self.allow.is_some() || self.read_only;
-        self.config.is_some() || chooses_tools || self.ask.is_some() || self.confines()
+        let hides_tools = !self.deny_tools.is_empty() || !self.defer_tools.is_empty();
+        self.config.is_some() || chooses_tools || hides_tools || self.ask.is_some() || self.confines()
     }
 
-    /// Whether any flag is about folders, the sandbox or tracking.
+    /// Whether any flag is about folders or about how commands run.
     fn confines(&self) -> bool {
         let has_folders = !self.root.is_empty() || !self.read_only_root.is_empty() || !self.deny.is_empty();
         let has_sandbox = self.sandbox.is_some() || self.sandbox_backend.is_some() || self.no_network;
-        has_folders || has_sandbox || !self.allow_host.is_empty() || self.track_commands
+        has_folders || has_sandbox || !self.allow_host.is_empty() || self.track_commands || self.keep_shell_state
     }
 
     /// Whether the command works on the very kit that the launcher has loaded.
@@ -227,6 +239,9 @@ impl Source {
         }
         config.read_only_roots.extend_from_slice(&self.read_only_root);
         config.deny_paths.extend_from_slice(&self.deny);
+        config.denylist.extend(trimmed(&self.deny_tools));
+        config.defer_tools.extend(trimmed(&self.defer_tools));
+        config.keep_shell_state |= self.keep_shell_state;
         config.read_only |= self.read_only;
         config.track_commands |= self.track_commands;
         if !self.allow_host.is_empty() {

@@ -62,6 +62,7 @@ impl Source {
         if let Some(app) = app {
             settings.config.inherit_serving(&app.pipeline().config);
             if self.config.is_none() {
+                settings.config.defer_tools.extend_from_slice(&app.pipeline().config.defer_tools);
                 settings.config.limits = app.pipeline().config.limits;
             }
         }

@@ -50,13 +50,16 @@ impl Remote {
                 }
                 result => {
                     let result = read_tool_result(result).ok_or_else(|| {
-                        error!(InvalidOutput, "{target} answered with something that is not a tool's result.")
+                        error!(InvalidOutput, "{target} answered with something that is not a tool's result. It may have run, so check before you try again.")
                     })?;
                     return mask_result(&target.passwords, from_result(result, is_wrapped));
                 }
             }
         }
-        Err(error!(Failed, "{target} asked for more input {MAX_ROUNDS} times, which a mounted server cannot be given."))
+        Err(error!(
+            Failed,
+            "{target} asked for more input {MAX_ROUNDS} times, which a mounted server cannot be given. Use another tool."
+        ))
     }
 
     /// Sends `tools/call`. If the server is known not to have received it, this reconnects and sends it once more.

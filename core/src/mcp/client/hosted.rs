@@ -44,7 +44,7 @@ async fn call(
         Reply::Error(error) => Err(from_protocol_error(error)),
         Reply::Result(result) => {
             let result = read_tool_result(*result).ok_or_else(|| {
-                error!(InvalidOutput, "the server answered with something that is not a tool's result.")
+                error!(InvalidOutput, "the server answered with something that is not a tool's result. It may have run, so check before you try again.")
             })?;
             from_result(result, is_wrapped)
         }

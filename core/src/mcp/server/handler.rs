@@ -86,7 +86,8 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         request: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let entries = self.service.route.pipeline.registry.list(self.caller(&request)).map_err(internal_error)?;
+        let entries =
+            self.service.route.pipeline.registry.list_for_model(self.caller(&request)).map_err(internal_error)?;
         let tools: Result<_, _> = entries.iter().map(|entry| from_wire(served_definition(&entry.tool))).collect();
         Ok(ListToolsResult::with_all_items(tools.map_err(internal_error)?))
     }

@@ -68,7 +68,7 @@ fn to_notification(
             }
             (progress, None, Some(text))
         }
-        Event::Changed { .. } => return None,
+        Event::Changed { .. } | Event::JobEnded { .. } => return None,
     };
     // The protocol demands a number that rises with every notification.
     if let Some(last) = last_progress {

@@ -136,7 +136,12 @@ impl Pipeline {
         let tool = request.tool;
         let timeout = self.config.limits.approval_timeout;
         let deadline = timeout.deadline();
-        let expired = || error!(Denied, "the request to approve `{tool}` expired after {timeout}.");
+        let expired = || {
+            error!(
+                Denied,
+                "the request to approve `{tool}` expired after {timeout}. Ask the user before you try again."
+            )
+        };
         let failed =
             |problem: &str| error!(Denied, "`{tool}` was not approved, because the approver failed: {problem}");
 

@@ -22,9 +22,7 @@ impl Pipeline {
     }
 
     async fn decide_on(&self, route: &Route, context: &ToolContext, grant: &Grant) -> Result<()> {
-        if !route.has_approver() {
-            return Err(error!(Denied, "`{}` needs approval, and there is no approver to give it.", grant.name));
-        }
+        super::require_approver(route, grant.name, "the settings do not grant it")?;
         let request = ApprovalRequest {
             tool: grant.name,
             arguments: &grant.arguments,

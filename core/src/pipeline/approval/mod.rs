@@ -146,7 +146,7 @@ impl Pipeline {
         }
         Err(error!(
             Conflict,
-            "this call is no longer what was approved: a hook or the kit's roots have changed it. Nothing ran."
+            "this call is no longer what was approved: a hook or the kit's roots have changed it. Nothing ran. Call it again."
         ))
     }
 
@@ -244,7 +244,10 @@ fn replay(call: &ToolContext, step: &str) -> Result<Option<Decision>> {
 
 fn require_approver(route: &Route, tool: &str, reason: &str) -> Result<()> {
     if !route.has_approver() {
-        return Err(error!(Denied, "`{tool}` needs approval ({reason}), and there is no approver to give it."));
+        return Err(error!(
+            Denied,
+            "`{tool}` needs approval ({reason}), and there is no approver to give it. Do without it, or ask the user."
+        ));
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ use super::secrets::mask_strings;
 use crate::outcome::{ErrorCode, Outcome, Result, SetupError, Status, ToolError, error};
 use crate::policy::{Mask, is_secret_variable, mask_url_passwords};
 use crate::text::clip;
-use crate::tool::{Body, Caller, ToolContext};
+use crate::tool::{Caller, ToolContext};
 
 /// The built-in tools' arguments whose values are logged.
 const LOGGED_ARGUMENTS: [&str; 20] = [
@@ -127,7 +127,10 @@ impl AuditLine<'_> {
     /// Refuses the call while the log is failing, so that nothing runs unrecorded. The refusal's line is the next try.
     pub(super) fn check_writable(&self) -> Result<()> {
         if self.log.is_failing.load(Ordering::Acquire) {
-            return Err(error!(Denied, "the audit log could not be written, and calls are refused until it can."));
+            return Err(error!(
+                Denied,
+                "the audit log could not be written, and calls are refused until it can. Tell the user."
+            ));
         }
         Ok(())
     }
@@ -136,7 +139,7 @@ impl AuditLine<'_> {
     pub(super) fn set_arguments(&mut self, arguments: &Value) {
         let tool = self.line["tool"].as_str().unwrap_or_default();
         let entry = self.pipeline.registry.get(tool, &Caller::default());
-        let is_built_in = entry.is_ok_and(|entry| matches!(entry.tool.body, Body::BuiltIn(_)));
+        let is_built_in = entry.is_ok_and(|entry| entry.is_own_built_in());
 
         let mut logged = Map::new();
         for (name, value) in arguments.as_object().into_iter().flatten().take(MAX_ARGUMENTS) {

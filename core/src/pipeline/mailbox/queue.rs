@@ -128,6 +128,7 @@ fn memory_cost(event: &Event) -> usize {
         Event::Output { text, .. } => text.len(),
         Event::Progress { message, .. } => message.as_ref().map_or(0, String::len),
         Event::Changed { paths, .. } => paths.iter().map(String::len).sum(),
+        Event::JobEnded { .. } => 0,
     };
     OVERHEAD + payload
 }

@@ -13,6 +13,8 @@ pub(crate) struct Entry {
     pub(in crate::pipeline) is_in_ask: bool,
     /// A hidden tool is neither listed nor called. It only keeps its name taken.
     pub(super) is_hidden: bool,
+    /// The setting `defer_tools` leaves it out of the definitions. It can still be called.
+    pub(crate) is_deferred: bool,
     /// The server or mount that the tool came from. A group's tools are replaced together.
     pub(super) group: Option<u64>,
     /// The other kit's tool that this one stands for, if it is mounted.
@@ -48,6 +50,12 @@ impl Entry {
         // Languages differ on what a regular expression means, so whoever wrote a `pattern` should judge it.
         let compiled = if spec.is_mounted {
             Schema::lenient(&spec.input_schema)
+        } else if let Some(unlisted) = self.tool.unlisted_fields.as_object() {
+            let mut schema = spec.input_schema.clone();
+            for (name, field) in unlisted {
+                schema["properties"][name] = field.clone();
+            }
+            Schema::compile(&schema)
         } else if spec.checks_patterns {
             Schema::compile(&without_patterns(&spec.input_schema))
         } else {
@@ -63,6 +71,16 @@ impl Entry {
     /// Whether the tool came from a server or another kit.
     pub(crate) fn is_mounted(&self) -> bool {
         self.group.is_some()
+    }
+
+    /// Whether it is one of this kit's built-in tools, and not a host's or a mounted one of the same name.
+    pub(crate) fn is_own_built_in(&self) -> bool {
+        matches!(self.tool.body, Body::BuiltIn(_))
+    }
+
+    /// The least of `own` and the output limits of the kits that the tool is mounted from.
+    pub(in crate::pipeline) fn output_limit(&self, own: usize) -> usize {
+        self.through_mounts().filter_map(|entry| Some(entry.origin.as_ref()?.output_limit())).fold(own, usize::min)
     }
 
     /// This entry, and then the one that it stands for in each mounted kit on the way to the real tool.
@@ -106,15 +124,27 @@ impl Entry {
     /// Fails if `caller` may not use the tool. One that names no permission is closed to every caller with a
     /// principal, unless `is_permitted` says that another permission, such as a mount's, has already been checked.
     pub(super) fn check_caller(&self, caller: &Caller, is_permitted: bool) -> Result<()> {
+        if self.tool.serves_deferred {
+            return Ok(());
+        }
         let name = self.name();
         if let Some(permission) = self.permissions().find(|permission| !caller.may(Some(permission))) {
-            return Err(error!(Denied, "`{name}` needs the permission `{permission}`, which this caller lacks."));
+            return Err(error!(
+                Denied,
+                "`{name}` needs the permission `{permission}`, which this caller lacks. Do without it, or ask the user."
+            ));
         }
         if caller.principal.is_some() && !is_permitted && self.permissions().next().is_none() {
-            return Err(error!(Denied, "`{name}` names no permission, so no caller with a principal may use it."));
+            return Err(error!(
+                Denied,
+                "`{name}` names no permission, so no caller with a principal may use it. Do without it, or ask the user."
+            ));
         }
         if caller.read_only && self.may_write() {
-            return Err(error!(Denied, "`{name}` may change something, and this caller is read-only."));
+            return Err(error!(
+                Denied,
+                "`{name}` may change something, and this caller is read-only. Do without it, or ask the user."
+            ));
         }
         Ok(())
     }

@@ -1,19 +1,23 @@
 //! The tools that a kit holds, and which of them the settings let a caller see.
 
 mod entry;
+mod rules;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, Weak};
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
 
 pub(crate) use entry::Entry;
+use once_cell::race::OnceBox;
+use rules::Rules;
 
+use super::deferred::TOOL_SEARCH;
 use super::mount::Origin;
 use crate::os::lock;
 use crate::outcome::{Result, SetupError, ToolError, error};
-use crate::schema::Schema;
-use crate::settings::{Config, Toolset};
+use crate::policy::ToolPattern;
+use crate::settings::Config;
 use crate::text::{clip, did_you_mean};
-use crate::tool::{Body, Caller, Tool, ToolSpec};
+use crate::tool::{Body, Caller, Tool, ToolIndex, ToolSpec};
 
 /// The longest name for a tool that MCP allows.
 pub(super) const MAX_NAME: usize = 128;
@@ -22,16 +26,9 @@ pub(super) const MAX_NAME: usize = 128;
 pub(crate) type ToolListListener = dyn Fn() + Send + Sync;
 
 pub(crate) struct Registry {
-    rules: Rules,
+    pub(crate) rules: Rules,
     tools: RwLock<Tools>,
     listeners: Mutex<Vec<Weak<ToolListListener>>>,
-}
-
-/// The settings that apply to each tool as it is added.
-struct Rules {
-    allowlist: Option<Vec<String>>,
-    ask: Vec<String>,
-    is_read_only: bool,
 }
 
 #[derive(Default)]
@@ -39,29 +36,20 @@ struct Tools {
     /// Every entry, hidden ones too, in the order in which they were added.
     in_order: Vec<Arc<Entry>>,
     by_name: HashMap<String, Arc<Entry>>,
-    /// The names in the settings that no tool has yet, each after the key that it is under.
-    unmatched: Vec<(&'static str, String)>,
+    /// The names and globs in the settings that no tool matches yet.
+    unmatched: Vec<ToolPattern>,
+    /// The built-in and mounted tools that the host has removed. A mount's next update must not bring one back.
+    removed: HashSet<String>,
+    /// The deferred tools with their index, which the first search after a change makes.
+    searchable: OnceBox<(Vec<Arc<Entry>>, ToolIndex)>,
 }
 
-// Adding and replacing tools.
+// Adding, replacing and removing tools.
 impl Registry {
-    /// The setting `ask` may name a tool in `built_in` even if its toolset is off.
+    /// `built_in` holds the names of every toolset's tools.
     pub(crate) fn new(config: &Config, built_in: &[&str]) -> Result<Self, SetupError> {
-        if config.allowlist.as_ref().is_some_and(Vec::is_empty) {
-            return Err(SetupError(
-                "settings: `allowlist` is empty, which would hide every tool. Name some, or leave it out.".into(),
-            ));
-        }
-        let ask = match &config.ask {
-            Some(ask) => ask.clone(),
-            // The default is about the built-in `open`, and not about a host's tool of that name.
-            None if config.has(Toolset::Shell) => vec!["open".into()],
-            None => Vec::new(),
-        };
-        let allowed = config.allowlist.iter().flatten().map(|name| ("allowlist", name.clone()));
-        let asked = ask.iter().filter(|name| !built_in.contains(&name.as_str())).map(|name| ("ask", name.clone()));
-        let tools = Tools { unmatched: allowed.chain(asked).collect(), ..Tools::default() };
-        let rules = Rules { allowlist: config.allowlist.clone(), ask, is_read_only: config.read_only };
+        let rules = Rules::new(config)?;
+        let tools = Tools { unmatched: rules.patterns_to_match(built_in), ..Tools::default() };
         Ok(Self { rules, tools: RwLock::new(tools), listeners: Mutex::default() })
     }
 
@@ -87,6 +75,21 @@ impl Registry {
                 return Err(invalid_tool(entry.name(), "the host has added no such tool."));
             }
             tools.insert(entry);
+            Ok(())
+        })
+    }
+
+    /// Takes a tool out, which frees its name.
+    pub(crate) fn remove(&self, name: &str) -> Result<(), SetupError> {
+        self.change(|tools| {
+            let Some(entry) = tools.by_name.remove(name) else {
+                let hint = did_you_mean(name, tools.by_name.keys().map(String::as_str));
+                return Err(invalid_tool(name, &format!("the kit has no such tool to remove.{hint}")));
+            };
+            tools.in_order.retain(|other| !Arc::ptr_eq(other, &entry));
+            if entry.is_mounted() || entry.is_own_built_in() {
+                tools.removed.insert(name.into());
+            }
             Ok(())
         })
     }
@@ -117,7 +120,10 @@ impl Registry {
             tools.in_order.retain(|entry| entry.group != Some(group));
             tools.by_name.retain(|_, entry| entry.group != Some(group));
             for entry in entries {
-                if !tools.by_name.contains_key(entry.name()) {
+                if all_or_none {
+                    tools.removed.remove(entry.name());
+                }
+                if !tools.by_name.contains_key(entry.name()) && !tools.removed.contains(entry.name()) {
                     tools.insert(entry);
                 }
             }
@@ -127,7 +133,10 @@ impl Registry {
 
     /// Makes a change under the lock. If it succeeds, the listeners are told once the lock is free.
     fn change(&self, change: impl FnOnce(&mut Tools) -> Result<(), SetupError>) -> Result<(), SetupError> {
-        change(&mut self.tools.write().unwrap_or_else(PoisonError::into_inner))?;
+        let mut tools = self.tools.write().unwrap_or_else(PoisonError::into_inner);
+        change(&mut tools)?;
+        tools.searchable = OnceBox::new();
+        drop(tools);
         let listeners: Vec<_> = lock(&self.listeners).iter().filter_map(Weak::upgrade).collect();
         for listener in listeners {
             listener();
@@ -156,11 +165,39 @@ impl Registry {
         self.tools().verify()
     }
 
-    /// The tools that `caller` may use.
+    /// The tools that `caller` may use, with those that are deferred and without the two that stand for those.
     pub(crate) fn list(&self, caller: &Caller) -> Result<Vec<Arc<Entry>>, SetupError> {
+        self.list_where(caller, |entry| !entry.tool.serves_deferred)
+    }
+
+    /// The tools that `caller`'s model is shown.
+    pub(crate) fn list_for_model(&self, caller: &Caller) -> Result<Vec<Arc<Entry>>, SetupError> {
+        self.list_where(caller, |entry| !entry.is_deferred)
+    }
+
+    fn list_where(&self, caller: &Caller, test: fn(&Entry) -> bool) -> Result<Vec<Arc<Entry>>, SetupError> {
         let tools = self.tools();
         tools.verify()?;
-        Ok(tools.visible_to(caller))
+        Ok(tools.visible_to(caller).filter(|entry| test(entry)).cloned().collect())
+    }
+
+    /// The deferred tools that best match `query`, of those that `caller` may use.
+    pub(super) fn search(&self, query: &str, caller: &Caller, limit: usize) -> Vec<Arc<Entry>> {
+        let tools = self.tools();
+        let (entries, index) = tools.searchable.get_or_init(|| {
+            let deferred = tools.in_order.iter().filter(|entry| entry.is_deferred && !entry.is_hidden);
+            let entries: Vec<_> = deferred.cloned().collect();
+            let index = ToolIndex::new(entries.iter().map(|entry| &entry.tool.spec));
+            Box::new((entries, index))
+        });
+        let ranked = index.search(query).into_iter().map(|position| &entries[position]);
+        ranked.filter(|entry| entry.check_caller(caller, false).is_ok()).take(limit).cloned().collect()
+    }
+
+    /// One of the built-in or mounted tools that the host has removed, if there is any.
+    #[cfg(feature = "store")]
+    pub(crate) fn any_removed(&self) -> Option<String> {
+        self.tools().removed.iter().min().cloned()
     }
 
     /// Every entry. Hidden tools and tasks follow the others, in the order of their names.
@@ -183,7 +220,7 @@ impl Registry {
         let tools = self.tools();
         tools.verify()?;
         let Some(entry) = tools.by_name.get(name).filter(|entry| !entry.is_hidden) else {
-            return Err(unknown_tool(name, &tools.visible_to(caller)));
+            return Err(tools.unknown_tool(name, caller));
         };
         entry.check_caller(caller, has_permission)?;
         Ok(entry.clone())
@@ -206,55 +243,11 @@ impl Registry {
     }
 }
 
-impl Rules {
-    /// Checks a tool's definition, and works out what the settings make of it.
-    fn entry_for(&self, mut tool: Tool, group: Option<u64>, origin: Option<Origin>) -> Result<Entry, SetupError> {
-        tool.spec.is_mounted |= group.is_some();
-        let spec = &tool.spec;
-        let name = &spec.name;
-        if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(is_name_part) {
-            return Err(invalid_tool(name, &format!("a name must be 1 to {MAX_NAME} letters, digits, _, - or dots.")));
-        }
-        if spec.input_schema["type"] != "object" {
-            return Err(invalid_tool(name, r#"`input_schema` must describe an object, with "type": "object"."#));
-        }
-
-        // A mounted kit checks its own tools' results, and a server's tool is not refused for a bad output schema.
-        let mut output_schema = None;
-        if let Some(schema) = &spec.output_schema
-            && origin.is_none()
-        {
-            let compiled = if spec.is_mounted { Schema::lenient(schema) } else { Schema::compile(schema) };
-            match compiled {
-                Ok(compiled) => output_schema = Some(compiled),
-                Err(problem) if group.is_none() => {
-                    return Err(invalid_tool(name, &format!("`output_schema` is not valid JSON Schema: {problem}")));
-                }
-                Err(_) => {}
-            }
-        }
-
-        let is_in_ask = self.ask.iter().any(|asked| asked == name || (asked == "cmd" && tool.runs_commands));
-        // A read-only kit keeps the built-in tools that run commands, because the sandbox stops those from writing.
-        let is_built_in = matches!(tool.body, Body::BuiltIn(_));
-        let is_hidden = spec.task.is_some()
-            || (self.is_read_only && !is_built_in && spec.says_it_writes())
-            || self.allowlist.as_ref().is_some_and(|allowed| !allowed.contains(name))
-            || origin.as_ref().is_some_and(|origin| origin.is_hidden);
-
-        let entry = Entry { tool, is_in_ask, is_hidden, group, origin, input_schema: OnceLock::new(), output_schema };
-        if group.is_none() && !is_built_in {
-            entry.input_schema().map_err(|error| invalid_tool(entry.name(), error.message()))?;
-        }
-        Ok(entry)
-    }
-}
-
 impl Tools {
     /// Adds an entry at the end, or puts it in the place of the one that has its name.
     fn insert(&mut self, entry: Entry) {
         let entry = Arc::new(entry);
-        self.unmatched.retain(|(_, name)| name != entry.name());
+        self.unmatched.retain(|pattern| !pattern.matches(entry.name()));
         if let Some(old) = self.by_name.insert(entry.name().into(), entry.clone())
             && let Some(slot) = self.in_order.iter_mut().find(|slot| Arc::ptr_eq(slot, &old))
         {
@@ -264,15 +257,27 @@ impl Tools {
         }
     }
 
-    fn visible_to(&self, caller: &Caller) -> Vec<Arc<Entry>> {
-        let is_visible = |entry: &&Arc<Entry>| !entry.is_hidden && entry.check_caller(caller, false).is_ok();
-        self.in_order.iter().filter(is_visible).cloned().collect()
+    fn visible_to(&self, caller: &Caller) -> impl Iterator<Item = &Arc<Entry>> {
+        self.in_order.iter().filter(|entry| !entry.is_hidden && entry.check_caller(caller, false).is_ok())
     }
 
     fn verify(&self) -> Result<(), SetupError> {
-        let Some((key, name)) = self.unmatched.first() else { return Ok(()) };
-        let hint = did_you_mean(name, self.by_name.keys().map(String::as_str));
-        Err(SetupError(format!("settings: `{key}` names `{name}`, which is not one of this kit's tools.{hint}")))
+        let Some(pattern) = self.unmatched.first() else { return Ok(()) };
+        let ToolPattern { key, text, .. } = pattern;
+        if pattern.is_glob() {
+            return Err(SetupError(format!("settings: `{key}` has `{text}`, which matches none of this kit's tools.")));
+        }
+        let hint = did_you_mean(text, self.by_name.keys().map(String::as_str));
+        Err(SetupError(format!("settings: `{key}` names `{text}`, which is not one of this kit's tools.{hint}")))
+    }
+
+    fn unknown_tool(&self, name: &str, caller: &Caller) -> ToolError {
+        let hint = did_you_mean(name, self.visible_to(caller).map(|entry| entry.name()));
+        let (deferred, listed): (Vec<_>, Vec<_>) = self.visible_to(caller).partition(|entry| entry.is_deferred);
+        let names: Vec<_> = listed.iter().map(|entry| entry.name()).collect();
+        let all = if names.is_empty() { "none".into() } else { names.join(", ") };
+        let more = if deferred.is_empty() { String::new() } else { format!(" `{TOOL_SEARCH}` finds more.") };
+        error!(UnknownTool, "there is no tool `{}`.{hint} Tools: {}.{more}", clip(name, MAX_NAME), clip(&all, 1000))
     }
 }
 
@@ -283,11 +288,4 @@ pub(crate) fn is_name_part(character: char) -> bool {
 
 fn invalid_tool(name: &str, problem: &str) -> SetupError {
     SetupError(format!("tool `{}`: {problem}", clip(name, MAX_NAME)))
-}
-
-fn unknown_tool(name: &str, visible: &[Arc<Entry>]) -> ToolError {
-    let names: Vec<_> = visible.iter().map(|entry| entry.name()).collect();
-    let all = if names.is_empty() { "none".into() } else { names.join(", ") };
-    let hint = did_you_mean(name, names);
-    error!(UnknownTool, "there is no tool `{}`.{hint} Tools: {}.", clip(name, MAX_NAME), clip(&all, 1000))
 }

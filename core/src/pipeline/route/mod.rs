@@ -135,7 +135,15 @@ impl Route {
     }
 
     /// Calls a tool through every gate that applies. Dropping the future cancels the call.
-    pub(crate) async fn run(self: Arc<Self>, context: ToolContext, tool: String, arguments: Result<Value>) -> Outcome {
+    pub(crate) async fn run(
+        self: Arc<Self>,
+        context: ToolContext,
+        mut tool: String,
+        mut arguments: Result<Value>,
+    ) -> Outcome {
+        if let Ok(arguments) = &mut arguments {
+            self.unwrap_call(context.caller(), &mut tool, arguments);
+        }
         let (route, tool) = match self.via_outermost(&tool, context.caller()) {
             Some((route, name)) => (Arc::new(route), name),
             None => (self, tool),
@@ -152,7 +160,8 @@ impl Route {
     }
 
     /// Says whether [`Self::run`] would be allowed, denied or put to an approver.
-    pub(crate) async fn verdict(&self, context: &ToolContext, tool: String, arguments: Value) -> Verdict {
+    pub(crate) async fn verdict(&self, context: &ToolContext, mut tool: String, mut arguments: Value) -> Verdict {
+        self.unwrap_call(context.caller(), &mut tool, &mut arguments);
         match self.via_outermost(&tool, context.caller()) {
             Some((route, name)) => route.pipeline.verdict(&route, context, &name, arguments).await,
             None => self.pipeline.verdict(self, context, &tool, arguments).await,
@@ -187,6 +196,11 @@ impl Route {
     /// The kits that the call has reached, from the outermost on.
     pub(crate) fn kits(&self) -> impl DoubleEndedIterator<Item = &Arc<Pipeline>> {
         self.mounts.kits().chain([&self.pipeline])
+    }
+
+    /// Whether the call has come through a mount.
+    pub(super) fn is_mounted(&self) -> bool {
+        self.mounts.kits().next().is_some()
     }
 
     /// The nearest of those kits that has an approver.

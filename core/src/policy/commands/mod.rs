@@ -126,7 +126,10 @@ impl Judgement<'_> {
         match self.verdict {
             Verdict::Allow => Ok(None),
             Verdict::Ask => Ok(Some(self.reason)),
-            Verdict::Deny => Err(error!(Denied, "{} (setting `commands`). Nothing was run.", self.reason)),
+            Verdict::Deny => Err(error!(
+                Denied,
+                "{} (setting `commands`). Nothing was run. Do without it, or ask the user.", self.reason
+            )),
         }
     }
 

@@ -39,6 +39,7 @@ use crate::outcome::{Result, error};
 
 pub(crate) use apply::apply;
 pub(super) use names::is_bare_name;
+pub(crate) use names::marked_name;
 
 /// What a patch does to one file.
 #[derive(Debug, Default)]

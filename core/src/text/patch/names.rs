@@ -38,7 +38,7 @@ impl Label {
 }
 
 /// The name after a marker such as `*** Add File:`.
-pub(super) fn marked_name(field: &str) -> String {
+pub(crate) fn marked_name(field: &str) -> String {
     split_suffix(field).0.to_owned()
 }
 

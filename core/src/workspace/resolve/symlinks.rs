@@ -74,7 +74,10 @@ impl<'a> Resolver<'a> {
         let spelling = self.spelling;
         self.links_followed += 1;
         if self.links_followed > MAX_LINKS {
-            return Err(error!(Failed, "{spelling} leads round a loop of symlinks."));
+            return Err(error!(
+                Failed,
+                "{spelling} leads round a loop of symlinks. Delete one of them, or use another path."
+            ));
         }
         let Ok(target) = fs::read_link(link) else {
             return Err(error!(Conflict, "{spelling} changed during the call. Try again."));
@@ -89,12 +92,15 @@ impl<'a> Resolver<'a> {
         let later_names = rest.components().take_while(|component| matches!(component, Component::Normal(_)));
         let through_link: PathBuf = link.components().chain(later_names).collect();
         if let Some(reason) = self.rules.refusal_by_name(&through_link, through_link == link && is_dir, self.access) {
-            return Err(error!(Denied, "{spelling} {reason}."));
+            return Err(error!(Denied, "{spelling} {reason}. Use another path, or ask the user."));
         }
         if self.rules.root_of(link).is_some()
             && let Some(reason) = self.rules.refusal(&real, is_dir, Access::Read)
         {
-            return Err(error!(Denied, "{spelling} leads through a symlink to a path that {reason}."));
+            return Err(error!(
+                Denied,
+                "{spelling} leads through a symlink to a path that {reason}. Use another path, or ask the user."
+            ));
         }
         Ok((real, kind))
     }

@@ -1,0 +1,64 @@
+//! Matches tools against a setting that lists names and globs, such as `allowlist`.
+
+use globset::{Glob, GlobMatcher};
+
+use crate::outcome::SetupError;
+use crate::text::clip;
+
+/// One entry of such a setting.
+#[derive(Clone)]
+pub(crate) struct ToolPattern {
+    /// The setting that it is in.
+    pub(crate) key: &'static str,
+    pub(crate) text: String,
+    /// A plain name has none, since compiling a glob would slow every kit's start.
+    glob: Option<GlobMatcher>,
+}
+
+impl ToolPattern {
+    pub(crate) fn is_glob(&self) -> bool {
+        self.glob.is_some()
+    }
+
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        match &self.glob {
+            Some(glob) => glob.is_match(name),
+            None => self.text == name,
+        }
+    }
+}
+
+/// The entries of one setting.
+#[derive(Clone, Default)]
+pub(crate) struct ToolNames(pub(crate) Vec<ToolPattern>);
+
+impl ToolNames {
+    /// Compiles the `entries` of the setting `key`.
+    pub(crate) fn new(key: &'static str, entries: &[String]) -> Result<Self, SetupError> {
+        let mut patterns = Vec::new();
+        for text in entries {
+            let mut glob = None;
+            if text.contains(['*', '?', '[', '{']) {
+                let parsed = Glob::new(text).map_err(|error| {
+                    SetupError(format!(
+                        "settings: `{key}`: `{}` is not a valid glob: {}.",
+                        clip(text, 200),
+                        error.kind()
+                    ))
+                })?;
+                glob = Some(parsed.compile_matcher());
+            }
+            patterns.push(ToolPattern { key, text: text.clone(), glob });
+        }
+        Ok(Self(patterns))
+    }
+
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(name))
+    }
+
+    /// Whether an entry is `name` itself, and not only a glob that matches it.
+    pub(crate) fn spells_out(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.text == name)
+    }
+}

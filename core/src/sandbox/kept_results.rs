@@ -1,0 +1,47 @@
+//! Keeps the whole text of a result that was cut, as a file in its caller's scratch space.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::Sandbox;
+use crate::os::{lock, user};
+use crate::tool::Caller;
+
+/// Past either of these, a caller's oldest results are removed.
+const MAX_FILES: usize = 100;
+const MAX_BYTES: usize = 128 * 1024 * 1024;
+
+/// One caller's files with their sizes, the oldest first.
+#[derive(Default)]
+pub(super) struct KeptResults(VecDeque<(PathBuf, usize)>);
+
+impl Sandbox {
+    /// Returns the file's path, or `None` if the text is too large or there is no room for it.
+    pub(crate) fn keep_result(&self, caller: &Caller, text: &str) -> Option<PathBuf> {
+        if text.len() > MAX_BYTES {
+            return None;
+        }
+        let scratch = self.scratch_for(caller).ok()?;
+        let path = scratch.temporary.join(format!("result-{:08x}.txt", fastrand::u32(..)));
+        // The caller's commands can write to this folder, so a link that one has put there must not be followed.
+        let mut file = user::private_file_options().write(true).create_new(true).open(&path).ok()?;
+        if file.write_all(text.as_bytes()).is_err() {
+            let _ = std::fs::remove_file(&path);
+            return None;
+        }
+        lock(&self.caller_state(caller).kept_results).add(path.clone(), text.len());
+        Some(path)
+    }
+}
+
+impl KeptResults {
+    fn add(&mut self, path: PathBuf, size: usize) {
+        self.0.push_back((path, size));
+        while (self.0.len() > MAX_FILES || self.0.iter().map(|(_, size)| size).sum::<usize>() > MAX_BYTES)
+            && let Some((oldest, _)) = self.0.pop_front()
+        {
+            let _ = std::fs::remove_file(oldest);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+"""A caller hears once that its background job has ended, and `ps` can wait for a line of a job's output."""
+
+import pytest
+from support.processes import eventually
+from toolhaft import Toolkit
+
+WAITING = "until test -e go; do sleep 0.02; done"
+
+
+def start(kit, command, **others):
+    value = kit.call("cmd", {"command": command, "timeout": 0.05, **others}).value
+    assert value["status"] == "running"
+    return value["id"]
+
+
+def end_jobs(kit, root):
+    (root / "go").touch()
+    eventually(lambda: not kit.jobs())
+
+
+def ping() -> str:
+    return "pong"
+
+
+@pytest.mark.parametrize("call", [("ping", {}), ("read", {"path": "go"}), ("read", {"path": "absent"}), ("ps", {})])
+def test_the_next_result_tells_of_the_end_once(make_kit, root, call):
+    kit = make_kit(tools=[ping])
+    job = start(kit, f"{WAITING}; exit 7")
+    assert kit.call("ping", {}).text == "pong"
+    end_jobs(kit, root)
+    told, later = kit.call(*call), kit.call(*call)
+    assert told.text == f"{later.text.rstrip()}\n[Background job {job} has ended: failed, exit code 7.]"
+    assert told.value == later.value
+
+
+def test_only_its_own_caller_is_told_and_not_inside_another_tool(make_kit, root):
+    kit = make_kit(tools=[ping])
+    kit.register(lambda: kit.call("ping", {}).text.upper(), name="outer")
+    job = start(kit.bind(user_id="a"), WAITING)
+    end_jobs(kit, root)
+    assert kit.bind(user_id="b").call("ping", {}).text == kit.call("ping", {}).text == "pong"
+    assert (
+        kit.bind(user_id="a").call("outer", {}).text
+        == f"PONG\n[Background job {job} has ended: succeeded, exit code 0.]"
+    )
+
+
+@pytest.mark.parametrize("seen_by", [{"id": None, "wait": 30}, {"kill": None}])
+def test_an_end_that_ps_has_shown_is_not_told_again(make_kit, root, seen_by):
+    kit = make_kit(tools=[ping])
+    job = start(kit, WAITING)
+    (root / "go").touch()
+    assert "Background job" not in kit.call("ps", {key: value or job for key, value in seen_by.items()}).text
+    assert kit.call("ping", {}).text == "pong"
+
+
+def test_a_mounted_kits_job_is_told_of_too(kit, root):
+    with Toolkit(tools=[ping]) as outer:
+        outer.mount(kit)
+        job = start(outer, WAITING)
+        end_jobs(kit, root)
+        assert job in outer.call("ping", {}).text
+
+
+def test_news_keeps_within_the_limit_and_none_is_lost(make_kit, root):
+    kit = make_kit(tools={"long": lambda: "x" * 5000}, limits={"output_bytes": 700})
+    jobs = [start(kit, WAITING) for _ in range(5)]
+    end_jobs(kit, root)
+    texts = [kit.call("long", {}).text for _ in range(4)]
+    assert max(map(len, texts)) <= 700
+    assert ["".join(texts).count(job) for job in jobs] == [1] * 5
+
+
+def test_the_host_gets_an_event_for_a_background_job_alone(make_kit, root):
+    events = []
+    kit = make_kit(on_event=lambda event: event.type == "job_ended" and events.append(event))
+    kit.call("cmd", {"command": "true"})
+    job = start(kit, f"{WAITING}; exit 7")
+    end_jobs(kit, root)
+    eventually(lambda: events)
+    assert [(event.job_id, event.status, event.exit_code) for event in events] == [(job, "failed", 7)]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sleep 0.2; echo listening on 80; sleep 60",
+        "echo listening on 80 >&2; sleep 60",
+        "printf 'listen'; sleep 0.3; printf 'ing on 80'; sleep 60",
+        "seq 300000; printf '\\033[1mlistening\\033[0m on 80\\r\\n'; seq 300000; sleep 60",
+        "(sleep 0.3; echo listening on 80; sleep 60) &",
+    ],
+)
+@pytest.mark.parametrize("form", ["id", "logs"])
+def test_until_returns_at_a_match(kit, command, form):
+    job = kit.call("cmd", {"command": command, "timeout": 0.1}).value["id"]
+    outcome = kit.call("ps", {form: job, "until": r"^listening on \d+$", "wait": 50})
+    assert outcome.value["matched"]
+    assert outcome.text.startswith("[`until` matched: listening on 80]\n")
+    assert kit.jobs()
+
+
+@pytest.mark.parametrize(
+    ("command", "wait", "status"), [("sleep 0.3; exit 2", 50, "failed"), ("sleep 60", 0.2, "running")]
+)
+def test_until_says_that_nothing_matched(kit, command, wait, status):
+    outcome = kit.call("ps", {"id": start(kit, command), "until": "ready", "wait": wait})
+    assert (outcome.value["matched"], outcome.value["status"]) == (False, status)
+    assert "No line of its output has matched" in outcome.text
+
+
+def test_until_looks_only_after_a_cursor(kit):
+    job = start(kit, "echo ready; sleep 60")
+    cursor = kit.call("ps", {"logs": job, "until": "ready"}).value["cursor"]
+    assert not kit.call("ps", {"logs": job, "since": cursor, "until": "ready", "wait": 0.1}).value["matched"]
+
+
+@pytest.mark.parametrize("arguments", [{"id": "any", "until": "(", "wait": 1}, {"until": "ready", "wait": 0}])
+def test_until_needs_a_valid_pattern_and_a_job(kit, arguments):
+    assert kit.call("ps", arguments).error.code == "invalid_arguments"
