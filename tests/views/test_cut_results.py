@@ -1,5 +1,6 @@
 """A host's or a mounted tool's result that is cut is kept whole, where only its caller can read it."""
 
+import itertools
 import re
 import sys
 from pathlib import Path
@@ -75,7 +76,8 @@ def test_with_no_way_to_read_it_or_to_say_so_the_result_is_only_cut(make_kit, se
 
 
 def test_a_caller_keeps_only_its_latest_results(make_kit):
-    kit = make_kit(tools={"report": lambda: "x" * 3000}, limits={"output_bytes": 2000})
+    numbers = itertools.count()
+    kit = make_kit(tools={"report": lambda: f"{next(numbers):3000}"}, limits={"output_bytes": 2000})
     other = Path(kept(kit.bind(user_id="other").call("report", {})))
     paths = [Path(kept(kit.call("report", {}))) for _ in range(102)]
     assert [path.exists() for path in paths] == [False] * 2 + [True] * 100

@@ -179,7 +179,7 @@ def test_a_removed_tool_is_gone_and_its_name_is_free(make_kit):
     assert kit.call("send_email", {"to": "a"}).error.code == "unknown_tool"
     kit.register(close_issue, name="send_email")
     assert kit.call("send_email", {"number": 1}).value == "closed 1"
-    with pytest.raises(SetupError, match="no such tool to remove. Did you mean `delete`"):
+    with pytest.raises(SetupError, match=r"no such tool to remove\. Did you mean `delete`"):
         kit.remove("delte")
     kit.remove("delete")
     assert "delete" not in names(kit, "mcp")

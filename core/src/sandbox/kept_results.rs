@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Sandbox;
 use crate::os::{lock, user};
 use crate::tool::Caller;
+use crate::workspace::hash;
 
 /// Past either of these, a caller's oldest results are removed.
 const MAX_FILES: usize = 100;
@@ -23,19 +24,28 @@ impl Sandbox {
             return None;
         }
         let scratch = self.scratch_for(caller).ok()?;
-        let path = scratch.temporary.join(format!("result-{:08x}.txt", fastrand::u32(..)));
+        // With a name that comes from the text, a repeated result is stored once and reads the same each time.
+        let path = scratch.temporary.join(format!("result-{}.txt", &hash(text.as_bytes())[..12]));
+        let state = self.caller_state(caller);
+        let mut kept = lock(&state.kept_results);
+        kept.remove(&path);
         // The caller's commands can write to this folder, so a link that one has put there must not be followed.
         let mut file = user::private_file_options().write(true).create_new(true).open(&path).ok()?;
         if file.write_all(text.as_bytes()).is_err() {
             let _ = std::fs::remove_file(&path);
             return None;
         }
-        lock(&self.caller_state(caller).kept_results).add(path.clone(), text.len());
+        kept.add(path.clone(), text.len());
         Some(path)
     }
 }
 
 impl KeptResults {
+    fn remove(&mut self, path: &Path) {
+        self.0.retain(|(kept, _)| kept != path);
+        let _ = std::fs::remove_file(path);
+    }
+
     fn add(&mut self, path: PathBuf, size: usize) {
         self.0.push_back((path, size));
         while (self.0.len() > MAX_FILES || self.0.iter().map(|(_, size)| size).sum::<usize>() > MAX_BYTES)
