@@ -76,3 +76,6 @@ def rows(root: Path) -> Iterator[Row]:
         del heap
         yield from flood_rows(kit, root)
         yield from leftover_rows(kit)
+    with Toolkit(toolsets=["shell"], roots=[root], sandbox={"mode": "off"}, keep_shell_state=True) as kit:
+        kit.run("bash", command="cd /; export STAGE=test")
+        yield launch(kit, "`true` in bash, with `keep_shell_state`")

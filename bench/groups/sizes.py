@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paths import TOKENIZER, tokenizer
-from table import Row
+from table import Row, judged
 from toolhaft import Toolkit
 
 ENCODING = "o200k_base"
@@ -18,9 +18,14 @@ def tokens(value: object) -> int:
     return int(subprocess.check_output(["node", "--print", count], input=text.encode(), cwd=tokenizer()))
 
 
+def tool_list(name: str, toolsets: list[str], root: Path, target: int | None = None, goal: int | None = None) -> Row:
+    with Toolkit(toolsets=toolsets, roots=[root]) as kit:
+        tools = kit.definitions("openai")
+    work = f"{name}: {len(tools)} tools in OpenAI's format, by `{ENCODING}` of {TOKENIZER.replace('@', ' ')}"
+    count = tokens(tools)
+    return judged(Row(work, f"{count:,} tokens"), lambda bound: count <= bound, "≤ {:,}", target, goal)
+
+
 def rows(root: Path) -> Iterator[Row]:
-    for name, toolsets in {"The default tool list": ["files"], "With `shell` too": ["files", "shell"]}.items():
-        with Toolkit(toolsets=toolsets, roots=[root]) as kit:
-            tools = kit.definitions("openai")
-        work = f"{name}: {len(tools)} tools in OpenAI's format, by `{ENCODING}` of {TOKENIZER.replace('@', ' ')}"
-        yield Row(work, f"{tokens(tools):,} tokens")
+    yield tool_list("The default tool list", ["files"], root)
+    yield tool_list("With `shell` too", ["files", "shell"], root, target=2829, goal=2000)

@@ -41,6 +41,7 @@ def test_the_next_command_finds_and_ends_what_the_last_one_started(kit):
     marker = new_marker()
     started = out(kit, f"sleep {marker} > /dev/null 2>&1 & echo $!")
     assert eventually(lambda: out(kit, f"pgrep -f '^sleep {marker}' || true")) == started
+    # A new entry beside the scratch homes, as any program may make, must not cost the caller its sandbox.
     with tempfile.TemporaryDirectory(dir="/var/tmp"):
         out(kit, f"kill {started}")
     eventually(lambda: not marked(marker))
@@ -102,7 +103,7 @@ def test_tmp_and_the_cache_folder_are_the_callers_own(make_kit, home):
     assert not kit.bind(user_id="b").call("bash", {"command": f"cat {name} || cat ~/.cache/lint/own"}).ok
 
 
-def test_a_cache_lasts_between_commands_and_package_caches_stay_shared(kit, make_kit, backend, home):
+def test_a_cache_lasts_between_commands_and_package_caches_stay_shared(make_kit, backend, home):
     kit = make_kit(sandbox={"backend": backend})
     out(kit, 'cd "${XDG_CACHE_HOME:-$HOME/.cache}"; mkdir lint; echo seen > lint/a; touch pip/b')
     assert out(kit, 'cat "${XDG_CACHE_HOME:-$HOME/.cache}/lint/a"') == "seen"

@@ -50,7 +50,7 @@ pub(crate) fn probe<'a>(
 
     let null = open_null()?;
     let (mut reader, writer) = io::pipe()?;
-    let environment = environment(b"", variables)?;
+    let environment = environment(variables)?;
     let descriptors = [(null.as_fd(), 0), (writer.as_fd(), 1), (writer.as_fd(), 2)];
     let child = spawn(words, &environment, &descriptors, Inherits::Nothing)?;
     drop(writer);
@@ -81,14 +81,13 @@ pub(crate) fn probe<'a>(
     Ok(String::from_utf8_lossy(&output).into_owned())
 }
 
-/// Formats `variables` as the entries of an environment, with `prefix` before each name.
+/// Formats `variables` as the entries of an environment.
 pub(in crate::os) fn environment<'a>(
-    prefix: &[u8],
     variables: impl IntoIterator<Item = (&'a OsString, &'a OsString)>,
 ) -> io::Result<Vec<CString>> {
     let mut entries = Vec::new();
     for (name, value) in variables {
-        entries.push(CString::new([prefix, name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat())?);
+        entries.push(CString::new([name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat())?);
     }
     Ok(entries)
 }

@@ -55,7 +55,7 @@ pub(super) fn start_runner(
     own.push(("__script".into(), script.into()));
 
     let inherited = command.variables.iter().copied().filter(|(name, _)| survives_a_shell(name));
-    let environment = environment(b"", inherited.chain(own.iter().map(|(name, value)| (name, value))))?;
+    let environment = environment(inherited.chain(own.iter().map(|(name, value)| (name, value))))?;
     let null = open_null()?;
     let descriptors = [(stdin, 0), (stdout, 1), (null.as_fd(), 2), (control, 3), (stderr, 4)];
     let wrapper = wrapper.iter().flatten().map(OsString::as_os_str);
@@ -70,7 +70,7 @@ pub(super) fn start_runner(
 /// Starts the watcher of `group`, which reads its requests from `control`.
 pub(super) fn start_watcher(group: Pid, control: BorrowedFd<'_>) -> io::Result<Pid> {
     let variables = [("PATH", SYSTEM_FOLDERS), ("__script", WATCHER)].map(|(name, value)| (name.into(), value.into()));
-    let environment = environment(b"", variables.iter().map(|(name, value)| (name, value)))?;
+    let environment = environment(variables.iter().map(|(name, value)| (name, value)))?;
     let group = group.as_raw_nonzero().to_string();
     let words = [&SHELL[..], &["toolhaft-watcher", &group]].concat();
     let null = open_null()?;
