@@ -66,7 +66,7 @@ def test_news_keeps_within_the_limit_and_none_is_lost(make_kit, root):
     kit = make_kit(tools={"long": lambda: "x" * 5000}, limits={"output_bytes": 700})
     jobs = [start(kit, WAITING) for _ in range(5)]
     end_jobs(kit, root)
-    texts = [kit.call("long", {}).text for _ in range(4)]
+    texts = [kit.call("long", {}).text for _ in range(6)]
     assert max(map(len, texts)) <= 700
     assert ["".join(texts).count(job) for job in jobs] == [1] * 5
 
@@ -118,3 +118,13 @@ def test_until_looks_only_after_a_cursor(kit):
 @pytest.mark.parametrize("arguments", [{"id": "any", "until": "(", "wait": 1}, {"until": "ready", "wait": 0}])
 def test_until_needs_a_valid_pattern_and_a_job(kit, arguments):
     assert kit.call("ps", arguments).error.code == "invalid_arguments"
+
+
+@pytest.mark.parametrize("keeps_state", [True, False])
+def test_with_a_lasting_shell_the_end_of_what_was_left_running_is_told_too(make_kit, root, keeps_state):
+    kit = make_kit(tools=[ping], keep_shell_state=keeps_state)
+    job = kit.call("cmd", {"command": f"({WAITING}) &"}).value["id"]
+    assert "Background job" not in kit.call("ps", {"id": job}).text
+    end_jobs(kit, root)
+    news = f"\n[Background job {job} has ended: the processes that it left running are gone.]" if keeps_state else ""
+    assert [kit.call("ping", {}).text for _ in range(2)] == [f"pong{news}", "pong"]

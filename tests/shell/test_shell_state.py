@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from support.machine import require_backend
+from toolhaft import Decision
 
 SHOW = 'echo "$PWD|${NUT-unset}"'
 
@@ -160,3 +161,35 @@ def test_an_interactive_command_takes_over_the_state(kit, root):
 
 def test_a_shell_that_cannot_take_it_over_is_refused(kit):
     assert run(kit, "print(1)", shell="python3").error.code == "unsupported"
+
+
+def test_an_approval_that_is_remembered_holds_only_for_its_folder(make_kit, root):
+    asked = []
+
+    def approver(request):
+        asked.append(request.message.splitlines()[0])
+        return Decision("allow", remember="session")
+
+    kit = make_kit(keep_shell_state=True, commands={"ask": ["rm", "npx"]}, approver=approver)
+    run(kit, """mkdir sub; cd sub; printf '#!/bin/sh' > npx; chmod +x npx; export PATH="$PWD:$PATH" """)
+    for move in ("true", "true", "cd .."):
+        run(kit, move)
+        assert run(kit, "rm -f absent").ok and kit.call("npx", {"package": "a"}).ok
+    assert asked == ["Run in sub:"] * 2 + ["Run in .:"] * 2
+
+
+@pytest.mark.parametrize("asked", ["write", "cmd"])
+def test_a_stored_call_takes_its_state_to_another_kit_but_no_secret(make_kit, root, tmp_path, asked):
+    (root / "settings").write_text("NUT=walnut API_TOKEN=token-value DB=postgres://u:password-value@h/db")
+    rules = {"commands": {"ask": ["echo"]}} if asked == "cmd" else {"ask": ["write"]}
+    settings = {"keep_shell_state": True, "approver": "defer", "store": f"file:{tmp_path}/store.db", **rules}
+    first = make_kit(**settings)
+    assert run(first, "mkdir sub; set -a; . ./settings; cd sub").ok
+    calls = [("write", {"path": "a", "content": ""}), ("cmd", {"command": 'echo "$PWD|$NUT"'})]
+    turn = first.handle([{"type": "tool_use", "id": name, "name": name, "input": given} for name, given in calls])
+    first.close()
+    assert b"-value" not in b"".join(file.read_bytes() for file in tmp_path.glob("store.db*"))
+
+    second = make_kit(**settings)
+    second.approvals.approve(turn.pending[0].id)
+    assert second.resume(turn).outcomes[1].text == f"{root}/sub|walnut\n"

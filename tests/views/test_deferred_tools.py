@@ -164,6 +164,8 @@ def test_a_variant_describes_its_arguments_when_cmd_is_not_listed(make_kit):
         ({"denylist": ["gihtub_*"]}, "`denylist` has `gihtub_\\*`, which matches none"),
         ({"ask": ["gihtub_*"]}, "`ask` has"),
         ({"allowlist": ["read", "gihtub_*"]}, "`allowlist` has"),
+        ({"defer_tools": ["*"], "ask": ["tool_call"]}, "`ask` cannot bind `tool_call`"),
+        ({"defer_tools": ["*"], "denylist": ["tool_search"]}, "`denylist` cannot bind `tool_search`"),
         ({"defer_tools": ["raed"]}, "`defer_tools` names `raed`"),
         ({"defer_tools": ["[a"]}, "`defer_tools`: `\\[a` is not a valid glob"),
     ],

@@ -100,7 +100,7 @@ def test_a_tracked_command_has_its_receipt_and_can_be_undone(make_kit, root):
 @pytest.mark.parametrize("action", [{"commands": []}, {"commands": "ls"}, {"commands": ["ls"], "timeout_ms": -1}, None])
 def test_a_bad_action_is_answered(kit, action):
     [answer] = kit.handle([{"type": "shell_call", "call_id": "c1", "action": action}]).messages
-    assert answer["output"][0]["stderr"].startswith(("Error: invalid arguments", "Error: `command` is an empty list"))
+    assert answer["output"][0]["stderr"].startswith("Error: invalid arguments")
 
 
 def test_calls_that_are_unfinished_or_the_providers_own_are_not_run(kit, root):
@@ -198,3 +198,27 @@ def test_a_stored_turn_is_resumed_in_the_vendors_shapes_and_under_the_same_rules
     }
     assert turn.messages[1]["status"] == "completed"
     assert (root / "a").read_text() == "1\n"
+
+
+def test_what_a_hook_adds_to_the_text_follows_the_output(make_kit):
+    def remind(context, call, outcome):
+        outcome.text += "Mind the gap."
+
+    kit = make_kit(native_tools=True, hooks={"after": [remind]})
+    assert shell(kit, "printf a", "printf b >&2; false")["output"] == [ran("a"), ran("", "b\nMind the gap.", 1)]
+    assert shell(kit, "true")["output"] == [ran("", "Mind the gap.")]
+
+
+def test_a_server_outlives_the_timeout_but_not_the_hosts_limit(make_kit):
+    kit = make_kit(native_tools=True, limits={"command_seconds": 3})
+    shell(kit, "(sleep 1; echo alive; sleep 60) &", timeout_ms=700)
+    [job] = kit.jobs()
+    assert kit.call("ps", {"id": job["id"], "until": "alive"}).value["matched"]
+    assert kit.call("ps", {"id": job["id"], "until": "never"}).value["limit"] == "limits.command_seconds"
+
+
+def test_a_denied_shell_is_neither_offered_nor_run(make_kit, root):
+    kit = make_kit(native_tools=True, denylist=["shell"])
+    assert "shell" not in names(kit, "openai-responses")
+    assert "the host has denied `shell`" in shell(kit, "touch made")["output"][0]["stderr"]
+    assert snapshot(root) == {}

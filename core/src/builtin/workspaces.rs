@@ -12,6 +12,8 @@ use super::shell::Shell;
 use crate::os::path::with_slashes;
 use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, SetupError, error};
+use crate::pipeline::CallerSpaces;
+use crate::policy::ShellState;
 use crate::settings::{Settings, Toolset, environment, with_environment};
 use crate::tool::{Caller, Environment, ToolContext};
 use crate::workspace::Workspace;
@@ -81,13 +83,6 @@ impl Workspaces {
 
     pub(crate) fn shell(&self, context: &ToolContext) -> Result<Arc<Shell>> {
         Ok(self.of(context)?.shell)
-    }
-
-    /// Keeps the whole `text` of a result in the scratch space of the call's caller, and returns the file's path.
-    pub(crate) fn keep_result(&self, context: &ToolContext, text: &str) -> Option<String> {
-        let shell = self.shell(context).ok()?;
-        let path = shell.sandbox.keep_result(context.caller(), text)?;
-        Some(with_slashes(&path.to_string_lossy()).into_owned())
     }
 
     fn of(&self, context: &ToolContext) -> Result<Rooted> {
@@ -181,6 +176,20 @@ impl Workspaces {
             rooted.shell.workspace.stop_tracking();
         }
         self.main.shell.sandbox.close();
+    }
+}
+
+impl CallerSpaces for Workspaces {
+    fn keep_result(&self, context: &ToolContext, text: &str) -> Option<String> {
+        let path = self.shell(context).ok()?.sandbox.keep_result(context.caller(), text)?;
+        Some(with_slashes(&path.to_string_lossy()).into_owned())
+    }
+
+    fn shell_state(&self, context: &ToolContext) -> Option<Arc<Mutex<ShellState>>> {
+        if !self.settings.config.may_keep_shell_state() {
+            return None;
+        }
+        Some(self.shell(context).ok()?.sandbox.shell_state(context.caller()))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::text::count;
 use crate::tool::{Caller, Tool, ToolContext, ToolSpec};
 
 pub(super) const TOOL_SEARCH: &str = "tool_search";
-const TOOL_CALL: &str = "tool_call";
+pub(super) const TOOL_CALL: &str = "tool_call";
 const DEFAULT_LIMIT: usize = 5;
 
 pub(crate) fn tools() -> [Tool; 2] {

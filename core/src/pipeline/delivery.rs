@@ -8,11 +8,8 @@ use crate::outcome::{ErrorCode, Outcome, Status};
 use crate::text::cut_middle;
 use crate::tool::{Caller, ToolContext};
 
-/// Keeps a text where the call's caller can read it. It gives the file's path, or `None` if it could not.
-pub(crate) type ResultKeeper = Box<dyn Fn(&ToolContext, &str) -> Option<String> + Send + Sync>;
-
 /// About how many bytes the news of one job takes.
-const NEWS_BYTES: usize = 80;
+const NEWS_BYTES: usize = 90;
 
 impl Pipeline {
     /// The last step of a call to a tool. `entry` is that tool, if it was found.
@@ -43,8 +40,8 @@ impl Pipeline {
 
     /// Adds a line for each of the caller's background jobs that has ended, here or in a mounted kit, up to `most`.
     fn add_job_news(&self, caller: &Caller, most: &mut usize, lines: &mut String) {
-        for job in self.jobs.take_ended(caller, *most) {
-            *lines += &format!("\n{}", job.news());
+        for line in self.jobs.take_news(caller, *most) {
+            lines.extend(["\n", &line]);
             *most -= 1;
         }
         for inner in self.mounted.read().unwrap_or_else(PoisonError::into_inner).iter() {
@@ -62,13 +59,13 @@ impl Pipeline {
         let has_tool =
             |name: &str| self.registry.get(name, context.caller()).is_ok_and(|entry| entry.is_own_built_in());
         let advice = if has_tool("read") {
-            "`read` or `search` it for the rest"
+            "`read` shows the rest"
         } else if ["cmd", "bash", "shell"].into_iter().any(has_tool) {
             "a command can show the rest"
         } else {
             return None;
         };
-        let path = (self.keep_result)(context, text)?;
+        let path = self.caller_spaces.keep_result(context, text)?;
         let note = format!("\n[The whole result is in {path} and {advice}.]");
         // Under a very small limit, the note would push out the result itself.
         Some(note).filter(|note| note.len() < limit * 3 / 4)

@@ -15,6 +15,7 @@ mod approval;
 mod arguments;
 mod audit;
 mod call;
+mod callers;
 pub(crate) mod deferred;
 mod delivery;
 mod durable;
@@ -43,7 +44,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub use call::Call;
-pub(crate) use delivery::ResultKeeper;
+pub(crate) use callers::CallerSpaces;
 #[cfg(feature = "mcp")]
 pub(crate) use durable::PendingStatus;
 #[cfg(any(feature = "store", feature = "mcp"))]
@@ -97,7 +98,7 @@ pub(crate) struct Pipeline {
     jobs: Arc<Jobs>,
     /// The kits that this one mounts.
     mounted: RwLock<Vec<Arc<Pipeline>>>,
-    keep_result: ResultKeeper,
+    caller_spaces: Arc<dyn CallerSpaces>,
     is_closed: AtomicBool,
     /// The parent of every call's cancellation token.
     shutdown: PerProcess<CancellationToken>,
@@ -249,7 +250,7 @@ impl Pipeline {
         backend: Result<Arc<dyn Backend>>,
         roots: Vec<PathBuf>,
         jobs: Arc<Jobs>,
-        keep_result: ResultKeeper,
+        caller_spaces: Arc<dyn CallerSpaces>,
     ) -> Result<Self, SetupError> {
         let audit_log = config.audit_log.as_deref().map(AuditLog::open).transpose()?;
         Ok(Self {
@@ -265,7 +266,7 @@ impl Pipeline {
             roots,
             jobs,
             mounted: RwLock::default(),
-            keep_result,
+            caller_spaces,
             is_closed: AtomicBool::new(false),
             shutdown: Default::default(),
         })

@@ -18,7 +18,7 @@ pub(crate) use mask::{Mask, StreamMask};
 pub(crate) use paths::{Access, PathRules, Root};
 pub use secret_names::{is_secret_field, is_secret_variable};
 pub(crate) use shared_paths::SharedPaths;
-pub(crate) use shell_state::ShellState;
+pub(crate) use shell_state::{PublicShellState, ShellState};
 pub(crate) use tool_names::{ToolNames, ToolPattern};
 pub(crate) use url_passwords::{mask_url_passwords, url_login};
 pub(crate) use variables::{Variables, check_variable};

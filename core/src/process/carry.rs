@@ -164,6 +164,7 @@ impl Snapshot {
 
     /// Writes into `state` how this snapshot differs from the one `before` it.
     fn apply_changes(&self, before: &Self, state: &mut ShellState) {
+        state.mark_changed();
         if self.folder != before.folder {
             state.folder = Some(self.folder.clone()).filter(|folder| !folder.is_empty());
         }

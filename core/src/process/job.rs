@@ -19,7 +19,7 @@ use crate::runtime;
 use crate::sandbox;
 use crate::settings::{Limits, Seconds};
 use crate::text::clip;
-use crate::tool::{Caller, Event, Hold, JOB_NEWS, Stream, ToolContext};
+use crate::tool::{Caller, Event, Hold, Stream, ToolContext};
 use crate::workspace::Receipt;
 
 /// The most input that may wait for a terminal.
@@ -60,15 +60,22 @@ pub(super) struct State {
     /// What the job has changed. It is set only if that is tracked, and is empty until the plan has ended.
     pub(super) receipt: Option<Arc<Receipt>>,
     last_output: Option<Instant>,
-    /// The call has returned while the plan was still running.
-    pub(super) is_in_background: bool,
-    /// The caller has been told how the plan ended.
+    /// The end that the caller is to hear of, if its call has returned before that.
+    pub(super) awaited: Option<End>,
+    /// A result has shown the caller that end.
     pub(super) is_end_told: bool,
     pub(super) state_note: Option<String>,
     /// Keeps the host answering requests after the call has ended, for as long as the job may make one.
     pub(super) request_hold: Option<Hold>,
     /// Keeps the host listening after the call has ended, for as long as output may come.
     output_hold: Option<Hold>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum End {
+    OfPlan,
+    /// The plan had ended, but it had left processes running, as with `&`.
+    OfProcesses,
 }
 
 pub(super) struct StepState {
@@ -112,7 +119,7 @@ impl Job {
             shown: 0,
             receipt: setup.recording.as_ref().map(|_| Arc::default()),
             last_output: None,
-            is_in_background: false,
+            awaited: None,
             is_end_told: false,
             state_note: None,
             request_hold: None,
@@ -169,7 +176,7 @@ impl Job {
         } else if !had_ended {
             state.status = status;
         }
-        if !had_ended {
+        if !had_ended || state.awaited == Some(End::OfProcesses) {
             self.announce_end(&context, &state);
         }
         state.wakeup = None;
@@ -181,22 +188,32 @@ impl Job {
     }
 
     fn announce_end(&self, context: &ToolContext, state: &State) {
-        if state.is_in_background {
+        if state.awaited.is_some() {
             let (job_id, status, exit_code) = (self.id.clone(), state.status.to_string(), state.exit_code());
             context.emit(|call_id| Event::JobEnded { call_id, job_id, status, exit_code });
         }
     }
 
-    /// The line that tells a model that the job has ended in the background.
-    pub(crate) fn news(&self) -> String {
-        let (status, exit_code) = self.status();
-        let code = exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default();
-        format!("{JOB_NEWS}{} has ended: {status}{code}.]", self.id)
+    /// The line that tells a model of the end that it has awaited, once that has come.
+    pub(super) fn news(&self) -> Option<String> {
+        let state = self.state();
+        let ending = match state.awaited? {
+            End::OfPlan if state.status.has_ended() => match state.exit_code() {
+                Some(code) => format!("{}, exit code {code}", state.status),
+                None => state.status.to_string(),
+            },
+            // Only the shell's exit code is known, which says nothing of theirs.
+            End::OfProcesses if state.is_gone() => "the processes that it left running are gone".into(),
+            _ => return None,
+        };
+        Some(format!("[Background job {} has ended: {ending}.]", self.id))
     }
 
-    /// Notes that a result has shown the caller `status`. If that is an end, no news of it need follow.
-    pub(crate) fn mark_shown(&self, status: Status) {
-        self.state().is_end_told |= status.has_ended();
+    /// Notes that a result has shown the caller `status`. If that is the end that it awaits, no news need follow.
+    pub(crate) fn mark_shown(&self, status: Status, has_leftover_processes: bool) {
+        let mut state = self.state();
+        let awaits_leftovers = has_leftover_processes && state.awaited == Some(End::OfProcesses);
+        state.is_end_told |= status.has_ended() && !awaits_leftovers;
     }
 
     async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
@@ -282,8 +299,10 @@ impl Job {
         Ok(())
     }
 
-    /// Lets the job go on reaching the host after the call of `context` has ended. Returns whether its plan goes on.
-    pub(super) fn outlive(&self, context: &ToolContext) -> bool {
+    /// Lets the job go on reaching the host after the call of `context` has ended.
+    ///
+    /// Returns whether the caller awaits an end: the plan's, or with `follows_leftovers` that of the processes it has left.
+    pub(super) fn outlive(&self, context: &ToolContext, follows_leftovers: bool) -> bool {
         let mut state = self.state();
         if state.is_gone() {
             return false;
@@ -292,8 +311,12 @@ impl Job {
             state.request_hold = context.services().hold(true);
         }
         state.output_hold = context.services().hold(false);
-        state.is_in_background = !state.status.has_ended();
-        state.is_in_background
+        if !state.status.has_ended() {
+            state.awaited = Some(End::OfPlan);
+        } else if follows_leftovers {
+            state.awaited = Some(End::OfProcesses);
+        }
+        state.awaited.is_some()
     }
 
     /// The job's status and, once it has ended, its exit code.

@@ -63,9 +63,9 @@ impl Jobs {
         Ok(job)
     }
 
-    /// Lets a job go on after the call of `context` has ended. If its plan still runs, the caller will hear of its end.
-    pub(crate) fn release(&self, context: &ToolContext, job: &Arc<Job>) {
-        if job.outlive(context) {
+    /// Lets a job go on after the call of `context` has ended, and notes which end its caller is to hear of.
+    pub(crate) fn release(&self, context: &ToolContext, job: &Arc<Job>, follows_leftovers: bool) {
+        if job.outlive(context, follows_leftovers) {
             let table = self.0.get();
             let mut lists = lock(&table.lists);
             lists.untold.push(Arc::downgrade(job));
@@ -73,24 +73,27 @@ impl Jobs {
         }
     }
 
-    /// Returns up to `most` of the caller's background jobs that have ended without its knowing. Each comes only once.
-    pub(crate) fn take_ended(&self, caller: &Caller, most: usize) -> Vec<Arc<Job>> {
-        let mut ended = Vec::new();
+    /// Returns a line for each of the caller's jobs that has ended without its knowing, up to `most`. Each comes once.
+    pub(crate) fn take_news(&self, caller: &Caller, most: usize) -> Vec<String> {
+        let mut lines = Vec::new();
         let Some(table) = self.0.existing().filter(|table| table.has_untold.load(Ordering::Acquire)) else {
-            return ended;
+            return lines;
         };
         let mut lists = lock(&table.lists);
         lists.untold.retain(|job| {
             let Some(job) = job.upgrade().filter(|job| !job.state().is_end_told) else { return false };
             let is_own = job.owner.as_ref().is_some_and(|owner| caller.covers(owner));
-            let is_taken = is_own && ended.len() < most && job.status().0.has_ended();
-            if is_taken {
-                ended.push(job);
+            if is_own
+                && lines.len() < most
+                && let Some(line) = job.news()
+            {
+                lines.push(line);
+                return false;
             }
-            !is_taken
+            true
         });
         table.has_untold.store(!lists.untold.is_empty(), Ordering::Release);
-        ended
+        lines
     }
 
     /// The caller's finished jobs, and then its live ones.

@@ -20,6 +20,8 @@ pub(crate) struct Plan {
     /// Standard output is discarded.
     pub(crate) quiet: bool,
     pub(crate) kill_after: Seconds,
+    /// `kill_after` is only for the steps, and not for the processes that they leave running.
+    pub(crate) spares_leftovers: bool,
     /// Whether the caller wrote a list, and so expects a result for each step.
     pub(crate) is_list: bool,
     /// The most output that untrusted code may write. Setting it marks the plan as untrusted.
@@ -43,6 +45,7 @@ impl Plan {
             strict: false,
             quiet: false,
             kill_after: Seconds::NONE,
+            spares_leftovers: false,
             is_list: false,
             max_output: None,
         }

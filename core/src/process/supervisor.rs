@@ -14,6 +14,7 @@ use crate::os::{self, Wakeup};
 use crate::outcome::{Outcome, Result};
 use crate::policy::Variables;
 use crate::runtime;
+use crate::settings::Seconds;
 use crate::tool::{Stream, ToolContext};
 use crate::workspace::{Receipt, Recording};
 
@@ -114,6 +115,9 @@ impl Supervisor {
                         self.set_receipt(recording.interim_receipt());
                     }
                     self.job.mark_ended(&self.context, status);
+                    if self.plan.spares_leftovers {
+                        self.drop_own_time_limit();
+                    }
                 }
             }
             self.exiting.clear();
@@ -127,6 +131,13 @@ impl Supervisor {
             }
             self.live.flush(&self.context, &self.job);
         }
+    }
+
+    /// Leaves only the host's time limit, which counts from the job's start.
+    fn drop_own_time_limit(&mut self) {
+        self.plan.kill_after = Seconds::NONE;
+        let from_now = self.setup.limits.lifetime(Seconds::NONE).deadline();
+        self.deadline = from_now.map(|deadline| deadline - self.job.started.elapsed());
     }
 
     fn set_receipt(&self, receipt: Receipt) {
@@ -384,7 +395,7 @@ impl Supervisor {
             && self.stop_reason.is_none()
         {
             // The caller has moved on from a job in the background, and must not find its folder changed under it.
-            let lasts = !self.job.state().is_in_background;
+            let lasts = self.job.state().awaited.is_none();
             if let Some(note) = carrier.end_step(step, lasts) {
                 self.job.state().state_note = Some(note);
             }

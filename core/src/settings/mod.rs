@@ -150,6 +150,11 @@ impl Settings {
 }
 
 impl Config {
+    /// Whether any command keeps its shell's state. Anthropic's own `bash` does so without being told.
+    pub(crate) fn may_keep_shell_state(&self) -> bool {
+        self.keep_shell_state || self.native_tools
+    }
+
     pub(crate) fn has(&self, toolset: Toolset) -> bool {
         self.toolsets.iter().flatten().any(|chosen| *chosen == toolset)
     }

@@ -2,9 +2,6 @@
 
 use serde::Serialize;
 
-/// How the line starts that tells a model, at the end of a result, what [`Event::JobEnded`] tells a host.
-pub(crate) const JOB_NEWS: &str = "[Background job ";
-
 /// Something that a running call reports. It needs no answer.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "op", rename_all = "snake_case")]

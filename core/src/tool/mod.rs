@@ -16,7 +16,6 @@ use serde_json::Value;
 pub use caller::Caller;
 pub use context::ToolContext;
 pub(crate) use context::{Environment, Grant, Hold, Services};
-pub(crate) use event::JOB_NEWS;
 pub use event::{Event, Stream};
 pub(crate) use journal::{Decision, GATE_STEP, Journal, StoredApproval, StoredDecision, Wait, denial_message, digest};
 pub(crate) use ranking::ToolIndex;

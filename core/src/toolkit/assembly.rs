@@ -7,7 +7,7 @@ use super::{Parts, Toolkit};
 use crate::builtin::storage::{self, Storage};
 use crate::builtin::{Workspaces, files, images, shell};
 use crate::outcome::SetupError;
-use crate::pipeline::{Pipeline, Registry, ResultKeeper, deferred};
+use crate::pipeline::{Pipeline, Registry, deferred};
 use crate::policy::check_variable;
 use crate::settings::{Settings, Toolset, absolute};
 use crate::workspace::Workspace;
@@ -86,9 +86,8 @@ impl Toolkit {
         let backend = crate::tasks::backend(config)?;
         #[cfg(not(feature = "store"))]
         let backend = Err(crate::outcome::error!(Unsupported, "this build has no store. Turn on the feature `store`."));
-        let (jobs, keeper) = (workspaces.main.shell.jobs.clone(), workspaces.clone());
-        let keep_result: ResultKeeper = Box::new(move |context, text| keeper.keep_result(context, text));
-        let pipeline = Arc::new(Pipeline::new(config.clone(), registry, backend, roots, jobs, keep_result)?);
+        let jobs = workspaces.main.shell.jobs.clone();
+        let pipeline = Arc::new(Pipeline::new(config.clone(), registry, backend, roots, jobs, workspaces.clone())?);
         Ok(Self(Arc::new(Parts {
             pipeline,
             workspaces,

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Toolkit;
-use crate::outcome::{Result, SetupError};
+use crate::outcome::{Result, SetupError, error};
 use crate::pipeline::{Entry, Route};
+use crate::policy::Access;
 use crate::provider::{Format, NativeTool, Paths, RequestedCall, alias, restore_fields, search_definition};
 use crate::settings::Toolset;
 use crate::tool::{Caller, ToolContext};
@@ -31,7 +32,7 @@ impl Toolkit {
             registry.list(caller)?.into_iter().partition(|entry| entry.is_deferred);
         let is_listed = |name: &&str| listed.iter().any(|entry| entry.name() == *name && entry.is_own_built_in());
         let mut native = self.native_tools(format);
-        native.retain(|tool| tool.needs().iter().all(is_listed));
+        native.retain(|tool| tool.needs().iter().all(is_listed) && !self.is_denied(*tool));
         let is_replaced = |entry: &Entry| {
             entry.is_own_built_in() && native.iter().any(|tool| tool.replaces().contains(&entry.name()))
         };
@@ -68,6 +69,11 @@ impl Toolkit {
         NativeTool::of(format).iter().copied().filter(|tool| config.native_tools && is_on(tool)).collect()
     }
 
+    /// Whether `denylist` names OpenAI's `shell`, which has the name of one built-in tool and runs as another.
+    fn is_denied(&self, tool: NativeTool) -> bool {
+        tool == NativeTool::Shell && self.0.pipeline.registry.rules.denies(tool.name())
+    }
+
     /// Translates a call from the view that the model has into one to a tool of the registry.
     pub(super) fn translate(
         &self,
@@ -86,6 +92,9 @@ impl Toolkit {
             _ => call.native,
         };
         if let Some(native) = native {
+            if self.is_denied(native) {
+                arguments = Err(error!(Denied, "the host has denied `{}`. Use another tool.", native.name()));
+            }
             let (tool, arguments) = native.translate(arguments, &CallerPaths { kit: self, context });
             return GateCall { tool: tool.into(), arguments, is_native: true };
         }
@@ -133,8 +142,7 @@ impl CallerPaths<'_> {
 
 impl Paths for CallerPaths<'_> {
     fn is_folder(&self, path: &str) -> bool {
-        let resolved =
-            self.workspace().and_then(|files| files.resolve(path, crate::policy::Access::Read, Follow::Target));
+        let resolved = self.workspace().and_then(|files| files.resolve(path, Access::Read, Follow::Target));
         resolved.is_ok_and(|resolved| resolved.kind == Some(Kind::Dir))
     }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::interpreter::Interpreter;
-use super::{Shell, Start, WindowsShell, argv, state, steps, windows_shells};
+use super::{Shell, Start, WindowsShell, argv, steps, windows_shells};
 use crate::builtin::{Workspaces, object};
 use crate::os::path::is_remote;
 use crate::os::user::is_same_variable;
@@ -25,7 +25,8 @@ pub(super) fn tools(workspaces: &Arc<Workspaces>, lists_cmd: bool) -> [Tool; 4] 
     let variant = |name, program| tool(workspaces, variant_spec(shell, &cmd, name, program, lists_cmd), program);
     let mut bash = variant("bash", Some("bash"));
     if shell.config.native_tools {
-        bash.unlisted_fields = json!({"keep_state": {"type": "boolean"}, "restart": {"type": "boolean"}});
+        let flag = json!({"type": "boolean"});
+        bash.unlisted_fields = json!({"keep_state": flag, "restart": flag, "spare_leftovers": flag});
     }
     [tool(workspaces, cmd.clone(), None), bash, variant("zsh", Some("zsh")), variant("shell", None)]
 }
@@ -153,7 +154,7 @@ async fn preview(workspaces: Arc<Workspaces>, context: ToolContext, arguments: V
         let env = serde_json::from_value(arguments["env"].clone()).unwrap_or_default();
         state = shell.state_for(context.caller(), arguments["cwd"].as_str(), &env);
     }
-    let mut message = format!("Run in {}:", visible(&shell.shown_folder(&state).unwrap_or(folder.shown)));
+    let mut message = String::new();
     let writable: Vec<String> = serde_json::from_value(arguments["writable"].clone()).unwrap_or_default();
     let mut asks_later = !shell.sandbox.missing_folders(&context, &writable)?.is_empty();
     for step in steps::parse(&arguments["command"], arguments["parallel"] == true, &context, None)? {
@@ -173,9 +174,7 @@ async fn preview(workspaces: Arc<Workspaces>, context: ToolContext, arguments: V
             message += &format!("\nwith {key} {value}");
         }
     }
-    if let Some(variables) = state::shown_variables(&state) {
-        message += &format!("\nwith variables from earlier commands {variables}");
-    }
+    let message = shell.describe_run(&state, folder.shown, &message);
     Ok(Preview { message: Some(message), asks_later, ..Preview::default() })
 }
 
@@ -207,9 +206,10 @@ struct Arguments {
     stdin: Option<String>,
     interactive: bool,
     writable: Vec<String>,
-    // Only Anthropic's own tool passes these two.
+    // Only the vendors' own tools pass these.
     keep_state: bool,
     restart: bool,
+    spare_leftovers: bool,
 }
 
 async fn run(
@@ -274,6 +274,7 @@ async fn run(
         strict,
         quiet,
         kill_after: arguments.kill_after.unwrap_or(Seconds::NONE),
+        spares_leftovers: arguments.spare_leftovers,
         is_list: command.is_array(),
         max_output: None,
     };

@@ -271,7 +271,8 @@ impl Shell {
             self.jobs.kill(&job, Signal::TERMINATE).await;
             return Err(report::failure(&job, cancelled, self.config.limits.content_bytes()));
         }
-        self.jobs.release(context, &job);
+        // A model that expects a lasting shell starts its servers with `&`, and the vendors' tools have no other way.
+        self.jobs.release(context, &job, self.config.may_keep_shell_state());
         if job.interactive {
             // `send` goes on from what this report shows.
             job.log_unseen(0);

@@ -12,7 +12,7 @@ use crate::outcome::{Output, Result, error};
 use crate::policy::Judgement;
 use crate::process::Plan;
 use crate::settings::Seconds;
-use crate::tool::{Tool, ToolContext, ToolSpec};
+use crate::tool::{Preview, Tool, ToolContext, ToolSpec};
 
 pub(super) fn npx(workspaces: &Arc<Workspaces>) -> Tool {
     let description = "Run an npm package's program";
@@ -21,6 +21,7 @@ pub(super) fn npx(workspaces: &Arc<Workspaces>) -> Tool {
     let tool = workspaces.shell_tool(spec, |shell, context, arguments| {
         run(shell, context, arguments, "npx", vec!["--yes".into()], "Install Node.js.")
     });
+    let tool = with_state_preview(workspaces, tool);
     workspaces.judged(tool, |arguments, judgement| judge("npx", arguments, judgement))
 }
 
@@ -36,12 +37,31 @@ pub(super) fn uvx(workspaces: &Arc<Workspaces>) -> Tool {
         };
         run(shell, context, arguments, "uvx", options, "Install uv, for example with `pip install uv`.")
     });
+    let tool = with_state_preview(workspaces, tool);
     workspaces.judged(tool, |arguments, judgement| {
         judge("uvx", arguments, judgement);
         let python = arguments["python"].as_str().unwrap_or_default();
         if !python.chars().all(|c| c.is_ascii_digit() || c == '.') {
             judgement.loophole("a `python` that is not a version");
         }
+    })
+}
+
+/// Lets an approver see the folder and the variables that a call would take over, if the shell keeps those.
+fn with_state_preview(workspaces: &Arc<Workspaces>, tool: Tool) -> Tool {
+    if !workspaces.main.shell.config.keep_shell_state {
+        return tool;
+    }
+    let (workspaces, name) = (workspaces.clone(), tool.spec.name.clone());
+    tool.with_preview(move |context, arguments| {
+        let preview = workspaces.shell(&context).and_then(|shell| {
+            let cwd = arguments["cwd"].as_str();
+            let state = shell.state_for(context.caller(), cwd, &Default::default());
+            let message =
+                shell.describe_run(&state, shell.folder(&context, cwd)?.shown, &format!("\n{name} {arguments}"));
+            Ok(Preview { message: Some(message), ..Preview::default() })
+        });
+        std::future::ready(preview)
     })
 }
 

@@ -97,7 +97,7 @@ fn failure_cause(job: &Job, report: &Report) -> String {
 }
 
 fn render(job: &Job, report: &Report, budget: usize) -> Output {
-    job.mark_shown(report.status);
+    job.mark_shown(report.status, report.has_leftover_processes);
     // Each step has two excerpts, of its stdout and then its stderr.
     let excerpts: Vec<_> = report.steps.iter().flat_map(|step| &step.streams).collect();
     let output_bytes = excerpts.iter().map(|excerpt| excerpt.total).sum();
@@ -141,7 +141,7 @@ fn notes(job: &Job, report: &Report, output: &str, omitted: u64) -> Vec<String> 
     let id = &job.id;
     let mut notes = Vec::from_iter(report.state_note.clone());
     match report.status {
-        Status::Failed => notes.extend(job.sandbox.hint(output)),
+        Status::Failed if notes.is_empty() => notes.extend(job.sandbox.hint(output)),
         Status::Running if job.interactive => notes.push(format!("Running as {id}. Type into it with `send`.")),
         Status::Running => notes.push(format!(
             "Still running in the background as {id}. Use `ps` to wait for it, see its logs or kill it."

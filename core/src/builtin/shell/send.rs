@@ -52,7 +52,7 @@ async fn run(shell: Arc<Shell>, context: ToolContext, arguments: Arguments) -> R
         notes.push("No new output.".into());
     }
     if let Some(code) = exit_code {
-        job.mark_shown(status);
+        job.mark_shown(status, !job.is_gone());
         notes.push(format!("The job has ended with exit code {code}."));
     }
     let value = json!({"output": page.text, "status": status, "exit_code": exit_code});

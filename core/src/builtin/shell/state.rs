@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::Shell;
+use serde_json::json;
+
+use super::{Shell, visible};
 use crate::os::lock;
 use crate::outcome::{Result, SetupError};
 use crate::policy::ShellState;
@@ -27,12 +29,24 @@ impl Shell {
     }
 
     pub(super) fn forget_state(&self, caller: &Caller) {
-        *lock(&self.sandbox.shell_state(caller)) = ShellState::default();
+        let mut fresh = ShellState::default();
+        fresh.mark_changed();
+        *lock(&self.sandbox.shell_state(caller)) = fresh;
     }
 
-    /// Spells the folder of `state` as results do.
-    pub(super) fn shown_folder(&self, state: &ShellState) -> Option<String> {
-        Some(self.workspace.show(Path::new(state.folder.as_ref()?)))
+    /// Tells an approver where `lines` would run, and with which of the variables in `state`.
+    ///
+    /// `start` is the folder that the call names, or else the first root.
+    pub(super) fn describe_run(&self, state: &ShellState, start: String, lines: &str) -> String {
+        let folder = state.folder.as_ref().map_or(start, |folder| self.workspace.show(Path::new(folder)));
+        let mut message = format!("Run in {}:{lines}", visible(&folder));
+        // The values of secrets are left out, and every `cd` sets `OLDPWD`.
+        let mut variables = state.public().variables;
+        variables.remove("OLDPWD");
+        if !variables.is_empty() {
+            message += &format!("\nwith variables from earlier commands {}", visible(&json!(variables).to_string()));
+        }
+        message
     }
 
     /// Fails if the settings ask for a state that the default shell cannot hand on.
@@ -47,13 +61,4 @@ impl Shell {
         }
         Ok(())
     }
-}
-
-/// Lists the variables of `state` for an approver, since they decide what a command does. An unset one is null.
-pub(super) fn shown_variables(state: &ShellState) -> Option<serde_json::Value> {
-    let variables = state.variables.iter().filter(|(name, _)| *name != "OLDPWD");
-    let shown: serde_json::Map<_, _> = variables
-        .map(|(name, value)| (name.clone(), value.as_ref().map(|value| value.to_string_lossy()).into()))
-        .collect();
-    if shown.is_empty() { None } else { Some(shown.into()) }
 }

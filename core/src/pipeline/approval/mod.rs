@@ -91,14 +91,23 @@ impl Pipeline {
         }
         require_approver(route, tool, &reason)?;
 
-        // Trusting one command says nothing about the next, so for those tools only that very call is remembered.
-        let detail = if entry.tool.runs_commands { Some(arguments.to_string()) } else { None };
+        // Trusting one command says nothing about the next, so for those tools only that very call is remembered. Its
+        // preview counts too, since that has the folder and the variables which earlier commands have left.
+        let mut preview = None;
+        let mut detail = None;
+        if entry.tool.runs_commands {
+            let shown = preview.insert(entry.preview(route, context, arguments).await?);
+            detail = Some(json!([arguments, shown.message]).to_string());
+        }
         let session_key = SessionKey::new(context.caller(), tool, detail);
         if self.session_approvals.contains(&session_key) {
             return Ok(Some(Approved::default()));
         }
 
-        let mut preview = entry.preview(route, context, arguments).await?;
+        let mut preview = match preview {
+            Some(preview) => preview,
+            None => entry.preview(route, context, arguments).await?,
+        };
         let can_suspend = context.has_journal() && context.attempt().is_none();
         let request = ApprovalRequest {
             tool,
@@ -146,7 +155,7 @@ impl Pipeline {
         }
         Err(error!(
             Conflict,
-            "this call is no longer what was approved: a hook or the kit's roots have changed it. Nothing ran. Call it again."
+            "this call is no longer what was approved: a hook, the kit's roots, or the shell's folder or variables have changed it. Nothing ran. Call it again."
         ))
     }
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::outcome::{Outcome, Result};
+use crate::policy::PublicShellState;
 use crate::tool::{BoxFuture, Caller, Decision, StoredApproval, Wait};
 
 /// A store for suspended calls and tasks. Every method may be called from any thread, and its future may be polled
@@ -54,6 +55,9 @@ pub(crate) struct CallRecord {
     pub(crate) approvals: Vec<StoredApproval>,
     /// The id of a call of the same message that must end before this one runs.
     pub(crate) after: Option<String>,
+    /// The caller's shell state. A process that resumes the call takes it over, so that a command runs where it was meant to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shell_state: Option<PublicShellState>,
     pub(crate) state: CallState,
 }
 

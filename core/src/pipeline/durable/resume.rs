@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::backend::{CallRecord, CallState};
 use super::claim::Claim;
 use super::{Backoff, Update, call_id_in, not_in_store, now};
+use crate::os::lock;
 use crate::outcome::{Outcome, Result, ToolError, error};
 use crate::pipeline::{Pipeline, Route};
 use crate::runtime;
@@ -140,7 +141,7 @@ impl Route {
         record: CallRecord,
         step: Option<String>,
     ) -> Result<Outcome> {
-        let CallRecord { id, tool, arguments, caller, decisions, .. } = record;
+        let CallRecord { id, tool, arguments, caller, decisions, shell_state, .. } = record;
         let number = u128::from_str_radix(&id["call_".len()..], 16).map_err(|_| not_in_store(&id))?;
         let caller = caller.narrowed(resumer.caller().clone())?;
         let context = ToolContext::new(number, parent, caller, self.clone(), resumer.token().child_token());
@@ -148,6 +149,11 @@ impl Route {
             let mut journal = context.journal_or_new();
             journal.decisions = decisions;
             journal.resumed_for = step;
+        }
+        if let Some(stored) = shell_state
+            && let Some(own) = self.pipeline.caller_spaces.shell_state(&context)
+        {
+            lock(&own).catch_up(stored);
         }
         claim.context = Some(context.clone());
 

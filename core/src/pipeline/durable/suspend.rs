@@ -9,9 +9,11 @@ use serde_json::{Value, json};
 
 use super::backend::{CallRecord, CallState};
 use super::{Update, call_id_in, now};
+use crate::os::lock;
 use crate::outcome::{Outcome, Pending, PendingKind, Result, ToolError, error};
 use crate::pipeline::registry::Entry;
 use crate::pipeline::{Pipeline, Stages};
+use crate::policy::PublicShellState;
 use crate::tool::{ToolContext, Wait};
 
 /// Writes into the call's journal what a later run would start from. It comes before any hook changes the arguments.
@@ -73,7 +75,8 @@ pub(in crate::pipeline) fn set_started(context: &ToolContext, has_started: bool)
 impl Pipeline {
     /// Stores a call for which [`is_suspending`] holds, and gives its `pending` outcome.
     pub(in crate::pipeline) async fn suspend(&self, context: &ToolContext, tool: &str) -> Result<Outcome> {
-        let record = self.record_from_journal(context, tool)?;
+        let mut record = self.record_from_journal(context, tool)?;
+        record.shell_state = self.shell_state_to_store(context);
         self.refuse_secrets(context, &json!([record.arguments, record.decisions]))?;
         let is_new = self.backend()?.swap(record.clone()).await?;
         if !is_new {
@@ -91,6 +94,13 @@ impl Pipeline {
             self.update_record(&record.id, replace).await?;
         }
         Ok(record.pending_outcome())
+    }
+
+    fn shell_state_to_store(&self, context: &ToolContext) -> Option<PublicShellState> {
+        let shared = self.caller_spaces.shell_state(context)?;
+        let mut state = lock(&shared).public();
+        state.variables.retain(|_, value| self.refuse_secrets(context, &json!(value)).is_ok());
+        Some(state).filter(|state| !state.is_initial())
     }
 
     /// Moves the call's state out of its journal and into a record.
@@ -124,6 +134,7 @@ impl Pipeline {
             decisions: Default::default(),
             approvals: Vec::new(),
             after: None,
+            shell_state: None,
             state,
         }
     }

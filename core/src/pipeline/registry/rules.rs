@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::{Entry, MAX_NAME, invalid_tool, is_name_part};
 use crate::outcome::SetupError;
+use crate::pipeline::deferred::{TOOL_CALL, TOOL_SEARCH};
 use crate::pipeline::mount::Origin;
 use crate::policy::{ToolNames, ToolPattern};
 use crate::schema::Schema;
@@ -25,6 +26,14 @@ impl Rules {
             return Err(SetupError(
                 "settings: `allowlist` is empty, which would hide every tool. Name some, or leave it out.".into(),
             ));
+        }
+        for (key, names) in [("ask", config.ask.as_deref().unwrap_or_default()), ("denylist", &config.denylist)] {
+            let is_meta_tool = |name: &&String| *name == TOOL_CALL || (key == "denylist" && *name == TOOL_SEARCH);
+            if let Some(name) = names.iter().find(is_meta_tool).filter(|_| !config.defer_tools.is_empty()) {
+                return Err(SetupError(format!(
+                    "settings: `{key}` cannot bind `{name}`, which only stands for the deferred tools. Name those instead."
+                )));
+            }
         }
         let ask = match &config.ask {
             Some(ask) => ask.clone(),
@@ -59,8 +68,12 @@ impl Rules {
         self.allows(name) && !self.deferred.matches(name)
     }
 
+    pub(crate) fn denies(&self, name: &str) -> bool {
+        self.denylist.matches(name)
+    }
+
     fn allows(&self, name: &str) -> bool {
-        self.allowlist.as_ref().is_none_or(|allowed| allowed.matches(name)) && !self.denylist.matches(name)
+        self.allowlist.as_ref().is_none_or(|allowed| allowed.matches(name)) && !self.denies(name)
     }
 
     fn asks_for(&self, tool: &Tool) -> bool {

@@ -6,7 +6,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{NativeTool, Translation, fields_of};
-use crate::outcome::{Outcome, Result, error};
+use crate::outcome::{ErrorCode, Outcome, Result, error};
 
 /// How deep `view` lists a folder.
 const FOLDER_DEPTH: usize = 2;
@@ -124,6 +124,13 @@ pub(super) fn reword(tool: &str, outcome: &Outcome) -> String {
             && let Some((_, problem)) = rest.split_once('`')
         {
             message = format!("invalid arguments for `{tool}`{problem}");
+        }
+        if error.code() == ErrorCode::UnknownTool {
+            message = "the host does not allow this command. Do without it, or ask the user.".into();
+        }
+        // The built-in tool's fields would only mislead a model that has the vendor's.
+        if let Some((problem, _)) = message.split_once(" Allowed: ") {
+            message = format!("{problem} Leave it out.");
         }
         (error.message().to_owned(), message)
     } else if let Some(last_line) = outcome.value["end_line"].as_u64() {

@@ -7,10 +7,10 @@ mod apply_patch;
 mod editor;
 mod shell;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Format, HandledCall};
-use crate::outcome::{Outcome, Result};
+use crate::outcome::{Outcome, Result, error};
 pub(crate) use apply_patch::tool_for_patch;
 pub(crate) use editor::Paths;
 
@@ -122,9 +122,9 @@ pub(super) fn text_for(call: &HandledCall, outcome: &Outcome) -> String {
 }
 
 /// Takes the fields of a vendor's `input` that are not null.
-fn fields_of(input: Value) -> Result<serde_json::Map<String, Value>> {
+fn fields_of(input: Value) -> Result<Map<String, Value>> {
     let Value::Object(mut fields) = input else {
-        return Err(crate::outcome::error!(InvalidArguments, "they must be an object. Send the call again."));
+        return Err(error!(InvalidArguments, "they must be an object. Send the call again."));
     };
     fields.retain(|_, value| !value.is_null());
     Ok(fields)

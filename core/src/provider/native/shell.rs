@@ -7,7 +7,6 @@ use super::fields_of;
 use crate::outcome::{Outcome, Result, error};
 use crate::provider::HandledCall;
 use crate::text::{cut_middle, fair_shares};
-use crate::tool::JOB_NEWS;
 
 /// Anthropic's shell remembers its state, whatever the setting `keep_shell_state` says.
 pub(super) fn from_anthropic(input: Value) -> Result<Value> {
@@ -33,6 +32,9 @@ pub(super) fn from_openai(action: Value) -> Result<Value> {
             "the `action` needs `commands`, a list of strings, and any `timeout_ms` must be a whole number from 0 up."
         ));
     };
+    if commands.is_empty() || commands.iter().any(|command| command.trim().is_empty()) {
+        return Err(error!(InvalidArguments, "`commands` needs at least one command, and none may be empty."));
+    }
     let command = match &commands[..] {
         [only] => json!(only),
         // As plain strings, the items of a list might be refused as one command's words. Here they never are that.
@@ -40,7 +42,9 @@ pub(super) fn from_openai(action: Value) -> Result<Value> {
     };
     Ok(match timeout_ms {
         None | Some(0) => json!({"command": command}),
-        Some(limit) => json!({"command": command, "timeout": 0, "kill_after": limit as f64 / 1000.0}),
+        Some(limit) => {
+            json!({"command": command, "timeout": 0, "kill_after": limit as f64 / 1000.0, "spare_leftovers": true})
+        }
     })
 }
 
@@ -60,58 +64,75 @@ pub(super) fn answer(call: &HandledCall, outcome: &Outcome) -> Value {
     json!({"call_id": call.id, "output": outputs.into_iter().map(to_json).collect::<Value>()})
 }
 
-/// Takes each command's part from a job's report. Returns `None` if the outcome is no such report.
+/// Takes each command's part from a job's report.
+///
+/// The text is what a model may read, and a hook may have changed it. So this follows the text along the value, and
+/// returns `None` where the two part, or if the outcome is no such report.
 fn command_outputs(outcome: &Outcome) -> Option<Vec<CommandOutput>> {
     let report = &outcome.value;
-    let steps = report["steps"].as_array().map_or(std::slice::from_ref(report), Vec::as_slice);
-    let mut outputs = Vec::new();
-    let mut remarks = Vec::new();
-    for (index, step) in steps.iter().enumerate() {
-        let streams = [step["stdout"].as_str()?.to_owned(), step["stderr"].as_str()?.to_owned()];
-        // The text is what a model may read. If a hook has taken something out of it, the value must not bring it back.
-        if !streams.iter().all(|stream| outcome.text.contains(stream.trim_end())) {
-            return None;
+    let list = report["steps"].as_array();
+    let mut rest = outcome.text.as_str();
+    let mut remarks = String::new();
+    if let Some(failure) = rest.strip_prefix("Error: ").filter(|_| outcome.error.is_some()) {
+        let error;
+        (error, rest) = failure.split_once('\n')?;
+        // A failure or a timeout is in the command's own outcome, but a limit of the host's is not.
+        if report.get("limit").is_some() {
+            remarks += &format!("[{error}]\n");
         }
-        let ending = match step["status"].as_str()? {
-            "skipped" | "waiting" => {
-                remarks.push(format!("[The commands from number {} on have not run.]", index + 1));
-                break;
-            }
-            "timed_out" | "running" => json!({"type": "timeout"}),
-            _ => exit(step["exit_code"].as_i64().unwrap_or(1)),
-        };
-        outputs.push(CommandOutput { streams, outcome: ending });
     }
 
-    // This shape has no place for what the text says besides the output, so that follows the last command's errors.
-    if report.get("limit").is_some() {
-        remarks.extend(outcome.error.as_ref().map(|error| format!("[{error}]")));
+    let mut outputs = Vec::new();
+    let steps = list.map_or(std::slice::from_ref(report), Vec::as_slice);
+    for step in steps {
+        if list.is_some() {
+            (_, rest) = rest.split_once('\n')?;
+        }
+        let (stdout, stderr) = (step["stdout"].as_str()?, step["stderr"].as_str()?);
+        rest = after_line(rest, stdout)?;
+        if !stderr.is_empty() {
+            rest = after_line(after_line(rest, "[stderr]")?, stderr)?;
+        }
+        if !matches!(step["status"].as_str()?, "skipped" | "waiting") {
+            outputs.push(CommandOutput { streams: [stdout.into(), stderr.into()], outcome: ending_of(step, 1) });
+        }
     }
-    remarks.extend(report["note"].as_str().filter(|note| outcome.text.contains(note)).map(|note| format!("[{note}]")));
-    let news = outcome.text.lines().rev().take_while(|line| line.starts_with(JOB_NEWS));
-    remarks.extend(news.map(String::from));
+    if outputs.len() < steps.len() {
+        remarks += &format!("[The commands from number {} on have not run.]\n", outputs.len() + 1);
+    }
+
+    // This shape has no place for the rest of the text, such as a receipt, so that follows the last command's errors.
+    remarks += after_line(rest, "(no output)").unwrap_or(rest);
     let [_, stderr] = &mut outputs.last_mut()?.streams;
-    for remark in remarks {
+    if !remarks.trim().is_empty() {
         if !stderr.is_empty() && !stderr.ends_with('\n') {
             stderr.push('\n');
         }
-        *stderr += &remark;
+        *stderr += remarks.trim();
     }
     Some(outputs)
+}
+
+/// What follows `start` in `text`, after the line end that a report adds to a piece which lacks one.
+fn after_line<'a>(text: &'a str, start: &str) -> Option<&'a str> {
+    let rest = text.strip_prefix(start)?;
+    let lacks_end = !start.is_empty() && !start.ends_with('\n');
+    Some(if lacks_end { rest.strip_prefix('\n').unwrap_or(rest) } else { rest })
 }
 
 /// Stands for a call that was refused or is pending, or whose text a hook has replaced.
 fn text_as_output(outcome: &Outcome) -> CommandOutput {
     let text = outcome.text.clone();
-    if outcome.is_ok() {
-        return CommandOutput { streams: [text, String::new()], outcome: exit(0) };
-    }
-    let code = outcome.value["exit_code"].as_i64().filter(|code| *code != 0).unwrap_or(1);
-    CommandOutput { streams: [String::new(), text], outcome: exit(code) }
+    let streams = if outcome.is_ok() { [text, String::new()] } else { [String::new(), text] };
+    CommandOutput { streams, outcome: ending_of(&outcome.value, i64::from(!outcome.is_ok())) }
 }
 
-fn exit(code: i64) -> Value {
-    json!({"type": "exit", "exit_code": code})
+/// How a job or one of its steps ended. `default_code` is for a `report` that has no exit code.
+fn ending_of(report: &Value, default_code: i64) -> Value {
+    match report["status"].as_str() {
+        Some("timed_out" | "running") => json!({"type": "timeout"}),
+        _ => json!({"type": "exit", "exit_code": report["exit_code"].as_i64().unwrap_or(default_code)}),
+    }
 }
 
 /// Cuts the streams so that they have at most `limit` characters together.
