@@ -15,11 +15,11 @@ use crate::workspace::{Filter, Follow, Kind, ResolvedPath, Walk, Workspace};
 pub(super) const PATH_OVERHEAD: usize = 3;
 
 pub(super) fn include_ignored_schema() -> Value {
-    json!({"type": "boolean", "description": "Include what .gitignore names."})
+    json!({"type": "boolean"})
 }
 
 pub(super) fn offset_schema() -> Value {
-    json!({"type": "integer", "minimum": 0, "description": "How many results to skip."})
+    json!({"type": "integer", "minimum": 0})
 }
 
 pub(super) fn resolve_start(workspace: &Workspace, path: Option<&str>) -> Result<ResolvedPath> {
@@ -85,7 +85,7 @@ impl Skipped {
     }
 
     /// Lists the first few paths, or returns `None` if nothing was skipped.
-    fn names(&self, workspace: &Workspace) -> Option<String> {
+    pub(super) fn names(&self, workspace: &Workspace) -> Option<String> {
         if self.total == 0 {
             return None;
         }

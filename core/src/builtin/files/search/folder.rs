@@ -8,9 +8,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use grep_regex::RegexMatcher;
-
-use super::scan::{FileMatches, MatchLimits, Scanner};
+use super::multiline::MAX_TEXT_BYTES;
+use super::scan::{FileMatches, MatchLimits, Pattern, Scanner};
 use crate::builtin::files::glob::Glob;
 use crate::builtin::files::listing::{Skipped, git_note, may_lead_to_folder, walk_notes};
 use crate::os::{is_shortage, lock};
@@ -22,20 +21,31 @@ use crate::workspace::{Entry, Kind, ResolvedPath, Walk, Workspace};
 const BATCH_SIZE: usize = 32;
 const MAX_THREADS: usize = 12;
 
+/// How many results a search needs before it may stop.
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    Matches(usize),
+    Files(usize),
+}
+
 /// What the threads of one search share.
 pub(super) struct FolderSearch<'a> {
     workspace: &'a Workspace,
     context: &'a ToolContext,
     walk: Mutex<Walk<'a>>,
     glob: Option<Glob<'a>>,
+    /// The limits for each file.
     limits: MatchLimits,
+    goal: Goal,
     batches_taken: AtomicUsize,
     match_count: AtomicUsize,
+    matching_files: AtomicUsize,
     unreadable_files: AtomicUsize,
     /// Whether the glob let any file through.
     has_searched_file: AtomicBool,
     binaries: Mutex<Skipped>,
     links: Mutex<Skipped>,
+    too_large: Mutex<Skipped>,
 }
 
 /// Some consecutive entries of the walk. Batches are numbered in the walk's order.
@@ -54,6 +64,7 @@ impl<'a> FolderSearch<'a> {
         walk: Walk<'a>,
         glob: Option<Glob<'a>>,
         limits: MatchLimits,
+        goal: Goal,
     ) -> Self {
         Self {
             workspace,
@@ -61,18 +72,21 @@ impl<'a> FolderSearch<'a> {
             walk: Mutex::new(walk),
             glob,
             limits,
+            goal,
             batches_taken: 0.into(),
             match_count: 0.into(),
+            matching_files: 0.into(),
             unreadable_files: 0.into(),
             has_searched_file: false.into(),
             binaries: Mutex::default(),
             links: Mutex::default(),
+            too_large: Mutex::default(),
         }
     }
 
     /// Returns the files that match, in path order.
-    pub(super) fn run(&self, matcher: &RegexMatcher, context_lines: usize) -> Result<Vec<(PathBuf, FileMatches)>> {
-        let work = |first| self.search_batches(Scanner::new(matcher.clone(), context_lines, self.context), first);
+    pub(super) fn run(&self, pattern: &Pattern, context_lines: usize) -> Result<Vec<(PathBuf, FileMatches)>> {
+        let work = |first| self.search_batches(Scanner::new(pattern.clone(), context_lines, self.context), first);
         let first = self.next_batch();
         // A tree that fits in one batch is not worth a thread.
         let mut threads = 1;
@@ -101,7 +115,11 @@ impl<'a> FolderSearch<'a> {
 
     fn next_batch(&self) -> Option<Batch> {
         let mut walk = lock(&self.walk);
-        if self.match_count.load(Relaxed) >= self.limits.max_count || self.context.is_cancelled() {
+        let has_enough = match self.goal {
+            Goal::Matches(wanted) => self.match_count.load(Relaxed) >= wanted,
+            Goal::Files(wanted) => self.matching_files.load(Relaxed) >= wanted,
+        };
+        if has_enough || self.context.is_cancelled() {
             return None;
         }
         let entries: Vec<_> = walk.by_ref().take(BATCH_SIZE).collect();
@@ -123,7 +141,9 @@ impl<'a> FolderSearch<'a> {
                     break;
                 }
                 if let Some(matches) = self.search_entry(&mut scanner, &entry, limits) {
-                    limits.max_count -= matches.count;
+                    if let Goal::Matches(_) = self.goal {
+                        limits.max_count -= matches.count;
+                    }
                     files.push((batch.number, entry.path, matches));
                 }
             }
@@ -149,9 +169,11 @@ impl<'a> FolderSearch<'a> {
         match entry.open().and_then(|file| scanner.scan(file, limits)) {
             Ok(matches) if matches.count > 0 => {
                 self.match_count.fetch_add(matches.count, Relaxed);
+                self.matching_files.fetch_add(1, Relaxed);
                 return Some(matches);
             }
             Ok(matches) if matches.is_binary => lock(&self.binaries).add(entry.path.clone()),
+            Ok(matches) if matches.is_too_large => lock(&self.too_large).add(entry.path.clone()),
             Ok(_) => {}
             Err(error) if is_shortage(&error) => lock(&self.walk).abort(error),
             Err(_) => {
@@ -179,6 +201,9 @@ impl<'a> FolderSearch<'a> {
     /// Says what the walk skipped, and how many files could not be read.
     pub(super) fn notes(&self, found_nothing: bool) -> Vec<String> {
         let mut notes = walk_notes(&lock(&self.walk), found_nothing);
+        if let Some(names) = lock(&self.too_large).names(self.workspace) {
+            notes.push(format!("Not searched, as past the {MAX_TEXT_BYTES} bytes that `multiline` takes: {names}."));
+        }
         let unreadable = self.unreadable_files.load(Relaxed);
         if unreadable > 0 {
             notes.push(format!("{} could not be searched.", count(unreadable, "file")));

@@ -7,6 +7,7 @@ use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
+use super::multiline;
 use crate::outcome::{Result, ToolError, error};
 use crate::text::{TextStream, clip};
 use crate::tool::ToolContext;
@@ -16,21 +17,40 @@ const MAX_COMPILED_BYTES: usize = 32 * 1024 * 1024;
 /// A file with a longer line is reported as not searched.
 const MAX_LINE_BYTES: usize = 256 * 1024 * 1024;
 /// How many bytes of a line are shown, where the output limit allows.
-const SHOWN_BYTES: usize = 400;
+pub(super) const SHOWN_BYTES: usize = 400;
 
-pub(super) fn build_matcher(pattern: &str, literal: bool, ignore_case: bool) -> Result<RegexMatcher> {
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(error!(TooLarge, "`pattern` may have at most {MAX_PATTERN_BYTES} bytes."));
+/// What to search for.
+#[derive(Clone)]
+pub(super) struct Pattern {
+    matcher: RegexMatcher,
+    is_multiline: bool,
+}
+
+impl Pattern {
+    pub(super) fn new(arguments: &super::Arguments) -> Result<Self> {
+        if arguments.pattern.len() > MAX_PATTERN_BYTES {
+            return Err(error!(TooLarge, "`pattern` may have at most {MAX_PATTERN_BYTES} bytes. Search for a part."));
+        }
+        let mut builder = RegexMatcherBuilder::new();
+        builder.fixed_strings(arguments.literal).case_insensitive(arguments.ignore_case).multi_line(true);
+        builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES);
+        if arguments.multiline {
+            builder.dot_matches_new_line(true);
+        } else {
+            builder.line_terminator(Some(b'\n'));
+        }
+        // Files are searched with LF line ends, so a CRLF that was copied from one would never match.
+        let matcher = builder.build(&arguments.pattern.replace("\r\n", "\n")).map_err(pattern_error)?;
+        Ok(Self { matcher, is_multiline: arguments.multiline })
     }
-    let mut builder = RegexMatcherBuilder::new();
-    builder.fixed_strings(literal).case_insensitive(ignore_case).multi_line(true).line_terminator(Some(b'\n'));
-    builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES);
-    builder.build(pattern).map_err(pattern_error)
 }
 
 fn pattern_error(error: grep_regex::Error) -> ToolError {
     if let grep_regex::ErrorKind::NotAllowed(_) = error.kind() {
-        return error!(InvalidArguments, "`pattern` is matched within one line, so it cannot hold a newline.");
+        return error!(
+            InvalidArguments,
+            "`pattern` is matched within one line, so it cannot hold a newline. Set `multiline` to match across lines."
+        );
     }
     // Only the message's last line gives the cause. The lines before it quote the pattern.
     let message = error.to_string();
@@ -52,12 +72,23 @@ fn pattern_error(error: grep_regex::Error) -> ToolError {
 pub(super) struct FileMatches {
     /// Whether the file is not text, and so was not searched.
     pub(super) is_binary: bool,
+    /// Whether the file is too large for a multiline search, and so was not searched.
+    pub(super) is_too_large: bool,
     /// How many lines matched, up to [`MatchLimits::max_count`].
     pub(super) count: usize,
-    /// The numbers of the matching lines whose text was kept.
-    pub(super) kept: Vec<u64>,
-    /// The text of those lines and of their context, by line number.
+    /// The matches whose text was kept.
+    pub(super) kept: Vec<KeptMatch>,
+    /// The text of their lines and of their context, by line number.
     pub(super) lines: BTreeMap<u64, String>,
+}
+
+/// The numbers of a match's lines. They differ only in a multiline search.
+#[derive(Clone, Copy)]
+pub(super) struct KeptMatch {
+    pub(super) first: u64,
+    /// This is less than `last` if the match is too long to show whole.
+    pub(super) last_shown: u64,
+    pub(super) last: u64,
 }
 
 /// Which of a file's matches are wanted.
@@ -73,26 +104,30 @@ pub(super) struct MatchLimits {
 
 /// Searches files one after another, and reuses its buffers.
 pub(super) struct Scanner<'a> {
-    matcher: RegexMatcher,
+    pattern: Pattern,
     searcher: Searcher,
     context_lines: usize,
     context: &'a ToolContext,
 }
 
 impl<'a> Scanner<'a> {
-    pub(super) fn new(matcher: RegexMatcher, context_lines: usize, context: &'a ToolContext) -> Self {
+    pub(super) fn new(pattern: Pattern, context_lines: usize, context: &'a ToolContext) -> Self {
         let mut builder = SearcherBuilder::new();
         builder.before_context(context_lines).after_context(context_lines);
         builder.bom_sniffing(false).heap_limit(Some(MAX_LINE_BYTES));
-        Self { matcher, searcher: builder.build(), context_lines, context }
+        Self { pattern, searcher: builder.build(), context_lines, context }
     }
 
     pub(super) fn scan(&mut self, file: impl Read, limits: MatchLimits) -> io::Result<FileMatches> {
         let Some(text) = TextStream::open(file)? else {
             return Ok(FileMatches { is_binary: true, ..FileMatches::default() });
         };
+        let matcher = &self.pattern.matcher;
+        if self.pattern.is_multiline {
+            return multiline::scan(text, matcher, self.context_lines, limits, self.context);
+        }
         let mut collector = Collector {
-            matcher: &self.matcher,
+            matcher,
             context_lines: self.context_lines,
             line_width: SHOWN_BYTES.min(limits.text_bytes / 2),
             limits,
@@ -100,10 +135,10 @@ impl<'a> Scanner<'a> {
             matches: FileMatches::default(),
         };
         if let Some(whole) = text.whole() {
-            self.searcher.search_slice(&self.matcher, whole, &mut collector)?;
+            self.searcher.search_slice(matcher, whole, &mut collector)?;
         } else {
             let reader = CancellableReader { source: text, context: self.context };
-            self.searcher.search_reader(&self.matcher, reader, &mut collector)?;
+            self.searcher.search_reader(matcher, reader, &mut collector)?;
         }
         Ok(collector.matches)
     }
@@ -151,7 +186,7 @@ impl Collector<'_> {
                 self.matches.lines.insert(number, text);
             }
             if is_kept_match {
-                self.matches.kept.push(number);
+                self.matches.kept.push(KeptMatch { first: number, last_shown: number, last: number });
             }
         } else if self.context_lines > 0 && has_room {
             self.push_recent(number, bytes, is_match);
@@ -164,7 +199,7 @@ impl Collector<'_> {
 
     /// Returns the number of the last line of the context after the latest kept match, or 0 if none was kept.
     fn context_end(&self) -> u64 {
-        self.matches.kept.last().map_or(0, |last| last + self.context_lines as u64)
+        self.matches.kept.last().map_or(0, |kept| kept.last + self.context_lines as u64)
     }
 
     fn push_recent(&mut self, number: u64, bytes: &[u8], is_match: bool) {
@@ -190,7 +225,7 @@ impl Sink for Collector<'_> {
 }
 
 /// Returns a line's text. A long one is cut to `width` bytes around the offset `focus`.
-fn excerpt(line: &[u8], focus: usize, width: usize) -> String {
+pub(super) fn excerpt(line: &[u8], focus: usize, width: usize) -> String {
     let start = focus.saturating_sub(width / 4).min(line.len().saturating_sub(width));
     let end = line.len().min(start + width);
     let text = String::from_utf8_lossy(&line[start..end]);
