@@ -184,7 +184,10 @@ impl<'a> Change<'a> {
     /// Plans a move to an unused name, and the folders that it needs.
     pub(crate) fn rename(&mut self, from: &ResolvedPath, to: &ResolvedPath) -> Result<()> {
         if to.path.starts_with(&from.path) {
-            return Err(error!(InvalidArguments, "{} cannot be moved onto or into itself.", from.shown));
+            return Err(error!(
+                InvalidArguments,
+                "{} cannot be moved onto or into itself. Give a destination outside it.", from.shown
+            ));
         }
         let mut content_hash = None;
         if self.kind(from) == Some(Kind::Dir) {
@@ -227,7 +230,8 @@ impl<'a> Change<'a> {
                 let special = self.workspace.show(special);
                 return Err(error!(
                     Unsupported,
-                    "{special} is a FIFO, socket or device, which `undo` could not bring back."
+                    "{special} is a FIFO, socket or device, which `undo` could not bring back. \
+                     Delete the other paths one by one, or ask the user."
                 ));
             }
             count = entries.len();
@@ -254,7 +258,10 @@ impl<'a> Change<'a> {
     /// if nothing can be put there.
     pub(crate) fn missing_folders<'p>(&self, target: &'p ResolvedPath) -> Result<Vec<&'p Path>> {
         if self.kind(target).is_some() {
-            return Err(error!(Conflict, "{} already exists.", target.shown));
+            return Err(error!(
+                Conflict,
+                "{} already exists. Choose another name, or change what is there.", target.shown
+            ));
         }
         let mut missing = Vec::new();
         for folder in target.path.ancestors().skip(1) {
@@ -267,7 +274,11 @@ impl<'a> Change<'a> {
                 Some(Kind::Dir) => break,
                 Some(_) => {
                     let shown = self.workspace.show(folder);
-                    return Err(error!(Conflict, "{shown} is not a folder, so it cannot hold {}.", target.shown));
+                    return Err(error!(
+                        Conflict,
+                        "{shown} is not a folder, so it cannot hold {}. Choose another path, or move that file away.",
+                        target.shown
+                    ));
                 }
             }
         }
@@ -280,7 +291,7 @@ impl<'a> Change<'a> {
         if let Some(root) = workspace.rules.allowed_folders().find(|root| root.path.starts_with(&target.path)) {
             return Err(error!(
                 Denied,
-                "{} is one of the allowed folders, and must stay where it is.",
+                "{} is one of the allowed folders, and must stay where it is. Move or delete what it holds instead.",
                 root.path.display()
             ));
         }
@@ -297,21 +308,27 @@ impl<'a> Change<'a> {
             self.context.check()?;
             // The message names only the folder, so that it does not give a denied name away.
             if let Some(reason) = workspace.rules.refusal(&entry.path, entry.kind == Kind::Dir, Access::Write) {
-                return Err(error!(Denied, "{} holds a path that {reason}.", target.shown));
+                return Err(error!(
+                    Denied,
+                    "{} holds a path that {reason}. Move or delete its other entries one by one.", target.shown
+                ));
             }
             let metadata = metadata_of(&entry.path)?;
             entries.push((entry.path, metadata));
         }
         walk.finish()?;
         if walk.unreadable > 0 {
-            return Err(error!(Denied, "{} holds a folder that cannot be listed.", target.shown));
+            return Err(error!(
+                Denied,
+                "{} holds a folder that cannot be listed. Ask the user to correct its permissions.", target.shown
+            ));
         }
         Ok(entries)
     }
 
     fn check_allowed(&self, path: &Path, is_dir: bool) -> Result<()> {
         match self.workspace.rules.refusal(path, is_dir, Access::Write) {
-            Some(reason) => Err(error!(Denied, "{} {reason}.", self.workspace.show(path))),
+            Some(reason) => Err(error!(Denied, "{} {reason}. Choose another path.", self.workspace.show(path))),
             None => Ok(()),
         }
     }

@@ -120,7 +120,8 @@ impl Change<'_> {
             let limit = journal.max_bytes;
             return Err(error!(
                 TooLarge,
-                "`undo` would have to keep {size} bytes, past its limit of {limit} (limits.undo_bytes). Nothing was changed."
+                "`undo` would have to keep {size} bytes, past its limit of {limit} (limits.undo_bytes). \
+                 Nothing was changed. Change fewer files at a time, or ask the user."
             ));
         }
         // If the change writes a file and then removes it, undo has to create that file anew. Only the step that first

@@ -23,14 +23,21 @@ pub(crate) fn failure(error: &io::Error, shown: &str) -> ToolError {
     }
     match error.kind() {
         ErrorKind::NotFound => error!(NotFound, "{shown} does not exist. Use `find` to look for it."),
-        ErrorKind::NotADirectory => error!(NotFound, "{shown} does not exist: a part of its path is not a folder."),
-        ErrorKind::PermissionDenied => error!(Denied, "the operating system does not permit this on {shown}."),
-        ErrorKind::ReadOnlyFilesystem => error!(Denied, "{shown} is on a read-only file system."),
-        ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty => error!(Conflict, "{shown} already exists."),
-        ErrorKind::InvalidFilename => error!(InvalidArguments, "{shown}: the name is too long."),
+        ErrorKind::NotADirectory => {
+            error!(NotFound, "{shown} does not exist: a part of its path is not a folder. Check each name in it.")
+        }
+        ErrorKind::PermissionDenied => error!(
+            Denied,
+            "the operating system does not permit this on {shown}. Ask the user to check its permissions."
+        ),
+        ErrorKind::ReadOnlyFilesystem => error!(Denied, "{shown} is on a read-only file system. Write somewhere else."),
+        ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty => {
+            error!(Conflict, "{shown} already exists. Choose another name.")
+        }
+        ErrorKind::InvalidFilename => error!(InvalidArguments, "{shown}: the name is too long. Choose a shorter one."),
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
             error!(Failed, "the disk is full: no space is left for {shown}. Free some and try again.")
         }
-        _ => error!(Failed, "{shown}: {error}."),
+        _ => error!(Failed, "{shown}: {error}. Try again, and tell the user if it persists."),
     }
 }

@@ -347,7 +347,7 @@ pub(super) fn read_error(error: io::Error) -> ToolError {
     if is_shortage(&error) {
         return failure(&error, "the undo data");
     }
-    error!(Failed, "the undo data could not be read: {error}.")
+    error!(Failed, "the undo data could not be read: {error}. Try again, or change the files back yourself.")
 }
 
 /// Makes sure of the journal's folder `name` under `state_folder`, and returns its path.

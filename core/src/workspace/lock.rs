@@ -62,7 +62,7 @@ impl Locks {
             if started.elapsed() > TIMEOUT {
                 return Err(error!(
                     Timeout,
-                    "another process has held a lock on {} for {TIMEOUT:?}. Nothing was changed.",
+                    "another process has held a lock on {} for {TIMEOUT:?}. Nothing was changed. Try again later.",
                     path.display()
                 ));
             }

@@ -17,6 +17,15 @@ pub(crate) struct LoadedFile {
     pub(super) metadata: Option<Metadata>,
 }
 
+impl LoadedFile {
+    /// What all the names of a hard-linked file have in common. It is `None` for a file with one name.
+    pub(crate) fn link_identity(&self) -> Option<(u64, (i64, i64))> {
+        let metadata = self.metadata.filter(|metadata| metadata.links > 1)?;
+        // Two file systems can use the same number, but hardly with the same time.
+        Some((metadata.inode, metadata.changed))
+    }
+}
+
 impl Workspace {
     /// Opens a regular file, and returns it with its size.
     pub(crate) fn open_file(&self, target: &ResolvedPath) -> Result<(File, u64)> {
@@ -27,7 +36,7 @@ impl Workspace {
     /// Opens a folder for a command to start in.
     pub(crate) fn open_folder(&self, target: &ResolvedPath) -> Result<WorkingFolder> {
         if target.kind != Some(Kind::Dir) {
-            return Err(error!(InvalidArguments, "{} is not a folder.", target.shown));
+            return Err(error!(InvalidArguments, "{} is not a folder. Give a folder's path.", target.shown));
         }
         WorkingFolder::open(&target.path).map_err(|error| failure(&error, &target.shown))
     }
@@ -56,7 +65,8 @@ impl Workspace {
         if size > limit {
             return Err(error!(
                 TooLarge,
-                "{shown}: {size} bytes is past the limit of {limit} for changing a file (limits.file_bytes)."
+                "{shown}: {size} bytes is past the limit of {limit} for changing a file (limits.file_bytes). \
+                 Work on a smaller file, or use a command."
             ));
         }
         Ok(())
@@ -78,6 +88,8 @@ fn check_regular(kind: Kind, shown: &str) -> Result<()> {
     match kind {
         Kind::File => Ok(()),
         Kind::Dir => Err(error!(InvalidArguments, "{shown} is a folder, not a file. `tree` lists it.")),
-        Kind::Symlink | Kind::Special => Err(error!(Unsupported, "{shown} is not a regular file.")),
+        Kind::Symlink | Kind::Special => {
+            Err(error!(Unsupported, "{shown} is not a regular file. Give the path of one, or use a command."))
+        }
     }
 }

@@ -134,7 +134,7 @@ impl Workspace {
             UndoTarget::Change(id) => id.clone(),
             UndoTarget::Latest => match self.journal.history(context.caller()).map_err(read_error)?.first() {
                 Some(id) => id.clone(),
-                None => return Err(error!(NotFound, "there is no change to undo.")),
+                None => return Err(error!(NotFound, "there is no change to undo. Change the files back yourself.")),
             },
         };
         let (record, _) = self.open_record(context, &id)?;
@@ -152,7 +152,11 @@ impl Workspace {
         let why = format!(
             "it is unknown, undone already, or past the {MAX_CHANGES} changes and limits.undo_bytes that are kept"
         );
-        Err(error!(NotFound, "{} is not a change that can be undone: {why}.", clip(id, 60)))
+        Err(error!(
+            NotFound,
+            "{} is not a change that can be undone: {why}. Check the `change_id`, or leave it out for the latest.",
+            clip(id, 60)
+        ))
     }
 
     fn reverse_all(&self, guard: &WriteGuard<'_>, ids: &[String], progress: &mut Progress) -> Result<()> {
@@ -184,7 +188,8 @@ impl Workspace {
     }
 
     fn set_stage_in_batch(&self, batch: &mut Batch, id: &str, from: Stage, to: Stage) -> Result<()> {
-        let failed = |error| error!(Failed, "the undo data could not be updated: {error}.");
+        let failed =
+            |error| error!(Failed, "the undo data could not be updated: {error}. Read the files to see their state.");
         let from = self.journal.record_path(id, from).map_err(failed)?;
         let to = self.journal.record_path(id, to).map_err(failed)?;
         batch.rename_undo_data(from, to).map_err(failed)

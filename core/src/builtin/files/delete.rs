@@ -14,9 +14,8 @@ use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, Kind};
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
-    let properties = json!({"path": {"type": "string"}, "recursive": {"type": "boolean", "description": "Needed for a folder that is not empty."}});
-    let spec =
-        ToolSpec::new("delete", "Delete a file or folder. `undo` brings it back.", object(&["path"], properties));
+    let properties = json!({"path": {"type": "string"}, "recursive": {"type": "boolean"}});
+    let spec = ToolSpec::new("delete", "Delete a file or folder. undo restores it.", object(&["path"], properties));
     workspaces.changing_tool(spec.destructive(true).idempotent(true), plan)
 }
 

@@ -18,15 +18,18 @@ use crate::workspace::{Kind, Workspace};
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({
-        "pattern": {"type": "string", "minLength": 1, "description": "A glob: *.rs matches at any depth, src/**/*.{ts,tsx} starts at `path`."},
-        "path": {"type": "string", "description": "The folder to look in."},
+        "pattern": {"type": "string", "minLength": 1},
+        "path": {"type": "string"},
         "type": {"type": "string", "enum": ["file", "dir"]},
         "include_ignored": include_ignored_schema(),
         "offset": offset_schema(),
-        "limit": {"type": "integer", "minimum": 1, "description": "Default 200."},
+        "limit": {"type": "integer", "minimum": 1},
     });
-    let spec =
-        ToolSpec::new("find", "Find files and folders by name, in path order.", object(&["pattern"], properties));
+    let spec = ToolSpec::new(
+        "find",
+        "Find paths by glob: *.rs at any depth, src/*.rs from path.",
+        object(&["pattern"], properties),
+    );
     workspaces.reading_tool(spec, run)
 }
 

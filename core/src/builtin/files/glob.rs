@@ -30,7 +30,10 @@ struct Pattern {
 impl<'a> Glob<'a> {
     pub(super) fn new(text: &'a str, start: &'a Path) -> Result<Self> {
         if text.len() > MAX_GLOB_BYTES {
-            return Err(error!(TooLarge, "a glob may have at most {MAX_GLOB_BYTES} bytes."));
+            return Err(error!(
+                TooLarge,
+                "a glob may have at most {MAX_GLOB_BYTES} bytes. Split it over several calls."
+            ));
         }
         let negated = text.starts_with('!');
         let whole = text.strip_prefix('!').unwrap_or(text);
@@ -136,8 +139,9 @@ impl Pattern {
                 readings.add(glob);
             }
         }
-        let readings =
-            readings.build().map_err(|error| error!(InvalidArguments, "the glob cannot be used: {}.", error.kind()))?;
+        let readings = readings.build().map_err(|error| {
+            error!(InvalidArguments, "the glob cannot be used: {}. Write a simpler one, such as *.py.", error.kind())
+        })?;
         let last_name = pattern.rsplit('/').next().unwrap_or_default();
         Ok(Self { readings, folders_only, has_plain_name: !last_name.contains(['*', '?']) })
     }

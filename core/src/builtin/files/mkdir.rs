@@ -14,7 +14,7 @@ use crate::workspace::{Change, Follow, Kind};
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let schema = object(&["path"], json!({"path": {"type": "string"}}));
-    let spec = ToolSpec::new("mkdir", "Make a folder and its parents. It may exist already.", schema);
+    let spec = ToolSpec::new("mkdir", "Make a folder and its parents.", schema);
     workspaces.changing_tool(spec.destructive(false).idempotent(true), plan)
 }
 

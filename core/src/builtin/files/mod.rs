@@ -179,7 +179,7 @@ impl Files {
         work: impl FnOnce(&Workspace, &ToolContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         if !context.caller().may(Some(READ)) {
-            return Err(error!(Denied, "this caller lacks the permission `{READ}`."));
+            return Err(error!(Denied, "this caller lacks the permission `{READ}`. Ask the user for it."));
         }
         self.run_in_turn(context, work).await
     }
@@ -244,14 +244,17 @@ fn path_or_root(path: Option<&str>) -> &str {
 }
 
 fn base_hash_schema() -> Value {
-    json!({"type": "string", "description": "The file's `hash` from an earlier result. The call is refused if the file has changed since."})
+    json!({"type": "string"})
 }
 
 /// Fails if the caller gave a `base_hash` and the file does not have it.
 fn check_base_hash(base_hash: Option<&str>, file: Option<&LoadedFile>, target: &ResolvedPath) -> Result<()> {
     let Some(base_hash) = base_hash else { return Ok(()) };
     let Some(file) = file else {
-        return Err(error!(Conflict, "{} no longer exists, so it cannot have that `base_hash`.", target.shown));
+        return Err(error!(
+            Conflict,
+            "{} no longer exists, so it cannot have that `base_hash`. Leave that out to create it anew.", target.shown
+        ));
     };
     if base_hash != hash(&file.bytes) {
         return Err(error!(

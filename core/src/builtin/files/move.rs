@@ -15,12 +15,12 @@ use crate::workspace::{Change, Follow, Kind};
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({
         "source": {"type": "string"},
-        "destination": {"type": "string", "description": "The new path, including the name."},
-        "overwrite": {"type": "boolean", "description": "Replace a file that is there."},
+        "destination": {"type": "string"},
+        "overwrite": {"type": "boolean"},
     });
     let spec = ToolSpec::new(
         "move",
-        "Move or rename a file or folder, making the new parent folders.",
+        "Move or rename. destination includes the new name.",
         object(&["source", "destination"], properties),
     );
     workspaces.changing_tool(spec.destructive(true).idempotent(false), plan)

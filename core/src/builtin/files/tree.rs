@@ -17,10 +17,10 @@ const ENTRY_OVERHEAD: usize = 36;
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let properties = json!({
         "path": {"type": "string"},
-        "depth": {"type": "integer", "minimum": 1, "description": "1 lists only the folder's own entries. Default 3."},
+        "depth": {"type": "integer", "minimum": 1},
         "include_ignored": include_ignored_schema(),
     });
-    let description = "List a folder's files and subfolders, with sizes in bytes.";
+    let description = "List a folder with sizes, by default 3 deep.";
     workspaces.reading_tool(ToolSpec::new("tree", description, object(&[], properties)), run)
 }
 

@@ -15,14 +15,11 @@ use crate::workspace::{Requester, UndoTarget, Undone, Workspace};
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let description = if workspaces.main.files.workspace.tracks_commands {
-        "Take back one change made by a file tool or a command."
+        "Undo one change by a file tool or a command, by default the latest."
     } else {
-        "Take back one change made by the file tools. What commands did is not covered."
+        "Undo one change by a file tool, not a command, by default the latest."
     };
-    let schema = object(
-        &[],
-        json!({"change_id": {"type": "string", "description": "Default: the latest change not yet undone."}}),
-    );
+    let schema = object(&[], json!({"change_id": {"type": "string"}}));
     let spec = ToolSpec::new("undo", description, schema)
         .permission(WRITE)
         .read_only(false)
@@ -50,10 +47,10 @@ fn which(arguments: &Value) -> UndoTarget {
 pub(crate) async fn undo(files: Arc<Files>, context: ToolContext, which: UndoTarget) -> Result<Output> {
     // A host's `undo(to=...)` comes here without passing the registry, so the permission is checked here too.
     if !context.caller().may(Some(WRITE)) {
-        return Err(error!(Denied, "this caller lacks the permission `{WRITE}`."));
+        return Err(error!(Denied, "this caller lacks the permission `{WRITE}`. Ask the user for it."));
     }
     if context.caller().read_only {
-        return Err(error!(Denied, "this caller is read-only."));
+        return Err(error!(Denied, "this caller is read-only. Ask the user to undo the change."));
     }
     let requester = Requester::on_this_thread();
     let work = move |workspace: &Workspace, context: &ToolContext| {

@@ -13,14 +13,15 @@ use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, Kind, hash};
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
-    let description = "Create a file and its folders, or replace a whole file. An existing file keeps its encoding and line endings. To change a part, use `edit`.";
+    let description = "Create or replace a whole file. It keeps its encoding and line endings unless given. \
+        Fails if base_hash is not its hash.";
     let properties = json!({
         "path": {"type": "string"},
         "content": {"type": "string"},
-        "overwrite": {"type": "boolean", "description": "false refuses to replace a file. Default true."},
+        "overwrite": {"type": "boolean"},
         "base_hash": base_hash_schema(),
-        "encoding": {"type": "string", "description": "To convert: utf-8, utf-8-bom, utf-16le, windows-1252..."},
-        "line_ending": {"type": "string", "enum": ["lf", "crlf", "cr"], "description": "To convert."},
+        "encoding": {"type": "string"},
+        "line_ending": {"type": "string", "enum": ["lf", "crlf", "cr"]},
     });
     let spec = ToolSpec::new("write", description, object(&["path", "content"], properties));
     workspaces.changing_tool(spec.destructive(true).idempotent(true), plan)
@@ -61,7 +62,10 @@ pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) ->
     let old = match target.kind {
         Some(Kind::Dir) => return Err(error!(Conflict, "{} is a folder. Give the path of a file.", target.shown)),
         Some(_) if arguments.overwrite == Some(false) => {
-            return Err(error!(Conflict, "{} already exists, and `overwrite` is false.", target.shown));
+            return Err(error!(
+                Conflict,
+                "{} already exists, and `overwrite` is false. Choose another name, or set it to true.", target.shown
+            ));
         }
         Some(_) => Some(change.load(&target)?),
         None => {

@@ -236,7 +236,8 @@ impl<'a> Locator<'a> {
             let Some(named) = by_region.find(|named| !named.is_empty()) else {
                 return Err(error!(
                     NoMatch,
-                    "no line of the file holds `{}` as whole words, which follows its `@@`.",
+                    "no line of the file holds `{}` as whole words, which follows its `@@`. \
+                     Copy a line of the file there, or leave `@@` bare.",
                     clip(text.trim(), 200)
                 ));
             };

@@ -139,7 +139,11 @@ impl Reverser<'_> {
         {
             return Ok(());
         }
-        Err(error!(Denied, "{} is not in a folder that this kit may change.", self.workspace.show(path)))
+        Err(error!(
+            Denied,
+            "{} is not in a folder that this kit may change. Ask the user to undo it.",
+            self.workspace.show(path)
+        ))
     }
 
     /// Makes a folder that the command left read-only writable, so that its entries can be changed.
