@@ -19,8 +19,22 @@ pub(crate) struct Document<'a> {
 impl<'a> Document<'a> {
     /// Decodes a file's bytes. A binary file is an error.
     pub(crate) fn open(bytes: &'a [u8]) -> Result<Self> {
-        let format = Format::detect(bytes)
-            .ok_or_else(|| error!(Unsupported, "this is a binary file of {} bytes, not text.", bytes.len()))?;
+        Self::open_as(bytes, None)
+    }
+
+    /// Like [`Self::open`], but takes the encoding from `named` if that is given.
+    pub(crate) fn open_as(bytes: &'a [u8], named: Option<Format>) -> Result<Self> {
+        let format = match named {
+            Some(named) => named.fitted_to(bytes),
+            None => Format::detect(bytes),
+        };
+        let Some(format) = format else {
+            return Err(error!(
+                Unsupported,
+                "this is a binary file of {} bytes, not text. Use a program that knows its format.",
+                bytes.len()
+            ));
+        };
         let body = &bytes[format.bom_bytes().len()..];
         Ok(Self { body, format, text: format.encoding.decode_without_bom_handling(body).0 })
     }

@@ -44,7 +44,8 @@ pub(crate) fn replace(
     if size > max_bytes {
         return Err(error!(
             TooLarge,
-            "the result would have {size} bytes, past the limit of {max_bytes} (limits.file_bytes)."
+            "the result would have {size} bytes, past the limit of {max_bytes} (limits.file_bytes). \
+             Replace less, or split the file."
         ));
     }
 
@@ -73,11 +74,22 @@ pub(crate) fn replace(
     Ok(Replaced { text: result, count: spans.len(), loose: is_loose })
 }
 
+/// Whether `text` has an exact match for `old`, line endings aside.
+pub(crate) fn occurs(text: &str, format: Format, old: &str) -> bool {
+    let text = LfText::new(text, format.cr_lines).text;
+    let wanted = LfText::new(old, format.cr_lines).text;
+    memmem::find_iter(text.as_bytes(), &*wanted).any(|start| ends_character(&text, start + wanted.len()))
+}
+
+/// Whether a match may end at `end`. Where accents are decomposed, the bytes of `cafe` are also the start of `café`.
+fn ends_character(text: &str, end: usize) -> bool {
+    !text[end..].starts_with(|c| ('\u{300}'..='\u{36f}').contains(&c))
+}
+
 /// Finds the ranges of `text` to replace. Also returns whether they are loose matches.
 fn locate(text: &str, wanted: &str, all: bool) -> Result<(Vec<Range<usize>>, bool)> {
     let span = |start: usize| start..start + wanted.len();
-    // Where accents are decomposed, the bytes of `cafe` are also the start of `café`. That is no match.
-    let is_whole = |span: &Range<usize>| !text[span.end..].starts_with(|c| ('\u{300}'..='\u{36f}').contains(&c));
+    let is_whole = |span: &Range<usize>| ends_character(text, span.end);
     let exact: Vec<_> = if all {
         memmem::find_iter(text.as_bytes(), wanted).map(span).filter(is_whole).collect()
     } else {

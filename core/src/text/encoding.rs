@@ -36,19 +36,35 @@ impl Format {
             None if memchr(0, head).is_some() => (guess::unmarked_utf16(head)?, false),
             None => (UTF_8, false),
         };
+        Self::with_line_ends(encoding, bom, head)
+    }
+
+    /// The format of a file that the caller says is in this encoding. The start of the file still decides whether it
+    /// has a BOM, and how its lines end. Returns `None` for a binary file.
+    pub(super) fn fitted_to(self, bytes: &[u8]) -> Option<Self> {
+        let head = &bytes[..bytes.len().min(SAMPLE)];
+        match Encoding::for_bom(head) {
+            // `utf-16` names both byte orders.
+            Some((marked, _)) if marked == self.encoding || (self.is_utf16() && marked != UTF_8) => {
+                Self::with_line_ends(marked, true, head)
+            }
+            _ => Self::with_line_ends(self.encoding, false, head),
+        }
+    }
+
+    /// Completes the format of a file that starts with `head`. Returns `None` if that is no text in `encoding`.
+    fn with_line_ends(encoding: &'static Encoding, bom: bool, head: &[u8]) -> Option<Self> {
         let decoded;
         let mut text = head;
         if encoding != UTF_8 {
             decoded = encoding.decode_without_bom_handling(head).0;
             text = decoded.as_bytes();
         }
-        // UTF-8 with no BOM was searched for a NUL above.
-        let has_nul = (bom || encoding != UTF_8) && memchr(0, text).is_some();
-        if has_nul || guess::is_binary(text) {
+        if memchr(0, text).is_some() || guess::is_binary(text) {
             return None;
         }
         // A CR at the very end of the sample does not count, because its LF may lie just past it.
-        let certain = if head.len() == SAMPLE { &text[..text.len() - 1] } else { text };
+        let certain = if head.len() == SAMPLE { &text[..text.len().saturating_sub(1)] } else { text };
         let cr_lines = memchr(b'\n', text).is_none() && memchr(b'\r', certain).is_some();
         Some(Self { encoding, bom, cr_lines })
     }

@@ -1,4 +1,4 @@
-//! Encodings, line endings, matching, diffs and patches. Nothing here opens a file.
+//! Encodings, line endings, matching, diffs, patches, notebooks and PDFs. Nothing here opens a file.
 //!
 //! A change takes three steps. [`Document::open`] decodes a file's bytes, [`replace`] or [`patch::apply()`] makes the
 //! new text, and [`Document::save`] encodes it, with the old bytes wherever the text did not change.
@@ -29,7 +29,10 @@ mod loose;
 mod margin;
 mod messages;
 mod nearest;
+mod notebook;
 pub(crate) mod patch;
+#[cfg(feature = "pdf")]
+pub(crate) mod pdf;
 mod respell;
 mod rewrite;
 mod stream;
@@ -38,12 +41,13 @@ mod terminal;
 
 pub(crate) use diff::unified_diff;
 pub(crate) use document::Document;
-pub(crate) use edit::replace;
+pub(crate) use edit::{Replaced, occurs, replace};
 pub(crate) use encoding::Format;
 pub(crate) use fold::{fold_name, is_padding};
 pub(crate) use git_diff::{Blob, GitMode, git_diff, git_rename};
 pub(crate) use insert::insert_lines;
 pub(crate) use messages::{clip, count, cut_middle, did_you_mean, fair_shares, join_ends};
+pub(crate) use notebook::Notebook;
 pub(crate) use rewrite::{keep_endings, with_endings};
 pub(crate) use stream::TextStream;
 pub(crate) use surrogates::replace_lone_surrogates;

@@ -16,6 +16,7 @@ pub(crate) struct TextStream<R> {
     format: Format,
     /// The file has no BOM and only ASCII so far, so its encoding is still open.
     may_be_legacy: bool,
+    checks_utf8: bool,
     decoder: Option<Decoder>,
     /// The last bytes of the ASCII chunk before this one.
     lead_in: Vec<u8>,
@@ -29,10 +30,17 @@ pub(crate) struct TextStream<R> {
 impl<R: Read> TextStream<R> {
     /// Reads and decodes the start of the file. Returns `None` for a binary file.
     pub(crate) fn open(source: R) -> io::Result<Option<Self>> {
+        Self::open_as(source, None, false)
+    }
+
+    /// Like [`Self::open`], but takes the encoding from `named` if that is given. With `checks_utf8` the stream yields
+    /// only valid UTF-8, so that the caller can count characters.
+    pub(crate) fn open_as(source: R, named: Option<Format>, checks_utf8: bool) -> io::Result<Option<Self>> {
         let mut stream = Self {
             source,
             format: Format::UTF_8,
             may_be_legacy: false,
+            checks_utf8,
             decoder: None,
             lead_in: Vec::new(),
             // The buffer starts small, because it is zeroed before it is read into and most files are short.
@@ -42,10 +50,14 @@ impl<R: Read> TextStream<R> {
             ended: false,
         };
         stream.read_more(SAMPLE)?;
-        let Some(format) = Format::from_head(&stream.buffer) else { return Ok(None) };
+        let format = match named {
+            Some(named) => named.fitted_to(&stream.buffer),
+            None => Format::from_head(&stream.buffer),
+        };
+        let Some(format) = format else { return Ok(None) };
         stream.buffer.drain(..format.bom_bytes().len());
         stream.format = format;
-        stream.may_be_legacy = format.may_be_legacy();
+        stream.may_be_legacy = named.is_none() && format.may_be_legacy();
         stream.decode()?;
         Ok(Some(stream))
     }
@@ -73,7 +85,7 @@ impl<R: Read> TextStream<R> {
         if self.may_be_legacy {
             self.guess_if_not_ascii()?;
         }
-        if self.format.encoding != UTF_8 {
+        if self.format.encoding != UTF_8 || (self.checks_utf8 && !self.may_be_legacy) {
             let decoder = self.decoder.get_or_insert_with(|| self.format.encoding.new_decoder_without_bom_handling());
             let mut text = String::with_capacity(decoder.max_utf8_buffer_length(self.buffer.len()).unwrap_or(0));
             let _ = decoder.decode_to_string(&self.buffer, &mut text, self.ended);

@@ -1,27 +1,29 @@
-//! `edit`: replaces strings in one file, or inserts lines.
+//! `edit`: replaces strings in a file or in the files of a folder, or inserts lines.
 
-use std::borrow::Cow;
+mod file;
+mod folder;
+mod notebook;
+
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{PlannedOutput, base_hash_schema, check_base_hash, diff_output, with_hash_shown};
+use super::{PlannedOutput, base_hash_schema};
 use crate::builtin::{Workspaces, object};
 use crate::outcome::{Result, ToolError, error};
 use crate::policy::Access;
-use crate::text::{Document, count, insert_lines, replace, unified_diff};
+use crate::text::{Format, Replaced, replace};
 use crate::tool::{Tool, ToolSpec};
-use crate::workspace::{Change, Follow, hash};
+use crate::workspace::{Change, Follow, Kind};
 
 /// The number of edits is limited because each is a pass over the file.
 const MAX_EDITS: usize = 10_000;
 
-const LOOSE_MATCH_NOTE: &str =
-    "This was a loose match: it differed in indentation, spacing, punctuation or accents. The file's own were kept.";
-
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
-    let description = "Replace text in a file. `old_string` must occur once, so include enough lines to make it unique. Give `old_string` and `new_string`, or `edits`.";
+    let description = "Replace old_string, which must be unique, with new_string. Or give edits, all or none. \
+        Or insert new_string after insert_line. A folder path needs glob and replace_all. \
+        Fails if base_hash is not its hash.";
     let one_edit = json!({
         "old_string": {"type": "string", "minLength": 1},
         "new_string": {"type": "string"},
@@ -32,11 +34,13 @@ pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
         "path": {"type": "string"},
         "old_string": one_edit["old_string"],
         "new_string": one_edit["new_string"],
-        "replace_all": {"type": "boolean", "description": "Replace every exact match."},
-        "edits": {"type": "array", "items": edits, "description": "Several replacements, made in order: all or none."},
-        "insert_line": {"type": "integer", "minimum": 0, "description": "Insert new_string after this line."},
+        "replace_all": {"type": "boolean"},
+        "edits": {"type": "array", "items": edits},
+        "insert_line": {"type": "integer", "minimum": 0},
+        "glob": {"type": "string"},
+        "encoding": {"type": "string"},
         "base_hash": base_hash_schema(),
-        "dry_run": {"type": "boolean", "description": "Only show the diff."},
+        "dry_run": {"type": "boolean"},
     });
     let spec = ToolSpec::new("edit", description, object(&["path"], properties)).destructive(true).idempotent(false);
     Tool { keeps_empty_string: &["new_string"], ..workspaces.changing_tool(spec, plan) }
@@ -52,6 +56,8 @@ struct Arguments {
     #[serde(default)]
     edits: Vec<Edit>,
     insert_line: Option<usize>,
+    glob: Option<String>,
+    encoding: Option<String>,
     base_hash: Option<String>,
     #[serde(default)]
     dry_run: bool,
@@ -65,20 +71,40 @@ struct Edit {
     replace_all: bool,
 }
 
+impl Edit {
+    fn strings(&self) -> (&str, &str) {
+        (&self.old_string, &self.new_string)
+    }
+
+    fn apply(&self, text: &str, format: Format, max_bytes: usize) -> Result<Replaced> {
+        replace(text, format, self.strings(), self.replace_all, max_bytes)
+    }
+}
+
+/// What a call asks for.
+enum Action {
+    Replace(Vec<Edit>),
+    Insert { after: usize, lines: String },
+}
+
 impl Arguments {
-    /// Returns the line to insert after and the text to insert, if the call is an insertion.
-    fn take_insertion(&mut self) -> Result<Option<(usize, String)>> {
-        let Some(after) = self.insert_line else { return Ok(None) };
+    fn verb(&self) -> &'static str {
+        if self.dry_run { "Would edit" } else { "Edited" }
+    }
+
+    fn take_action(&mut self) -> Result<Action> {
+        let Some(after) = self.insert_line else { return Ok(Action::Replace(self.take_edits()?)) };
         if self.old_string.is_some() || self.replace_all || !self.edits.is_empty() {
             return Err(error!(
                 InvalidArguments,
-                "`insert_line` goes with `new_string` alone. Leave it out to replace text, or leave out `old_string`, `replace_all` and `edits` to insert."
+                "`insert_line` goes with `new_string` alone. Leave it out to replace text, or leave out \
+                 `old_string`, `replace_all` and `edits` to insert."
             ));
         }
-        let Some(new) = self.new_string.take() else {
+        let Some(lines) = self.new_string.take() else {
             return Err(error!(InvalidArguments, "give the lines to insert at `insert_line` as `new_string`."));
         };
-        Ok(Some((after, new)))
+        Ok(Action::Insert { after, lines })
     }
 
     /// Returns the edits, from whichever of the two forms the caller used.
@@ -111,51 +137,22 @@ impl Arguments {
 }
 
 fn plan(change: &mut Change<'_>, mut arguments: Arguments) -> Result<PlannedOutput> {
-    let limits = change.workspace.limits;
-    let insertion = arguments.take_insertion()?;
-    let edits = if insertion.is_some() { Vec::new() } else { arguments.take_edits()? };
+    let action = arguments.take_action()?;
     let target = change.workspace.existing(&arguments.path, Access::Write, Follow::Target)?;
-    let in_file = |error: ToolError| error.within(&target.shown);
-    let old = change.load(&target)?;
-    check_base_hash(arguments.base_hash.as_deref(), Some(&old), &target)?;
-
-    let document = Document::open(&old.bytes).map_err(in_file)?;
-    let mut text = Cow::from(&*document.text);
-    let mut replacements = 0;
-    let mut is_loose = false;
-    for (index, edit) in edits.iter().enumerate() {
-        change.context.check()?;
-        let in_list = |error: ToolError| {
-            if edits.len() > 1 { error.within(format_args!("edits[{index}] failed, so none was made")) } else { error }
-        };
-        let replaced =
-            replace(&text, document.format, (&edit.old_string, &edit.new_string), edit.replace_all, limits.file_bytes);
-        let replaced = replaced.map_err(in_list).map_err(in_file)?;
-        text = replaced.text.into();
-        replacements += replaced.count;
-        is_loose |= replaced.loose;
-    }
-    let mut summary = count(replacements, "replacement");
-    if let Some((after, new)) = insertion {
-        let (longer, inserted) = insert_lines(&text, document.format, after, &new).map_err(in_file)?;
-        text = longer.into();
-        summary = format!("{} inserted after line {after}", count(inserted, "line"));
-    }
-    let diff = unified_diff(Some(&target.shown), Some(&target.shown), &document.text, &text);
-    let bytes = document.save(text.into_owned()).map_err(in_file)?;
-    let value = json!({"path": target.shown, "replacements": replacements, "loose": is_loose, "hash": hash(&bytes)});
-    change.replace(&target, &old, bytes, old.executable)?;
-
-    let verb = if arguments.dry_run { "Would edit" } else { "Edited" };
-    let heading = format!("{verb} {}: {summary}.", target.shown);
-    let mut notes = Vec::new();
-    if is_loose {
-        notes.push(LOOSE_MATCH_NOTE.into());
-    }
-    let mut output = diff_output(value, &heading, &diff, limits.content_bytes(), notes);
-    // After a dry run the file does not have the new hash, so the model must not be led to use it.
-    if !arguments.dry_run {
-        output = with_hash_shown(output);
-    }
+    let output = if target.kind == Some(Kind::Dir) {
+        folder::plan(change, &target, &action, &arguments)?
+    } else if arguments.glob.is_some() {
+        return Err(error!(
+            InvalidArguments,
+            "{} is a file, and `glob` picks files in a folder. Leave it out, or give a folder as `path`.", target.shown
+        ));
+    } else {
+        file::plan(change, &target, &action, &arguments)?
+    };
     Ok(PlannedOutput { output, dry_run: arguments.dry_run })
+}
+
+/// Says which of several edits has failed.
+fn name_edit(error: ToolError, index: usize, edits: &[Edit]) -> ToolError {
+    if edits.len() > 1 { error.within(format_args!("edits[{index}] failed, so none was made")) } else { error }
 }

@@ -1,30 +1,40 @@
-//! `read`: shows some lines of a text file of any size, or a picture.
+//! `read`: shows some lines of a text file of any size, a notebook's cells, a PDF's text, or a picture.
 
+mod notebook;
 mod page;
+#[cfg(feature = "pdf")]
+mod pdf;
 mod picture;
+mod seek;
+mod window;
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
 
 use super::with_hash_shown;
-use crate::builtin::{Workspaces, default, object};
+use crate::builtin::{Workspaces, merged, object};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
-use crate::text::count;
+use crate::text::{Format, Notebook};
 use crate::tool::{Tool, ToolContext, ToolSpec};
 use crate::workspace::{Follow, ResolvedPath, Workspace, failure};
 pub(in crate::builtin) use page::{Page, PageRequest};
+use window::{Window, past_the_end, position};
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
-    let description =
-        "Read a text file, with line numbers that are not part of the file, or view a PNG, JPEG, GIF or WebP picture.";
+    let description = "Read text (line numbers are added), a notebook, PDF or picture. \
+        offset is the first line, column a character in it, tail the last n lines, pages like 1-5.";
     let properties = json!({
         "path": {"type": "string"},
-        "offset": {"type": "integer", "minimum": 1, "description": "The first line. Default 1."},
-        "limit": {"type": "integer", "minimum": 1, "description": "How many lines. Default 2000."},
+        "offset": {"type": "integer", "minimum": 1},
+        "limit": {"type": "integer", "minimum": 1},
+        "tail": {"type": "integer", "minimum": 1},
+        "column": {"type": "integer", "minimum": 1},
+        "pages": {"type": "string"},
+        "encoding": {"type": "string"},
     });
     workspaces.reading_tool(ToolSpec::new("read", description, object(&["path"], properties)), run)
 }
@@ -32,60 +42,130 @@ pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
 #[derive(Deserialize)]
 struct Arguments {
     path: String,
-    #[serde(default = "default::<1>")]
-    offset: usize,
-    #[serde(default = "default::<2000>")]
-    limit: usize,
+    offset: Option<usize>,
+    limit: Option<usize>,
+    tail: Option<usize>,
+    column: Option<usize>,
+    pages: Option<String>,
+    encoding: Option<String>,
+}
+
+/// One call, once its file is open.
+struct Reading<'a> {
+    context: &'a ToolContext,
+    shown: &'a str,
+    size: u64,
+    /// The largest file that may be held in memory whole.
+    max_bytes: usize,
+    window: Window,
+    /// The encoding that the caller has named.
+    format: Option<Format>,
+    look_alike_note: Option<String>,
 }
 
 fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Result<Output> {
+    let window = Window::new(&arguments, workspace.limits.content_bytes())?;
+    let format = arguments.encoding.as_deref().map(Format::named).transpose()?;
     let (target, look_alike_note) = locate(workspace, &arguments.path)?;
-    let failed = |error| failure(&error, &target.shown);
-
     let (file, size) = workspace.open_file(&target)?;
-    let mut content = BufReader::new(file);
-    if let Some(mime_type) = picture::mime_type(content.fill_buf().map_err(failed)?) {
-        let output = picture::read(&target, content, size, mime_type)?;
-        return Ok(with_hash_shown(output.with_notes(look_alike_note)));
-    }
+    let shown = &target.shown;
+    let max_bytes = workspace.limits.file_bytes;
+    let reading = Reading { context, shown, size, max_bytes, window, format, look_alike_note };
 
-    let start = arguments.offset;
-    let wanted =
-        PageRequest { first: start, count: arguments.limit, budget: workspace.limits.content_bytes(), separator: "\t" };
-    let Some(page) = Page::read(content, &wanted, context).map_err(failed)? else {
-        return Err(error!(
-            Unsupported,
-            "{} is a binary file of {size} bytes: neither text nor a PNG, JPEG, GIF or WebP picture.", target.shown
-        ));
-    };
-    let total = page.total;
-    if start > total.max(1) {
+    let mut content = BufReader::new(file);
+    let head = content.fill_buf().map_err(|error| failure(&error, shown))?;
+    // With `encoding`, the caller asks for the file as it is stored.
+    let output = if format.is_none() && is_pdf(&target, head) {
+        pdf::read(&reading, &mut content, arguments.pages.as_deref())?
+    } else if arguments.pages.is_some() {
         return Err(error!(
             InvalidArguments,
-            "`offset` is past the end of {}, which has {}.",
-            target.shown,
-            count(total, "line")
+            "`pages` is only for a PDF, without `encoding`. To read a part of {shown}, give `offset` and `limit`."
         ));
+    } else if let Some(mime_type) = picture::mime_type(head) {
+        picture::read(&target, content, size, mime_type)?.with_notes(reading.notes())
+    } else if format.is_some() || !Notebook::has_extension(&target.path) {
+        reading.show_text(reading.text_page(&mut content)?, None)?
+    } else if let Some(bytes) = reading.whole(&mut content)? {
+        notebook::read(&reading, &bytes)?
+    } else {
+        reading.show_text(reading.text_page(&mut content)?, Some("it is past limits.file_bytes"))?
+    };
+    Ok(with_hash_shown(output))
+}
+
+/// A PDF may have some other bytes before its signature, but a text that only mentions the signature is no PDF.
+fn is_pdf(target: &ResolvedPath, head: &[u8]) -> bool {
+    let has_extension = target.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pdf"));
+    match memchr::memmem::find(&head[..head.len().min(1024)], b"%PDF-") {
+        Some(offset) => offset == 0 || has_extension,
+        None => false,
+    }
+}
+
+#[cfg(not(feature = "pdf"))]
+mod pdf {
+    use super::{Output, Read, Reading, Result, error};
+
+    pub(super) fn read(reading: &Reading<'_>, _: &mut dyn Read, _: Option<&str>) -> Result<Output> {
+        let shown = reading.shown;
+        Err(error!(Unsupported, "{shown} is a PDF, and this build lacks the feature `pdf`. Convert it with a program."))
+    }
+}
+
+impl Reading<'_> {
+    /// The notes that every kind of result starts with.
+    fn notes(&self) -> Vec<String> {
+        Vec::from_iter(self.look_alike_note.clone())
     }
 
-    let end = start + page.lines - 1;
-    let mut notes = Vec::from_iter(look_alike_note);
-    if total == 0 {
-        notes.push("The file is empty.".into());
+    /// Returns all of the content, or reads nothing if the file is too large for that.
+    fn whole(&self, content: &mut dyn Read) -> Result<Option<Vec<u8>>> {
+        if self.size > self.max_bytes as u64 {
+            return Ok(None);
+        }
+        let mut bytes = Vec::with_capacity(self.size as usize);
+        content.take(self.max_bytes as u64).read_to_end(&mut bytes).map_err(|error| failure(&error, self.shown))?;
+        Ok(Some(bytes))
     }
-    if page.is_cut {
-        notes.push(format!("Line {end} is cut after {} bytes; `search` shows any part of it.", page.plain.len()));
+
+    fn text_page(&self, content: &mut dyn Read) -> Result<Page> {
+        let Self { shown, size, .. } = *self;
+        let advice = match self.format {
+            Some(_) => "Try another `encoding`, or leave it out.",
+            None => "If it is text after all, give its `encoding`. Otherwise use a program that knows its format.",
+        };
+        self.window.read(content, self.format, shown, self.context)?.ok_or_else(|| {
+            error!(
+                Unsupported,
+                "{shown} is a binary file of {size} bytes: neither text nor a PNG, JPEG, GIF or WebP picture. {advice}"
+            )
+        })
     }
-    if end < total {
-        notes.push(format!("Lines {start}-{end} of {total}. Continue with offset {}.", end + 1));
+
+    /// Shows a page of plain text. `why_not_cells` is the reason, if the file has the name of a notebook.
+    fn show_text(&self, page: Page, why_not_cells: Option<&str>) -> Result<Output> {
+        if let Some(error) = past_the_end(&page, self.shown) {
+            return Err(error);
+        }
+        let mut notes = self.notes();
+        if page.total == 0 {
+            notes.push("The file is empty.".into());
+        } else if let Some(reason) = why_not_cells {
+            notes.push(format!("This notebook is shown as plain text, since {reason}."));
+        }
+        notes.extend(self.window.notes(&page));
+        Ok(text_output(self.shown, page, notes))
     }
-    let mut value = json!({
-        "path": target.shown, "text": null, "start_line": start, "end_line": end, "total_lines": total,
-        "has_more": end < total || page.is_cut, "encoding": page.encoding, "hash": page.hash,
-    });
-    // The text is moved in afterwards, because `json!` would copy it.
+}
+
+fn text_output(shown: &str, page: Page, notes: Vec<String>) -> Output {
+    let mut value = merged(json!({"path": shown, "text": null}), position(&page));
+    // The strings are moved in, because `json!` would copy them.
     value["text"] = page.plain.into();
-    Ok(with_hash_shown(Output::new(value).with_text(page.numbered).with_notes(notes)))
+    value["encoding"] = page.encoding.into();
+    value["hash"] = page.hash.into();
+    Output::new(value).with_text(page.numbered).with_notes(notes)
 }
 
 /// Resolves the file to read. If that name is missing but one that looks the same exists, returns that with a note.

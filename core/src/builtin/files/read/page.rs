@@ -5,11 +5,13 @@ use std::io::{self, BufRead, Read};
 
 use memchr::{memchr, memchr_iter};
 
-use crate::text::TextStream;
+use super::seek::{Ending, keep_end, skip_characters, skip_lines};
+use crate::text::{Format, TextStream};
 use crate::tool::ToolContext;
 use crate::workspace::HashingReader;
 
 /// Which lines to take, and how to number them.
+#[derive(Clone, Copy)]
 pub(in crate::builtin) struct PageRequest {
     /// The number of the first line. They count from 1.
     pub(in crate::builtin) first: usize,
@@ -20,11 +22,26 @@ pub(in crate::builtin) struct PageRequest {
     pub(in crate::builtin) separator: &'static str,
 }
 
+/// Where a page starts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    /// At this character of the first line that is asked for. Characters count from 1.
+    Column(usize),
+    /// So that it ends with the file.
+    FromEnd,
+}
+
 /// As many lines as fit the budget once they are numbered, and at least a part of one.
 #[derive(Default)]
 pub(in crate::builtin) struct Page {
     pub(in crate::builtin) plain: String,
     pub(in crate::builtin) numbered: String,
+    /// The number of the page's first line.
+    pub(super) first: usize,
+    /// The column at which the page starts in that line.
+    pub(super) column: usize,
+    /// The length of that line, if it ends before the column. The page is then empty.
+    pub(super) short_line_length: Option<usize>,
     /// The number of lines on this page.
     pub(in crate::builtin) lines: usize,
     /// Whether the page's only line was too long, and is cut short.
@@ -39,28 +56,102 @@ pub(in crate::builtin) struct Page {
 impl Page {
     /// Reads all of `content`, and keeps the wanted lines. Returns `None` if it is not text.
     pub(in crate::builtin) fn read(
-        content: impl Read,
+        mut content: impl Read,
         wanted: &PageRequest,
         context: &ToolContext,
     ) -> io::Result<Option<Self>> {
+        Self::read_from(&mut content, wanted, Start::Column(1), None, context)
+    }
+
+    /// Like [`Self::read`], but from any `start`, and in the encoding of `format` if that is given.
+    pub(super) fn read_from(
+        content: &mut dyn Read,
+        wanted: &PageRequest,
+        start: Start,
+        format: Option<Format>,
+        context: &ToolContext,
+    ) -> io::Result<Option<Self>> {
         let mut content = HashingReader::new(content);
-        let Some(mut stream) = TextStream::open(&mut content)? else { return Ok(None) };
-        let (bytes, total) = take_lines(&mut stream, wanted, context)?;
-        let encoding = stream.format().name().to_string();
+        let counts_characters = start != Start::Column(1);
+        let Some(mut stream) = TextStream::open_as(&mut content, format, counts_characters)? else { return Ok(None) };
+        let page = match start {
+            Start::Column(1) => Self::from_line(&mut stream, wanted, wanted.first, context)?,
+            Start::Column(column) => Self::from_column(&mut stream, wanted, column, context)?,
+            Start::FromEnd => Self::from_end(keep_end(&mut stream, wanted.budget, context)?, wanted),
+        };
+        let encoding = stream.format().name();
         drop(stream);
-        let hash = content.finish()?;
+        Ok(Some(Self { encoding, hash: content.finish()?, ..page }))
+    }
+
+    /// The number of the page's last line.
+    pub(super) fn last(&self) -> usize {
+        self.first.saturating_sub(1) + self.lines
+    }
+
+    /// The column at which the page's line goes on, if it is cut.
+    pub(super) fn next_column(&self) -> Option<usize> {
+        self.is_cut.then(|| self.column + self.plain.chars().count())
+    }
+
+    /// Takes the page that starts at `line` of what is left of `text`. Its `total` counts only what was left.
+    fn from_line(text: &mut dyn BufRead, wanted: &PageRequest, line: usize, context: &ToolContext) -> io::Result<Self> {
+        let (bytes, total) = take_lines(text, &PageRequest { first: line, ..*wanted }, context)?;
         // The strict check is much faster than the lossy conversion, and nearly always passes.
         let text = match str::from_utf8(&bytes) {
             Ok(text) => Cow::from(text),
             Err(_) => String::from_utf8_lossy(&bytes),
         };
-        Ok(Some(Self { total, encoding, hash, ..Self::number_lines(&text, wanted) }))
+        Ok(Self { total, ..Self::number_lines(&text, wanted) })
+    }
+
+    fn from_column(
+        text: &mut dyn BufRead,
+        wanted: &PageRequest,
+        column: usize,
+        context: &ToolContext,
+    ) -> io::Result<Self> {
+        let (lines_before, is_within_line) = skip_lines(text, wanted.first - 1, context)?;
+        let short_line_length = skip_characters(text, column - 1, context)?;
+        let count = if short_line_length.is_some() { 0 } else { wanted.count };
+        let page = Self::from_line(text, &PageRequest { count, ..*wanted }, 1, context)?;
+        // A last line with no newline still counts, even if all of it was passed over.
+        let has_started_line = is_within_line || short_line_length.is_some_and(|length| length > 0);
+        let total = lines_before + page.total.max(has_started_line.into());
+        Ok(Self { total, column, short_line_length, ..page })
+    }
+
+    /// Takes as many of the last lines as are wanted and fit, or else the end of the last line.
+    fn from_end(ending: Ending, wanted: &PageRequest) -> Self {
+        let text = &ending.text;
+        let total = ending.line - 1 + text.split_inclusive('\n').count();
+        let prefix_bytes = total.to_string().len() + wanted.separator.len();
+        let (mut start, mut lines) = (text.len(), 0);
+        for line in text.split_inclusive('\n').rev().take(wanted.count) {
+            let size = text.len() - start + line.len() + (lines + 1) * prefix_bytes;
+            if size > wanted.budget {
+                break;
+            }
+            start -= line.len();
+            lines += 1;
+        }
+        let mut column = 1;
+        if lines == 0 && total > 0 {
+            start = text.ceil_char_boundary(text.len() - wanted.budget.saturating_sub(prefix_bytes));
+            lines = 1;
+            column = match text[..start].rsplit_once('\n') {
+                Some((_, left_out)) => 1 + left_out.chars().count(),
+                None => ending.column + text[..start].chars().count(),
+            };
+        }
+        let page = Self::number_lines(&text[start..], &PageRequest { first: total + 1 - lines, ..*wanted });
+        Self { total, column, ..page }
     }
 
     fn number_lines(text: &str, wanted: &PageRequest) -> Self {
         let PageRequest { first, budget, separator, .. } = *wanted;
         let size = text.len().min(budget);
-        let mut page = Self { numbered: String::with_capacity(size + size / 8), ..Self::default() };
+        let mut page = Self { numbered: String::with_capacity(size + size / 8), first, column: 1, ..Self::default() };
         let mut taken = 0;
         while taken < text.len() {
             let rest = &text[taken..];
@@ -89,7 +180,7 @@ impl Page {
 }
 
 /// Returns the bytes of the wanted lines, up to a little past the budget, and the number of lines in the file.
-fn take_lines(text: &mut impl BufRead, wanted: &PageRequest, context: &ToolContext) -> io::Result<(Vec<u8>, usize)> {
+fn take_lines(text: &mut dyn BufRead, wanted: &PageRequest, context: &ToolContext) -> io::Result<(Vec<u8>, usize)> {
     // Lines count from 0 here, so a line's index is the number of newlines before it.
     let first = wanted.first - 1;
     let end = first.saturating_add(wanted.count);
