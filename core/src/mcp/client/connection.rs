@@ -14,6 +14,7 @@ use super::errors::{describe_cause, refusal_status};
 use super::notifications::{Notifications, ObservedTransport};
 use super::stdio::ChildTransport;
 use super::target::{Address, Target};
+use super::transport::AnyTransport;
 use super::{Remote, changes};
 use crate::outcome::{Result, ToolError, error};
 use crate::process::Child;
@@ -80,7 +81,7 @@ impl Connection {
         let notifications = Arc::new(Notifications::new(target.passwords.clone()));
         let stop = CancellationToken::new();
         let _stop_on_drop = stop.clone().drop_guard();
-        let (service, child) = match &target.address {
+        let (inner, child) = match &target.address {
             Address::Command { launcher, words, variables, folder } => {
                 let cannot_start = |problem| OpenError {
                     error: error!(Failed, "{target} could not be started in {}: {problem}.", folder.display()),
@@ -88,15 +89,12 @@ impl Connection {
                 };
                 let (child, stdin, stdout) = Child::start(*launcher, words, variables, folder).map_err(cannot_start)?;
                 let inner = ChildTransport::start(&child, stdin, stdout).map_err(cannot_start)?;
-                let transport = ObservedTransport { inner, notifications: notifications.clone() };
-                (serve_client_with_lifecycle_and_ct(Handler, transport, mode, stop.child_token()).await, Some(child))
+                (AnyTransport::Child(inner), Some(child))
             }
-            Address::Url { url, headers, client } => {
-                let inner = client.transport(url, headers);
-                let transport = ObservedTransport { inner, notifications: notifications.clone() };
-                (serve_client_with_lifecycle_and_ct(Handler, transport, mode, stop.child_token()).await, None)
-            }
+            Address::Url { url, headers, client } => (AnyTransport::Http(client.transport(url, headers)), None),
         };
+        let transport = ObservedTransport { inner, notifications: notifications.clone() };
+        let service = serve_client_with_lifecycle_and_ct(Handler, transport, mode, stop.child_token()).await;
         let service = match service {
             Ok(service) => service,
             Err(error) => return Err(open_error(&error, target, child.as_ref()).await),

@@ -14,6 +14,7 @@ mod response;
 mod stdio;
 mod stray_output;
 mod target;
+mod transport;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};

@@ -14,6 +14,8 @@ use rmcp::model::{
 use rmcp::transport::Transport;
 
 use super::changes::ToolListChanges;
+use super::http::HttpError;
+use super::transport::AnyTransport;
 use crate::os::lock;
 use crate::pipeline::next_number;
 use crate::policy::Mask;
@@ -77,15 +79,15 @@ impl Drop for ListenerGuard<'_> {
 }
 
 /// A transport that shows its messages to [`Notifications`] as they pass.
-pub(super) struct ObservedTransport<T> {
-    pub(super) inner: T,
+pub(super) struct ObservedTransport {
+    pub(super) inner: AnyTransport,
     pub(super) notifications: Arc<Notifications>,
 }
 
-impl<T: Transport<RoleClient>> Transport<RoleClient> for ObservedTransport<T> {
-    type Error = T::Error;
+impl Transport<RoleClient> for ObservedTransport {
+    type Error = HttpError;
 
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
         if let ClientJsonRpcMessage::Request(sent) = &message
             && let Some(id) = sent.request.extensions().get::<ListenerId>()
             && let Some(listener) = lock(&self.notifications.listeners).get_mut(id)
@@ -107,7 +109,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for ObservedTransport<T> {
         Some(message)
     }
 
-    fn close(&mut self) -> impl Future<Output = Result<(), T::Error>> + Send {
+    fn close(&mut self) -> impl Future<Output = Result<(), HttpError>> + Send {
         self.inner.close()
     }
 }
