@@ -142,12 +142,18 @@ impl Workspace {
             (self.first_root(), spelling.into())
         };
         if spelling.is_empty() || path_bytes(&rest).contains(&0) {
-            return Err(error!(InvalidArguments, "a path must not be empty or hold a NUL."));
+            return Err(error!(
+                InvalidArguments,
+                "a path must not be empty or hold a NUL. Give `.` for the first root."
+            ));
         }
         let path = path::join(base, &rest)
             .map_err(|problem| error!(InvalidArguments, "{} {problem}.", clip(spelling, 300)))?;
         if path_bytes(&path).len() > MAX_PATH_BYTES {
-            return Err(error!(InvalidArguments, "a path may have at most {MAX_PATH_BYTES} bytes."));
+            return Err(error!(
+                InvalidArguments,
+                "a path may have at most {MAX_PATH_BYTES} bytes. Give a shorter one."
+            ));
         }
         Ok(self.rules.on_host(path))
     }

@@ -23,7 +23,7 @@ const MAX_EDITS: usize = 10_000;
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let description = "Replace old_string, which must be unique, with new_string. Or give edits, all or none. \
         Or insert new_string after insert_line. A folder path needs glob and replace_all. \
-        Fails if base_hash is not its hash.";
+        A base_hash from read guards against newer changes.";
     let one_edit = json!({
         "old_string": {"type": "string", "minLength": 1},
         "new_string": {"type": "string"},

@@ -29,9 +29,9 @@ const MAX_PATCH_BYTES: usize = 32 * 1024 * 1024;
 const ENTRY_OVERHEAD: usize = 25;
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
-    let description = "Add, change, move and delete files in one step: all or none. Takes a unified or git diff, or this format:\n\
+    let description = "Change several files: all or none. Takes a unified diff, or:\n\
         *** Begin Patch\n*** Update File: a.py\n@@ def enclosing():\n context\n-old\n+new\n*** Add File: b.txt\n+line\n*** Delete File: c.txt\n*** End Patch";
-    let properties = json!({"patch": {"type": "string"}, "dry_run": {"type": "boolean", "description": "Only check it and show the diff."}});
+    let properties = json!({"patch": {"type": "string"}, "dry_run": {"type": "boolean"}});
     let spec = ToolSpec::new("patch", description, object(&["patch"], properties));
     workspaces.changing_tool(spec.destructive(true).idempotent(false), plan)
 }

@@ -14,7 +14,7 @@ use crate::workspace::{Change, Follow, Kind, hash};
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let description = "Create or replace a whole file. It keeps its encoding and line endings unless given. \
-        Fails if base_hash is not its hash.";
+        A base_hash from read guards against newer changes.";
     let properties = json!({
         "path": {"type": "string"},
         "content": {"type": "string"},

@@ -82,7 +82,7 @@ fn variant_spec(shell: &Shell, cmd: &ToolSpec, name: &str, program: Option<&str>
 
     // A model pays for each word, so the arguments are not described again where it can see `cmd`.
     if lists_cmd {
-        spec.description = format!("`cmd` in {}", program.unwrap_or("the default shell"));
+        spec.description = format!("Like `cmd`, in {}", program.unwrap_or("the default shell"));
         for property in properties.values_mut().filter_map(Value::as_object_mut) {
             property.shift_remove("description");
         }
