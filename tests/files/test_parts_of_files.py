@@ -170,3 +170,50 @@ def test_a_large_rename_fits_the_output_and_counts_every_file(small_kit, root):
     assert outcome.value["file_count"] == outcome.value["replacements"] == 400
     assert "more are not listed" in outcome.text
     assert len(outcome.text) <= 9000
+
+
+NOTEBOOK = {
+    "cells": [
+        {
+            "cell_type": "code",
+            "metadata": {},
+            "source": ["x = 1"],
+            "outputs": [{"output_type": "display_data", "data": {"image/png": "AAdfAA", "text/plain": ["rate 0.5"]}}],
+        }
+    ],
+    "nbformat": 4,
+}
+
+
+@pytest.mark.parametrize(
+    ("edit", "code"),
+    [
+        ({"old_string": "data", "new_string": "df", "replace_all": True}, "no_match"),
+        ({"old_string": "df", "new_string": "sales", "replace_all": True}, "no_match"),
+        ({"old_string": "x = 1", "new_string": 'x = "hi"', "encoding": "utf-8"}, "invalid_arguments"),
+    ],
+)
+def test_an_edit_that_would_spoil_a_notebook_is_refused(kit, root, edit, code):
+    (root / "a.ipynb").write_text(json.dumps(NOTEBOOK))
+    assert kit.call("edit", {"path": "a.ipynb", **edit}).error.code == code
+    assert json.loads((root / "a.ipynb").read_text()) == NOTEBOOK
+
+
+def test_an_edit_outside_a_notebooks_sources_says_so(kit, root):
+    (root / "a.ipynb").write_text(json.dumps(NOTEBOOK))
+    assert "No cell's source holds" in kit.run("edit", path="a.ipynb", old_string="0.5", new_string="0.1")["note"]
+
+
+def test_a_zero_from_a_model_that_fills_in_every_field_means_nothing(kit, root):
+    (root / "a").write_text("one\ntwo\n")
+    kit.run("edit", path="a", old_string="one", new_string="é", insert_line=0, glob="", edits=[], encoding="ascii")
+    assert kit.run("read", path="a", offset=1, limit=9, column=1, tail=0, pages="")["text"] == "é\ntwo\n"
+    assert (root / "a").read_bytes() == "é\ntwo\n".encode()
+
+
+def test_a_pdf_with_no_zero_byte_is_not_taken_for_text(kit, root):
+    (root / "a.pdf").write_text("%PDF-1.4\n(walnut) Tj\n")
+    assert "binary" in kit.call("search", {"pattern": "walnut"}).text
+    rename = {"path": ".", "glob": "*", "old_string": "walnut", "new_string": "nut", "replace_all": True}
+    assert "Skipped as binary: a.pdf" in kit.call("edit", rename).text
+    assert kit.call("edit", {"path": "a.pdf", "insert_line": 1, "new_string": "x"}).error.code == "unsupported"

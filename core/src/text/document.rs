@@ -29,9 +29,10 @@ impl<'a> Document<'a> {
             None => Format::detect(bytes),
         };
         let Some(format) = format else {
+            let advice = if named.is_some() { "Leave `encoding` out, or use" } else { "Use" };
             return Err(error!(
                 Unsupported,
-                "this is a binary file of {} bytes, not text. Use a program that knows its format.",
+                "this is a binary file of {} bytes, not text. {advice} a program that knows its format.",
                 bytes.len()
             ));
         };

@@ -81,6 +81,8 @@ impl Format {
             "utf8bom" | "utf8sig" => (Some(UTF_8), true),
             "utf16" | "utf16le" => (Some(UTF_16LE), true),
             "utf16be" => (Some(UTF_16BE), true),
+            // WHATWG takes this label for Windows-1252, in which a new accent would spoil a file that is read as UTF-8.
+            "ascii" | "usascii" => (Some(UTF_8), false),
             "cp932" => (Some(SHIFT_JIS), false),
             bare => {
                 let spellings = [&label, &label.replace('_', "-"), bare];

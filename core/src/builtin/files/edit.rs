@@ -93,6 +93,10 @@ impl Arguments {
     }
 
     fn take_action(&mut self) -> Result<Action> {
+        // Models that fill in every field send 0 for no `insert_line`.
+        if self.insert_line == Some(0) && (self.old_string.is_some() || !self.edits.is_empty()) {
+            self.insert_line = None;
+        }
         let Some(after) = self.insert_line else { return Ok(Action::Replace(self.take_edits()?)) };
         if self.old_string.is_some() || self.replace_all || !self.edits.is_empty() {
             return Err(error!(

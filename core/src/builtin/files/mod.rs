@@ -38,6 +38,9 @@ pub(crate) use undo::undo;
 pub(super) const READ: &str = "files.read";
 pub(super) const WRITE: &str = "files.write";
 
+/// How a PDF starts. One may well have no zero byte, but it is no text even then.
+const PDF_SIGNATURE: &[u8] = b"%PDF-";
+
 pub(crate) const NAMES: [&str; 11] =
     ["read", "write", "edit", "patch", "search", "find", "tree", "mkdir", "move", "delete", "undo"];
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::with_hash_shown;
+use super::{PDF_SIGNATURE, with_hash_shown};
 use crate::builtin::{Workspaces, merged, object};
 use crate::outcome::{Output, Result, error};
 use crate::policy::Access;
@@ -31,7 +31,7 @@ pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
         "path": {"type": "string"},
         "offset": {"type": "integer", "minimum": 1},
         "limit": {"type": "integer", "minimum": 1},
-        "tail": {"type": "integer", "minimum": 1},
+        "tail": {"type": "integer", "minimum": 0},
         "column": {"type": "integer", "minimum": 1},
         "pages": {"type": "string"},
         "encoding": {"type": "string"},
@@ -97,7 +97,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
 /// A PDF may have some other bytes before its signature, but a text that only mentions the signature is no PDF.
 fn is_pdf(target: &ResolvedPath, head: &[u8]) -> bool {
     let has_extension = target.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pdf"));
-    match memchr::memmem::find(&head[..head.len().min(1024)], b"%PDF-") {
+    match memchr::memmem::find(&head[..head.len().min(1024)], PDF_SIGNATURE) {
         Some(offset) => offset == 0 || has_extension,
         None => false,
     }
@@ -132,8 +132,8 @@ impl Reading<'_> {
     fn text_page(&self, content: &mut dyn Read) -> Result<Page> {
         let Self { shown, size, .. } = *self;
         let advice = match self.format {
-            Some(_) => "Try another `encoding`, or leave it out.",
-            None => "If it is text after all, give its `encoding`. Otherwise use a program that knows its format.",
+            Some(_) => "It is not text in that `encoding` either. Use a program that knows its format.",
+            None => "If it is UTF-16 text, give that `encoding`. Otherwise use a program that knows its format.",
         };
         self.window.read(content, self.format, shown, self.context)?.ok_or_else(|| {
             error!(

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::json;
 
 use super::{Action, Arguments, Edit, notebook};
-use crate::builtin::files::{check_base_hash, diff_output, with_hash_shown};
+use crate::builtin::files::{PDF_SIGNATURE, check_base_hash, diff_output, with_hash_shown};
 use crate::outcome::{Output, Result, ToolError, error};
 use crate::text::{Document, Format, Notebook, Replaced, count, insert_lines, unified_diff};
 use crate::workspace::{Change, ResolvedPath, hash};
@@ -24,16 +24,20 @@ pub(super) fn plan(
     let old = change.load(target)?;
     check_base_hash(arguments.base_hash.as_deref(), Some(&old), target)?;
     let document = Document::open_as(&old.bytes, named_format).map_err(in_file)?;
-    let has_cells =
-        named_format.is_none() && Notebook::has_extension(&target.path) && Notebook::parse(&document.text).is_ok();
+    let is_notebook = Notebook::has_extension(&target.path) && Notebook::parse(&document.text).is_ok();
+    let has_cells = is_notebook && named_format.is_none();
 
     let mut notes = Vec::new();
     let (edited, summary) = match action {
         Action::Replace(edits) => {
             let edited = apply_edits(change, &document, edits, has_cells).map_err(in_file)?;
             if has_cells {
-                notebook::check_still_valid(&edited.text).map_err(in_file)?;
-                notes.extend(notebook::note_on_leftovers(&edited.text, document.format, edits));
+                notes.extend(notebook::note_on_place(
+                    &document,
+                    &edited.text,
+                    edits,
+                    change.workspace.limits.file_bytes,
+                ));
             }
             let summary = count(edited.count, "replacement");
             (edited, summary)
@@ -46,12 +50,21 @@ pub(super) fn plan(
                 notebook::AS_JSON
             )));
         }
+        Action::Insert { .. } if named_format.is_none() && old.bytes.starts_with(PDF_SIGNATURE) => {
+            return Err(in_file(error!(
+                Unsupported,
+                "lines cannot be inserted into a PDF. Change its source instead."
+            )));
+        }
         Action::Insert { after, lines } => {
             let (text, inserted) = insert_lines(&document.text, document.format, *after, lines).map_err(in_file)?;
             let summary = format!("{} inserted after line {after}", count(inserted, "line"));
             (Replaced { text, count: 0, loose: false }, summary)
         }
     };
+    if is_notebook {
+        notebook::check_still_valid(&edited.text).map_err(in_file)?;
+    }
     if edited.loose {
         notes.push(LOOSE_MATCH_NOTE.into());
     }

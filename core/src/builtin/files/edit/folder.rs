@@ -6,9 +6,9 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use super::{Action, Arguments, Edit, name_edit};
-use crate::builtin::files::diff_output;
 use crate::builtin::files::glob::Glob;
 use crate::builtin::files::listing::{ResultPage, Skipped, git_note, may_lead_to_folder};
+use crate::builtin::files::{PDF_SIGNATURE, diff_output};
 use crate::outcome::{ErrorCode, Output, Result, ToolError, error};
 use crate::policy::Access;
 use crate::text::{Document, Notebook, count, occurs, unified_diff};
@@ -105,8 +105,8 @@ fn check_arguments<'a>(
         Some(glob) if edits.iter().all(|edit| edit.replace_all) => Ok((glob, edits)),
         _ => Err(error!(
             InvalidArguments,
-            "{shown} is a folder. To replace text in its files, give a `glob` such as *.py and set `replace_all`. \
-             Otherwise give a file's path."
+            "{shown} is a folder. To replace text in its files, give a `glob` such as *.py and set `replace_all`, \
+             in each of any `edits`. Otherwise give a file's path."
         )),
     }
 }
@@ -150,6 +150,7 @@ impl FolderEdit<'_> {
             Err(error) if error.code() == ErrorCode::TooLarge => &mut self.skipped.too_large,
             Err(error) if error.code() == ErrorCode::Denied => &mut self.skipped.unreadable,
             Err(error) => return Err(error),
+            Ok(loaded) if loaded.bytes.starts_with(PDF_SIGNATURE) => &mut self.skipped.binary,
             Ok(loaded) => match Document::open(&loaded.bytes) {
                 Err(_) => &mut self.skipped.binary,
                 Ok(document) if !self.may_match(file, &document) => return Ok(false),

@@ -2,7 +2,7 @@
 
 use super::Edit;
 use crate::outcome::{ErrorCode, Result, error};
-use crate::text::{Format, Notebook, Replaced, occurs};
+use crate::text::{Document, Format, Notebook, Replaced, occurs};
 
 /// How to reach the JSON, for messages.
 pub(super) const AS_JSON: &str = "give `encoding` utf-8 to both `read` and `edit`";
@@ -13,11 +13,18 @@ pub(super) fn apply(text: &str, format: Format, edit: &Edit, max_bytes: usize) -
     // An earlier edit of the same call may have left the JSON open, for a later one to close.
     let Ok(notebook) = Notebook::parse(text) else { return as_json() };
     let Some(in_cells) = notebook.replace_in_sources(edit.strings(), edit.replace_all, max_bytes)? else {
+        // A short word also turns up in the JSON's keys and in the base64 of a picture. Only a quote shows that JSON is meant.
+        if edit.replace_all && !edit.old_string.contains('"') {
+            return Err(error!(
+                NoMatch,
+                "`old_string` is in no cell's source. To change outputs or metadata, {AS_JSON}."
+            ));
+        }
         return as_json().map_err(|error| match error.code() {
             ErrorCode::NoMatch => error!(
                 NoMatch,
-                "`old_string` is in no cell's source, nor in the JSON. Copy it exactly, from one cell. \
-                 To change anything else, {AS_JSON}."
+                "`old_string` is in no cell's source, nor in the JSON. Copy it exactly, from one cell, whose last line \
+                 has no newline. To change anything else, {AS_JSON}."
             ),
             _ => error.within("in the notebook's JSON, since no cell's source holds the text"),
         });
@@ -48,13 +55,18 @@ pub(super) fn check_still_valid(text: &str) -> Result<()> {
         Ok(_) => Ok(()),
         Err(reason) => Err(error!(
             InvalidArguments,
-            "the edit would break the notebook, since afterwards {reason}. Edit only a cell's source, or {AS_JSON}."
+            "the edit would break the notebook, since afterwards {reason}. Edit a cell's source, with no `encoding`. \
+             With one, write both strings as JSON does."
         )),
     }
 }
 
-/// Says that `replace_all` has left matches outside the sources, if `text`, the result, still has one.
-pub(super) fn note_on_leftovers(text: &str, format: Format, edits: &[Edit]) -> Option<String> {
+/// Says that the edits of `document`, which gave `text`, were not made in every place or not in a cell's source.
+pub(super) fn note_on_place(document: &Document<'_>, text: &str, edits: &[Edit], max_bytes: usize) -> Option<String> {
+    let (format, original) = (document.format, Notebook::parse(&document.text).ok()?);
+    if matches!(original.replace_in_sources(edits.first()?.strings(), true, max_bytes), Ok(None)) {
+        return Some("No cell's source holds `old_string`, so this changed the notebook's JSON: see the diff.".into());
+    }
     let is_left = |edit: &Edit| {
         edit.replace_all && !edit.new_string.contains(&edit.old_string) && occurs(text, format, &edit.old_string)
     };

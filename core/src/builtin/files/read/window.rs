@@ -22,7 +22,8 @@ pub(super) struct Window {
 impl Window {
     pub(super) fn new(arguments: &Arguments, budget: usize) -> Result<Self> {
         let Arguments { offset, column, limit, tail, .. } = *arguments;
-        let (start, count) = match tail {
+        // Models that fill in every field send 0 for no `tail`.
+        let (start, count) = match tail.filter(|tail| *tail > 0) {
             None => (Start::Column(column.unwrap_or(1)), limit.unwrap_or(DEFAULT_LINES)),
             Some(tail) if offset.is_none() && column.is_none() && limit.is_none_or(|limit| limit >= tail) => {
                 (Start::FromEnd, tail)

@@ -1,13 +1,14 @@
 //! Searches one file, with ripgrep's searcher over the same decoding as `read`.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
 use super::multiline;
+use crate::builtin::files::PDF_SIGNATURE;
 use crate::outcome::{Result, ToolError, error};
 use crate::text::{TextStream, clip};
 use crate::tool::ToolContext;
@@ -119,9 +120,11 @@ impl<'a> Scanner<'a> {
     }
 
     pub(super) fn scan(&mut self, file: impl Read, limits: MatchLimits) -> io::Result<FileMatches> {
-        let Some(text) = TextStream::open(file)? else {
-            return Ok(FileMatches { is_binary: true, ..FileMatches::default() });
-        };
+        let binary = || Ok(FileMatches { is_binary: true, ..FileMatches::default() });
+        let Some(mut text) = TextStream::open(file)? else { return binary() };
+        if text.fill_buf()?.starts_with(PDF_SIGNATURE) {
+            return binary();
+        }
         let matcher = &self.pattern.matcher;
         if self.pattern.is_multiline {
             return multiline::scan(text, matcher, self.context_lines, limits, self.context);
