@@ -3,12 +3,15 @@
     link_sorted.py COMMAND...
 
 Deflate finds repeats only within 32 KB, so that order makes a wheel 5% smaller. The linker can do it, but `zig cc`
-refuses to pass the option on. So its own command for the linker is taken from its verbose output.
+refuses to pass the options on. So its own command for the linker is taken from its verbose output.
 """
 
 import os
 import subprocess
 import sys
+
+# The last two merge equal functions and the equal ends of strings, which saves another 0.5%.
+OPTIONS = ["--bp-compression-sort=both", "--icf=all", "-O2"]
 
 
 def main() -> int:
@@ -17,7 +20,7 @@ def main() -> int:
     if first.returncode != 0 or len(links) != 1:
         print(first.stderr, "zig did not link the module, or did not show how.", file=sys.stderr)
         return 1
-    return subprocess.run([sys.executable, "-m", "ziglang", *links[0].split(), "--bp-compression-sort=both"]).returncode
+    return subprocess.run([sys.executable, "-m", "ziglang", *links[0].split(), *OPTIONS]).returncode
 
 
 if __name__ == "__main__":
