@@ -78,8 +78,8 @@ def _recompress(wheel: Path, destination: Path) -> None:
     if PROFILE == "dev":
         shutil.copy(wheel, destination)
         return
-    options = {"iterations": 5, "block_splitting_max": 0}
-    with ZipFile(wheel) as source, zopfli.ZipFile(destination, "w", ZIP_DEFLATED, **options) as smaller:
+    smaller = zopfli.ZipFile(destination, "w", ZIP_DEFLATED, iterations=5, block_splitting_max=0)
+    with ZipFile(wheel) as source, smaller:
         for entry in source.infolist():
             smaller.writestr(entry, source.read(entry))
 
