@@ -48,7 +48,9 @@ def records(name: str, folder: str = "") -> list[Any]:
 
 def tool_name(name: str) -> str:
     """BFCL has some tools under two names, one with a dot and one with an underscore. They count as one."""
-    return name.replace(".", "_")
+    plain = name.replace(".", "_")
+    # One has the name of the kit's own search, and with a dot it keeps the same words.
+    return "tool.search" if plain == "tool_search" else plain
 
 
 def json_schema(parameter: dict[str, Any]) -> dict[str, Any]:
