@@ -23,7 +23,7 @@ interface Signature {
   parameters: Parameters;
 }
 
-/** One item of `definitions(format)`. With `nativeTools`, the list also holds the vendor's tools in their own shapes. */
+/** One item of `definitions(format)`. With `nativeTools`, the list also holds the vendor's own shapes. */
 export interface Definitions {
   mcp: ToolDefinition;
   openai: { type: "function"; function: Signature };

@@ -4,6 +4,7 @@ Cargo and maturin get the same variables, so that each dependency is compiled on
 """
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -53,7 +54,20 @@ def strip_static_library(library: Path) -> None:
     search_path = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
     # The standard library's objects also carry their bitcode, which only rustc would read.
     bitcode = [] if sys.platform == "darwin" else ["--remove-section=.llvmbc", "--remove-section=.llvmcmd"]
-    run(program, "--strip-debug", "--discard-all", *bitcode, library, variables={search_path: str(toolchain / "lib")})
+    variables = {search_path: str(toolchain / "lib")}
+    with tempfile.TemporaryDirectory() as folder:
+        renames = Path(folder, "renames")
+        renames.write_bytes(_section_renames(library))
+        run(program, "--strip-debug", "--discard-all", *bitcode, f"@{renames}", library, variables=variables)
+
+
+def _section_renames(library: Path) -> bytes:
+    """The options that take each function's name out of its ELF section's, which saves a tenth of a static library.
+
+    Sections of one name stay apart, so a linker can still drop those that a program does not use.
+    """
+    sections = set(re.findall(rb"((\.text|\.gcc_except_table)\._[ZR][\w$.]+)\0", library.read_bytes()))
+    return b"".join(b"--rename-section=%s=%s\n" % section for section in sorted(sections))
 
 
 def _build_wheel(target: Target, options: list[str], variables: dict[str, str]) -> None:

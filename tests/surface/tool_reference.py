@@ -10,7 +10,8 @@ INTRODUCTION = """\
 <!-- Generated from the tools' specs: see CONTRIBUTING.md. -->
 
 Each built-in tool, in the words that a model reads. `*` marks a required argument, and a boolean is false by default,
-except `write`'s `overwrite` and where it says otherwise. `toolhaft tools --json --toolsets A,B` prints the schemas themselves.
+except `write`'s `overwrite` and where it says otherwise.
+`toolhaft tools --json --toolsets A,B` prints the schemas themselves.
 """
 
 

@@ -1,6 +1,7 @@
 //! The two tools that stand in a kit's definitions for those that the setting `defer_tools` leaves out.
 //!
-//! Nothing in their definitions depends on the other tools, so a provider's cache of the prompt holds when those change.
+//! Nothing in their definitions depends on the other tools, so a provider's cache of the prompt holds when those
+//! change.
 
 use std::sync::Arc;
 

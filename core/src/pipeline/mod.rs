@@ -4,9 +4,9 @@
 //! admit -> [before-hooks] -> [approval] -> run -> [after-hooks] -> finish
 //! ```
 //!
-//! [`Pipeline::call`] is that line as code. `admit` and `finish` are plain functions. The stages in brackets may wait,
-//! and [`Stages`] says which of them a call has. A call to a host's own function that has none can take the direct
-//! path, [`Invocation`], which makes no future at all.
+//! [`Pipeline::call`] is that line as code. `admit` and `finish` are plain functions, and `delivery` then completes the
+//! text. The stages in brackets may wait, and [`Stages`] says which of them a call has. A call to a host's own function
+//! that has none can take the direct path, [`Invocation`], which makes no future at all.
 //!
 //! Unless approval is needed, nothing before `run` does I/O or needs the runtime, so the first poll can be on the
 //! caller's thread.

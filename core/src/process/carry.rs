@@ -91,11 +91,12 @@ impl Carrier {
     ///
     /// Returns what the model must be told, if the state is not what it would expect.
     pub(super) fn end_step(&mut self, step: usize, lasts: bool) -> Option<String> {
-        self.running_steps -= 1;
+        self.running_steps = self.running_steps.saturating_sub(1);
         let written = self.take_file();
         self.sole_step.take_if(|sole| *sole == step)?;
         if written == NO_FOLDER.as_bytes() {
-            // The job's other steps keep the folder, so that they fail too, and do not run where they were not meant to.
+            // The job's other steps keep the folder, so that they fail too, and do not run where they were not meant
+            // to.
             let folder = self.current.folder.as_ref()?;
             lock(&self.lasting).folder.take_if(|lasting| lasting == folder);
             let folder = folder.to_string_lossy();

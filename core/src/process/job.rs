@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use super::capture::{Capture, LineFollower};
 use super::keyboard::Keyboard;
 use super::log::{Log, Page};
+use super::news::End;
 use super::report::StepReport;
 use super::{Action, LimitHit, Plan, Report, Setup, Signal, Status, Step};
 use crate::os::{self, Wakeup, lock};
@@ -19,7 +20,7 @@ use crate::runtime;
 use crate::sandbox;
 use crate::settings::{Limits, Seconds};
 use crate::text::clip;
-use crate::tool::{Caller, Event, Hold, Stream, ToolContext};
+use crate::tool::{Caller, Hold, Stream, ToolContext};
 use crate::workspace::Receipt;
 
 /// The most input that may wait for a terminal.
@@ -44,7 +45,7 @@ pub(crate) struct Job {
 }
 
 pub(super) struct State {
-    status: Status,
+    pub(super) status: Status,
     pub(super) steps: Vec<StepState>,
     pub(super) log: Log,
     /// Wakes the supervisor. `None` once every process of the job is gone.
@@ -69,13 +70,6 @@ pub(super) struct State {
     pub(super) request_hold: Option<Hold>,
     /// Keeps the host listening after the call has ended, for as long as output may come.
     output_hold: Option<Hold>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum End {
-    OfPlan,
-    /// The plan had ended, but it had left processes running, as with `&`.
-    OfProcesses,
 }
 
 pub(super) struct StepState {
@@ -187,35 +181,6 @@ impl Job {
         self.changed.notify_waiters();
     }
 
-    fn announce_end(&self, context: &ToolContext, state: &State) {
-        if state.awaited.is_some() {
-            let (job_id, status, exit_code) = (self.id.clone(), state.status.to_string(), state.exit_code());
-            context.emit(|call_id| Event::JobEnded { call_id, job_id, status, exit_code });
-        }
-    }
-
-    /// The line that tells a model of the end that it has awaited, once that has come.
-    pub(super) fn news(&self) -> Option<String> {
-        let state = self.state();
-        let ending = match state.awaited? {
-            End::OfPlan if state.status.has_ended() => match state.exit_code() {
-                Some(code) => format!("{}, exit code {code}", state.status),
-                None => state.status.to_string(),
-            },
-            // Only the shell's exit code is known, which says nothing of theirs.
-            End::OfProcesses if state.is_gone() => "the processes that it left running are gone".into(),
-            _ => return None,
-        };
-        Some(format!("[Background job {} has ended: {ending}.]", self.id))
-    }
-
-    /// Notes that a result has shown the caller `status`. If that is the end that it awaits, no news need follow.
-    pub(crate) fn mark_shown(&self, status: Status, has_leftover_processes: bool) {
-        let mut state = self.state();
-        let awaits_leftovers = has_leftover_processes && state.awaited == Some(End::OfProcesses);
-        state.is_end_told |= status.has_ended() && !awaits_leftovers;
-    }
-
     async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
         loop {
             let changed = self.changed.notified();
@@ -301,7 +266,7 @@ impl Job {
 
     /// Lets the job go on reaching the host after the call of `context` has ended.
     ///
-    /// Returns whether the caller awaits an end: the plan's, or with `follows_leftovers` that of the processes it has left.
+    /// Returns whether the caller awaits an end: the plan's, or with `follows_leftovers` that of its last process.
     pub(super) fn outlive(&self, context: &ToolContext, follows_leftovers: bool) -> bool {
         let mut state = self.state();
         if state.is_gone() {
@@ -379,7 +344,7 @@ impl Job {
 }
 
 impl State {
-    fn is_gone(&self) -> bool {
+    pub(super) fn is_gone(&self) -> bool {
         self.wakeup.is_none()
     }
 
@@ -393,7 +358,7 @@ impl State {
         self.steps.iter().any(|step| step.is_tool && !step.status.has_ended())
     }
 
-    fn exit_code(&self) -> Option<i32> {
+    pub(super) fn exit_code(&self) -> Option<i32> {
         match self.status {
             Status::Succeeded => Some(0),
             status if status.has_ended() => {

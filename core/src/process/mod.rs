@@ -15,6 +15,7 @@ mod keyboard;
 mod limits;
 mod live;
 mod log;
+mod news;
 mod plan;
 mod report;
 mod supervisor;

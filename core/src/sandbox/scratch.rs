@@ -3,13 +3,14 @@
 //!
 //! A kit has one folder in a scratch home, and in it a numbered folder for each caller.
 
-use std::fs::{DirEntry, File};
+use std::fs::DirEntry;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use crate::os::fs::PathLock;
 use crate::os::path::RealPath;
 use crate::os::{ForkGeneration, is_shortage, user};
 use crate::workspace::remove_own_folder;
@@ -20,8 +21,8 @@ const MIN_ABANDONED_AGE: Duration = Duration::from_secs(60);
 /// It is removed when this is dropped. One that a killed host has left is removed by a later host.
 pub(super) struct KitFolder {
     path: PathBuf,
-    /// The open folder. Its lock tells other processes that the folder is in use.
-    _lock: File,
+    /// This tells other processes that the folder is in use.
+    _lock: PathLock,
     /// A forked child must not remove it.
     creator: ForkGeneration,
     next_number: AtomicU64,
@@ -62,8 +63,8 @@ impl KitFolder {
             remove_own_folder(&sibling.path());
         }
         let folder = user::create_private_temp_folder(&home, "")?;
-        let lock = File::open(folder.path())?;
-        let _ = lock.try_lock_shared();
+        let lock = PathLock::open(folder.path())?;
+        let _ = lock.try_lock(false);
         Ok(Self { path: folder.keep(), _lock: lock, creator: ForkGeneration::current(), next_number: 1.into() })
     }
 
@@ -118,5 +119,5 @@ fn is_abandoned(entry: &DirEntry) -> bool {
     let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
     metadata.is_dir()
         && age.is_some_and(|age| age > MIN_ABANDONED_AGE)
-        && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
+        && PathLock::open(&entry.path()).is_ok_and(|folder| folder.try_lock(true).is_ok())
 }

@@ -258,9 +258,8 @@ async fn run(
         setup.variables.set("SHELL", &interpreter.program);
     }
     if shell.config.keep_shell_state || arguments.keep_state {
-        interpreter.carry_state()?;
-        let state = shell.state_for(context.caller(), arguments.cwd.as_deref(), &arguments.env);
-        setup.carrier = Some(shell.carrier(context.caller(), state)?);
+        let cwd = arguments.cwd.as_deref();
+        setup.carrier = Some(shell.carrier(context.caller(), cwd, &arguments.env, &mut interpreter)?);
     }
     setup.input = arguments.stdin;
     let steps = steps::parse(&command, parallel, &context, Some(&interpreter))?;

@@ -115,9 +115,7 @@ async fn run(
     let plan = if shell.config.keep_shell_state {
         // Only a shell can take over the folder and the variables of the caller's earlier commands.
         let mut interpreter = Interpreter::choose(&context, shell.windows_default.as_deref(), &setup.variables)?;
-        interpreter.carry_state()?;
-        let state = shell.state_for(context.caller(), cwd, &Default::default());
-        setup.carrier = Some(shell.carrier(context.caller(), state)?);
+        setup.carrier = Some(shell.carrier(context.caller(), cwd, &Default::default(), &mut interpreter)?);
         let line = command_line(program, &words)?;
         let action = interpreter.action(&line);
         Plan::of(line, action)

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{Shell, visible};
+use super::interpreter::Interpreter;
+use super::{Shell, WindowsShell, visible};
 use crate::os::lock;
 use crate::outcome::{Result, SetupError};
 use crate::policy::ShellState;
@@ -23,8 +24,16 @@ impl Shell {
         state
     }
 
-    /// Makes what carries `state` into a job, and the job's changes back to its caller.
-    pub(super) fn carrier(&self, caller: &Caller, state: ShellState) -> Result<Carrier> {
+    /// Makes what carries the caller's state into a job and its changes back, and has `interpreter` play its part.
+    pub(super) fn carrier(
+        &self,
+        caller: &Caller,
+        cwd: Option<&str>,
+        env: &BTreeMap<String, String>,
+        interpreter: &mut Interpreter,
+    ) -> Result<Carrier> {
+        interpreter.carry_state()?;
+        let state = self.state_for(caller, cwd, env);
         Ok(Carrier::new(self.sandbox.shell_state(caller), state, self.sandbox.scratch_for(caller)?))
     }
 
@@ -53,7 +62,7 @@ impl Shell {
     pub(crate) fn verify_state(&self) -> Result<(), SetupError> {
         if self.config.keep_shell_state
             && let Some(name) = &self.windows_default
-            && super::WindowsShell::named(name).is_some()
+            && WindowsShell::named(name).is_some()
         {
             return Err(SetupError(format!(
                 "settings: `keep_shell_state` needs Git Bash on Windows, and the default shell here is {name}."

@@ -52,7 +52,7 @@ pub(crate) fn create_private_temp_folder(parent: &Path, prefix: &str) -> io::Res
     tempfile::Builder::new().prefix(prefix).tempdir_in(parent)
 }
 
-/// Does nothing. Only sandboxed commands write to our own folders, and Windows has no sandbox.
+/// Does nothing. Only sandboxed commands make folders among our own, and Windows has no sandbox.
 pub(crate) fn regain_access(_folder: &Path) {}
 
 /// Returns where `program` can keep this user's state if the home folder will not do, best first.

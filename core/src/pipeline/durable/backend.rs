@@ -55,7 +55,8 @@ pub(crate) struct CallRecord {
     pub(crate) approvals: Vec<StoredApproval>,
     /// The id of a call of the same message that must end before this one runs.
     pub(crate) after: Option<String>,
-    /// The caller's shell state. A process that resumes the call takes it over, so that a command runs where it was meant to.
+    /// The caller's shell state. A process that resumes the call takes it over, so that a command runs where it was
+    /// meant to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) shell_state: Option<PublicShellState>,
     pub(crate) state: CallState,

@@ -13,7 +13,8 @@ pub(super) fn apply(text: &str, format: Format, edit: &Edit, max_bytes: usize) -
     // An earlier edit of the same call may have left the JSON open, for a later one to close.
     let Ok(notebook) = Notebook::parse(text) else { return as_json() };
     let Some(in_cells) = notebook.replace_in_sources(edit.strings(), edit.replace_all, max_bytes)? else {
-        // A short word also turns up in the JSON's keys and in the base64 of a picture. Only a quote shows that JSON is meant.
+        // A short word also turns up in the JSON's keys and in the base64 of a picture. Only a quote shows that JSON is
+        // meant.
         if edit.replace_all && !edit.old_string.contains('"') {
             return Err(error!(
                 NoMatch,
