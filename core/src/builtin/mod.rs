@@ -23,17 +23,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::outcome::{Output, Result, error};
+use crate::schema::object;
 pub(crate) use workspaces::Workspaces;
-
-/// Builds the schema of an object with only these properties. It is plain, because providers reject references and
-/// top-level unions.
-fn object(required: &[&str], properties: Value) -> Value {
-    let mut schema = json!({"type": "object", "properties": properties, "additionalProperties": false});
-    if !required.is_empty() {
-        schema["required"] = required.into();
-    }
-    schema
-}
 
 /// Converts validated arguments to the tool's own type. After validation, only a number that is too large can fail.
 fn typed<T: DeserializeOwned>(arguments: Value) -> Result<T> {

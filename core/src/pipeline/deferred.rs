@@ -3,14 +3,12 @@
 //! Nothing in their definitions depends on the other tools, so a provider's cache of the prompt holds when those
 //! change.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::Route;
 use super::registry::Entry;
 use crate::outcome::{Output, Result, error};
-use crate::schema::mcp_definition;
+use crate::schema::{mcp_definition, object};
 use crate::text::count;
 use crate::tool::{Caller, Tool, ToolContext, ToolSpec};
 
@@ -28,16 +26,14 @@ fn search_tool() -> Tool {
         "query": {"type": "string", "minLength": 1},
         "limit": {"type": "integer", "minimum": 1, "description": format!("Default {DEFAULT_LIMIT}.")},
     });
-    let schema =
-        json!({"type": "object", "properties": properties, "additionalProperties": false, "required": ["query"]});
+    let schema = object(&["query"], properties);
     let spec = ToolSpec::new(TOOL_SEARCH, description, schema).read_only(true);
     Tool::built_in(spec, |context, arguments| async move { search(&context, &arguments) })
 }
 
 fn call_tool() -> Tool {
     let properties = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
-    let schema =
-        json!({"type": "object", "properties": properties, "additionalProperties": false, "required": ["name"]});
+    let schema = object(&["name"], properties);
     let mut spec = ToolSpec::new(TOOL_CALL, "Call a tool that `tool_search` found.", schema);
     // The pipeline reads an object out of a string.
     spec.strict_fields = json!({"arguments": {"type": "string", "description": "A JSON object."}});
@@ -80,7 +76,7 @@ fn search(context: &ToolContext, arguments: &Value) -> Result<Output> {
     Ok(Output::new(json!({"tools": tools})).with_text(text).with_notes(notes))
 }
 
-fn describe(entry: &Arc<Entry>) -> Value {
+fn describe(entry: &Entry) -> Value {
     let spec = &entry.tool.spec;
     let schema = mcp_definition(spec)["inputSchema"].take();
     json!({"name": spec.name, "description": spec.description, "input_schema": schema})

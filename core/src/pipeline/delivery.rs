@@ -83,8 +83,14 @@ fn reaches_model(context: &ToolContext, outcome: &Outcome) -> bool {
 
 /// Cuts the outcome's texts to `limit`, with room for `reserved` more bytes in the one that the model reads.
 pub(super) fn shorten(outcome: &mut Outcome, limit: usize, reserved: usize) {
-    outcome.text = cut_middle(&outcome.text, limit.saturating_sub(reserved)).0.into_owned();
+    cut(&mut outcome.text, limit.saturating_sub(reserved));
     if let Some(error) = &mut outcome.error {
-        *error.message_mut() = cut_middle(error.message(), limit).0.into_owned();
+        cut(error.message_mut(), limit);
+    }
+}
+
+fn cut(text: &mut String, limit: usize) {
+    if text.len() > limit {
+        *text = cut_middle(text, limit).0.into_owned();
     }
 }

@@ -9,7 +9,7 @@ mod typed;
 mod walk;
 
 use jsonschema::Validator;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use chunks::ChunkedValidator;
 pub(crate) use dialects::{modernise_items, normalised};
@@ -112,6 +112,16 @@ fn loosen(schema: &mut Value, keywords: &[&str], every_one_of: bool) {
             loosen(inner, keywords, every_one_of);
         }
     });
+}
+
+/// Builds the schema of an object with only these properties. It is plain, because providers reject references and
+/// top-level unions.
+pub(crate) fn object(required: &[&str], properties: Value) -> Value {
+    let mut schema = json!({"type": "object", "properties": properties, "additionalProperties": false});
+    if !required.is_empty() {
+        schema["required"] = required.into();
+    }
+    schema
 }
 
 #[cfg(test)]

@@ -52,7 +52,11 @@ impl Toolkit {
         if config.has(Toolset::Files) {
             for mut tool in files::tools(&workspaces) {
                 if config.native_tools && tool.spec.name() == "patch" {
-                    files::patch::take_operations(&mut tool, config)?;
+                    files::patch::take_operations(
+                        &mut tool,
+                        registry.rules.ask.clone(),
+                        registry.rules.denylist.clone(),
+                    );
                 }
                 let offered = !config.read_only || tool.spec.read_only == Some(true);
                 registry.add(tool, offered)?;

@@ -71,7 +71,7 @@ impl Toolkit {
 
     /// Whether `denylist` names OpenAI's `shell`, which has the name of one built-in tool and runs as another.
     fn is_denied(&self, tool: NativeTool) -> bool {
-        tool == NativeTool::Shell && self.0.pipeline.registry.rules.denies(tool.name())
+        tool == NativeTool::Shell && self.0.pipeline.registry.rules.denylist.matches(tool.name())
     }
 
     /// Translates a call from the view that the model has into one to a tool of the registry.

@@ -5,7 +5,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Follow, Workspace, failure};
+use super::{Follow, Workspace, failure, hash};
 use crate::os::path::RealPath;
 use crate::os::user::create_private_folder;
 use crate::outcome::{Result, SetupError, error};
@@ -36,7 +36,7 @@ impl Workspace {
     pub(crate) fn with_memory(&self, caller: &Caller, is_read_only: bool) -> Option<Self> {
         let mut path = self.memory_root.clone()?;
         if let Some(user) = &caller.user_id {
-            path.extend([USERS, &blake3::hash(user.as_bytes()).to_hex()[..32]]);
+            path.extend([USERS, &hash(user.as_bytes())]);
         }
         let mut view = self.clone();
         view.rules.memory = Some(Root { path, writable: !is_read_only });

@@ -13,8 +13,8 @@ use crate::tool::{Body, Tool};
 
 pub(crate) struct Rules {
     allowlist: Option<ToolNames>,
-    denylist: ToolNames,
-    ask: ToolNames,
+    pub(crate) denylist: ToolNames,
+    pub(crate) ask: ToolNames,
     deferred: ToolNames,
     is_read_only: bool,
     has_native_tools: bool,
@@ -68,12 +68,8 @@ impl Rules {
         self.allows(name) && !self.deferred.matches(name)
     }
 
-    pub(crate) fn denies(&self, name: &str) -> bool {
-        self.denylist.matches(name)
-    }
-
     fn allows(&self, name: &str) -> bool {
-        self.allowlist.as_ref().is_none_or(|allowed| allowed.matches(name)) && !self.denies(name)
+        self.allowlist.as_ref().is_none_or(|allowed| allowed.matches(name)) && !self.denylist.matches(name)
     }
 
     fn asks_for(&self, tool: &Tool) -> bool {

@@ -4,18 +4,15 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::outcome::{Result, SetupError, error};
+use crate::outcome::{Result, error};
 use crate::policy::ToolNames;
 use crate::provider::tool_for_patch;
-use crate::settings::Config;
 use crate::text::clip;
 use crate::text::patch::{Action, FilePatch, marked_name};
 use crate::tool::Tool;
 
 /// Lets the tool `patch` take operations, under the rules for `write`, `edit` or `delete`, whose job each one does.
-pub(crate) fn take_operations(patch: &mut Tool, config: &Config) -> Result<(), SetupError> {
-    let ask = ToolNames::new("ask", config.ask.as_deref().unwrap_or_default())?;
-    let denylist = ToolNames::new("denylist", &config.denylist)?;
+pub(crate) fn take_operations(patch: &mut Tool, ask: ToolNames, denylist: ToolNames) {
     patch.unlisted_fields = json!({"path": {"type": "string"}});
     patch.rules = Some(Arc::new(move |arguments| match same_job_as(arguments) {
         Some(tool) if denylist.matches(tool) => Err(error!(
@@ -25,7 +22,6 @@ pub(crate) fn take_operations(patch: &mut Tool, config: &Config) -> Result<(), S
         Some(tool) if ask.matches(tool) => Ok(Some(format!("the setting `ask` names `{tool}`"))),
         _ => Ok(None),
     }));
-    Ok(())
 }
 
 /// The tool whose job a call to `patch` does, if the call is an operation.
