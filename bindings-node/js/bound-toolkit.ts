@@ -1,12 +1,12 @@
 // The public methods that a kit and its bound views share. Each passes its handle to the module that does the work.
 
-import { type AiSdkTool, toAiSdk } from "./ai-sdk.js";
 import { Approvals, idOf } from "./approvals.js";
+import { AdapterMethods } from "./frameworks/methods.js";
 import type { KitHandle } from "./handle.js";
 import { type FileChange, historyOperation } from "./history.js";
 import { camelKeys } from "./json.js";
 import { callTool, perform, performForValue, resolvePath } from "./operations.js";
-import { type CallOptions, plainOptions, refuseExtraOptions } from "./options.js";
+import { type CallOptions, plainOptions } from "./options.js";
 import { type Outcome, type Pending, readOutcome, valueOrThrow } from "./outcome.js";
 import { performSync } from "./scope.js";
 import { type McpJsonOptions, type ServeOptions, type Server, serve, toMcpJson } from "./serving.js";
@@ -35,12 +35,13 @@ export interface RunningJob {
 const TEN_YEARS = 315_360_000;
 
 /** A kit's calling methods, on behalf of one caller. `bind` makes one. */
-export class BoundToolkit {
+export class BoundToolkit extends AdapterMethods {
   /** @internal */
   readonly kitHandle: KitHandle;
 
   /** @internal */
   constructor(kitHandle: KitHandle) {
+    super();
     this.kitHandle = kitHandle;
   }
 
@@ -124,13 +125,6 @@ export class BoundToolkit {
   defer<Value = unknown>(task: string, input?: object, options?: DeferOptions): Promise<TaskHandle<Value>>;
   defer(task: string | object, input?: unknown, options?: DeferOptions): Promise<TaskHandle> {
     return deferTask(this.kitHandle, task, input, options);
-  }
-
-  /** Gives the tools that can be called now, to pass as `tools` to the Vercel AI SDK. */
-  toAiSdk(): Record<string, AiSdkTool> {
-    // biome-ignore lint/complexity/noArguments: the extra argument must not show in the signature
-    refuseExtraOptions(arguments[0], "toAiSdk takes no options. Give them to the kit, or to `bind`.");
-    return toAiSdk(this.kitHandle, (tool, input, options) => this.call(tool, input, options));
   }
 
   /** Gives the tool of this name, if it can be called. */

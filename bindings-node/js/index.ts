@@ -5,6 +5,7 @@ export type { BoundToolkit, ResumeOptions, RunningJob } from "./bound-toolkit.js
 export type { Block, Content } from "./content.js";
 export { context, type SandboxResult, type ToolContext } from "./context.js";
 export { PluginError, SetupError } from "./errors.js";
+export type { AdapterOptions } from "./frameworks/options.js";
 export type { ApprovalRequest, Decision, Hooks, Locations, ToolCall } from "./handlers.js";
 export type { FileChange } from "./history.js";
 export type { CallOptions } from "./options.js";

@@ -2,18 +2,23 @@
 
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
+import { posix, sep } from "node:path";
 import { test } from "node:test";
 
 const SOURCE = new URL("../../bindings-node/js/", import.meta.url);
 
 /** Matches a relative specifier wherever it stands, so type-only imports, re-exports and dynamic imports all count. */
-const SPECIFIER = /["'`]\.\/([\w-]+)\.m?js["'`]/g;
+const SPECIFIER = /["'`](\.\.?\/[\w/-]+)\.m?js["'`]/g;
 
-/** The modules that each module imports, all by their names without an extension. */
+const files = readdirSync(SOURCE, { recursive: true })
+  .filter((file) => /\.m?ts$/.test(file))
+  .map((file) => file.replaceAll(sep, "/"));
+
+/** The modules that each module imports, all by their paths without an extension. */
 const imports = new Map(
-  readdirSync(SOURCE).map((file) => {
+  files.map((file) => {
     const specifiers = [...readFileSync(new URL(file, SOURCE), "utf8").matchAll(SPECIFIER)];
-    return [file.replace(/\.m?ts$/, ""), specifiers.map(([, name]) => name)];
+    return [file.replace(/\.m?ts$/, ""), specifiers.map(([, path]) => posix.join(posix.dirname(file), path))];
   }),
 );
 

@@ -1,12 +1,12 @@
 // A kit's tools for the Vercel AI SDK, versions 6 and 7. They are plain objects, so nothing here imports it.
 
-import type { Content } from "./content.js";
-import type { KitHandle } from "./handle.js";
-import type { CallOptions } from "./options.js";
-import { type Outcome, ToolError } from "./outcome.js";
-import { performSync } from "./scope.js";
-import type { Foreign } from "./turns.js";
-import type { Offer } from "./wire.js";
+import type { Content } from "../content.js";
+import type { KitHandle } from "../handle.js";
+import type { CallOptions } from "../options.js";
+import { type Outcome, ToolError } from "../outcome.js";
+import { performSync } from "../scope.js";
+import type { Foreign } from "../turns.js";
+import type { Offer } from "../wire.js";
 
 export interface AiSdkTool {
   description: string;
