@@ -28,6 +28,7 @@ type Invocation = { tool: string; arguments: Record<string, unknown> };
  */
 export type Question = { id: number; call_id: string; caller?: Caller | undefined; kit?: number; direct: boolean } & (
   | ({ op: "invoke" } & Invocation)
+  | ({ op: "needs_approval" } & Invocation)
   | ({
       op: "approve";
       approval_id: string;
