@@ -99,6 +99,7 @@ pub(crate) fn loopback(host: &str) -> Option<IpAddr> {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct Host(String);
 
 impl TryFrom<String> for Host {

@@ -33,26 +33,35 @@ impl Config {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "SandboxSettings"))]
 pub(crate) struct SandboxConfig {
+    /// `auto`, the default, uses a sandbox if one works. `required` refuses to start without one.
     pub(crate) mode: Mode,
+    /// The only back end to use. If it does not work, the kit does not start.
     pub(crate) backend: Option<Backend>,
+    /// Whether commands may use the network, the host's loopback included.
     pub(crate) network: bool,
+    /// Folders to write to, besides the roots.
     pub(crate) writable: Vec<PathBuf>,
-    /// Folders of credentials that commands may read, although they are hidden by default.
+    /// Paths that commands may read although they are hidden by default, such as `~/.ssh`.
     pub(crate) readable: Vec<PathBuf>,
     /// Whether `default_deny` and the globs of `deny_paths` apply to commands too.
     pub(crate) strict: bool,
-    /// If this is set, commands reach only these hosts, through the proxy.
+    /// The only hosts that commands reach, such as `example.org`, `*.example.org` or `127.0.0.1:5432`.
+    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     pub(crate) allow_hosts: Option<Vec<HostRule>>,
+    /// With `ask`, the approver can grant a host or a folder that a command needs. The default is `deny`.
     pub(crate) on_block: OnBlock,
-    /// If this is set, commands reach only these Unix sockets outside the sandbox.
+    /// The only Unix sockets outside the sandbox that commands reach.
     #[serde(deserialize_with = "socket_paths")]
     pub(crate) sockets: Option<Vec<PathBuf>>,
+    /// The most memory for each command, in MiB.
     pub(crate) memory_mb: Option<NonZeroU32>,
-    /// Threads count too.
+    /// The most processes and threads for each command.
     pub(crate) processes: Option<NonZeroU32>,
     /// How long a caller's sandbox stays after its last job.
     #[serde(deserialize_with = "super::limits::positive_seconds")]
+    #[cfg_attr(test, schemars(extend("exclusiveMinimum" = 0)))]
     pub(crate) idle_seconds: Seconds,
 }
 
@@ -120,6 +129,7 @@ fn socket_paths<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<PathBu
 /// What happens when a command needs more than the sandbox gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) enum OnBlock {
     Deny,
     Ask,
@@ -127,6 +137,7 @@ pub(crate) enum OnBlock {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) enum Mode {
     Auto,
     Required,
@@ -135,6 +146,7 @@ pub(crate) enum Mode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) enum Backend {
     Bubblewrap,
     Landlock,
@@ -144,16 +156,23 @@ pub(crate) enum Backend {
 /// A sandbox for untrusted code. None of its limits can be lifted.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "NamedSandboxSettings"))]
 pub(crate) struct NamedSandbox {
-    /// The interpreter and its options. Empty means Python.
+    /// The interpreter and its options, as a list or as one line. The default is Python.
     #[serde(deserialize_with = "command_words")]
+    #[cfg_attr(test, schemars(with = "super::json_schema::CommandWords"))]
     pub(crate) command: Vec<String>,
+    /// More paths to read, such as a folder of libraries.
     pub(crate) readable: Vec<PathBuf>,
+    /// The time limit in seconds.
     #[serde(deserialize_with = "super::limits::positive_seconds")]
+    #[cfg_attr(test, schemars(extend("exclusiveMinimum" = 0)))]
     pub(crate) timeout: Seconds,
+    /// The most memory, in MiB.
     pub(crate) memory_mb: NonZeroU32,
-    /// Threads count too.
+    /// The most processes and threads at once.
     pub(crate) processes: NonZeroU16,
+    /// The most bytes of both streams together.
     pub(crate) output_bytes: NonZeroU32,
 }
 
@@ -190,16 +209,22 @@ fn command_words<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "CommandSettings"))]
 pub(crate) struct CommandConfig {
+    /// Commands that run without approval.
     pub(crate) allow: Option<Vec<String>>,
+    /// Commands that need approval.
     pub(crate) ask: Vec<String>,
+    /// Commands that are refused.
     pub(crate) deny: Vec<String>,
+    /// The verdict on any other command. By default it is `ask` if `allow` is given, and else `allow`.
     pub(crate) default: Option<Verdict>,
 }
 
 /// What a rule says about a command. The variants are ordered from the mildest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) enum Verdict {
     Allow,
     Ask,

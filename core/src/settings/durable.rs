@@ -17,6 +17,7 @@ const DEFAULT_STORE: &str = "toolhaft/store.db";
 /// The store's path, given as `file:PATH` or as a bare path.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct StorePath(pub(crate) PathBuf);
 
 impl TryFrom<String> for StorePath {
@@ -41,6 +42,7 @@ impl TryFrom<String> for StorePath {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) enum Approver {
     Defer,
 }
@@ -66,12 +68,15 @@ impl TryFrom<Value> for Version {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[cfg_attr(not(feature = "store"), allow(dead_code))]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "TaskSettings"))]
 pub(crate) struct TaskConfig {
-    /// How long a process may stay silent before its work counts as lost.
+    /// How many seconds a process may stay silent before its work counts as lost.
     #[serde(deserialize_with = "super::limits::positive_seconds")]
+    #[cfg_attr(test, schemars(extend("exclusiveMinimum" = 0)))]
     pub(crate) lease: Seconds,
-    /// How long what has finished is kept.
+    /// For how many seconds what has finished is kept. 0 is for ever.
     pub(crate) retention: Seconds,
+    /// A Temporal server that keeps tasks and waiting calls. It needs a build with the feature `temporal`.
     pub(crate) temporal: Option<TemporalConfig>,
 }
 

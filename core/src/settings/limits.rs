@@ -8,29 +8,41 @@ const MIB: usize = 1024 * 1024;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "LimitSettings"))]
 pub(crate) struct Limits {
-    /// Bounds an outcome's text, and a built-in's value.
+    /// The most bytes of an outcome's text, and of the text in a built-in tool's value.
     #[serde(deserialize_with = "at_least::<100, _>")]
+    #[cfg_attr(test, schemars(range(min = 100)))]
     pub(crate) output_bytes: usize,
+    /// The seconds before a command goes to the background.
     pub(crate) background_after: Seconds,
-    /// The timeout for tools with none of their own. Commands have `kill_after` instead.
+    /// The seconds for a hook, and for a tool with no timeout of its own. Commands have `kill_after` instead.
     pub(crate) call_timeout: Seconds,
-    /// How long a job may have a process, whatever its call says.
+    /// How many seconds a job may have a process, whatever its call says.
     pub(crate) command_seconds: Seconds,
+    /// The seconds to wait for an approver, and the life of a stored approval.
     pub(crate) approval_timeout: Seconds,
-    /// The largest file that is changed. Reading and searching have no such limit.
+    /// The largest file that is changed or tracked. Reading and searching have no such limit.
     #[serde(deserialize_with = "at_least::<1, _>")]
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub(crate) file_bytes: usize,
+    /// The most bytes of each kind of undo data, for one first root.
     #[serde(deserialize_with = "at_least::<1, _>")]
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub(crate) undo_bytes: usize,
+    /// The most bytes of a job's log.
     #[serde(deserialize_with = "at_least::<1024, _>")]
+    #[cfg_attr(test, schemars(range(min = 1024)))]
     pub(crate) log_bytes: usize,
+    /// The largest request to the HTTP server.
     #[serde(deserialize_with = "at_least::<1024, _>")]
     #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    #[cfg_attr(test, schemars(range(min = 1024)))]
     pub(crate) http_body_bytes: usize,
     /// The most calls in flight at once, over all of an HTTP server's clients.
     #[serde(deserialize_with = "at_least::<1, _>")]
     #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub(crate) http_calls: usize,
 }
 

@@ -41,6 +41,7 @@ impl Settings {
             add_stored_keys(given, stored);
         }
         drop_nulls(&mut value);
+        drop_schema_key(&mut value);
         let given = Given(value.as_object().cloned().unwrap_or_default());
         let config = parse_config(value).map_err(refused)?.with_implied_toolsets();
         Ok(Self { config, file, given })
@@ -56,6 +57,13 @@ impl Settings {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, SetupError> {
         let (file, stored) = load(path.as_ref())?;
         Ok(Self { file: Some(file), ..Self::from_json(stored)? })
+    }
+}
+
+/// Removes `$schema`, which is only for an editor. A host that reads a file by itself passes that key on too.
+fn drop_schema_key(settings: &mut Value) {
+    if let Some(keys) = settings.as_object_mut() {
+        keys.shift_remove("$schema");
     }
 }
 
@@ -77,6 +85,7 @@ fn load(path: &Path) -> Result<(PathBuf, Value), SetupError> {
     let refused = |problem: String| SetupError(format!("settings file {}: {problem}", path.display()));
     let file = absolute(path, Path::new(".")).map_err(refused)?;
     let mut stored = read_json_or_toml(&file).map_err(refused)?;
+    drop_schema_key(&mut stored);
     servers::adapt_file(&mut stored, &file).map_err(refused)?;
     let stored = make_paths_absolute(stored, file.parent().unwrap_or(&file)).map_err(refused)?;
     Ok((file, stored))

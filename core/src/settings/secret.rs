@@ -5,6 +5,7 @@ use serde::de::{Deserializer, Error as _};
 
 /// A string that neither `Debug` nor an error from deserialising shows.
 #[derive(Clone)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct Secret(pub(super) String);
 
 impl<'de> Deserialize<'de> for Secret {

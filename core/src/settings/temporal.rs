@@ -14,13 +14,24 @@ use super::secret::{Secret, is_valid_token};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with an `address`")]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "TemporalSettings"))]
 pub(crate) struct TemporalConfig {
+    /// The server, as `HOST:PORT`. Without a port, it is 7233.
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) address: Endpoint,
+    /// Temporal's namespace, which must exist. The default is `default`.
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     namespace: Option<Name>,
+    /// The prefix of every queue and id. The default is `toolhaft`.
     #[serde(alias = "taskQueue")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     task_queue: Option<Name>,
+    /// A key that is sent as a bearer token. It is never saved or shown.
     #[serde(alias = "apiKey")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     api_key: Option<ApiKey>,
+    /// Whether to use TLS, or its files. It is on by default with an `api_key` or an `https://` address.
+    #[cfg_attr(test, schemars(with = "super::json_schema::Tls", default))]
     tls: Option<Tls>,
 }
 
@@ -129,10 +140,15 @@ struct Tls(Option<TlsFiles>);
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "TlsSettings"))]
 pub(crate) struct TlsFiles {
+    /// The PEM file of the authorities to trust. The default is the system's.
     pub(crate) ca: Option<PathBuf>,
+    /// The PEM file of the client's certificate. It needs `key`.
     pub(crate) cert: Option<PathBuf>,
+    /// The PEM file of the client's private key. It needs `cert`.
     pub(crate) key: Option<PathBuf>,
+    /// The name to expect in the server's certificate.
     #[serde(alias = "serverName")]
     pub(crate) server_name: Option<String>,
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// Keys that describe a server, or that tune or loosen another client. Dropping them allows nothing more.
-const IGNORED: [&str; 25] = [
+pub(in crate::settings) const IGNORED: [&str; 25] = [
     "$comment",
     "//",
     "_comment",
@@ -30,10 +30,12 @@ const IGNORED: [&str; 25] = [
     "version",
     "watchPaths",
 ];
-const SYNONYMS: [(&str, &str); 3] = [("httpUrl", "url"), ("serverUrl", "url"), ("transportType", "type")];
-const TOOL_DENY_LISTS: [&str; 5] =
+pub(in crate::settings) const SYNONYMS: [(&str, &str); 3] =
+    [("httpUrl", "url"), ("serverUrl", "url"), ("transportType", "type")];
+pub(in crate::settings) const TOOL_DENY_LISTS: [&str; 5] =
     ["blockedTools", "disabledTools", "disabled_tools", "disallowedTools", "excludeTools"];
-const TOOL_ALLOW_LISTS: [&str; 5] = ["allowedTools", "enabledTools", "enabled_tools", "includeTools", "tools"];
+pub(in crate::settings) const TOOL_ALLOW_LISTS: [&str; 5] =
+    ["allowedTools", "enabledTools", "enabled_tools", "includeTools", "tools"];
 
 pub(in crate::settings) fn adapt_entries(settings: &mut Value) -> Result<(), String> {
     for key in super::KEYS {
@@ -59,10 +61,12 @@ pub(super) fn adapt_entry(entry: &mut Value) -> Result<(), String> {
         }
     }
     // GitHub Copilot calls the stdio transport `local`.
-    if let Some(kind) = fields.get_mut("type")
-        && *kind == "local"
-    {
-        *kind = "stdio".into();
+    for key in ["type", "transport"] {
+        if let Some(kind) = fields.get_mut(key)
+            && *kind == "local"
+        {
+            *kind = "stdio".into();
+        }
     }
     for (key, value) in fields.iter() {
         check_supported(key, value)?;

@@ -5,7 +5,7 @@
 //! when the server is started.
 
 mod client_files;
-mod entries;
+pub(super) mod entries;
 #[cfg(feature = "mcp")]
 mod env_file;
 #[cfg(feature = "mcp")]
@@ -29,26 +29,41 @@ pub(super) const KEYS: [&str; 2] = ["mcp_servers", "mcpServers"];
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "ServerSettings"))]
 pub(crate) struct ServerEntry {
+    /// A program that speaks MCP on standard input and output, or a list of it and its first arguments.
     #[serde(deserialize_with = "program")]
+    #[cfg_attr(test, schemars(with = "crate::settings::json_schema::Program"))]
     pub(crate) command: Vec<String>,
+    /// The program's arguments. No shell reads them.
     #[serde(deserialize_with = "string_list")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::settings::json_schema::Scalar>"))]
     pub(crate) args: Vec<String>,
+    /// The program's variables, on top of those that commands get.
     #[serde(deserialize_with = "string_map")]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, crate::settings::json_schema::Scalar>"))]
     pub(crate) env: BTreeMap<String, String>,
+    /// A file of further variables, as `NAME=value` lines.
     #[serde(rename = "envFile")]
     pub(crate) env_file: Option<PathBuf>,
+    /// Where the program starts. The default is the settings file's folder, or else the working directory.
     pub(crate) cwd: Option<PathBuf>,
+    /// The address of a server on streamable HTTP.
     pub(crate) url: Option<String>,
+    /// The headers to send to `url`.
     #[serde(deserialize_with = "string_map")]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, crate::settings::json_schema::Scalar>"))]
     pub(crate) headers: BTreeMap<String, String>,
-    /// The transport follows from `command` or `url`, so this is only checked against them.
+    /// The transport. It follows from `command` or `url`, so this is only checked against them.
     #[serde(rename = "type", alias = "transport")]
     pub(crate) kind: Option<Transport>,
-    /// The time limit for connecting, and for each call.
+    /// The time limit in seconds, for connecting and for each call.
     pub(crate) timeout: Option<Seconds>,
+    /// The text to put before each tool's name, with no separator. In `mcp_servers`, the default is `NAME_`.
     pub(crate) prefix: Option<String>,
+    /// A permission that a caller with a principal must hold, besides any that the tool names.
     pub(crate) permission: Option<String>,
+    /// Skips this server.
     pub(crate) disabled: bool,
 }
 
