@@ -55,14 +55,14 @@ def settings(*path):
     return own + [one for key in sorted(keys) for one in settings(*path, key)] or [".".join(path)]
 
 
-def built_in(toolset):
+def built_in(toolset, **settings):
     """Each tool's MCP definition with its `permission`, as on a machine that has zsh."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "zsh").symlink_to(shutil.which("sh"))
         storage = {"account": "a", "storage_root": folder, "storage_namespace": "n", "sandbox_root": folder}
         with (
             mock.patch.dict(os.environ, PATH=folder),
-            Toolkit(toolsets=[toolset], roots=[folder], **storage) as kit,
+            Toolkit(toolsets=[toolset], roots=[folder], **storage, **settings) as kit,
         ):
             needs = {tool["name"]: one for one in PERMISSIONS for tool in kit.bind(principal=[one]).definitions()}
             return [tool | {"permission": needs[tool["name"]]} for tool in kit.definitions()]

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import posixpath
 
 import tree_sitter_typescript
 from support.builds import REPOSITORY
@@ -9,6 +10,8 @@ from support.programs import run
 from surface_syntax import descendants, field, indented, line, parse
 
 PACKAGE = REPOSITORY / "node_modules/toolhaft"
+# Their members are listed under the class that extends them.
+PRIVATE_BASES = {"AdapterMethods"}
 
 
 @functools.cache
@@ -18,6 +21,8 @@ def module(file):
     source = (PACKAGE / "dist" / file).with_suffix(".d.ts").read_bytes()
     for statement in parse(tree_sitter_typescript.language_typescript(), source).named_children:
         if origin := field(statement, "source").strip("\"'"):
+            if origin.startswith("."):
+                origin = "./" + posixpath.normpath(posixpath.join(posixpath.dirname(file), origin))
             imported |= {
                 field(one, "name"): origin for one in descendants(statement) if one.type.endswith("_specifier")
             }
@@ -29,14 +34,37 @@ def module(file):
     return declared, imported
 
 
-def describe(node):
+def declarations(name, file):
+    """The parts that declare a name which `file` uses, and the file that they are in."""
+    declared, imported = module(file)
+    if imported.get(name, "").startswith("."):
+        return declarations(name, imported[name])
+    return declared.get(name, []), file
+
+
+def private_base(node):
+    """The `extends` of a class, if its base is a private one."""
+    for heritage in (child for child in node.named_children if child.type == "class_heritage"):
+        if field(heritage.named_children[0], "value") in PRIVATE_BASES:
+            return heritage
+    return None
+
+
+def members(node, file):
     body = node.child_by_field_name("body")
-    members = [line(member) for member in (body.named_children if body else ()) if member.type != "comment"]
-    return [line(node, body), *indented(member for member in members if member != "#private")]
+    own = [line(member) for member in (body.named_children if body else ()) if member.type != "comment"]
+    if heritage := private_base(node):
+        [base], file = declarations(field(heritage.named_children[0], "value"), file)
+        own += members(base, file)
+    return [member for member in own if member != "#private"]
+
+
+def describe(node, file):
+    return [line(node, node.child_by_field_name("body"), private_base(node)), *indented(members(node, file))]
 
 
 def node():
-    exported = module("./index.js")[1]
+    exported = {name: declarations(name, file)[1] for name, file in module("./index.js")[1].items()}
     described, waiting = {}, list(exported.items())
     while waiting:
         name, file = waiting.pop()
@@ -44,7 +72,7 @@ def node():
         if name in imported and imported[name].startswith("."):
             waiting.append((name, imported[name]))
         elif name in declared and (name, file) not in described:
-            described[name, file] = [one for part in declared[name] for one in describe(part)]
+            described[name, file] = [one for part in declared[name] for one in describe(part, file)]
             words = (one for part in declared[name] for one in descendants(part) if one.type.endswith("identifier"))
             waiting += [(word.text.decode(), file) for word in words if word.type != "property_identifier"]
 
@@ -52,5 +80,6 @@ def node():
     values = run("node", "--print", 'Object.keys(require("toolhaft")).sort().join(", ")', cwd=REPOSITORY).stdout
     entries = [f"{key}: {', '.join(manifest[key])}" for key in ("exports", "bin")] + [f"values: {values.strip()}"]
     named = [one for key in sorted(exported.items()) for one in described[key]]
-    others = [one for key in sorted(described.keys() - exported.items()) for one in described[key]]
+    unnamed = sorted(key for key in described.keys() - exported.items() if key[0] not in PRIVATE_BASES)
+    others = [one for key in unnamed for one in described[key]]
     return [*entries, "", *named, "", "// Not exported, but part of the above", *others]

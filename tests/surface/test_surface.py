@@ -1,4 +1,4 @@
-"""Each public surface is as its snapshot has it, and the tool reference is current.
+"""Each public surface is as its snapshot has it, and the tool reference and the generated types are current.
 
 `UPDATE_SURFACE=1 .venv/bin/pytest tests/surface` writes them again, from what scripts/build made last.
 """
@@ -16,19 +16,28 @@ from surface_node import node
 from surface_python import python
 from surface_rust import rust
 from tool_reference import reference
+from types_node import node_arguments, node_settings
+from types_python import python_settings
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 READERS = [rust, c, cpp, operations, python, node, cli, settings, tools]
-FILES = {SNAPSHOTS / f"{read.__name__}.txt": read for read in READERS} | {REPOSITORY / "docs/tools.md": reference}
+FILES = {
+    REPOSITORY / "bindings-python/python/toolhaft/_settings.py": python_settings,
+    REPOSITORY / "bindings-node/js/generated/settings.ts": node_settings,
+    REPOSITORY / "bindings-node/js/generated/arguments.ts": node_arguments,
+    REPOSITORY / "docs/tools.md": reference,
+    **{SNAPSHOTS / f"{read.__name__}.txt": read for read in READERS},
+}
 
 ONLY_IN_PYTHON = {
     # Python's frameworks
-    *("from_fastmcp", "to_fastmcp", "to_langchain", "to_openai_agents", "to_pydantic_ai"),
+    *("from_fastmcp", "to_deepagents", "to_fastmcp", "to_pydantic_ai", "to_pydantic_workspace"),
     # Node has `signal`
     "cancelled",
 }
 ONLY_IN_NODE = {
-    "to_ai_sdk",
+    # Node's frameworks
+    *("to_ai_sdk", "to_mastra"),
     "signal",
     # Python has `FileSystemTool.validate_path` and `PermissionManager`
     "resolve_path",
@@ -44,6 +53,12 @@ def test_a_generated_file_is_current(file):
     assert not changes, f"{changes}\n\nIf this is meant, run `UPDATE_SURFACE=1 .venv/bin/pytest tests/surface`."
 
 
+def snake_case(name):
+    """Node's name as Python spells it, where a vendor's name is one word."""
+    name = name.replace("OpenAi", "Openai").replace("LangChain", "Langchain")
+    return re.sub("[A-Z]", r"_\g<0>", name).lower()
+
+
 def member_names(lines, classes):
     body = "\n".join(re.findall(rf"^(?:class|interface) (?:{classes})\b.*((?:\n    .*)+)", "\n".join(lines), re.M))
     return set(
@@ -56,6 +71,6 @@ def test_python_and_node_have_the_same_members():
     for classes in "Toolkit|BoundToolkit", "ToolContext", "Approvals", "Approval", "Tasks", "TaskHandle", "TaskRecord":
         ours = member_names(in_python, classes)
         twins = {f"{name}_sync" for name in ours} | {f"a{name}" for name in ours}
-        theirs = {re.sub("[A-Z]", r"_\g<0>", name).lower() for name in member_names(in_node, classes)}
+        theirs = {snake_case(name) for name in member_names(in_node, classes)}
         assert ours, classes
         assert ours - twins - ONLY_IN_PYTHON == theirs - ONLY_IN_NODE - {"constructor"}, classes

@@ -1,5 +1,7 @@
 """The tool layer of an LLM agent: a registry, permissions, a shell executor and file tools."""
 
+from typing import TYPE_CHECKING
+
 from ._approvals import Approval
 from ._blocks import Audio, Image, MCPResourceDocument
 from ._bound import BoundToolkit, FileChange, RunningJob
@@ -17,6 +19,19 @@ from ._testing import create_tool_context
 from ._toolkit import Toolkit, ToolRegistry
 from ._trust import ApprovalRequest, Decision, SandboxResult, ToolCall
 from ._turn import Format, Turn
+
+if TYPE_CHECKING:
+    from ._settings import Settings
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports `Settings` at its first use. Its classes are slow to make, and few programs need them to run."""
+        if name != "Settings":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._settings import Settings
+
+        return Settings
+
 
 __all__ = [
     "Approval",
@@ -40,6 +55,7 @@ __all__ = [
     "RunningJob",
     "SandboxResult",
     "Server",
+    "Settings",
     "SetupError",
     "Task",
     "TaskHandle",

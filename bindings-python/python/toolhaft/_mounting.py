@@ -11,16 +11,15 @@ from ._native import SetupError
 Word = str | os.PathLike[str]
 Command = Word | Sequence[Word]
 
-_ENTRY_KEYS = ("url", "command", "args", "headers", "env", "cwd", "timeout", "prefix", "permission", "transport")
+ENTRY_KEYS = ("url", "command", "args", "headers", "env", "cwd", "timeout", "prefix", "permission", "transport")
 
 
-def take_entry(server: Command | Mapping[str, Any] | None, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Builds the entry, and removes its keys from `keywords`, which leaves those that are for the kit."""
-    entry = {}
-    for key in _ENTRY_KEYS:
-        value = keywords.pop(key, None)
-        if value is not None:
-            entry[key] = value
+def split_keywords(
+    server: Command | Mapping[str, Any] | None, keywords: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the server's entry, and the keywords that are left for the kit."""
+    entry = {key: keywords[key] for key in ENTRY_KEYS if keywords.get(key) is not None}
+    for_kit = {key: value for key, value in keywords.items() if key not in ENTRY_KEYS}
     if isinstance(server, Mapping):
         entry = {**server, **entry}
     elif server is not None:
@@ -37,4 +36,4 @@ def take_entry(server: Command | Mapping[str, Any] | None, keywords: dict[str, A
             entry["command"] = shlex.split(command)
         except ValueError as error:
             raise SetupError(f"`command` cannot be split into words: {error}. Pass a list.") from None
-    return entry
+    return entry, for_kit

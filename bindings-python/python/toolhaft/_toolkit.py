@@ -18,7 +18,7 @@ from ._handle import ToolkitBase, current
 from ._handlers import Approver, Locator, Resolver
 from ._lifetime import aclose_kit, close_kit, open_kit
 from ._listening import acatch_up_with_kit, catch_up_with_kit
-from ._mounting import Command, take_entry
+from ._mounting import Command, split_keywords
 from ._native import SetupError
 from ._options import F, TaskOptions, ToolOptions
 from ._outcome import Listener, value_of
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from ._frameworks.fastmcp import HostedServer
+    from ._keywords import KitKeywords, LoadKeywords, McpKeywords
+    from ._settings import Settings
 
 AnyTool = Callable[..., Any] | BaseTool
 T = TypeVar("T", bound=AnyTool)
@@ -47,7 +49,7 @@ class Toolkit(BoundToolkit, ToolkitBase):
         resources: Mapping[str, Any] | None = None,
         credentials: Resolver | None = None,
         locations: Locator | None = None,
-        **settings: Any,
+        **settings: Unpack[Settings],
     ) -> None:
         self.name = name
         self._loaded_plugins: set[tuple[str, str]] = set()
@@ -65,27 +67,29 @@ class Toolkit(BoundToolkit, ToolkitBase):
         super().__init__(handle)
 
     @classmethod
-    def from_mcp(cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Any) -> Self:
+    def from_mcp(cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Unpack[McpKeywords]) -> Self:
         """A kit of an MCP server's tools. Raises `ToolError` if the server is not reached.
 
         It takes `url=` with `headers=`, or `command=` with `env=` and `cwd=`, and `timeout=` for connecting and for
         each call. `server` is the URL, the command, or an entry of `mcpServers`. Other keywords are the kit's.
         """
-        entry = take_entry(server, keywords)
-        with _closing_on_failure(cls(**keywords)) as kit:
+        entry, for_kit = split_keywords(server, keywords)
+        with _closing_on_failure(cls(**for_kit)) as kit:
             start(kit._handle, "mount", server=entry).value()
         return kit
 
     @classmethod
-    async def afrom_mcp(cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Any) -> Self:
+    async def afrom_mcp(
+        cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Unpack[McpKeywords]
+    ) -> Self:
         """Like `from_mcp`."""
-        entry = take_entry(server, keywords)
-        with _closing_on_failure(cls(**keywords)) as kit:
+        entry, for_kit = split_keywords(server, keywords)
+        with _closing_on_failure(cls(**for_kit)) as kit:
             await start(kit._handle, "mount", server=entry).avalue()
         return kit
 
     @classmethod
-    def from_fastmcp(cls, server: Any, **keywords: Any) -> Self:
+    def from_fastmcp(cls, server: Any, **keywords: Unpack[KitKeywords]) -> Self:
         """A kit of a FastMCP server's tools, called in this process. The keywords are the kit's."""
         kit, session = cls._with_session(server, keywords)
         with _closing_on_failure(kit):
@@ -93,7 +97,7 @@ class Toolkit(BoundToolkit, ToolkitBase):
         return kit
 
     @classmethod
-    async def afrom_fastmcp(cls, server: Any, **keywords: Any) -> Self:
+    async def afrom_fastmcp(cls, server: Any, **keywords: Unpack[KitKeywords]) -> Self:
         """Like `from_fastmcp`."""
         import asyncio
 
@@ -103,7 +107,7 @@ class Toolkit(BoundToolkit, ToolkitBase):
         return kit
 
     @classmethod
-    def _with_session(cls, server: Any, keywords: dict[str, Any]) -> tuple[Self, HostedServer]:
+    def _with_session(cls, server: Any, keywords: KitKeywords) -> tuple[Self, HostedServer]:
         with needing("fastmcp", "from_fastmcp"):
             from ._frameworks.fastmcp import HostedServer
         name = getattr(server, "name", None)
@@ -178,7 +182,12 @@ class Toolkit(BoundToolkit, ToolkitBase):
 
     @classmethod
     def load(
-        cls, name: str, *, namespace: str | None = None, version: str | int | None = None, **keywords: Any
+        cls,
+        name: str,
+        *,
+        namespace: str | None = None,
+        version: str | int | None = None,
+        **keywords: Unpack[LoadKeywords],
     ) -> Self:
         """A saved kit, by `namespace/name:version` or by those parts. With no version, the one saved last.
 
@@ -194,7 +203,12 @@ class Toolkit(BoundToolkit, ToolkitBase):
 
     @classmethod
     async def aload(
-        cls, name: str, *, namespace: str | None = None, version: str | int | None = None, **keywords: Any
+        cls,
+        name: str,
+        *,
+        namespace: str | None = None,
+        version: str | int | None = None,
+        **keywords: Unpack[LoadKeywords],
     ) -> Self:
         """Like `load`."""
         wanted = {"name": name, "namespace": namespace, "version": version}
@@ -301,13 +315,13 @@ ToolRegistry = Toolkit
 K = TypeVar("K", bound=Toolkit)
 
 
-def _store_reader(keywords: dict[str, Any]) -> Toolkit:
+def _store_reader(keywords: Mapping[str, Any]) -> Toolkit:
     """A kit with no tools, to read the store that the keywords name."""
     settings = {key: keywords[key] for key in ("store", "config") if key in keywords}
     return Toolkit(toolsets=[], mcp_servers={}, **settings)
 
 
-def _settings_for(saved: dict[str, Any], keywords: dict[str, Any]) -> dict[str, Any]:
+def _settings_for(saved: dict[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The saved settings, replaced by the keywords. None means "not given" here, so it cannot undo a saved rule."""
     given = {key: value for key, value in keywords.items() if value is not None}
     return {**saved["settings"], **given}

@@ -1,0 +1,340 @@
+"""The types of a kit's settings. They are generated from the core's definition: see CONTRIBUTING.md."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any, Literal, NoReturn, TypedDict
+
+# A path is taken wherever a string is.
+Text = str | PathLike[str]
+# A `dict[str, Any]` fits this although it fits no TypedDict. A dict that is written out does not, and so is checked.
+AnyDict = Mapping[str, NoReturn]
+
+
+class TlsSettings(TypedDict, total=False):
+    ca: Text | None
+    """The PEM file of the authorities to trust. The default is the system's."""
+    cert: Text | None
+    """The PEM file of the client's certificate. It needs `key`."""
+    key: Text | None
+    """The PEM file of the client's private key. It needs `cert`."""
+    server_name: Text | None
+    """The name to expect in the server's certificate."""
+    serverName: Text | None
+    """Another spelling of `server_name`."""
+
+
+class RequiredTemporalSettings(TypedDict, total=True):
+    address: Text
+    """The server, as `HOST:PORT`. Without a port, it is 7233."""
+
+
+class TemporalSettings(RequiredTemporalSettings, total=False):
+    namespace: str | None
+    """Temporal's namespace, which must exist. The default is `default`."""
+    task_queue: Text | None
+    """The prefix of every queue and id. The default is `toolhaft`."""
+    api_key: Text | None
+    """A key that is sent as a bearer token. It is never saved or shown."""
+    tls: bool | TlsSettings | AnyDict | None
+    """Whether to use TLS, or its files. It is on by default with an `api_key` or an `https://` address."""
+    taskQueue: Text | None
+    """Another spelling of `task_queue`."""
+    apiKey: Text | None
+    """Another spelling of `api_key`."""
+
+
+class TaskSettings(TypedDict, total=False):
+    lease: float | None
+    """How many seconds a process may stay silent before its work counts as lost. The default is 10."""
+    retention: float | None
+    """For how many seconds what has finished is kept. 0 is for ever. The default is 604,800."""
+    temporal: TemporalSettings | AnyDict | None
+    """A Temporal server that keeps tasks and waiting calls. It needs a build with the feature `temporal`."""
+
+
+class CommandSettings(TypedDict, total=False):
+    allow: Iterable[Text] | None
+    """Commands that run without approval."""
+    ask: Iterable[Text] | None
+    """Commands that need approval."""
+    deny: Iterable[Text] | None
+    """Commands that are refused."""
+    default: Literal["allow", "ask", "deny"] | str | None
+    """The verdict on any other command. By default it is `ask` if `allow` is given, and else `allow`."""
+
+
+class SandboxSettings(TypedDict, total=False):
+    mode: Literal["auto", "required", "off"] | str | None
+    """`auto`, the default, uses a sandbox if one works. `required` refuses to start without one."""
+    backend: Literal["bubblewrap", "landlock", "seatbelt"] | str | None
+    """The only back end to use. If it does not work, the kit does not start."""
+    network: bool | None
+    """Whether commands may use the network, the host's loopback included. The default is true."""
+    writable: Iterable[Text] | None
+    """Folders to write to, besides the roots."""
+    readable: Iterable[Text] | None
+    """Paths that commands may read although they are hidden by default, such as `~/.ssh`."""
+    strict: bool | None
+    """Whether `default_deny` and the globs of `deny_paths` apply to commands too."""
+    allow_hosts: Iterable[Text] | None
+    """The only hosts that commands reach, such as `example.org`, `*.example.org` or `127.0.0.1:5432`."""
+    on_block: Literal["deny", "ask"] | str | None
+    """With `ask`, the approver can grant a host or a folder that a command needs. The default is `deny`."""
+    sockets: Iterable[Text] | None
+    """The only Unix sockets outside the sandbox that commands reach."""
+    memory_mb: int | None
+    """The most memory for each command, in MiB."""
+    processes: int | None
+    """The most processes and threads for each command."""
+    idle_seconds: float | None
+    """How long a caller's sandbox stays after its last job. The default is 60."""
+
+
+class NamedSandboxSettings(TypedDict, total=False):
+    command: Text | Iterable[Text] | None
+    """The interpreter and its options, as a list or as one line. The default is Python."""
+    readable: Iterable[Text] | None
+    """More paths to read, such as a folder of libraries."""
+    timeout: float | None
+    """The time limit in seconds. The default is 30."""
+    memory_mb: int | None
+    """The most memory, in MiB. The default is 512."""
+    processes: int | None
+    """The most processes and threads at once. The default is 64."""
+    output_bytes: int | None
+    """The most bytes of both streams together. The default is 1,048,576."""
+
+
+_EnvSettings = TypedDict("_EnvSettings", {"pass": "Iterable[Text] | None"}, total=False)
+
+
+class EnvSettings(_EnvSettings, total=False):
+    set: Mapping[str, Text | None] | None
+    """Variables to add."""
+
+
+class LimitSettings(TypedDict, total=False):
+    output_bytes: int | None
+    """The most bytes of an outcome's text, and of the text in a built-in tool's value. The default is 30,000."""
+    background_after: float | None
+    """The seconds before a command goes to the background. The default is 30."""
+    call_timeout: float | None
+    """The seconds for a hook, and for a tool with no timeout of its own. Commands have `kill_after` instead. The
+    default is 600."""
+    command_seconds: float | None
+    """How many seconds a job may have a process, whatever its call says. The default is 0."""
+    approval_timeout: float | None
+    """The seconds to wait for an approver, and the life of a stored approval. The default is 900."""
+    file_bytes: int | None
+    """The largest file that is changed or tracked. Reading and searching have no such limit. The default is
+    134,217,728."""
+    undo_bytes: int | None
+    """The most bytes of each kind of undo data, for one first root. The default is 1,073,741,824."""
+    log_bytes: int | None
+    """The most bytes of a job's log. The default is 33,554,432."""
+    http_body_bytes: int | None
+    """The largest request to the HTTP server. The default is 33,554,432."""
+    http_calls: int | None
+    """The most calls in flight at once, over all of an HTTP server's clients. The default is 512."""
+
+
+class ServerKeywords(TypedDict, total=False):
+    command: Text | Iterable[Text | float | bool] | None
+    """A program that speaks MCP on standard input and output, or a list of it and its first arguments."""
+    args: Iterable[Text | float | bool] | None
+    """The program's arguments. No shell reads them."""
+    env: Mapping[str, Text | float | bool | None] | None
+    """The program's variables, on top of those that commands get."""
+    cwd: Text | None
+    """Where the program starts. The default is the settings file's folder, or else the working directory."""
+    url: Text | None
+    """The address of a server on streamable HTTP."""
+    headers: Mapping[str, Text | float | bool | None] | None
+    """The headers to send to `url`."""
+    timeout: float | None
+    """The time limit in seconds, for connecting and for each call."""
+    prefix: Text | None
+    """The text to put before each tool's name, with no separator. In `mcp_servers`, the default is `NAME_`."""
+    permission: Text | None
+    """A permission that a caller with a principal must hold, besides any that the tool names."""
+    transport: Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | None
+    """Another spelling of `type`."""
+
+
+_ServerSettings = TypedDict("_ServerSettings", {"$comment": "Any", "//": "Any"}, total=False)
+
+
+class ServerSettings(ServerKeywords, _ServerSettings, total=False):
+    envFile: Text | None
+    """A file of further variables, as `NAME=value` lines."""
+    type: Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | None
+    """The transport. It follows from `command` or `url`, so this is only checked against them."""
+    disabled: bool | None
+    """Skips this server."""
+    httpUrl: Text | None
+    """Another spelling of `url`."""
+    serverUrl: Text | None
+    """Another spelling of `url`."""
+    transportType: (
+        Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | None
+    )
+    """Another spelling of `type`."""
+    enabled: bool | None
+    """A key of other MCP clients."""
+    sandboxEnabled: Any
+    """A key of other MCP clients."""
+    _comment: Any
+    """A key of other MCP clients."""
+    alwaysAllow: Any
+    """A key of other MCP clients."""
+    alwaysLoad: Any
+    """A key of other MCP clients."""
+    auth: Any
+    """A key of other MCP clients."""
+    autoApprove: Any
+    """A key of other MCP clients."""
+    autoStart: Any
+    """A key of other MCP clients."""
+    comment: Any
+    """A key of other MCP clients."""
+    description: Any
+    """A key of other MCP clients."""
+    dev: Any
+    """A key of other MCP clients."""
+    displayName: Any
+    """A key of other MCP clients."""
+    gallery: Any
+    """A key of other MCP clients."""
+    icon: Any
+    """A key of other MCP clients."""
+    id: Any
+    """A key of other MCP clients."""
+    metadata: Any
+    """A key of other MCP clients."""
+    name: Any
+    """A key of other MCP clients."""
+    note: Any
+    """A key of other MCP clients."""
+    notes: Any
+    """A key of other MCP clients."""
+    oauth: Any
+    """A key of other MCP clients."""
+    source: Any
+    """A key of other MCP clients."""
+    title: Any
+    """A key of other MCP clients."""
+    trust: Any
+    """A key of other MCP clients."""
+    version: Any
+    """A key of other MCP clients."""
+    watchPaths: Any
+    """A key of other MCP clients."""
+    blockedTools: Any
+    """A key of other MCP clients."""
+    disabledTools: Any
+    """A key of other MCP clients."""
+    disabled_tools: Any
+    """A key of other MCP clients."""
+    disallowedTools: Any
+    """A key of other MCP clients."""
+    excludeTools: Any
+    """A key of other MCP clients."""
+    allowedTools: Any
+    """A key of other MCP clients."""
+    enabledTools: Any
+    """A key of other MCP clients."""
+    enabled_tools: Any
+    """A key of other MCP clients."""
+    includeTools: Any
+    """A key of other MCP clients."""
+    tools: Any
+    """A key of other MCP clients."""
+
+
+class SavedAsKeys(TypedDict, total=False):
+    namespace: str | None
+    """The kit's namespace in the store. The default is `TOOLHAFT_NAMESPACE`, or else `default`."""
+    version: str | int | None
+    """The version that the kit is saved as. The default is 1."""
+
+
+class EnvKey(TypedDict, total=False):
+    env: EnvSettings | AnyDict | None
+    """The variables that commands get."""
+
+
+class CommonKeys(TypedDict, total=False):
+    config: Text | None
+    """A settings file, whose keys the other settings replace."""
+    store: Text | None
+    """The store of saved kits, approvals and tasks, as `file:PATH`. By default, it is in the user's data folder."""
+    tasks: TaskSettings | AnyDict | None
+    """How tasks and waiting calls are kept."""
+    toolsets: Iterable[Literal["files", "shell", "storage", "images"] | str] | None
+    """The groups of built-in tools to offer."""
+    roots: Iterable[Text] | None
+    """Folders to read and write, by default the working directory. A tool's relative paths start at the first."""
+    read_only_roots: Iterable[Text] | None
+    """Folders to read. Where roots nest, the inner one decides."""
+    deny_paths: Iterable[Text] | None
+    """What the file tools may not touch: absolute paths, or gitignore-style globs."""
+    default_deny: bool | None
+    """Denies `.env`, `.ssh` and other usual places for secrets. The default is true."""
+    read_only: bool | None
+    """Hides the tools that write, and keeps commands from writing to the roots."""
+    allowlist: Iterable[Text] | None
+    """The only tools on offer, as names and globs."""
+    denylist: Iterable[Text] | None
+    """Tools that are not on offer, as names and globs. It wins over `allowlist`."""
+    ask: Iterable[Text] | None
+    """Tools that need approval, as names and globs. `cmd` stands for all that run commands. The default is `open`."""
+    defer_tools: Iterable[Text] | None
+    """Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`."""
+    native_tools: bool | None
+    """Offers each vendor's own tools in place of those that do the same job."""
+    memory_root: Text | None
+    """The folder for Anthropic's memory tool. It needs `native_tools` and the toolset `files`."""
+    keep_shell_state: bool | None
+    """Lets the folder and the exported variables last from one command to the next."""
+    commands: CommandSettings | AnyDict | None
+    """Which commands run, need approval or are refused. A rule is a prefix of whole words, such as `git push`."""
+    track_commands: bool | None
+    """Records what commands change, so that it can be listed and undone."""
+    sandbox: SandboxSettings | AnyDict | None
+    """What commands may touch."""
+    sandboxes: Mapping[str, NamedSandboxSettings | AnyDict | None] | None
+    """Sandboxes for untrusted code, by name. A tool reaches them through its context."""
+    audit_log: Text | None
+    """A JSON Lines file that records the calls."""
+    limits: LimitSettings | AnyDict | None
+    """Limits on sizes and times. Times are in seconds, and a time of 0 means no limit."""
+    show_exceptions: bool | None
+    """Shows the model an exception's message, and not only its type."""
+    account: Text | None
+    """The folder in `sandbox_root` that is the location `sandbox`."""
+    storage_root: Text | None
+    """The absolute path of the folder for saved files, for the toolset `storage`."""
+    storage_namespace: Text | None
+    """The folder in `storage_root` that is the location `storage`."""
+    sandbox_root: Text | None
+    """The absolute path of the folder for commands, for the toolset `storage`."""
+    external_roots: Mapping[str, Text | None] | None
+    """Names and absolute paths of folders, for the location `external`."""
+    fonts: Iterable[Text] | None
+    """Font files or folders, for the toolset `images`. The first font found is the default."""
+    host: Text | None
+    """The loopback address of the HTTP server, by default 127.0.0.1. With it, `serve` uses HTTP."""
+    port: int | Text | None
+    """The port of the HTTP server, by default 8765. With it, `serve` uses HTTP."""
+    http_token: Text | None
+    """A bearer token that the HTTP server demands. The default is `TOOLHAFT_HTTP_TOKEN`."""
+    mcp_servers: Mapping[str, ServerSettings | AnyDict | None] | None
+    """MCP servers to mount, by name. Making the kit waits for them."""
+    mcpServers: Mapping[str, ServerSettings | AnyDict | None] | None
+    """Another spelling of `mcp_servers`."""
+
+
+class Settings(SavedAsKeys, EnvKey, CommonKeys, total=False):
+    """The settings that every language shares, as keywords of `Toolkit`. None stands for the default."""

@@ -1,0 +1,99 @@
+"""Writes the Python package's types for the settings, from their JSON Schema."""
+
+import json
+import keyword
+import sys
+import textwrap
+
+from support.builds import REPOSITORY
+from support.programs import run
+from toolhaft._mounting import ENTRY_KEYS
+from types_schema import described, kinds, resolved, settings_schema, settings_tables
+
+HEADER = '''\
+"""The types of a kit's settings. They are generated from the core's definition: see CONTRIBUTING.md."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any, Literal, NoReturn, TypedDict
+
+# A path is taken wherever a string is.
+Text = str | PathLike[str]
+# A `dict[str, Any]` fits this although it fits no TypedDict. A dict that is written out does not, and so is checked.
+AnyDict = Mapping[str, NoReturn]
+'''
+SCALARS = {"string": "Text", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+
+# These are parameters of `load` too, which takes no path for them.
+SAVED_AS = ("namespace", "version")
+# Some of a table's keys are in base classes, for `load` and `from_mcp`, which take only a part of the table.
+BASES = {
+    "Settings": {
+        "SavedAsKeys": lambda key: key in SAVED_AS,
+        "EnvKey": lambda key: key == "env",
+        "CommonKeys": lambda key: True,
+    },
+    "ServerSettings": {"ServerKeywords": lambda key: key in ENTRY_KEYS},
+}
+
+
+def annotation(schema):
+    schema = resolved(schema)
+    if "anyOf" in schema:
+        return " | ".join(map(annotation, schema["anyOf"]))
+    if "type" not in schema:
+        return "Any"
+    return " | ".join(of_kind(kind, schema) for kind in kinds(schema))
+
+
+def of_kind(kind, schema):
+    if kind == "array":
+        return f"Iterable[{annotation(schema['items'])}]"
+    if kind == "object" and "title" in schema:
+        return f"{schema['title']} | AnyDict"
+    if kind == "object":
+        return f"Mapping[str, {annotation(schema['additionalProperties'])}]"
+    if kind == "string" and "enum" in schema:
+        # An editor offers the choices. `str` admits a variable, such as a list of toolsets with no annotation.
+        return f"Literal[{', '.join(json.dumps(choice) for choice in schema['enum'] if choice)}] | str"
+    return SCALARS[kind]
+
+
+def typed_dict(name, keys, bases=(), total=False):
+    """A class with these keys. Those that cannot be an attribute's name are in a base of their own."""
+    lines, body = [], []
+    odd = {key: annotation(schema) for key, schema in keys.items() if not key.isidentifier() or keyword.iskeyword(key)}
+    if odd:
+        lines.append(f'_{name} = TypedDict("_{name}", {json.dumps(odd)}, total={total})')
+        bases = [*bases, f"_{name}"]
+    for key, schema in keys.items():
+        if key not in odd:
+            type_ = annotation(schema).replace("Text", "str") if key in SAVED_AS else annotation(schema)
+            body += [f"{key}: {type_}", *textwrap.wrap(f'"""{described(schema)}"""', 116)]
+    heading = f"class {name}({', '.join(bases) or 'TypedDict'}, total={total}):"
+    return [*lines, heading, *(f"    {line}" for line in body or ["pass"])]
+
+
+def classes(table):
+    name, keys = table["title"], dict(table["properties"])
+    lines, bases = [], []
+    # Python 3.10 has no `Required`, so those keys are in a base too.
+    if required := {key: keys.pop(key) for key in table.get("required", ())}:
+        bases.append(f"Required{name}")
+        lines += typed_dict(bases[-1], required, total=True)
+    for base, holds in BASES.get(name, {}).items():
+        bases.append(base)
+        lines += typed_dict(base, {key: keys.pop(key) for key in list(keys) if holds(key)})
+    if name == "Settings":
+        summary = "The settings that every language shares, as keywords of `Toolkit`. None stands for the default."
+        return [*lines, f"class Settings({', '.join(bases)}, total=False):", f'    """{summary}"""']
+    return lines + typed_dict(name, keys, bases)
+
+
+def python_settings():
+    lines = [line for table in settings_tables(settings_schema()) for line in classes(table)]
+    return run(
+        sys.executable, "-m", "ruff", "format", "-", input="\n".join([HEADER, *lines]), cwd=REPOSITORY
+    ).stdout.splitlines()
