@@ -1,6 +1,7 @@
 // The public methods that a kit and its bound views share. Each passes its handle to the module that does the work.
 
 import { Approvals, idOf } from "./approvals.js";
+import type { CallArguments, CallValue, ToolName } from "./calls.js";
 import { AdapterMethods } from "./frameworks/methods.js";
 import type { KitHandle } from "./handle.js";
 import { type FileChange, historyOperation } from "./history.js";
@@ -11,9 +12,10 @@ import { type Outcome, type Pending, readOutcome, valueOrThrow } from "./outcome
 import { performSync } from "./scope.js";
 import { type McpJsonOptions, type ServeOptions, type Server, serve, toMcpJson } from "./serving.js";
 import { type BindOptions, bindCaller } from "./setup.js";
+import type { Known, Toolset } from "./signatures.js";
 import { type Deferral, deferTask, type Task } from "./task.js";
 import { type DeferOptions, type TaskHandle, Tasks } from "./tasks.js";
-import type { Tool } from "./tool.js";
+import type { Tool, Tools } from "./tool.js";
 import { type Definitions, type Foreign, type Format, handleMessage, resumeTurn, type Turn } from "./turns.js";
 
 export interface ResumeOptions extends CallOptions {
@@ -35,7 +37,7 @@ export interface RunningJob {
 const TEN_YEARS = 315_360_000;
 
 /** A kit's calling methods, on behalf of one caller. `bind` makes one. */
-export class BoundToolkit extends AdapterMethods {
+export class BoundToolkit<Sets extends Toolset[] = Toolset[], Own = Tools> extends AdapterMethods {
   /** @internal */
   readonly kitHandle: KitHandle;
 
@@ -46,14 +48,18 @@ export class BoundToolkit extends AdapterMethods {
   }
 
   /** Makes a cheap view for one caller. It can only narrow: an id stays, and a principal only loses permissions. */
-  bind({ resources, credentials, onEvent, ...caller }?: BindOptions): BoundToolkit;
-  bind(options: BindOptions = {}): BoundToolkit {
+  bind({ resources, credentials, onEvent, ...caller }?: BindOptions): BoundToolkit<Sets, Own>;
+  bind(options: BindOptions = {}): BoundToolkit<Sets, Own> {
     return new BoundToolkit(bindCaller(this.kitHandle, options));
   }
 
   /** Calls a tool with an object, or with the JSON text that a model wrote. A failure is an outcome too. */
-  call<Value = unknown>(tool: string, input?: object | string | null, options?: CallOptions): Promise<Outcome<Value>> {
-    return callTool(this.kitHandle, tool, input, options) as Promise<Outcome<Value>>;
+  call<Value = unknown, Name extends string = ToolName<Known<Sets, Own>>, Given = never>(
+    tool: Name,
+    ...rest: CallArguments<Known<Sets, Own>, Name, Given, string | null>
+  ): Promise<Outcome<CallValue<Known<Sets, Own>, Name, Value>>>;
+  call(tool: string, input?: object | string | null, options?: CallOptions): Promise<Outcome> {
+    return callTool(this.kitHandle, tool, input, options);
   }
 
   /** Says whether a call would be allowed, need approval or be denied. It runs nothing. */
@@ -62,7 +68,11 @@ export class BoundToolkit extends AdapterMethods {
   }
 
   /** Calls a tool, and gives its value. Throws `ToolError` if the call fails or is pending. */
-  async run<Value = unknown>(tool: string, input?: object, options?: CallOptions): Promise<Value> {
+  run<Value = unknown, Name extends string = ToolName<Known<Sets, Own>>, Given = never>(
+    tool: Name,
+    ...rest: CallArguments<Known<Sets, Own>, Name, Given>
+  ): Promise<CallValue<Known<Sets, Own>, Name, Value>>;
+  async run(this: BoundToolkit, tool: string, input?: object, options?: CallOptions): Promise<unknown> {
     return valueOrThrow(await this.call(tool, input, options));
   }
 
@@ -141,7 +151,7 @@ export class BoundToolkit extends AdapterMethods {
       ({ name, description, inputSchema }) => {
         const own = this.kitHandle.tools.get(name);
         if (own) return [name, own.definition as Tool];
-        const execute = (input: object) => this.run(name, input);
+        const execute = (input: object) => (this as BoundToolkit).run(name, input);
         // The options come along, so that another kit that takes this tool demands the same permission.
         return [name, { name, description, inputSchema, execute, ...camelKeys<object>(options[name] ?? {}) }];
       },

@@ -18,6 +18,6 @@ export type { BindOptions, ToolkitOptions } from "./setup.js";
 export { type Task, task } from "./task.js";
 export type { TaskHandle, TaskRecord, TaskStatus, WorkOptions } from "./tasks.js";
 export { createToolContext, type ToolContextOptions } from "./testing.js";
-export { type Tool, tool } from "./tool.js";
+export { type Tool, type Tools, tool } from "./tool.js";
 export { Toolkit } from "./toolkit.js";
-export type { Format, Turn } from "./turns.js";
+export type { AnyDefinition, Format, Turn } from "./turns.js";

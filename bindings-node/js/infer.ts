@@ -45,6 +45,9 @@ export type InputOf<Given, Otherwise, Side extends string = "output"> = unknown 
 /** What `execute` must return. A JSON Schema is about the result's JSON form, so it demands no type. */
 export type ResultOf<Given> = [Given] extends [Typed<"input", infer Value>] ? Value : unknown;
 
+/** What an output schema makes of a result. Only a Standard Schema changes it. */
+export type ParsedBy<Given> = [Given] extends [Typed<"output", infer Value>] ? Value : unknown;
+
 /** The values that a literal JSON Schema admits. A keyword that is not understood here narrows nothing. */
 type Described<Node, Root> = Node extends { readonly const: infer Value }
   ? Value

@@ -11,6 +11,7 @@ import { checkFunction, checkFunctions, describe, fieldsOf, plainOptions, tagOf 
 import type { Listener } from "./outcome.js";
 import { performSync } from "./scope.js";
 import { coreSettings, type Settings } from "./settings.js";
+import type { Toolset } from "./signatures.js";
 import type { Tools } from "./tool.js";
 import type { Caller } from "./wire.js";
 
@@ -26,8 +27,12 @@ export interface Belongings {
   onEvent?: Listener;
 }
 
-export interface ToolkitOptions extends Settings, Belongings {
-  tools?: Tools;
+export interface ToolkitOptions<Sets extends Toolset[] = Toolset[], Own extends Tools = Tools>
+  extends Settings,
+    Belongings {
+  /** The groups of built-in tools to offer. Calls to them are typed if the list is written out. */
+  toolsets?: Sets;
+  tools?: Own;
   /** With `defer`, each request waits in the store, and its call is `pending`. */
   approver?: Approver | "defer";
   hooks?: Hooks;

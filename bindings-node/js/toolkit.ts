@@ -19,10 +19,12 @@ import { type LoadOptions, load, type SaveOptions, save } from "./saved.js";
 import { performSync } from "./scope.js";
 import type { McpServer, MountOptions } from "./settings.js";
 import { createKit, LIVE_OPTIONS, type ToolkitOptions } from "./setup.js";
+import type { Toolset } from "./signatures.js";
 import { isTask, type Retries, type TaskOf, task } from "./task.js";
 import type { WorkOptions } from "./tasks.js";
 import {
   type AnyTool,
+  type CallOf,
   type Declared,
   isTool,
   MISPLACED_TOOL_OPTIONS,
@@ -37,16 +39,22 @@ import {
  */
 export const COMMAND_LINE: unique symbol = Symbol.for("toolhaft.commandLine");
 
-/** A set of tools, with the rules that every call to them must pass. */
-export class Toolkit extends BoundToolkit {
+/**
+ * A set of tools, with the rules that every call to them must pass. `Sets` and `Own` are the toolsets and the tools
+ * that it was given, and type its calls. A plain `Toolkit` stands for any kit.
+ */
+export class Toolkit<const Sets extends Toolset[] = Toolset[], const Own extends Tools = Tools> extends BoundToolkit<
+  Sets,
+  Own
+> {
   /** The server's name for MCP clients, and the name under which `save` stores the kit. */
   readonly name: string | undefined;
   readonly #loadedPlugins = new Set<string>();
 
-  constructor(options?: ToolkitOptions);
-  constructor(name: string | undefined, options?: ToolkitOptions);
-  constructor(tools: Tools, options?: ToolkitOptions);
-  constructor(name: string | undefined, tools: Tools, options?: ToolkitOptions);
+  constructor(options?: ToolkitOptions<Sets, Own>);
+  constructor(name: string | undefined, options?: ToolkitOptions<Sets, Own>);
+  constructor(tools: Own, options?: ToolkitOptions<Sets>);
+  constructor(name: string | undefined, tools: Own, options?: ToolkitOptions<Sets>);
   constructor(...args: unknown[]) {
     const name = typeof args[0] === "object" ? undefined : args.shift();
     const hasTools = isToolCollection(args[0]) || args[1] !== undefined;
@@ -106,11 +114,14 @@ export class Toolkit extends BoundToolkit {
     const In extends Schema = Schema,
     Out extends Schema = Schema,
     Result extends Unwidened = Unwidened,
-  >(definition: Declared<Input, In, Out, Result> & { name: string }): Tool<InputOf<In, Input>, Result> {
+    Name extends string = string,
+  >(
+    definition: Declared<Input, In, Out, Result, Name> & { name: string },
+  ): Tool<InputOf<In, Input>, Result, CallOf<Input, In, Out, Name>> {
     // biome-ignore lint/complexity/noArguments: the extra argument must not show in the signature
     refuseExtraOptions(arguments[1], MISPLACED_TOOL_OPTIONS);
     addTool(this.kitHandle, definition);
-    return definition;
+    return definition as Tool<InputOf<In, Input>, Result>;
   }
 
   /** Adds a task, and returns its definition with `defer`. */
@@ -140,11 +151,19 @@ export class Toolkit extends BoundToolkit {
 
   /** Saves the kit, as `save` does. */
   register(): Promise<string>;
+  /** Adds tools. It returns this kit, with a type that knows them. */
+  register<const Added extends AnyTool | Tools>(this: Plain<this>, tools: Added): Toolkit<Sets, Own | AsTools<Added>>;
+  /** Adds a tool under this name. It returns this kit, with a type that knows the tool. */
+  register<Name extends string, const Added extends AnyTool>(
+    this: Plain<this>,
+    name: Name,
+    tool: Added,
+  ): Toolkit<Sets, Own | Record<Name, Added>>;
   /** Adds a tool, a class's instance, a class, or a list or an object of those. */
   register(tools: AnyTool | Tools): this;
   /** Adds a tool under this name. */
   register(name: string, tool: AnyTool): this;
-  register(...args: unknown[]): this | Promise<string> {
+  register(...args: unknown[]): unknown {
     if (args.length === 0) return this.save();
     const [first, second, third] = args;
     if (typeof first === "string") {
@@ -207,6 +226,12 @@ export class Toolkit extends BoundToolkit {
     return valueOrThrow(await driver.finish().finally(() => this.close()));
   }
 }
+
+/** A subclass does not fit this, so that its `register` keeps giving the subclass. */
+type Plain<Kit> = keyof Kit extends keyof Toolkit ? unknown : never;
+
+/** One tool as a list. Several stay as they are. */
+type AsTools<Added> = Added extends AnyTool ? Added[] : Extract<Added, Tools>;
 
 /** Whether the constructor was given tools where its options could be. */
 function isToolCollection(value: unknown): boolean {

@@ -23,7 +23,7 @@ interface Signature {
   parameters: Parameters;
 }
 
-/** One item of `definitions(format)`. With `nativeTools`, the list also holds the vendor's own shapes. */
+/** One item of `definitions(format)`. With `nativeTools`, an item may be any `AnyDefinition`. */
 export interface Definitions {
   mcp: ToolDefinition;
   openai: { type: "function"; function: Signature };
@@ -35,6 +35,24 @@ export interface Definitions {
 }
 
 export type Format = keyof Definitions;
+
+/** The vendors' own tools. Their searches are offered if tools are deferred. */
+interface NativeDefinitions {
+  anthropic:
+    | { type: "text_editor_20250728"; name: "str_replace_based_edit_tool" }
+    | { type: "bash_20250124"; name: "bash" }
+    | { type: "memory_20250818"; name: "memory" }
+    | { type: "tool_search_tool_bm25_20251119"; name: "tool_search_tool_bm25" };
+  "openai-responses":
+    | { type: "shell"; environment: { type: "local" } }
+    | { type: "apply_patch" }
+    | { type: "tool_search" };
+}
+
+/** One item of `definitions(format)` on a kit with `nativeTools`: one of ours, or one of the vendor's own. */
+export type AnyDefinition<Name extends Format> = Name extends keyof NativeDefinitions
+  ? (Definitions[Name] & { defer_loading?: true }) | NativeDefinitions[Name]
+  : Definitions[Name];
 
 /** The answers to one message of a model. */
 export interface Turn<Message = Foreign> {

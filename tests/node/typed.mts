@@ -7,6 +7,7 @@ import * as ai7 from "ai7";
 import { type } from "arktype";
 import type OpenAI from "openai";
 import {
+  type AnyDefinition,
   createToolContext,
   type Outcome,
   type Pending,
@@ -22,10 +23,7 @@ import * as v from "valibot";
 import { z } from "zod";
 import * as mini from "zod/mini";
 import { z as zod3 } from "zod3";
-
-/** `is<Expected>()(value)` compiles only if the value has just that type, so not if it is `any`. */
-declare function is<Expected>(): <Actual>(value: Actual, ...same: Same<Actual, Expected>) => void;
-type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? [] : [never];
+import { is } from "./same-type.mjs";
 
 const kit = new Toolkit();
 const name = "name";
@@ -141,6 +139,13 @@ for (const tools of [kit.definitions("openai"), kit.definitions("openai-strict")
   const [messages, tools] = [[] as Anthropic.MessageParam[], kit.definitions("anthropic")];
   const reply = await anthropic.messages.create({ model, max_tokens: 1, messages, tools });
   messages.push(...(await kit.handle<Anthropic.MessageParam>(reply)).messages);
+}
+{
+  const forAnthropic: AnyDefinition<"anthropic">[] = kit.definitions("anthropic");
+  await anthropic.messages.create({ model, max_tokens: 1, messages: [], tools: forAnthropic });
+  const forOpenAi: AnyDefinition<"openai-responses">[] = kit.definitions("openai-responses");
+  await openai.responses.create({ model, input: [], tools: forOpenAi });
+  for (const one of forOpenAi) if (one.type === "shell") is<"local">()(one.environment.type);
 }
 {
   const contents: Content[] = [];
