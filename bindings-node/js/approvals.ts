@@ -16,6 +16,8 @@ export interface Approval {
   diff: string | null;
   userId: string | null;
   sessionId: string | null;
+  /** The agent framework's id for the call, if an adapter with `approvals` made it. */
+  toolCallId: string | null;
   createdAt: number;
   expiresAt: number | null;
   status: "pending" | "approved" | "denied";

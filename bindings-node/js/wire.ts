@@ -64,7 +64,24 @@ export interface Offer extends ToolDefinition {
   tool: string;
   /** The real name of each field that is offered under an alias. */
   fields: Record<string, string>;
+  /** This is set for OpenAI's own `shell` and `apply_patch`. */
+  native?: boolean;
 }
+
+/** The stored request for approval of a framework's call. Only the fields that the adapters read are here. */
+export interface ProposedCall {
+  id: string;
+  message: string;
+  diff: string | null;
+  /** The message and the diff as one text. */
+  description: string;
+  /** Whether the request was made just now, so that nobody can have seen it. */
+  is_new: boolean;
+}
+
+/** The answer of the person whom a framework has asked. */
+export type FrameworkDecision =
+  { decision: "allow"; arguments?: unknown } | { decision: "deny"; reason?: string | undefined };
 
 /** Where a saved tool's code is. */
 export interface CodeReference {

@@ -1,102 +1,129 @@
 // A kit's tools for the Vercel AI SDK, versions 6 and 7. They are plain objects, so nothing here imports it.
 
-import type { Content } from "../content.js";
-import type { KitHandle } from "../handle.js";
-import type { CallOptions } from "../options.js";
-import { type Outcome, ToolError } from "../outcome.js";
-import { performSync } from "../scope.js";
 import type { Foreign } from "../turns.js";
-import type { Offer } from "../wire.js";
+import type { ProposedCall } from "../wire.js";
+import type { KitCall, OfferedTool } from "./offered.js";
+import { Pauses, runInOrder } from "./order.js";
+import { toModelOutput, toOutput, toVersion7Part } from "./tool-output.js";
 
-export interface AiSdkTool {
+export interface AiSdkTool<Context = Foreign> {
   description: string;
   inputSchema: Foreign;
+  /** This is never set. Version 7 reads the type of `toolsContext` from it. */
+  contextSchema?: ContextSchema<Context>;
   /** Gives the tool's value if the model reads just that, and otherwise the whole outcome. */
   execute(input: unknown, options?: { abortSignal?: AbortSignal | undefined }): Promise<unknown>;
   toModelOutput(result: { output: unknown }): Foreign;
+  /** This is set with `approvals`. */
+  needsApproval?: (input: unknown, options: Foreign) => Promise<boolean>;
+  /** For version 7's option of this name, which puts the message and the diff in the request's `reason`. */
+  toolApproval(input: unknown, options: Foreign): Promise<{ type: "user-approval"; reason: string } | undefined>;
 }
 
-/** Version 6 shows the model an error's message, and version 7 its string. This error makes the two the same. */
-class ShownError extends ToolError {
-  override toString(): string {
-    return this.message;
-  }
+/** A Standard Schema, as far as its types go. */
+interface ContextSchema<Context> {
+  "~standard": {
+    version: 1;
+    vendor: string;
+    validate: Foreign;
+    jsonSchema: Foreign;
+    types?: { input: unknown; output: Context };
+  };
 }
 
-/** The calls of each step so far. A step is known by its list of messages, which the SDK gives to all of its calls. */
-const steps = new WeakMap<object, { readOnly: boolean; ended: Promise<unknown> }[]>();
+/** What the SDK gives to a tool's functions. */
+interface SdkOptions {
+  toolCallId?: string;
+  /** The SDK gives the same list to all the calls of a step. */
+  messages?: Message[];
+  abortSignal?: AbortSignal | undefined;
+  /** The context, as version 6, version 7 and version 7's `toolApproval` name it. */
+  experimental_context?: unknown;
+  context?: unknown;
+  toolContext?: unknown;
+}
 
-/** The kit's public `call`. It is passed in, so that a subclass that overrides it sees the SDK's calls too. */
-type CallTool = (tool: string, input: object, options: CallOptions) => Promise<Outcome>;
+interface Message {
+  role: string;
+  content: string | { type: string; toolCallId?: string; approvalId?: string; approved?: boolean }[];
+}
+
+interface Step {
+  pauses: Pauses;
+  /** The calls that are said to be approved, but whose requests this store never had. */
+  unseen: Set<string | undefined>;
+}
+
+const steps = new WeakMap<object, Step>();
 
 /** @internal */
-export function toAiSdk(kit: KitHandle, callTool: CallTool): Record<string, AiSdkTool> {
+export function toAiSdk(tools: OfferedTool[]): Record<string, AiSdkTool> {
   // Version 7 also takes version 6's parts, with a warning, so those are used until a call has shown the version.
   let isVersion7 = false;
-  const toTool = ({ description, inputSchema, annotations, tool, fields }: Offer): AiSdkTool => ({
-    description,
+  const toTool = (tool: OfferedTool): AiSdkTool => ({
+    description: tool.offer.description,
     // This is what the SDK's `jsonSchema()` makes. With no `validate`, the core gets the model's arguments unchanged.
-    inputSchema: { [Symbol.for("vercel.ai.schema")]: true, jsonSchema: inputSchema, validate: undefined },
-    async execute(input, options = {}) {
+    inputSchema: { [Symbol.for("vercel.ai.schema")]: true, jsonSchema: tool.offer.inputSchema, validate: undefined },
+    execute(input, options = {}) {
       isVersion7 = "context" in options;
-      const call = () => callTool(tool, withRealNames(input, fields) as object, { signal: options.abortSignal });
-      const step = "messages" in options ? options.messages : undefined;
-      return toOutput(await runInOrder(step, annotations?.readOnlyHint === true, call));
+      return execute(tool, input, options);
     },
-    toModelOutput: ({ output }) => toModelOutput(kit, output, isVersion7),
+    toModelOutput: ({ output }) => toModelOutput(tool.kit.kitHandle, output, isVersion7 ? toVersion7Part : undefined),
+    async toolApproval(input, options) {
+      const request = await requestFor(tool, input, options);
+      return request ? { type: "user-approval", reason: request.description } : undefined;
+    },
+    ...(tool.options.approvals && {
+      needsApproval: async (input, options) => (await requestFor(tool, input, options)) !== null,
+    }),
   });
-  const offers = performSync<Offer[]>(kit, { op: "offer" });
-  return Object.fromEntries(offers.map((offer) => [offer.name, toTool(offer)]));
+  return Object.fromEntries(tools.map((tool) => [tool.offer.name, toTool(tool)]));
 }
 
-/** The SDK starts a step's calls at once. This runs them in order, as `handle` does: only read-only ones overlap. */
-function runInOrder(step: unknown, readOnly: boolean, call: () => Promise<Outcome>): Promise<Outcome> {
-  if (!Array.isArray(step)) return call();
-  const earlier = steps.get(step) ?? [];
-  const blocking = earlier.filter((other) => !(other.readOnly && readOnly));
-  const ended = Promise.allSettled(blocking.map((other) => other.ended)).then(call);
-  steps.set(step, [...earlier, { readOnly, ended }]);
-  return ended;
+/** The SDK asks for this before a call, and again when it resumes one that was approved. */
+async function requestFor(tool: OfferedTool, input: unknown, options: SdkOptions): Promise<ProposedCall | null> {
+  const { pauses, unseen } = stepOf(options);
+  const isResumed = isApproved(options);
+  return pauses.ask(options.toolCallId, tool.readOnly, async () => {
+    const call = await callOf(tool, input, options);
+    const request = await call.propose({ fresh: !isResumed });
+    if (isResumed && request?.is_new) {
+      unseen.add(options.toolCallId);
+      await call.withdraw(request);
+    }
+    return request;
+  });
 }
 
-function withRealNames(input: unknown, fields: Offer["fields"]): unknown {
-  const aliases = new Map(Object.entries(fields));
-  if (aliases.size === 0 || typeof input !== "object" || input === null || Array.isArray(input)) return input;
-  return Object.fromEntries(Object.entries(input).map(([name, value]) => [aliases.get(name) ?? name, value]));
+function execute(tool: OfferedTool, input: unknown, options: SdkOptions): Promise<unknown> {
+  return runInOrder(options.messages, tool.readOnly, async () => {
+    const call = await callOf(tool, input, options);
+    const { pauses, unseen } = stepOf(options);
+    if (!isApproved(options)) return toOutput(await call.run({ overtakes: pauses.overtakes(options.toolCallId) }));
+    return toOutput(await call.run(unseen.has(options.toolCallId) ? {} : { decision: { decision: "allow" } }));
+  });
 }
 
-/** Gives what `execute` returns for an outcome. The SDK knows only results and errors, so a pending call throws too. */
-function toOutput(outcome: Outcome): unknown {
-  if (!outcome.ok) {
-    const error = new ShownError(outcome.text, outcome.error ?? { code: "pending" });
-    error.outcome = outcome;
-    throw error;
-  }
-  const { text, value, content } = outcome;
-  if (content || looksLikeOutcome(value)) return { ...outcome };
-  const valueAsText = typeof value === "string" ? value : JSON.stringify(value);
-  return text === valueAsText ? value : { ...outcome };
+function callOf(tool: OfferedTool, input: unknown, options: SdkOptions): Promise<KitCall> {
+  const context = options.experimental_context ?? options.context ?? options.toolContext;
+  return tool.callFor(context, { input, id: options.toolCallId, signal: options.abortSignal });
 }
 
-/** The SDK also calls this on outputs that an application has stored, so it cannot rely on having seen the call. */
-function toModelOutput(kit: KitHandle, output: unknown, isVersion7: boolean): object {
-  if (!looksLikeOutcome(output)) return { type: typeof output === "string" ? "text" : "json", value: output };
-  if (!output.content) return { type: "text", value: output.text };
-  const operation = { op: "present", text: output.text, content: output.content, audio: true };
-  const { text, content } = performSync<{ text: string; content: Content[] }>(kit, operation, null);
-  if (content.length === 0) return { type: "text", value: text };
-  const parts = content.map((block) => toPart(block, isVersion7));
-  return { type: "content", value: text ? [{ type: "text", text }, ...parts] : parts };
+function stepOf({ messages = [] }: SdkOptions): Step {
+  const step = steps.get(messages) ?? { pauses: new Pauses(messages), unseen: new Set() };
+  steps.set(messages, step);
+  return step;
 }
 
-function looksLikeOutcome(output: unknown): output is Outcome {
-  const fields = output as Partial<Outcome> | null | undefined;
-  return fields?.status === "ok" && typeof fields.text === "string" && "value" in fields;
-}
-
-function toPart(block: Content, isVersion7: boolean): object {
-  const data = block.type === "resource" ? block.blob : block.data;
-  const mediaType = block.mime_type;
-  if (isVersion7) return { type: "file", data: { type: "data", data }, mediaType };
-  return { type: mediaType?.startsWith("image/") ? "image-data" : "file-data", data, mediaType };
+/** Whether the SDK is resuming this call. As in the SDK, the last message must approve it, and not yet answer it. */
+function isApproved({ messages = [], toolCallId }: SdkOptions): boolean {
+  const last = messages.at(-1);
+  if (last?.role !== "tool") return false;
+  const partsOf = ({ content }: Message) => (typeof content === "string" ? [] : content);
+  if (partsOf(last).some((part) => part.type === "tool-result" && part.toolCallId === toolCallId)) return false;
+  // A model may use an id again, so only the latest request for it counts.
+  const parts = messages.flatMap(partsOf);
+  const request = parts.findLast((part) => part.type === "tool-approval-request" && part.toolCallId === toolCallId);
+  const responses = partsOf(last).filter((part) => part.type === "tool-approval-response");
+  return responses.find((response) => response.approvalId === request?.approvalId)?.approved === true;
 }

@@ -1,5 +1,7 @@
 // The options that every adapter takes.
 
+import { SetupError } from "../errors.js";
+import { checkFunctions, describe, plainOptions } from "../options.js";
 import type { BindOptions } from "../setup.js";
 import type { Foreign } from "../turns.js";
 
@@ -16,4 +18,20 @@ export interface AdapterOptions<Context = Foreign> {
   approvals?: boolean | undefined;
   /** Says who calls: a bound view, or the options for `bind`. If it gives null or undefined, nothing runs. */
   caller?: ((context: Context) => NamedCaller | PromiseLike<NamedCaller>) | undefined;
+}
+
+/** @internal Checks the options that were given to `method`. */
+export function readOptions(given: AdapterOptions, method: string): AdapterOptions {
+  const { approvals, caller, ...others } = plainOptions(given, method, ["caller"]);
+  const [unknown] = Object.keys(others);
+  if (unknown) {
+    throw new SetupError(
+      `${method} takes no options but \`approvals\` and \`caller\`. Give \`${unknown}\` to the kit, or to \`bind\`.`,
+    );
+  }
+  if (approvals !== undefined && typeof approvals !== "boolean") {
+    throw new SetupError(`${method}: \`approvals\` must be true or false, not ${describe(approvals)}.`);
+  }
+  checkFunctions({ caller });
+  return { approvals, caller };
 }
