@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { printable, SetupError } from "./errors.js";
 import type { KitHandle } from "./handle.js";
+import { importFile } from "./installed.js";
 import { addTool } from "./register.js";
 import { type AnyTool, isTool, type Tool } from "./tool.js";
 
@@ -52,7 +53,7 @@ async function importTool(file: string, stem: string): Promise<ToolModule> {
 
 /** Gives a module's exports of these names, and then its default. A CommonJS module's exports are inside `default`. */
 export async function importExports(file: string, names: string[]): Promise<unknown[]> {
-  const outer: Exports = await import(pathToFileURL(file).href);
+  const outer = await importFile(pathToFileURL(file).href);
   const inner = outer.default as Exports | undefined;
   return [...names.flatMap((name) => [outer[name], inner?.[name]]), inner?.default, inner];
 }

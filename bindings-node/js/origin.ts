@@ -2,8 +2,10 @@
 
 import { isAbsolute } from "node:path";
 import { pathToFileURL } from "node:url";
+import { IS_BUNDLED } from "./bundled.js";
 
-const OWN_FOLDER = `${__dirname}/`;
+/** In a bundle, the files in this folder are the program's. */
+const isOwnFile = (file: string) => !IS_BUNDLED && file.startsWith(`${__dirname}/`);
 
 const origins = new WeakMap<object, string[]>();
 
@@ -47,7 +49,7 @@ function stackFiles(depth: number): string[] {
 
 /** Gives the distinct `file:` URLs of these files, without this package's own. */
 function moduleUrls(files: string[]): string[] {
-  const others = [...new Set(files)].filter((file) => !file.startsWith(OWN_FOLDER));
+  const others = [...new Set(files)].filter((file) => !isOwnFile(file));
   return others
     .map((file) => (isAbsolute(file) ? pathToFileURL(file).href : file))
     .filter((url) => url.startsWith("file:"));

@@ -5,6 +5,7 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { PluginError, printable, SetupError } from "./errors.js";
 import type { KitHandle } from "./handle.js";
+import { INSTALLED_FOLDER } from "./installed.js";
 import { byName, importExports } from "./loading.js";
 import { packageFolders, programFolder } from "./project.js";
 import { referenceTo } from "./references.js";
@@ -75,7 +76,9 @@ function foldersToSearch(from: string | undefined): string[] {
   if (last >= 0) return folders.slice(0, last + 1);
   if (from !== undefined) return folders.slice(0, 1);
   // The main script must belong to a launcher, such as a process manager, so look beside this package instead.
-  return packageFolders(__dirname).filter(holdsToolhaft).slice(0, 1);
+  return packageFolders(INSTALLED_FOLDER ?? __dirname)
+    .filter(holdsToolhaft)
+    .slice(0, 1);
 }
 
 /** Lists the packages in a `node_modules`, including scoped ones and without hidden ones. */

@@ -51,16 +51,20 @@ export function packageFolders(folder: string): string[] {
   return existsSync(own) ? [own, ...above] : above;
 }
 
-/** Loads a package that the program may have, and that Toolhaft does not depend on. */
-export function optionalPackage<Exports>(name: string): Exports | undefined {
+/** Gives the file that `specifier` names, among the program's packages or else among those beside this code. */
+export function resolvePackage(specifier: string): string | undefined {
   for (const folder of [programFolder(), __dirname]) {
-    const load = createRequire(join(folder, "index.js"));
     try {
-      load.resolve(name);
+      return createRequire(join(folder, "index.js")).resolve(specifier);
     } catch {
-      continue;
+      // The next folder may have it.
     }
-    return load(name);
   }
   return undefined;
+}
+
+/** Loads a package that the program may have, and that Toolhaft does not depend on. */
+export function optionalPackage<Exports>(name: string): Exports | undefined {
+  const file = resolvePackage(name);
+  return file === undefined ? undefined : createRequire(file)(file);
 }

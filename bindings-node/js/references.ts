@@ -6,6 +6,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { printable } from "./errors.js";
 import type { KitHandle, RegisteredTool } from "./handle.js";
 import type { StandardSchema } from "./infer.js";
+import { importFile } from "./installed.js";
 import { definingModules, originOf } from "./origin.js";
 import { ToolError } from "./outcome.js";
 import { waitAtMost } from "./promises.js";
@@ -45,7 +46,7 @@ export async function findReference(
     for (const url of new Set(modules)) {
       const file = fileURLToPath(url);
       if (savingModules.includes(url) || !existsSync(file) || anyIsSaving(relativeImportsOf(url))) continue;
-      const importing = import(url).catch(() => undefined);
+      const importing = importFile(url).catch(() => undefined);
       const keys = findKeys(await waitAtMost(IMPORT_TIMEOUT_MS, importing), givesTool);
       if (keys) return { ...referenceTo(file), export: keys };
     }
@@ -116,10 +117,10 @@ export function checkReference({ module, hash }: CodeReference, subject: string)
 
 /** Imports the tool that a reference names. An export that is only a function gets the saved `schemas`. */
 export async function followReference(code: CodeReference, name: string, schemas: Partial<Tool>): Promise<object> {
-  let value = await import(pathToFileURL(code.module).href).catch((cause) => {
+  let value: unknown = await importFile(pathToFileURL(code.module).href).catch((cause) => {
     throw new Error(`${code.module} failed to load: ${printable(cause)}`, { cause });
   });
-  for (const key of code.export ?? []) value = value?.[key];
+  for (const key of code.export ?? []) value = (value as Record<string, unknown> | undefined)?.[key];
   if (isTool(value)) return value;
   if (typeof value === "function") return { ...schemas, execute: value };
   const inKit = toolInKit(value, name);

@@ -1,10 +1,12 @@
 // Saves a kit to the store, and makes it again from there.
 
-import { realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { HOW_TO_UNBUNDLE } from "./bundled.js";
 import { printable, SetupError } from "./errors.js";
 import type { KitHandle } from "./handle.js";
+import { INSTALLED_FOLDER } from "./installed.js";
 import { camelKeys } from "./json.js";
 import { close, perform, performForValue } from "./operations.js";
 import { plainOptions } from "./options.js";
@@ -56,8 +58,15 @@ export async function save(kit: KitHandle, options: SaveOptions): Promise<string
       { code: "unsupported" },
     );
   }
-  const launcher = [process.execPath, join(__dirname, "cli.js")];
+  const launcher = [process.execPath, commandFile()];
   return performForValue(kit, { op: "save", language: LANGUAGE, launcher, tools: Object.fromEntries(tools) });
+}
+
+/** Gives the package's command, through which a program in another language runs the saved tools. */
+function commandFile(): string {
+  const file = INSTALLED_FOLDER && join(INSTALLED_FOLDER, "cli.js");
+  if (file && existsSync(file)) return file;
+  throw new SetupError(`saving a kit needs toolhaft's command, which was not deployed. ${HOW_TO_UNBUNDLE}`);
 }
 
 function moduleUrl(module: string | URL): string {
