@@ -147,8 +147,8 @@ toolhaft_error *toolhaft_kit_add_tool(toolhaft_kit *kit,
                                       toolhaft_finalizer finalizer);
 
 /**
- * Adds a handler. `kind` is "approver", "credentials", "locations" or "caller", which replace an earlier one, or
- * "before" or "after", which add a hook.
+ * Adds a handler. `kind` is "approver", "credentials", "locations", "caller" or "needs_approval", which replace an
+ * earlier one, or "before" or "after", which add a hook.
  *
  * With a NULL `callback`, its requests come out of `toolhaft_call_next`.
  */

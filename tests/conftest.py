@@ -67,6 +67,6 @@ def interface_name(request):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("TOOLHAFT_TEST_NO_SKIPS"):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("TOOLHAFT_TEST_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"would be skipped: {report.longrepr}"
     return report

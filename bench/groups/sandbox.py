@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from measure import expect, interleaved
 from table import Row, duration, memory_row, time_row
@@ -18,7 +19,7 @@ CALLERS = 50
 
 
 def launcher(root: str, confined_by: str) -> Callable[[], None]:
-    sandbox = {"mode": "off"} if confined_by == "none" else {"backend": confined_by}
+    sandbox: dict[str, Any] = {"mode": "off"} if confined_by == "none" else {"backend": confined_by}
     kit = Toolkit(toolsets=["shell"], roots=[root], sandbox=sandbox)
 
     def launch() -> None:

@@ -67,6 +67,11 @@ export interface Handlers extends Required<Hooks> {
   locator: Locator | undefined;
 }
 
+/** A tool whose `approval` is a function. */
+interface DecidingTool {
+  approval(input: Record<string, unknown>, context: ToolContext): unknown;
+}
+
 /** @internal Runs the handler that a request names, and gives its answer as the core takes it. */
 export function runHandler(handlers: Handlers, request: ActiveRequest): unknown {
   const { question } = request;
@@ -78,6 +83,10 @@ export function runHandler(handlers: Handlers, request: ActiveRequest): unknown 
       const approver = required(handlers.approver);
       const answer = approver({ id, tool, arguments: input, message, diff, userId, sessionId, expiresIn, signal });
       return Promise.resolve(answer).then((decision) => (decision === "defer" ? { decision } : decision));
+    }
+    case "needs_approval": {
+      const tool = required(request.kit.tools.get(question.tool)).definition as DecidingTool;
+      return tool.approval(question.arguments, context);
     }
     case "hook":
       return runHook(handlers, question, context);

@@ -1,5 +1,8 @@
 /** The tool layer of an LLM agent: a registry, permissions, a shell executor and file tools. */
 
+// This comes first, to explain a bundle in which the next `require` would fail.
+import "./bundled.js";
+
 export type { Approval } from "./approvals.js";
 export type { BoundToolkit, ResumeOptions, RunningJob } from "./bound-toolkit.js";
 export type { Block, Content } from "./content.js";

@@ -47,6 +47,8 @@ export function prepare(name: string, tool: Tool<unknown>): Pick<RegisteredTool,
     inputSchema: input.json,
     outputSchema: output.json,
   };
+  // The function stays here, and the core only learns that there is one.
+  if (typeof all.approval === "function") all.approval = { by: "function" };
   const { execute, inputJsonSchema, outputJsonSchema, ...fields } = all;
   const options = plainOptions(isTask(tool) ? asTaskFields(fields) : fields, `tool \`${name}\``);
   const spec = snakeKeys({ ...options, checksPatterns: !!input.standard }) as unknown as Spec;

@@ -152,6 +152,7 @@ impl Callbacks {
         let role = match &question.topic {
             Topic::Invoke { tool, .. } => Role::Tool(tool.clone()),
             Topic::Approve { .. } => Role::Handler(Handler::Approver, 0),
+            Topic::NeedsApproval { .. } => Role::Handler(Handler::NeedsApproval, 0),
             Topic::Credential { .. } => Role::Handler(Handler::Credentials, 0),
             Topic::Locations { .. } => Role::Handler(Handler::Locations, 0),
             Topic::Caller { .. } => Role::Handler(Handler::Caller, 0),

@@ -22,6 +22,7 @@ def pack_main(folder: Path) -> None:
     run(SOURCE / "node_modules/.bin/tsc", "--outDir", folder / "dist", folder=SOURCE)
     manifest = {key: value for key, value in MANIFEST.items() if key not in ("scripts", "devDependencies")}
     manifest["optionalDependencies"] = {target.npm_package: VERSION for target in TARGETS.values()}
+    shutil.copy(SOURCE / "settings.schema.json", folder)
     _pack(folder, manifest)
 
 

@@ -70,3 +70,16 @@ def test_a_fastmcp_client_waits_with_progress_and_its_request_ends_with_it(kit, 
     assert (ended.code if gives_up else ended.structured_content, runs) == (
         ("denied", []) if gives_up else ({"result": 5}, [1])
     )
+
+
+def test_a_frameworks_pause_works_on_this_back_end_also_when_an_id_is_repeated(kit, runs):
+    from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults
+    from pydantic_ai.models.test import TestModel
+
+    agent = Agent(TestModel(), toolsets=[kit.to_pydantic_ai(approvals=True)], output_type=[str, DeferredToolRequests])
+    for number in 1, 2:
+        paused = agent.run_sync("Go.")
+        decisions = DeferredToolResults(approvals={paused.output.approvals[0].tool_call_id: True})
+        for _ in range(2):
+            resumed = agent.run_sync(message_history=paused.all_messages(), deferred_tool_results=decisions)
+            assert (resumed.output, len(runs)) == ('{"refund":"5"}', number)

@@ -182,3 +182,29 @@ test("a tool that is not durable waits where it is for the decision", async (t) 
 test("an approver is a function or `defer`", () => {
   assert.throws(() => new Toolkit({ approver: "later" }), { name: "SetupError", message: /"defer"/ });
 });
+
+test("`approval` may be a function of the arguments and the context", async (t) => {
+  const asked = [];
+  const approval = async ({ cents }, { userId }) => (cents > 100 ? `Refund ${cents} to ${userId}?` : cents > 10);
+  const refund = { inputSchema: OPEN, approval, execute: ({ cents }) => cents };
+  const forgetful = { approval() {}, execute: () => "ran" };
+  const approver = ({ message }) => asked.push(message) > 0;
+  const me = newKit(t, { tools: { refund, forgetful }, approver }).bind({ userId: "u1" });
+
+  for (const cents of [1, 50, 500]) assert.equal(await me.run("refund", { cents }), cents);
+  assert.deepEqual(asked, ['Call `refund` with {"cents":50}?', "Refund 500 to u1?"]);
+  assert.deepEqual([await me.check("refund", { cents: 1 }), await me.check("refund", { cents: 50 })], ["allow", "ask"]);
+  const refusal = "Error: the `approval` function of `forgetful` gave neither true, false nor a message.";
+  assert.equal((await me.call("forgetful")).text, refusal);
+});
+
+test("a view that an adapter's `caller` gives keeps its resources, and only narrows the adapter's kit", async (t) => {
+  const who = { permission: "who", execute: (_, context) => `${context.userId} of ${context.resource("team")}` };
+  const kit = newKit(t, { tools: { who } });
+  const view = kit.bind({ userId: "ann", resources: { team: "red" } });
+  const call = (maker, given) => maker.toAiSdk({ caller: () => given }).who.execute({});
+
+  assert.equal(await call(kit.bind({ principal: ["who"] }), view), "ann of red");
+  await assert.rejects(call(kit.bind({ userId: "bob" }), view), { name: "SetupError" });
+  await assert.rejects(call(kit, newKit(t, { tools: { who } })), /another kit/);
+});

@@ -123,6 +123,11 @@ for (const layout of ["release", "source"]) {
   });
 }
 
+test("a bundle that is an ES module names the line to add", () => {
+  const failure = failureOf(bundle(projectWith("release", PROGRAM), { format: "esm" }));
+  assert.match(failure, RegExp(`^toolhaft cannot be bundled into an ES module.*${ADVICE.source}`));
+});
+
 test("a bundle without the package, or beside another version, names the line to add", () => {
   const project = projectWith("release", PROGRAM);
   const file = bundle(project);

@@ -57,7 +57,6 @@ for (const [name, [attempt, named]] of Object.entries({
   "a hook with no list": [() => new Toolkit({ hooks: { before: yes } }), "hooks.before"],
   "a generator as a hook": [() => new Toolkit({ hooks: { before: [function* () {}] } }), "generator"],
   "tools that were not awaited": [() => new Toolkit({ tools: Promise.resolve({}) }), "promise"],
-  "approval as a function": [adding({ approval: yes }), "approval"],
   "needsApproval as a function": [adding({ needsApproval: yes }), "needsApproval"],
   "needsApproval on a class": [() => new Toolkit([Foreign]), "needsApproval"],
   "needsApproval set by a constructor": [() => new Toolkit([Assigned]), "needsApproval"],

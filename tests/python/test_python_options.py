@@ -32,7 +32,6 @@ REFUSED = {
     "a hook with no list": lambda: Toolkit(hooks={"before": print}),
     "hooks with no stage": lambda: Toolkit(hooks=[print]),
     "a generator as a hook": lambda: Toolkit(hooks={"before": [generator]}),
-    "approval as a function": lambda: Toolkit().tool(lambda: 1, name="a", approval=lambda _: True),
     "a misspelt option": lambda: Toolkit().tool(lambda: 1, name="a", needs_approval=True),
     "inline as a string": lambda: Toolkit().tool(lambda: 1, name="a", inline="no"),
     "another library's guard": lambda: Toolkit(None, [Foreign]),

@@ -35,6 +35,11 @@ static void guard(void *userdata, const char *request, toolhaft_reply *reply) {
     if (strstr(request, "\"tool\":\"tree\"")) assert(!toolhaft_reply_error(reply, NULL, "over quota"));
 }
 
+static void is_large(void *userdata, const char *request, toolhaft_reply *reply) {
+    (void)userdata;
+    assert(!toolhaft_reply_value(reply, strstr(request, "\"cents\":500") ? "\"Refund 500?\"" : "false"));
+}
+
 static void pay(void *userdata, const char *input, toolhaft_reply *reply) {
     (void)userdata, (void)input;
     expect("{\"op\": \"caller\"}", "\"user_id\":\"u1\"");
@@ -54,6 +59,13 @@ int main(void) {
     assert(!toolhaft_kit_new("{\"toolsets\": [\"files\"], \"ask\": [\"write\"], \"sandboxes\": {\"py\": {}}}", &kit));
     assert(!toolhaft_kit_add_tool(kit, "{\"name\": \"pay\", \"permission\": \"pay\"}", pay, NULL, NULL));
     expect(AS_U1("\"op\": \"call\", " WRITE("fine")), "no approver");
+
+    const char *refund = "{\"name\": \"refund\", \"input_schema\": {\"type\": \"object\"}, \"approval\": {\"by\": \"function\"}}";
+    assert(!toolhaft_kit_add_tool(kit, refund, pay, NULL, NULL));
+    expect("{\"op\": \"check\", \"tool\": \"refund\", \"arguments\": {\"cents\": 5}}", "\"value\":\"deny\"");
+    assert(!toolhaft_kit_add_handler(kit, "needs_approval", is_large, NULL, NULL));
+    expect("{\"op\": \"check\", \"tool\": \"refund\", \"arguments\": {\"cents\": 5}}", "\"value\":\"allow\"");
+    expect("{\"op\": \"check\", \"tool\": \"refund\", \"arguments\": {\"cents\": 500}}", "\"value\":\"ask\"");
 
     toolhaft_error *unknown = toolhaft_kit_add_handler(kit, "aprover", approve, &finalized, finalize);
     assert(unknown && finalized == 1);

@@ -87,10 +87,7 @@ async function requestFor(tool: OfferedTool, input: unknown, options: SdkOptions
   return pauses.ask(options.toolCallId, tool.readOnly, async () => {
     const call = await callOf(tool, input, options);
     const request = await call.propose({ fresh: !isResumed });
-    if (isResumed && request?.is_new) {
-      unseen.add(options.toolCallId);
-      await call.withdraw(request);
-    }
+    if (isResumed && request?.is_new) unseen.add(options.toolCallId);
     return request;
   });
 }

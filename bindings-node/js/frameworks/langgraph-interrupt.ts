@@ -30,9 +30,8 @@ export async function askForDecision(
   // An exception would reach only the model, and lose the call. So the host is asked again, and told why.
   while (typeof decision === "string")
     decision = readDecision(interrupt({ ...question, error: decision }), action.name);
-  if (!request.is_new) return decision;
-  await call.withdraw(request);
-  return undefined;
+  // An answer that came before the request was made is not for this request.
+  return request.is_new ? undefined : decision;
 }
 
 /** Gives the decision in a resume value, or else what is wrong with it. */

@@ -2,7 +2,8 @@
 
 import { randomUUID } from "node:crypto";
 import { SetupError } from "../errors.js";
-import type { KitHandle } from "../handle.js";
+import { attach, type KitHandle } from "../handle.js";
+import { camelKeys } from "../json.js";
 import { perform, performForValue } from "../operations.js";
 import { type CallOptions, describe } from "../options.js";
 import type { Outcome } from "../outcome.js";
@@ -77,8 +78,15 @@ export class OfferedTool {
     if (typeof named !== "object" || named === null) {
       throw new SetupError(`\`caller\` must give a bound toolkit or the options for \`bind\`, not ${describe(named)}.`);
     }
-    return "kitHandle" in named ? (named as unknown as Kit) : this.kit.bind(named);
+    return "kitHandle" in named ? narrowed(this.kit, (named as unknown as Kit).kitHandle) : this.kit.bind(named);
   }
+}
+
+/** A view can only narrow the kit that made the adapter, whatever it was itself made from. */
+function narrowed(kit: Kit, view: KitHandle): Kit {
+  if (view.id !== kit.kitHandle.id) throw new SetupError("`caller` gave a view of another kit than the adapter's.");
+  const bound = kit.bind(camelKeys(view.callers[0] ?? {}));
+  return Object.assign(bound, { kitHandle: view.attachments.reduce(attach, bound.kitHandle) });
 }
 
 /** @internal One call by one caller. */
@@ -109,11 +117,6 @@ export class KitCall {
   async propose({ fresh }: { fresh: boolean }): Promise<ProposedCall | null> {
     if (!this.#hasApprovals) return null;
     return performForValue(this.kit.kitHandle, { op: "propose", ...this.#fields, fresh }, this.#signal);
-  }
-
-  /** Closes a request that nobody was shown. Otherwise the same approval, sent once more, would pass for its own. */
-  async withdraw(request: ProposedCall): Promise<void> {
-    await perform(this.kit.kitHandle, { op: "decide", id: request.id, approve: false });
   }
 
   run({ decision, ...standing }: RunOptions = {}): Promise<Outcome> {

@@ -30,6 +30,8 @@ class Approval:
     status: Literal["pending", "approved", "denied"]
     by: str | None
     reason: str | None
+    tool_call_id: str | None = None
+    """The framework's id for the call, if an agent framework has paused for it."""
 
 
 Request = str | Approval | ApprovalRequest | Pending | Outcome

@@ -56,7 +56,7 @@ class Functions:
         # The function is added before the core hears of it, so that a running server never finds a tool without one.
         self.tools.setdefault(tool.name, tool)
         try:
-            self.native.register(tool.spec)
+            self.native.register(_for_core(tool.spec))
         except _native.SetupError:
             if self.tools[tool.name] is tool:
                 del self.tools[tool.name]
@@ -73,7 +73,7 @@ class Functions:
         """Changes the options of a tool that has been added."""
         spec = self.tools[name].spec | options
         try:
-            self.query({"op": "amend", "spec": spec})
+            self.query({"op": "amend", "spec": _for_core(spec)})
         except ToolError as error:
             raise _native.SetupError(error.message) from None
         self.tools[name].spec = spec
@@ -83,6 +83,10 @@ class Functions:
         if request["op"] == "invoke":
             # A call may have been waiting, as for approval, when its tool was removed.
             return self.tools.get(request["tool"]) or Function(request["tool"], _refuse_removed, _refuse_removed)
+        if request["op"] == "needs_approval":
+            tool = self.tools.get(request["tool"])
+            decide = tool.spec["approval"] if tool else _refuse_removed
+            return Function("approval", decide, lambda _context: decide(request["arguments"]))
         if request["op"] == "credential":
             resolve = (lambda *_: None) if resolver is None else resolver
             return Function("credentials", resolve, lambda context: resolve(context, request["name"]))
@@ -92,6 +96,11 @@ class Functions:
         """The value of an operation that ends at once and runs no function. Raises `ToolError` if it fails."""
         done = self.native.start(operation).next()
         return value_of(read_outcome(done["outcome"]))
+
+
+def _for_core(spec: dict[str, Any]) -> dict[str, Any]:
+    """A function that says when to ask for approval stays here, and the core only learns that there is one."""
+    return spec | {"approval": {"by": "function"}} if callable(spec.get("approval")) else spec
 
 
 def _refuse_removed(_context: object) -> None:

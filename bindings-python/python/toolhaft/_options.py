@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from types import UnionType
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, overload
 
@@ -38,8 +38,11 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     permission: str
     """What a caller with a principal must hold."""
-    approval: bool | str
-    """Ask before every call. In a message, `{name}` stands for that argument."""
+    approval: bool | str | Callable[[dict[str, Any]], bool | str | Awaitable[bool | str]]
+    """Ask before every call. In a message, `{name}` stands for that argument.
+
+    A function gets the arguments as JSON values, and says for each call: False, True or the message.
+    """
     durable: bool
     """It may stop for an approval or a task, and is then run again from its top."""
     inline: bool

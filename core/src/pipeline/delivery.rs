@@ -18,6 +18,10 @@ impl Pipeline {
         if route.is_mounted() {
             return;
         }
+        // A back end reads the value, which the tool has kept within its limit.
+        if context.serves_backend() {
+            return shorten(outcome, self.config.limits.output_bytes, 0);
+        }
         let own_limit = self.config.limits.output_bytes;
         let limit = entry.map_or(own_limit, |entry| entry.output_limit(own_limit));
         let mut ending = String::new();

@@ -28,6 +28,8 @@ pub enum Handler {
     Locations,
     /// Says who sent an HTTP request, to a server that was started with `identify`.
     Caller,
+    /// Says whether a call needs approval, for the tools whose `approval` is a function.
+    NeedsApproval,
 }
 
 /// Which handlers the host has added.
@@ -47,7 +49,7 @@ impl Handlers {
             Handler::After => return self.after_hooks.fetch_add(1, Ordering::AcqRel),
             Handler::Approver => self.approver.store(true, Ordering::Release),
             Handler::Locations => self.locations.store(true, Ordering::Release),
-            Handler::Credentials | Handler::Caller => {}
+            Handler::Credentials | Handler::Caller | Handler::NeedsApproval => {}
         }
         0
     }

@@ -51,7 +51,7 @@ pub(crate) use durable::PendingStatus;
 pub(crate) use durable::now;
 #[cfg(feature = "store")]
 pub(crate) use durable::{Attempt, CallRecord, Task, TaskRecord, Worker};
-pub(crate) use durable::{Backend, TaskStatus};
+pub(crate) use durable::{Backend, FrameworkCall, FrameworkDecision, Stored, TaskStatus};
 pub use handlers::Handler;
 pub(crate) use ids::next_number;
 pub use invocation::Invocation;

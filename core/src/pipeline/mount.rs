@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::approval::Need;
 use super::registry::{Entry, MAX_NAME, ToolListListener, is_name_part};
 use super::{Pipeline, Route, next_number};
 use crate::os::lock;
@@ -167,6 +168,9 @@ impl Origin {
         if let Some(fingerprint) = context.approved_fingerprint().get() {
             let _ = inner.approved_fingerprint().set(fingerprint.clone());
         }
+        if let Some(arguments) = context.approved_arguments().get() {
+            let _ = inner.approved_arguments().set(arguments.clone());
+        }
         (route, inner)
     }
 
@@ -180,6 +184,17 @@ impl Origin {
         let (route, context) = self.enter(outer, context);
         let entry = self.entry.clone();
         Box::pin(async move { entry.preview(&route, &context, &arguments).await })
+    }
+
+    pub(super) fn approval_need(
+        &self,
+        outer: &Route,
+        context: &ToolContext,
+        arguments: Value,
+    ) -> BoxFuture<Result<Option<Need>>> {
+        let (route, context) = self.enter(outer, context);
+        let entry = self.entry.clone();
+        Box::pin(async move { entry.approval_need_in_any_kit(&route, &context, &arguments).await })
     }
 
     pub(super) fn verdict(&self, outer: &Route, context: &ToolContext, arguments: Value) -> BoxFuture<Verdict> {

@@ -83,6 +83,9 @@ pub enum Topic {
         diff: Option<String>,
         expires_in: Option<f64>,
     },
+    /// Say whether this call to a tool whose `approval` is a function needs it. Answer with a boolean or a question.
+    #[non_exhaustive]
+    NeedsApproval { tool: String, arguments: Value },
     /// Give the caller's credential of this name, or null.
     #[non_exhaustive]
     Credential { name: String },

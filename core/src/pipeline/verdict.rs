@@ -22,7 +22,7 @@ impl Pipeline {
     ) -> Result<Verdict> {
         let found = route.entry(tool, context.caller());
         let (entry, arguments) = self.admit(context, found.as_deref(), Ok(arguments), None)?;
-        let asks_now = entry.approval_reason(&arguments)?.is_some();
+        let asks_now = entry.approval_need(route, context, &arguments).await?.is_some();
         let asks_later = match entry.preview(route, context, &arguments).await {
             Ok(preview) => preview.asks_later,
             Err(error) if matches!(error.code(), ErrorCode::Denied | ErrorCode::InvalidArguments) => return Err(error),

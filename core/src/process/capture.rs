@@ -20,9 +20,9 @@ pub(super) struct Capture {
 }
 
 impl Capture {
-    pub(super) fn new(keep: usize, is_terminal: bool, mask: &Arc<Mask>) -> Self {
+    pub(super) fn new(keep: usize, cleaner: TerminalCleaner, mask: &Arc<Mask>) -> Self {
         let mask = if mask.is_empty() { None } else { Some(StreamMask::new(mask.clone())) };
-        Self { cleaner: TerminalCleaner::new(is_terminal), mask, keep, head: Vec::new(), tail: Vec::new(), total: 0 }
+        Self { cleaner, mask, keep, head: Vec::new(), tail: Vec::new(), total: 0 }
     }
 
     /// Cleans and masks the next bytes, and keeps them. `None` ends the last line.

@@ -19,7 +19,7 @@ use crate::policy::Mask;
 use crate::runtime;
 use crate::sandbox;
 use crate::settings::{Limits, Seconds};
-use crate::text::clip;
+use crate::text::{TerminalCleaner, clip};
 use crate::tool::{Caller, Hold, Stream, ToolContext};
 use crate::workspace::Receipt;
 
@@ -33,6 +33,8 @@ pub(crate) struct Job {
     pub(crate) labels: Vec<String>,
     pub(crate) is_list: bool,
     pub(crate) interactive: bool,
+    /// See [`ToolContext::serves_backend`].
+    pub(crate) serves_backend: bool,
     pub(crate) kill_after: Seconds,
     pub(crate) started: Instant,
     pub(crate) sandbox: sandbox::Summary,
@@ -88,12 +90,16 @@ pub(super) struct StreamState {
 
 impl Job {
     pub(super) fn new(context: &ToolContext, plan: &Plan, setup: &Setup, limits: &Limits, wakeup: Wakeup) -> Self {
-        let keep = capture_bytes(plan, limits);
+        let serves_backend = context.serves_backend();
+        let keep = if serves_backend { context.content_bytes(limits) } else { capture_bytes(plan, limits) };
         let mut mask = setup.variables.url_passwords();
         mask.extend(&Mask::of_credentials(lock(context.credentials()).iter()));
         let mask = Arc::new(mask);
-        let new_stream =
-            || StreamState { capture: Capture::new(keep, setup.interactive, &mask), logged: LineFollower::default() };
+        let new_stream = || {
+            let cleaner =
+                if serves_backend { TerminalCleaner::verbatim() } else { TerminalCleaner::new(setup.interactive) };
+            StreamState { capture: Capture::new(keep, cleaner, &mask), logged: LineFollower::default() }
+        };
         let new_step = |step: &Step| StepState {
             status: Status::Waiting,
             exit_code: None,
@@ -127,6 +133,7 @@ impl Job {
             labels,
             is_list: plan.is_list,
             interactive: setup.interactive,
+            serves_backend,
             kill_after: plan.kill_after,
             started: Instant::now(),
             sandbox: setup.confinement.summary.clone(),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Sandbox;
 use crate::os::{lock, user};
+use crate::outcome::Result;
 use crate::tool::Caller;
 use crate::workspace::hash;
 
@@ -18,14 +19,19 @@ const MAX_BYTES: usize = 128 * 1024 * 1024;
 pub(super) struct KeptResults(VecDeque<(PathBuf, usize)>);
 
 impl Sandbox {
+    /// The folder of the caller's scratch space that is for temporary files.
+    pub(crate) fn temporary_folder(&self, caller: &Caller) -> Result<PathBuf> {
+        Ok(self.scratch_for(caller)?.temporary.clone())
+    }
+
     /// Returns the file's path, or `None` if the text is too large or there is no room for it.
     pub(crate) fn keep_result(&self, caller: &Caller, text: &str) -> Option<PathBuf> {
         if text.len() > MAX_BYTES {
             return None;
         }
-        let scratch = self.scratch_for(caller).ok()?;
+        let folder = self.temporary_folder(caller).ok()?;
         // With a name that comes from the text, a repeated result is stored once and reads the same each time.
-        let path = scratch.temporary.join(format!("result-{}.txt", &hash(text.as_bytes())[..12]));
+        let path = folder.join(format!("result-{}.txt", &hash(text.as_bytes())[..12]));
         let state = self.caller_state(caller);
         let mut kept = lock(&state.kept_results);
         kept.remove(&path);

@@ -14,6 +14,8 @@ const BACKSPACE: u8 = 0x08;
 pub(crate) struct TerminalCleaner {
     /// The output comes from a terminal, which puts a CR before each LF. Those CRs are dropped.
     terminal: bool,
+    /// Nothing is cleaned away. The output is only kept from being cut inside a character.
+    is_verbatim: bool,
     /// The unfinished last line.
     line: Vec<u8>,
     /// The cursor is back at the line's start, so new text replaces the line.
@@ -31,8 +33,15 @@ impl TerminalCleaner {
         Self { terminal, ..Self::default() }
     }
 
+    pub(crate) fn verbatim() -> Self {
+        Self { is_verbatim: true, ..Self::default() }
+    }
+
     /// Takes in a chunk, and appends to `finished` the text that is past redrawing. That never ends inside a character.
     pub(crate) fn feed(&mut self, mut bytes: &[u8], finished: &mut Vec<u8>) {
+        if self.is_verbatim && !bytes.is_empty() {
+            return self.push_text(bytes, finished);
+        }
         while let Some(&byte) = bytes.first() {
             let mut used = 1;
             match (self.escape.take(), byte) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use futures_lite::future::or;
@@ -14,7 +15,10 @@ use super::{BoxFuture, Caller, Event, Journal};
 use crate::os::lock;
 use crate::outcome::{Outcome, Result, ToolError, error};
 use crate::runtime;
-use crate::settings::{Verdict, with_environment};
+use crate::settings::{Limits, Verdict, with_environment};
+
+/// Bounds the result of a call that serves a back end, unless `limits.output_bytes` allows more.
+const BACKEND_BYTES: usize = 10 * 1024 * 1024;
 
 pub(crate) type Environment = Vec<(OsString, OsString)>;
 
@@ -70,6 +74,8 @@ struct State {
     tool_call: OnceLock<(String, Value)>,
     /// The fingerprint of the change that an approver was shown.
     approved: OnceLock<String>,
+    approved_arguments: OnceLock<String>,
+    serves_backend: AtomicBool,
     /// Only a call that may be suspended, or that runs a task, has one.
     journal: OnceLock<Box<Mutex<Journal>>>,
     /// The jobs that this call is a step of, however deep.
@@ -91,6 +97,8 @@ impl State {
             services,
             tool_call: OnceLock::new(),
             approved: OnceLock::new(),
+            approved_arguments: OnceLock::new(),
+            serves_backend: AtomicBool::new(false),
             journal: OnceLock::new(),
             jobs: Vec::new(),
             credentials: OnceLock::new(),
@@ -231,6 +239,27 @@ impl ToolContext {
     /// The fingerprint of the change that was approved. If it is set, the tool must make no other.
     pub(crate) fn approved_fingerprint(&self) -> &OnceLock<String> {
         &self.0.approved
+    }
+
+    /// A digest of the arguments that were approved for every gate on the call's way, those of mounted kits too.
+    pub(crate) fn approved_arguments(&self) -> &OnceLock<String> {
+        &self.0.approved_arguments
+    }
+
+    /// Whether the result is for one of a framework's own tools, and not for a model. Such a tool needs bytes, output
+    /// as it was printed, and whole results, and cannot take `pending` for an answer.
+    pub(crate) fn serves_backend(&self) -> bool {
+        self.0.serves_backend.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_serves_backend(&self) {
+        self.0.serves_backend.store(true, Ordering::Relaxed);
+    }
+
+    /// How many bytes of content the call's result may have.
+    pub(crate) fn content_bytes(&self, limits: &Limits) -> usize {
+        let for_model = limits.content_bytes();
+        if self.serves_backend() { for_model.max(BACKEND_BYTES) } else { for_model }
     }
 
     pub(crate) fn has_journal(&self) -> bool {

@@ -31,6 +31,8 @@ pub(crate) struct Journal {
     pub(crate) has_started: bool,
     /// Which attempt at a task the call is, counted from 1, if it is one.
     pub(crate) attempt: Option<u32>,
+    /// The framework's id for the call, if its approval is up to an agent framework.
+    pub(crate) tool_call_id: Option<String>,
     /// How many steps there have been with each subject, by its digest.
     step_counts: HashMap<String, u32>,
 }
@@ -125,6 +127,9 @@ pub(crate) struct StoredDecision {
     pub(crate) by: Option<String>,
     pub(crate) reason: Option<String>,
     pub(crate) at: f64,
+    /// The arguments to run with instead, if the person has edited them in an agent framework.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) arguments: Option<Value>,
 }
 
 impl StoredDecision {

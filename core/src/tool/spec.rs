@@ -42,11 +42,19 @@ pub struct ToolSpec {
 
 /// Whether a tool asks for approval of each call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(untagged, expecting = "must be true, false or a message")]
+#[serde(untagged, expecting = "must be true, false, a message or a function")]
 pub(crate) enum Approval {
     Flag(bool),
     /// It does, with this question. `{name}` stands for the argument of that name.
     Message(String),
+    /// One of the host's functions says so for each call. As JSON this is `{"by": "function"}`.
+    Function(ApprovalSource),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "by", rename_all = "snake_case")]
+pub(crate) enum ApprovalSource {
+    Function,
 }
 
 /// How often a task that fails is tried again, and the pause before the first retry.

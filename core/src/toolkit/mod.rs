@@ -1,8 +1,10 @@
 //! The public [`Toolkit`]: the one place that puts the parts together.
 
 #[cfg(all(feature = "store", feature = "mcp"))]
+mod adapters;
 mod adopt;
 mod assembly;
+mod backend;
 mod history;
 pub mod host;
 mod jobs;

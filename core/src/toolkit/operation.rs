@@ -8,6 +8,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::adapters::{Performance, Proposal};
+use super::backend::BackendRequest;
 use super::host::tool_spec;
 use super::mounts::server_entry;
 #[cfg(feature = "store")]
@@ -18,7 +20,7 @@ use crate::content::Content;
 use crate::outcome::{Outcome, Output, Result, error};
 use crate::pipeline::{Route, TaskStatus};
 use crate::policy::Access;
-use crate::provider::{AcceptedMedia, Format, Turn, check_ending, portable_definitions, split};
+use crate::provider::{AcceptedMedia, Format, Turn, check_ending, split};
 use crate::settings::{Seconds, Transport};
 use crate::text::clip;
 use crate::tool::ToolContext;
@@ -56,7 +58,19 @@ pub(crate) enum Operation {
 
     // For the adapters to agent frameworks.
     /// Gives the tools as an adapter should offer them to a model.
-    Offer {},
+    Offer {
+        /// Only this tool, by the kit's name for it.
+        tool: Option<String>,
+        /// The framework has OpenAI's own tools.
+        #[serde(default)]
+        native: bool,
+    },
+    /// Gives the request for approval that a framework should pause for, if a call needs one.
+    Propose(Proposal),
+    /// Makes a call for which the framework has paused, or need not.
+    Perform(Performance),
+    /// Does what one of a framework's own tools asks of its back end.
+    Backend(BackendRequest),
     /// Fails if a call may not run, because of how the model's reply ended.
     CheckEnding {
         reason: String,
@@ -311,10 +325,10 @@ impl Operation {
                 Value::Null
             }
 
-            Self::Offer {} => {
-                let entries = pipeline.registry.list_for_model(caller)?;
-                portable_definitions(entries.iter().map(|entry| &entry.tool.spec)).into()
-            }
+            Self::Offer { tool, native } => kit.offer(caller, tool, native)?.into(),
+            Self::Propose(proposal) => kit.propose(route, context, proposal).await?,
+            Self::Perform(performance) => return Ok(kit.perform(route, context, parent, performance).await),
+            Self::Backend(request) => return kit.serve_backend(route, context, request).await,
             Self::CheckEnding { reason, is_last_call } => {
                 check_ending(&reason, is_last_call)?;
                 Value::Null

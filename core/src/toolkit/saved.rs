@@ -13,6 +13,7 @@ use crate::settings::{Config, Settings, Version};
 use crate::store::SavedKit;
 use crate::tasks::store;
 use crate::text::{clip, did_you_mean};
+use crate::tool::Approval;
 
 /// What a host keeps of one tool.
 #[derive(Deserialize)]
@@ -154,6 +155,9 @@ impl Toolkit {
             let tool = entry.name();
             if entry.is_mounted() {
                 return Err(refuse(format!("`{tool}` belongs to a mounted server or kit. Mount that after loading")));
+            }
+            if matches!(entry.tool.spec.approval, Approval::Function(_)) {
+                return Err(refuse(format!("the `approval` function of `{tool}` cannot be kept")));
             }
             let Code { signature, code } =
                 code.remove(tool).ok_or_else(|| refuse(format!("the code of `{tool}` cannot be kept")))?;

@@ -30,13 +30,7 @@ impl Toolkit {
 
         let (deferred, mut listed): (Vec<_>, Vec<_>) =
             registry.list(caller)?.into_iter().partition(|entry| entry.is_deferred);
-        let is_listed = |name: &&str| listed.iter().any(|entry| entry.name() == *name && entry.is_own_built_in());
-        let mut native = self.native_tools(format);
-        native.retain(|tool| tool.needs().iter().all(is_listed) && !self.is_denied(*tool));
-        let is_replaced = |entry: &Entry| {
-            entry.is_own_built_in() && native.iter().any(|tool| tool.replaces().contains(&entry.name()))
-        };
-        listed.retain(|entry| !is_replaced(entry));
+        let native = self.put_native_in_place(format, &mut listed);
         for entry in listed.iter().chain(&deferred).filter(|entry| !entry.is_own_built_in()) {
             let name = entry.name();
             if format == Format::Anthropic && native.iter().any(|tool| tool.name() == name) {
@@ -47,7 +41,7 @@ impl Toolkit {
         let mut definitions: Vec<_> = native.iter().map(|tool| tool.definition()).collect();
         definitions.extend(define(format, &listed)?);
         // The provider leaves these out of the prompt, and finds them itself. It refuses a search with none to find.
-        let deferred: Vec<_> = deferred.into_iter().filter(|entry| !is_replaced(entry)).collect();
+        let deferred: Vec<_> = deferred.into_iter().filter(|entry| !is_replaced(entry, &native)).collect();
         if !deferred.is_empty() {
             definitions.push(search);
         }
@@ -56,6 +50,15 @@ impl Toolkit {
             definitions.push(definition);
         }
         Ok(definitions)
+    }
+
+    /// Gives the vendor's tools that the `listed` ones can serve, and takes out those that they replace.
+    pub(super) fn put_native_in_place(&self, format: Format, listed: &mut Vec<Arc<Entry>>) -> Vec<NativeTool> {
+        let is_listed = |name: &&str| listed.iter().any(|entry| entry.name() == *name && entry.is_own_built_in());
+        let mut native = self.native_tools(format);
+        native.retain(|tool| tool.needs().iter().all(is_listed) && !self.is_denied(*tool));
+        listed.retain(|entry| !is_replaced(entry, &native));
+        native
     }
 
     /// The tools of the vendor of `format` that this kit answers.
@@ -111,6 +114,10 @@ impl Toolkit {
         }
         GateCall { tool, arguments, is_native: false }
     }
+}
+
+fn is_replaced(entry: &Entry, native: &[NativeTool]) -> bool {
+    entry.is_own_built_in() && native.iter().any(|tool| tool.replaces().contains(&entry.name()))
 }
 
 fn define(format: Format, entries: &[Arc<Entry>]) -> Result<Vec<Value>, SetupError> {

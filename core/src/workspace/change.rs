@@ -226,7 +226,10 @@ impl<'a> Change<'a> {
             let entries = self.changeable_entries(target)?;
             let (_, own_metadata) = entries[0];
             check_not_read_only(own_metadata, &target.shown)?;
-            if let Some((special, _)) = entries.iter().find(|(_, metadata)| metadata.kind == Kind::Special) {
+            // A back end must remove whatever a file system would. Such an entry has no content to lose.
+            if !self.context.serves_backend()
+                && let Some((special, _)) = entries.iter().find(|(_, metadata)| metadata.kind == Kind::Special)
+            {
                 let special = self.workspace.show(special);
                 return Err(error!(
                     Unsupported,

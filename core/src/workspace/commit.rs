@@ -211,7 +211,8 @@ impl Change<'_> {
                     is_folder_link: metadata.is_folder_link,
                 }
             }
-            Kind::File | Kind::Special => {
+            Kind::Special => return Ok(()),
+            Kind::File => {
                 let file = fs::open(path).map_err(|error| self.failure_at(path, &error))?;
                 let before = record.save(file.take(metadata.size), Some(metadata)).map_err(save_error)?;
                 Step::RemovedFile { path: path.into(), before }

@@ -8,12 +8,13 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from pydantic import PrivateAttr
 
-from .langgraph import Position, is_control_flow, position
+from .langgraph import Position, ask, is_control_flow, position, runtime, task_name
 from .media import Media, text_and_media
-from .offered import OfferedTool, offered_tools, root_cause
+from .offered import CallerFunction, OfferedTool, offered_tools, root_cause
 from .order import await_earlier, wait_for_earlier
 
 if TYPE_CHECKING:
+    from .._drive import Driver
     from .._handle import PublicKit
     from .._outcome import Outcome
     from .._wire import Arguments
@@ -31,22 +32,56 @@ class KitTool(BaseTool):
     def _run(self, arguments: Arguments, call_id: str | None) -> object:
         where = self._position(call_id)
         with where.slot.running():
+            offered = self._offered.in_run(runtime())
+            pausing_id = call_id if offered.approvals and task_name() else None
+            if pausing_id and where.may_be_resumed_alone and _stored(offered, pausing_id, arguments).value():
+                where.ahead = []
             wait_for_earlier(where.ahead)
             where.raise_earlier_interrupt()
-            refusal = self._offered.refusal(where.finish_reason, where.is_last_call)
-            return self._answer(refusal or self._offered.call(arguments), call_id)
+            if refusal := offered.refusal(where.finish_reason, where.is_last_call):
+                return self._answer(refusal, call_id)
+            if not pausing_id:
+                return self._answer(offered.call(arguments), call_id)
+            request = offered.propose(pausing_id, arguments, scope=task_name()).value()
+            return self._answer(self._perform(offered, pausing_id, arguments, where, request).finish(), call_id)
 
     async def _arun(self, arguments: Arguments, call_id: str | None) -> object:
         where = self._position(call_id)
         with where.slot.running():
+            offered = await self._offered.ain_run(runtime())
+            pausing_id = call_id if offered.approvals and task_name() else None
+            if pausing_id and where.may_be_resumed_alone and await _stored(offered, pausing_id, arguments).avalue():
+                where.ahead = []
             await await_earlier(where.ahead)
             where.raise_earlier_interrupt()
-            refusal = self._offered.refusal(where.finish_reason, where.is_last_call)
-            return self._answer(refusal or await self._offered.acall(arguments), call_id)
+            if refusal := offered.refusal(where.finish_reason, where.is_last_call):
+                return self._answer(refusal, call_id)
+            if not pausing_id:
+                return self._answer(await offered.acall(arguments), call_id)
+            request = await offered.propose(pausing_id, arguments, scope=task_name()).avalue()
+            return self._answer(await self._perform(offered, pausing_id, arguments, where, request).afinish(), call_id)
+
+    def _perform(
+        self, offered: OfferedTool, call_id: str, arguments: Arguments, where: Position, request: Any
+    ) -> Driver:
+        """Starts the call, once the graph has been interrupted for its `request`, if it has one, and resumed."""
+        if not request:
+            repeats = where.shares_task and not where.is_last_call and not offered.read_only
+            return offered.perform(call_id, arguments, scope=task_name(), repeats=repeats)
+        answer = ask(self.name, arguments, request)
+        decision: dict[str, Any] | None
+        if answer["type"] == "reject":
+            decision = {"decision": "deny", "reason": answer.get("message") or None}
+        elif request["is_new"]:
+            # The graph has an answer to a request that nobody has seen. The one that was seen is not in this store.
+            decision = None
+        else:
+            decision = offered.approval(answer["edited_action"]["args"] if answer["type"] == "edit" else None)
+        return offered.perform(call_id, arguments, scope=task_name(), decision=decision)
 
     def _position(self, call_id: str | None) -> Position:
-        read_only = {tool.name: tool._offered.read_only for tool in self._siblings}
-        return position(call_id, self._offered.read_only, read_only)
+        may_overlap = {tool.name: _may_overlap(tool._offered) for tool in self._siblings}
+        return position(call_id, _may_overlap(self._offered), may_overlap)
 
     def _answer(self, outcome: Outcome, call_id: str | None) -> object:
         if (cause := root_cause(outcome)) and is_control_flow(cause):
@@ -60,11 +95,24 @@ class KitTool(BaseTool):
         return ToolMessage(content, tool_call_id=call_id, name=self.name, status=status, artifact=outcome.to_dict())
 
 
-def tools(kit: PublicKit) -> list[BaseTool]:
-    made = [_tool(offered) for offered in offered_tools(kit)]
+def tools(kit: PublicKit, approvals: bool, caller: CallerFunction | None) -> list[BaseTool]:
+    made = [_tool(offered) for offered in offered_tools(kit, approvals, caller)]
     for tool in made:
         tool._siblings = made
     return list(made)
+
+
+def _may_overlap(offered: OfferedTool) -> bool:
+    # The graph hands out answers in the order in which they are asked for, so calls that may ask take turns.
+    return offered.read_only and not (offered.approvals and offered.may_ask)
+
+
+def _stored(offered: OfferedTool, call_id: str, arguments: Arguments) -> Driver:
+    """Starts to look for the call's request, which is there if the graph has been interrupted for it.
+
+    The calls ahead of it had then ended. Those that are tasks of their own will not start again, so none is waited for.
+    """
+    return offered.propose(call_id, arguments, scope=task_name(), stored=True)
 
 
 def _tool(offered: OfferedTool) -> KitTool:

@@ -1,4 +1,4 @@
-"""Reads from a LangGraph run where a LangChain tool's call stands in the model's reply."""
+"""Reads from a LangGraph run where a LangChain tool's call stands in the model's reply, and interrupts that run."""
 
 from __future__ import annotations
 
@@ -22,6 +22,12 @@ class Position:
     finish_reason: object = None
     """The provider's word for why the reply ended."""
     is_last_call: bool = True
+    shares_task: bool = False
+    """Whether the reply's calls run in one task, all of which the graph runs again when it resumes."""
+
+    @property
+    def may_be_resumed_alone(self) -> bool:
+        return bool(self.ahead) and not self.shares_task
 
     def raise_earlier_interrupt(self) -> None:
         """Stops this call if an earlier one was interrupted. It then runs when the graph resumes, and not before."""
@@ -36,7 +42,8 @@ class Position:
 
 def position(call_id: str | None, read_only: bool, tools: Mapping[str, bool]) -> Position:
     """Finds the call in the graph's state. `tools` says of each of the kit's tools whether it is read-only."""
-    run = ensure_config().get("configurable", {})
+    config = ensure_config()
+    run = config.get("configurable", {})
     messages = _reply_and_later(run, call_id)
     if not messages:
         return Position(Slot(read_only))
@@ -52,7 +59,49 @@ def position(call_id: str | None, read_only: bool, tools: Mapping[str, bool]) ->
             queue.slot(number, tools[call["name"]])
     slot = queue.slot(own, read_only)
     slot.task = run.get("checkpoint_ns")
-    return Position(slot, queue.ahead_of(own), _finish_reason(reply.response_metadata), call_id == ids[-1])
+    # A task that `Send` has started holds one call.
+    shares_task = "__pregel_push" not in config.get("metadata", {}).get("langgraph_path", ())
+    reason = _finish_reason(reply.response_metadata)
+    return Position(slot, queue.ahead_of(own), reason, call_id == ids[-1], shares_task)
+
+
+def task_name() -> str | None:
+    """Names the graph's running task, alike in any process that resumes it. Outside a graph, it is None."""
+    name: str | None = ensure_config().get("configurable", {}).get("checkpoint_ns")
+    return name
+
+
+def runtime() -> object:
+    """The graph's `Runtime`. Outside a graph, it is None."""
+    return ensure_config().get("configurable", {}).get("__pregel_runtime")
+
+
+def ask(name: str, arguments: object, request: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Interrupts the graph as LangChain's human-in-the-loop middleware does, and gives the decision on resuming."""
+    from langgraph.types import interrupt
+
+    allowed = ["approve", "edit", "reject"]
+    action = {"name": name, "args": arguments, "description": request["description"]}
+    action |= {"message": request["message"], "diff": request["diff"]}
+    review = {"action_name": name, "allowed_decisions": allowed}
+    question = {"action_requests": [action], "review_configs": [review]}
+    decision = _decision_in(interrupt(question), name)
+    # The graph keeps an answer once it is given, so an exception would be raised again at every later resume.
+    while decision is None:
+        error = f"Resume with {{'decisions': [one]}}, whose `type` is among {allowed}. An edit keeps the tool's name."
+        decision = _decision_in(interrupt({**question, "error": error}), name)
+    return decision
+
+
+def _decision_in(answer: object, name: str) -> Mapping[str, Any] | None:
+    match answer:
+        case {"decisions": [{"type": "approve"} as decision]} if "edited_action" not in decision:
+            return dict(decision)
+        case {"decisions": [{"type": "reject"} as decision]} if isinstance(decision.get("message") or "", str):
+            return dict(decision)
+        case {"decisions": [{"type": "edit", "edited_action": {"args": dict()} as edited} as decision]}:
+            return dict(decision) if edited.get("name", name) == name else None
+    return None
 
 
 def is_control_flow(error: BaseException | None) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
+import math
 import time
 import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -33,6 +34,17 @@ class Slot:
         """What the call raised to the framework."""
         self.task: object = None
         """The framework's unit of work that it ran in."""
+        self.is_paused = False
+        """Whether the framework has put it aside to wait for approval."""
+
+    @contextlib.contextmanager
+    def preparing(self) -> Iterator[None]:
+        """Keeps the later calls waiting, for a call that the framework is sure to get to but may then not start."""
+        self.start_deadline = math.inf
+        try:
+            yield
+        finally:
+            self.start_deadline = time.monotonic() + _START_SECONDS
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -53,13 +65,18 @@ class CallQueue:
 
     def __init__(self) -> None:
         self._slots: dict[int, Slot] = {}
+        self._numbers: dict[str, int] = {}
+
+    def number_of(self, call_id: str) -> int:
+        """Numbers calls in the order in which they are first asked about."""
+        return self._numbers.setdefault(call_id, len(self._numbers))
 
     def slot(self, number: int, read_only: bool) -> Slot:
         """The call's slot, which is made if it has none."""
         return self._slots.setdefault(number, Slot(read_only))
 
     def leave(self, number: int) -> None:
-        del self._slots[number]
+        self._slots.pop(number, None)
 
     def ahead_of(self, number: int) -> list[Slot]:
         """The earlier calls that must end before this one starts."""
@@ -82,6 +99,10 @@ def queue_of(owner: object, key: Hashable) -> CallQueue:
     return queue
 
 
+def any_paused(slots: Iterable[Slot]) -> bool:
+    return any(slot.is_paused for slot in slots)
+
+
 def wait_for_earlier(ahead: Sequence[Slot]) -> None:
     """Waits a limited time for the calls to start, and then as long as it takes for those that did to end."""
     concurrent.futures.wait([slot.started for slot in ahead], _time_left(ahead))
@@ -90,7 +111,9 @@ def wait_for_earlier(ahead: Sequence[Slot]) -> None:
 
 async def await_earlier(ahead: Sequence[Slot]) -> None:
     """Like `wait_for_earlier`."""
-    await _await_all([slot.started for slot in ahead], _time_left(ahead))
+    # A call that is being prepared moves its deadline, so that is read again now and then.
+    while seconds := _time_left([slot for slot in ahead if not slot.started.done()]):
+        await _await_all([slot.started for slot in ahead], min(seconds, _START_SECONDS))
     await _await_all([slot.ended for slot in ahead if slot.started.done()], None)
 
 

@@ -9,18 +9,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast, overload
 
-from pydantic_ai import BinaryContent, FunctionToolset, ModelResponse, RunContext, Tool, ToolReturn, exceptions
+from pydantic_ai import (
+    BinaryContent,
+    FunctionToolset,
+    ModelResponse,
+    RunContext,
+    Tool,
+    ToolCallPart,
+    ToolDefinition,
+    ToolReturn,
+    exceptions,
+)
 from pydantic_ai.tools import ToolAnnotations
 
 from .._handle import current
 from .media import text_and_media
-from .offered import OfferedTool, offered_tools, root_cause
+from .offered import CallerFunction, OfferedTool, offered_tools, root_cause
+from .order import CallQueue, any_paused, queue_of
 
 if TYPE_CHECKING:
     from pydantic_core import SchemaValidator
 
     from .._handle import Handle, PublicKit
     from .._outcome import Outcome
+    from .._wire import Arguments
 
 # A host's function raises these to steer pydantic-ai, so they are raised again after the kit has failed the call.
 _FOR_THE_MODEL = (exceptions.ModelRetry, exceptions.ToolFailed)
@@ -46,17 +58,20 @@ class KitToolset(FunctionToolset[Any], Sequence[Tool[Any]]):
         return list(self.tools.values())[index]
 
 
-def toolset(kit: PublicKit) -> KitToolset:
-    return KitToolset([_tool(offered) for offered in offered_tools(kit)])
+def toolset(kit: PublicKit, approvals: bool, caller: CallerFunction | None) -> KitToolset:
+    return KitToolset([_tool(offered) for offered in offered_tools(kit, approvals, caller)])
 
 
 def _tool(offered: OfferedTool) -> Tool[Any]:
     hints = offered.annotations
 
+    async def prepare(context: RunContext[Any], definition: ToolDefinition) -> ToolDefinition | None:
+        return definition if await offered.is_offered_in(context) else None
+
     async def call(context: RunContext[Any], /, **arguments: Any) -> ToolReturn[Any]:
         unparsed = arguments.get("arguments")
         given = unparsed.text if isinstance(unparsed, _Unparsed) else arguments
-        outcome = _refusal(offered, context) or await offered.acall(given)
+        outcome = await _call(await offered.ain_run(context), context, given)
         _pass_on_control_flow(offered.kit._handle, root_cause(outcome))
         text, media = text_and_media(offered.kit._handle, outcome)
         if not outcome.ok and not media:
@@ -69,6 +84,8 @@ def _tool(offered: OfferedTool) -> Tool[Any]:
         call, offered.name, offered.description, offered.schema, takes_ctx=True, sequential=not offered.read_only
     )
     tool.function_schema.validator = cast("SchemaValidator", _PassThroughValidator())
+    if offered.caller:
+        tool.prepare = prepare
     tool.annotations = ToolAnnotations(
         read_only=hints.get("readOnlyHint"),
         destructive=hints.get("destructiveHint"),
@@ -77,12 +94,41 @@ def _tool(offered: OfferedTool) -> Tool[Any]:
     return tool
 
 
-def _refusal(offered: OfferedTool, context: RunContext[Any]) -> Outcome | None:
+async def _call(offered: OfferedTool, context: RunContext[Any], arguments: Arguments) -> Outcome:
     reply = next((message for message in reversed(context.messages) if isinstance(message, ModelResponse)), None)
     ids = [call.tool_call_id for call in reply.tool_calls] if reply else []
     if reply is None or context.tool_call_id not in ids:
-        return None
-    return offered.refusal(reply.finish_reason, is_last_call=context.tool_call_id == ids[-1])
+        # This is no call of the model's, so the framework could not resume it.
+        return await offered.acall(arguments)
+    number = ids.index(context.tool_call_id)
+    if refusal := offered.refusal(reply.finish_reason, is_last_call=number == len(ids) - 1):
+        return refusal
+    if not offered.approvals:
+        return await offered.acall(arguments)
+    if context.tool_call_approved and (outcome := await _resume(offered, reply.tool_calls[number], arguments)):
+        return outcome
+    return await _pause_or_call(offered, queue_of(reply, context.run_id), number, ids[number], arguments)
+
+
+async def _resume(offered: OfferedTool, call: ToolCallPart, arguments: Arguments) -> Outcome | None:
+    """Runs an approved call. Gives None if the approval was for something else, such as a wrapper's own question."""
+    # The reply holds what the model wrote. Other arguments are a person's edit, or the work of a capability's hook.
+    for proposed in (call.args or {}, arguments):
+        if await offered.propose(call.tool_call_id, proposed, stored=True).avalue():
+            is_edited = proposed is not arguments and call.args_as_dict() != arguments
+            decision = offered.approval(arguments if is_edited else None)
+            return await offered.perform(call.tool_call_id, proposed, decision=decision).afinish()
+    return None
+
+
+async def _pause_or_call(
+    offered: OfferedTool, queue: CallQueue, number: int, call_id: str, arguments: Arguments
+) -> Outcome:
+    slot = queue.slot(number, offered.read_only)
+    if request := await offered.propose(call_id, arguments, fresh=True).avalue():
+        slot.is_paused = True
+        raise exceptions.ApprovalRequired({key: request[key] for key in ("id", "message", "diff")})
+    return await offered.perform(call_id, arguments, overtakes=any_paused(queue.ahead_of(number))).afinish()
 
 
 def _pass_on_control_flow(handle: Handle, error: BaseException | None) -> None:

@@ -50,7 +50,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
     let start = resolve_start(workspace, arguments.path.as_deref())?;
     let glob = Glob::new(&arguments.pattern, &start.path)?;
     let mut walk = workspace.walk(&start, filter(arguments.include_ignored), usize::MAX)?;
-    let mut page = ResultPage::new(arguments.limit, workspace.limits.content_bytes());
+    let mut page = ResultPage::new(arguments.limit, context.content_bytes(&workspace.limits));
     let mut found = 0;
     // These two explain an empty result.
     let mut links = Vec::new();

@@ -11,6 +11,7 @@ mod window;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -64,7 +65,10 @@ struct Reading<'a> {
 }
 
 fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Result<Output> {
-    let window = Window::new(&arguments, workspace.limits.content_bytes())?;
+    if context.serves_backend() && arguments.encoding.as_deref() == Some("base64") {
+        return read_bytes(workspace, &arguments.path);
+    }
+    let window = Window::new(&arguments, context.content_bytes(&workspace.limits))?;
     let format = arguments.encoding.as_deref().map(Format::named).transpose()?;
     let (target, look_alike_note) = locate(workspace, &arguments.path)?;
     let (file, size) = workspace.open_file(&target)?;
@@ -92,6 +96,22 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
         reading.show_text(reading.text_page(&mut content)?, Some("it is past limits.file_bytes"))?
     };
     Ok(with_hash_shown(output))
+}
+
+/// Gives the whole of a file, in base64.
+fn read_bytes(workspace: &Workspace, path: &str) -> Result<Output> {
+    let target = workspace.resolve(path, Access::Read, Follow::Target)?;
+    let (_, size) = workspace.open_file(&target)?;
+    let limit = workspace.limits.file_bytes;
+    if size > limit as u64 {
+        return Err(error!(
+            TooLarge,
+            "{} has {size} bytes, and at most {limit} are read whole (limits.file_bytes).", target.shown
+        ));
+    }
+    let mut value = json!({"path": target.shown, "data": null});
+    value["data"] = BASE64_STANDARD.encode(&*workspace.load(&target)?.bytes).into();
+    Ok(Output::new(value).with_text(format!("Read {} ({size} bytes).", target.shown)))
 }
 
 /// A PDF may have some other bytes before its signature, but a text that only mentions the signature is no PDF.

@@ -95,7 +95,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
     let Arguments { offset, limit, output: mode, .. } = arguments;
     let pattern = Pattern::new(&arguments)?;
     let start = resolve_start(workspace, arguments.path.as_deref())?;
-    let page = ResultPage::new(limit, workspace.limits.content_bytes());
+    let page = ResultPage::new(limit, context.content_bytes(&workspace.limits));
     let mut search = Search { workspace, context, arguments: &arguments, pattern, start, page, notes: Vec::new() };
     let key = match mode {
         Mode::Lines => "matches",
@@ -117,7 +117,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
 impl Search<'_> {
     fn list_matches(&mut self) -> Result<()> {
         let Arguments { offset, limit, context: context_lines, .. } = *self.arguments;
-        let budget = self.workspace.limits.content_bytes();
+        let budget = self.context.content_bytes(&self.workspace.limits);
         // The search stops one match past the most that the page can hold, which tells whether there is more.
         let page_capacity = limit.min(budget / MIN_MATCH_BYTES + 1);
         let max_count = offset.saturating_add(page_capacity + 1);
@@ -158,7 +158,7 @@ impl Search<'_> {
         let limits = MatchLimits { skip: 0, max_count, text_bytes: 0 };
         let files = if self.start.kind == Some(Kind::Dir) {
             // The search stops one file past the most that the page can hold, which tells whether there is more.
-            let page_capacity = limit.min(self.workspace.limits.content_bytes() / PATH_OVERHEAD);
+            let page_capacity = limit.min(self.context.content_bytes(&self.workspace.limits) / PATH_OVERHEAD);
             self.scan_folder(limits, Goal::Files(offset.saturating_add(page_capacity + 1)), 0)?
         } else {
             let mut scanner = Scanner::new(self.pattern.clone(), 0, self.context);

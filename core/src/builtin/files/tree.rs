@@ -36,7 +36,7 @@ struct Arguments {
 fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Result<Output> {
     let start = resolve_start(workspace, arguments.path.as_deref())?;
     let mut walk = workspace.walk(&start, filter(arguments.include_ignored), arguments.depth)?;
-    let mut page = ResultPage::new(usize::MAX, workspace.limits.content_bytes());
+    let mut page = ResultPage::new(usize::MAX, context.content_bytes(&workspace.limits));
     for entry in &mut walk {
         context.check()?;
         let size = if entry.kind == Kind::File { entry.size() } else { None };

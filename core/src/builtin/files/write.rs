@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
 use crate::text::{Document, Format, keep_endings, with_endings};
 use crate::tool::{Tool, ToolSpec};
-use crate::workspace::{Change, Follow, Kind, hash};
+use crate::workspace::{Change, Follow, Kind, LoadedFile, hash};
 
 pub(super) fn tool(workspaces: &Arc<Workspaces>) -> Tool {
     let description = "Create or replace a whole file. It keeps its encoding and line endings unless given. \
@@ -58,7 +59,9 @@ impl LineEnding {
 pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<PlannedOutput> {
     let workspace = change.workspace;
     let target = workspace.resolve_file(&arguments.path, Follow::Target)?;
-    workspace.check_size(arguments.content.len() as u64, &target.shown)?;
+    let is_base64 = arguments.encoding.as_deref() == Some("base64");
+    let size = if is_base64 { arguments.content.len() / 4 * 3 } else { arguments.content.len() };
+    workspace.check_size(size as u64, &target.shown)?;
     let old = match target.kind {
         Some(Kind::Dir) => return Err(error!(Conflict, "{} is a folder. Give the path of a file.", target.shown)),
         Some(_) if arguments.overwrite == Some(false) => {
@@ -75,22 +78,13 @@ pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) ->
     };
     check_base_hash(arguments.base_hash.as_deref(), old.as_ref(), &target)?;
 
-    let old_document = old.as_ref().and_then(|old| Document::open(&old.bytes).ok());
-    let text = match (arguments.line_ending, &old_document) {
-        (Some(ending), _) => with_endings(&arguments.content, ending.as_str()),
-        (None, Some(document)) => keep_endings(document, &arguments.content),
-        (None, None) => arguments.content,
+    let bytes = match arguments.encoding.as_deref().filter(|_| change.context.serves_backend()) {
+        Some("exact") => arguments.content.into_bytes(),
+        Some("base64") => BASE64_STANDARD
+            .decode(arguments.content)
+            .map_err(|_| error!(InvalidArguments, "`content` must be base64."))?,
+        _ => encode(arguments, old.as_ref()).map_err(|error| error.within(&target.shown))?,
     };
-    let format = arguments.encoding.as_deref().map(Format::named).transpose()?;
-    let encoded = match &old_document {
-        // A model may pass back the encoding that `read` named. That is no conversion, so it must not add a BOM or
-        // lose the bytes that the encoding cannot decode.
-        Some(document) if format.is_none_or(|format| format.name() == document.format.name()) => {
-            document.save(document.format.without_bom(text))
-        }
-        _ => format.unwrap_or(Format::UTF_8).encode_file(text),
-    };
-    let bytes = encoded.map_err(|error| error.within(&target.shown))?;
 
     let verb = if old.is_some() { "Wrote" } else { "Created" };
     let summary = format!("{verb} {} ({} bytes).", target.shown, bytes.len());
@@ -100,4 +94,23 @@ pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) ->
         None => change.create(&target, bytes, false)?,
     }
     Ok(with_hash_shown(Output::new(value).with_text(summary)).into())
+}
+
+/// Turns the text into bytes, with the encoding and line endings of the `old` file unless the call names others.
+fn encode(arguments: Arguments, old: Option<&LoadedFile>) -> Result<Vec<u8>> {
+    let old_document = old.and_then(|old| Document::open(&old.bytes).ok());
+    let text = match (arguments.line_ending, &old_document) {
+        (Some(ending), _) => with_endings(&arguments.content, ending.as_str()),
+        (None, Some(document)) => keep_endings(document, &arguments.content),
+        (None, None) => arguments.content,
+    };
+    let format = arguments.encoding.as_deref().map(Format::named).transpose()?;
+    match &old_document {
+        // A model may pass back the encoding that `read` named. That is no conversion, so it must not add a BOM or
+        // lose the bytes that the encoding cannot decode.
+        Some(document) if format.is_none_or(|format| format.name() == document.format.name()) => {
+            document.save(document.format.without_bom(text))
+        }
+        _ => format.unwrap_or(Format::UTF_8).encode_file(text),
+    }
 }

@@ -273,7 +273,7 @@ async fn run(
         strict,
         quiet,
         kill_after: arguments.kill_after.unwrap_or(Seconds::NONE),
-        spares_leftovers: arguments.spare_leftovers,
+        spares_leftovers: arguments.spare_leftovers || context.serves_backend(),
         is_list: command.is_array(),
         max_output: None,
     };

@@ -240,7 +240,7 @@ impl Shell {
     /// The part of [`Self::run`] that does not look at what the job changes.
     async fn run_untracked(&self, context: &ToolContext, plan: Plan, setup: Setup, timeout: Seconds) -> Result<Output> {
         let job = self.start_and_wait(context, plan, setup, timeout).await?;
-        report::outcome(&job, self.config.limits.content_bytes())
+        report::outcome(&job, context.content_bytes(&self.config.limits))
     }
 
     /// Starts a job, and waits for its end or for `timeout`.

@@ -129,6 +129,11 @@ fn render(job: &Job, report: &Report, budget: usize) -> Output {
     if job.is_list {
         value["steps"] = steps.into();
     }
+    // A back end reads no text, and has no `ps` for the other notes to point to.
+    if job.serves_backend {
+        let hint = if report.status == Status::Failed { job.sandbox.hint(&text) } else { None };
+        value["notes"] = circumstances.notes.iter().cloned().chain(hint).collect();
+    }
     let notes = [circumstances.notes, notes(job, report, &text, omitted)].concat();
     if text.is_empty() && report.status.has_ended() {
         text = "(no output)".into();

@@ -100,7 +100,7 @@ impl Pipeline {
     }
 
     /// The request as an approver sees it and the store keeps it: with an id, and with credentials masked.
-    fn as_shown(&self, context: &ToolContext, request: &ApprovalRequest<'_>) -> StoredApproval {
+    pub(super) fn as_shown(&self, context: &ToolContext, request: &ApprovalRequest<'_>) -> StoredApproval {
         let (id, step) = match &request.suspend_at {
             Some((call, step)) if step == GATE_STEP => (call.derived_id("approval", ""), step.clone()),
             Some((call, step)) => (call.derived_id("approval", step), step.clone()),

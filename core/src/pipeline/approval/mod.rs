@@ -3,47 +3,24 @@
 mod ask;
 mod changes;
 mod grant;
+mod need;
 mod session;
 
 use serde_json::{Value, json};
 
 pub(super) use changes::Approved;
+pub(super) use need::Need;
 pub(super) use session::SessionApprovals;
 
 use super::registry::Entry;
 use super::{Pipeline, Route};
 use crate::outcome::{ErrorCode, Result, ToolError, error};
 use crate::text::clip;
-use crate::tool::{Approval, Body, Decision, GATE_STEP, Preview, ToolContext, digest};
+use crate::tool::{Body, Decision, GATE_STEP, Preview, StoredApproval, ToolContext, digest};
 use ask::ApprovalRequest;
 use session::SessionKey;
 
 impl Entry {
-    /// Gives the reason why a call needs approval, if it does. It fails if a rule denies the call outright.
-    pub(super) fn approval_reason(&self, arguments: &Value) -> Result<Option<String>> {
-        if let Some(rules) = &self.tool.rules
-            && let Some(reason) = rules(arguments)?
-        {
-            return Ok(Some(reason));
-        }
-        if self.is_in_ask {
-            return Ok(Some("the setting `ask` names it".into()));
-        }
-        if self.asks_by_itself() {
-            return Ok(Some("the tool asks for it".into()));
-        }
-        Ok(None)
-    }
-
-    /// False if [`Self::approval_reason`] lets every call through, whatever its arguments.
-    pub(super) fn may_need_approval(&self) -> bool {
-        self.tool.rules.is_some() || self.is_in_ask || self.asks_by_itself()
-    }
-
-    fn asks_by_itself(&self) -> bool {
-        matches!(self.tool.spec.approval, Approval::Flag(true) | Approval::Message(_))
-    }
-
     /// Works out what a call would do, and changes nothing.
     pub(super) async fn preview(&self, route: &Route, context: &ToolContext, arguments: &Value) -> Result<Preview> {
         if let Some(preview) = &self.tool.preview {
@@ -53,14 +30,6 @@ impl Entry {
             Some(origin) => origin.preview(route, context, arguments.clone()).await,
             None => Ok(Preview::default()),
         }
-    }
-
-    /// The question for the approver: the tool's own message, or else its preview's, or else a general one.
-    fn approval_message(&self, arguments: &Value, from_preview: Option<String>) -> String {
-        if let Approval::Message(template) = &self.tool.spec.approval {
-            return fill_template(template, arguments, &self.tool.spec.input_schema);
-        }
-        from_preview.unwrap_or_else(|| format!("Call `{}` with {}?", self.name(), clip(&arguments.to_string(), 2000)))
     }
 }
 
@@ -79,17 +48,24 @@ impl Pipeline {
         arguments: &mut Value,
     ) -> Result<Option<Approved>> {
         let tool = entry.name();
-        let reason = entry.approval_reason(arguments)?;
+        entry.check_rules(arguments)?;
         // A decision from before the call was suspended binds it, even if the settings would not ask for one today.
         if let Some(decision) = replay(context, GATE_STEP)? {
             let preview = self.check_unchanged(route, context, entry, arguments, &decision).await?;
             return apply_decision(route, context, entry, arguments, decision, preview).await.map(Some);
         }
-        let Some(reason) = reason else { return Ok(None) };
+        if is_in_framework(context) {
+            self.refuse_if_unapproved(route, context, entry, arguments).await?;
+            return Ok(None);
+        }
         if route.is_cleared(context) {
             return Ok(None);
         }
-        require_approver(route, tool, &reason)?;
+        if context.approved_arguments().get().is_some_and(|approved| *approved == digest(arguments)) {
+            return Ok(Some(Approved::default()));
+        }
+        let Some(need) = entry.approval_need(route, context, arguments).await? else { return Ok(None) };
+        require_approver(route, tool, &need.reason)?;
 
         // Trusting one command says nothing about the next, so for those tools only that very call is remembered. Its
         // preview counts too, since that has the folder and the variables which earlier commands have left.
@@ -113,13 +89,59 @@ impl Pipeline {
             tool,
             arguments,
             subject: self.subject_of(context, entry, arguments, &preview),
-            message: entry.approval_message(arguments, preview.message.take()),
+            message: need.question(tool, arguments, preview.message.take()),
             diff: preview.diff.take(),
             session_key,
             suspend_at: if can_suspend { Some((context, GATE_STEP.into())) } else { None },
         };
         let decision = self.get_decision(route, context, request).await?;
         apply_decision(route, context, entry, arguments, decision, preview).await.map(Some)
+    }
+
+    /// Takes a framework's call as far as its request for approval, if it needs one. Nobody is asked.
+    pub(super) async fn request_for_framework(
+        &self,
+        route: &Route,
+        context: &ToolContext,
+        entry: &Entry,
+        mut arguments: Value,
+    ) -> Result<Option<StoredApproval>> {
+        self.run_before_hooks(route, context, entry, self.handlers.before_hooks(), &mut arguments).await?;
+        // The framework cannot pause again once the call has started, so it asks for the mounted kits too.
+        let Some(need) = entry.approval_need_in_any_kit(route, context, &arguments).await? else { return Ok(None) };
+        let mut preview = entry.preview(route, context, &arguments).await?;
+        let tool = entry.name();
+        let request = ApprovalRequest {
+            tool,
+            arguments: &arguments,
+            subject: self.subject_of(context, entry, &arguments, &preview),
+            message: need.question(tool, &arguments, preview.message.take()),
+            diff: preview.diff,
+            session_key: SessionKey::new(context.caller(), tool, None),
+            suspend_at: Some((context, GATE_STEP.into())),
+        };
+        Ok(Some(self.as_shown(context, &request)))
+    }
+
+    /// Fails if a call for which its framework has no decision needs approval.
+    async fn refuse_if_unapproved(
+        &self,
+        route: &Route,
+        context: &ToolContext,
+        entry: &Entry,
+        arguments: &Value,
+    ) -> Result<()> {
+        let Some(Need { reason, .. }) = entry.approval_need_in_any_kit(route, context, arguments).await? else {
+            return Ok(());
+        };
+        // Nobody was asked about a call that would fail or could not be stored, and the model should read why.
+        entry.preview(route, context, arguments).await?;
+        self.refuse_secrets(context, arguments)?;
+        Err(error!(
+            Denied,
+            "`{}` needs approval ({reason}), and the store has none for this call as it now stands. Nothing ran. Call it again.",
+            entry.name()
+        ))
     }
 
     /// A digest of everything that a yes allows. It is part of the store's format.
@@ -227,21 +249,35 @@ async fn apply_decision(
         if fingerprint != preview.fingerprint {
             return Err(Preview::outdated());
         }
-        let changed = entry
+        let refused = |error: ToolError| error.within("the approver changed the arguments");
+        let mut changed = entry
             .validate(changed)
             .map_err(|error| error.within("the approver changed the arguments, and they are invalid"))?;
+        // In a framework, a person edits the model's arguments, and not those that the hooks have made of them.
+        if is_in_framework(context) {
+            let pipeline = &route.pipeline;
+            let hooks = pipeline.handlers.before_hooks();
+            pipeline.run_before_hooks(route, context, entry, hooks, &mut changed).await.map_err(refused)?;
+        }
         approved = Approved::with_changes(arguments, &changed);
         *arguments = changed;
 
         // An approver cannot overrule a rule that denies the new arguments.
-        let refused = |error: ToolError| error.within("the approver changed the arguments");
-        entry.approval_reason(arguments).map_err(refused)?;
+        entry.check_rules(arguments).map_err(refused)?;
         preview = entry.preview(route, context, arguments).await.map_err(refused)?;
     }
     if let Some(fingerprint) = preview.fingerprint {
         let _ = context.approved_fingerprint().set(fingerprint);
     }
+    if is_in_framework(context) {
+        let _ = context.approved_arguments().set(digest(arguments));
+    }
     Ok(approved)
+}
+
+/// Whether the call's approval is up to an agent framework.
+fn is_in_framework(context: &ToolContext) -> bool {
+    context.journal().is_some_and(|journal| journal.tool_call_id.is_some())
 }
 
 /// Gives the approval that `step` got before the call was suspended, if it got one. A denial is an error.
@@ -259,26 +295,4 @@ fn require_approver(route: &Route, tool: &str, reason: &str) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-/// Puts each argument, or its default, in place of its `{name}`. It makes one pass, so braces in a value stay text.
-fn fill_template(template: &str, arguments: &Value, schema: &Value) -> String {
-    let argument = |name: &str| arguments.get(name).or_else(|| Some(&schema["properties"].get(name)?["default"]));
-    let mut parts = template.split('{');
-    let mut message = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        if let Some((name, rest)) = part.split_once('}')
-            && let Some(value) = argument(name)
-        {
-            match value {
-                Value::String(text) if !text.contains(char::is_control) => message.push_str(text),
-                other => message.push_str(&other.to_string()),
-            }
-            message.push_str(rest);
-        } else {
-            message.push('{');
-            message.push_str(part);
-        }
-    }
-    message
 }

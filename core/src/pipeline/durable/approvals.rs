@@ -21,13 +21,14 @@ impl StoredApproval {
             Some(_) => None,
             None => return None,
         };
-        Some(Decision { denial, arguments: None, subject: self.subject.clone() })
+        let arguments = self.ruling.as_ref().and_then(|stored| stored.arguments.clone());
+        Some(Decision { denial, arguments, subject: self.subject.clone() })
     }
 }
 
 impl CallRecord {
     /// One of this call's approvals, as a host sees it.
-    fn view(&self, approval: &StoredApproval) -> Value {
+    pub(super) fn view(&self, approval: &StoredApproval) -> Value {
         let decision = approval.ruling.as_ref();
         json!({
             "id": approval.id,
@@ -43,6 +44,7 @@ impl CallRecord {
             "status": decision.map_or("pending", StoredDecision::status),
             "by": decision.and_then(|decision| decision.by.as_ref()),
             "reason": decision.and_then(|decision| decision.reason.as_ref()),
+            "tool_call_id": self.tool_call_id,
         })
     }
 
@@ -98,7 +100,7 @@ impl Pipeline {
         by: Option<String>,
         reason: Option<String>,
     ) -> Result<Value> {
-        let decision = StoredDecision { approved, by, reason, at: now() };
+        let decision = StoredDecision { approved, by, reason, at: now(), arguments: None };
         let call_id = call_id_in(id).ok_or_else(|| not_in_store(id))?;
         self.update_record(&call_id, |record| record.decide(caller, id, &decision)).await
     }

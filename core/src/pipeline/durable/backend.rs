@@ -59,6 +59,9 @@ pub(crate) struct CallRecord {
     /// meant to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) shell_state: Option<PublicShellState>,
+    /// The framework's id for the call, if its approval is up to an agent framework.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tool_call_id: Option<String>,
     pub(crate) state: CallState,
 }
 

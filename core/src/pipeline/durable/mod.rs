@@ -8,6 +8,7 @@
 mod approvals;
 mod backend;
 mod claim;
+mod framework;
 mod resume;
 #[cfg(feature = "mcp")]
 mod serving;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant, SystemTime};
 #[cfg(feature = "store")]
 pub(crate) use backend::{Attempt, Task, TaskRecord, Worker};
 pub(crate) use backend::{Backend, CallRecord, TaskStatus};
+pub(crate) use framework::{FrameworkCall, FrameworkDecision, Stored};
 #[cfg(feature = "mcp")]
 pub(crate) use serving::PendingStatus;
 pub(super) use suspend::{is_suspending, prepare_to_suspend, set_started, stop_for, wait_for_earlier_call};

@@ -141,7 +141,7 @@ impl Route {
         record: CallRecord,
         step: Option<String>,
     ) -> Result<Outcome> {
-        let CallRecord { id, tool, arguments, caller, decisions, shell_state, .. } = record;
+        let CallRecord { id, tool, arguments, caller, decisions, shell_state, tool_call_id, .. } = record;
         let number = u128::from_str_radix(&id["call_".len()..], 16).map_err(|_| not_in_store(&id))?;
         let caller = caller.narrowed(resumer.caller().clone())?;
         let context = ToolContext::new(number, parent, caller, self.clone(), resumer.token().child_token());
@@ -149,6 +149,7 @@ impl Route {
             let mut journal = context.journal_or_new();
             journal.decisions = decisions;
             journal.resumed_for = step;
+            journal.tool_call_id = tool_call_id;
         }
         if let Some(stored) = shell_state
             && let Some(own) = self.pipeline.caller_spaces.shell_state(&context)

@@ -1,10 +1,9 @@
 //! What an MCP server needs in order to look after suspended calls, since its clients cannot resume them.
 
-use super::backend::{CallRecord, CallState};
-use super::{Update, call_id_in, not_in_store, now};
-use crate::outcome::{Outcome, Pending, PendingKind, Result, error};
+use super::not_in_store;
+use crate::outcome::{Pending, PendingKind, Result};
 use crate::pipeline::Pipeline;
-use crate::tool::{Caller, Wait};
+use crate::tool::Caller;
 
 /// How a call in the store is doing.
 pub(crate) struct PendingStatus {
@@ -38,29 +37,5 @@ impl Pipeline {
             Some(message) => format!("Waiting for {}: {message}", pending.message),
             None => format!("Waiting for {}", pending.message),
         }
-    }
-
-    /// Cancels a call that waits, and its task if no other call shares that. One that is running or has ended stays.
-    pub(crate) async fn cancel_pending(&self, caller: &Caller, id: &str) -> Result<()> {
-        let cancel = |record: &mut CallRecord| {
-            if !self.belongs_to(record, caller) {
-                return Err(not_in_store(id));
-            }
-            let CallState::Waiting { wait } = record.state.clone() else { return Ok(Update::Skip(None)) };
-            record.approvals.extend(record.approval().cloned());
-            let outcome = Outcome::failure(error!(Cancelled, "the call was cancelled while it waited."));
-            record.state = CallState::Done { outcome: outcome.into(), at: now() };
-            Ok(Update::Write(Some(wait)))
-        };
-        if let Some(Wait::Task { id: task }) = self.update_record(id, cancel).await?
-            && call_id_in(&task).as_deref() == Some(id)
-        {
-            self.backend()?.cancel(task).await?;
-        }
-        Ok(())
-    }
-
-    fn belongs_to(&self, record: &CallRecord, caller: &Caller) -> bool {
-        record.kit == self.config.full_name() && record.caller.owner() == caller.owner()
     }
 }

@@ -8,13 +8,13 @@ use std::mem::take;
 use serde_json::{Value, json};
 
 use super::backend::{CallRecord, CallState};
-use super::{Update, call_id_in, now};
+use super::{Update, call_id_in, not_in_store, now};
 use crate::os::lock;
 use crate::outcome::{Outcome, Pending, PendingKind, Result, ToolError, error};
 use crate::pipeline::registry::Entry;
 use crate::pipeline::{Pipeline, Stages};
 use crate::policy::PublicShellState;
-use crate::tool::{ToolContext, Wait};
+use crate::tool::{Caller, ToolContext, Wait};
 
 /// Writes into the call's journal what a later run would start from. It comes before any hook changes the arguments.
 pub(in crate::pipeline) fn prepare_to_suspend(
@@ -25,7 +25,7 @@ pub(in crate::pipeline) fn prepare_to_suspend(
 ) -> Result<()> {
     // A task is retried, and not resumed. A nested call could not be resumed together with the tool that waits for it.
     let is_nested = context.depth() > 0 && !context.has_journal();
-    if is_nested || context.attempt().is_some() {
+    if is_nested || context.attempt().is_some() || context.serves_backend() {
         return Ok(());
     }
     let mut journal = context.journal_or_new();
@@ -38,7 +38,7 @@ pub(in crate::pipeline) fn prepare_to_suspend(
     if follows_earlier_call && (entry.tool.preview.is_some() || entry.writes_files()) {
         // A call that a rule denies need not wait to be told so, unless a hook may yet change its arguments.
         if stages.before_hooks == 0 {
-            entry.approval_reason(arguments)?;
+            entry.check_rules(arguments)?;
         }
         return wait_for_earlier_call(context);
     }
@@ -96,6 +96,30 @@ impl Pipeline {
         Ok(record.pending_outcome())
     }
 
+    /// Cancels a call that waits, and its task if no other call shares that. One that is running or has ended stays.
+    pub(crate) async fn cancel_pending(&self, caller: &Caller, id: &str) -> Result<()> {
+        let cancel = |record: &mut CallRecord| {
+            if !self.belongs_to(record, caller) {
+                return Err(not_in_store(id));
+            }
+            let CallState::Waiting { wait } = record.state.clone() else { return Ok(Update::Skip(None)) };
+            record.approvals.extend(record.approval().cloned());
+            let outcome = Outcome::failure(error!(Cancelled, "the call was cancelled while it waited."));
+            record.state = CallState::Done { outcome: outcome.into(), at: now() };
+            Ok(Update::Write(Some(wait)))
+        };
+        if let Some(Wait::Task { id: task }) = self.update_record(id, cancel).await?
+            && call_id_in(&task).as_deref() == Some(id)
+        {
+            self.backend()?.cancel(task).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn belongs_to(&self, record: &CallRecord, caller: &Caller) -> bool {
+        record.kit == self.config.full_name() && record.caller.owner() == caller.owner()
+    }
+
     fn shell_state_to_store(&self, context: &ToolContext) -> Option<PublicShellState> {
         let shared = self.caller_spaces.shell_state(context)?;
         let mut state = lock(&shared).public();
@@ -111,6 +135,7 @@ impl Pipeline {
         record.arguments = journal.arguments.take();
         record.decisions = take(&mut journal.decisions);
         record.after = journal.after.take();
+        record.tool_call_id = journal.tool_call_id.clone();
         // From here on the stored record is replaced, so the one that was resumed must not be put back.
         journal.has_started = true;
         if journal.resumed_for.take().is_some() {
@@ -135,12 +160,13 @@ impl Pipeline {
             approvals: Vec::new(),
             after: None,
             shell_state: None,
+            tool_call_id: None,
             state,
         }
     }
 
     /// Fails if `arguments` hold a credential. It must not be stored, and masking it would change what runs later.
-    pub(super) fn refuse_secrets(&self, context: &ToolContext, arguments: &Value) -> Result<()> {
+    pub(in crate::pipeline) fn refuse_secrets(&self, context: &ToolContext, arguments: &Value) -> Result<()> {
         let mut masked = arguments.clone();
         self.secrets.mask_value(context, &mut masked);
         if masked != *arguments {

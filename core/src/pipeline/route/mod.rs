@@ -141,14 +141,23 @@ impl Route {
         mut tool: String,
         mut arguments: Result<Value>,
     ) -> Outcome {
-        if let Ok(arguments) = &mut arguments {
-            self.unwrap_call(context.caller(), &mut tool, arguments);
-        }
-        let (route, tool) = match self.via_outermost(&tool, context.caller()) {
-            Some((route, name)) => (Arc::new(route), name),
-            None => (self, tool),
-        };
+        let route = self.locate(&context, &mut tool, arguments.as_mut().ok());
         route.run_here(&context, &tool, arguments).await
+    }
+
+    /// Gives the route to the first gate that a call must pass, and makes the call one to the real tool there.
+    pub(super) fn locate(
+        self: Arc<Self>,
+        context: &ToolContext,
+        tool: &mut String,
+        arguments: Option<&mut Value>,
+    ) -> Arc<Self> {
+        if let Some(arguments) = arguments {
+            self.unwrap_call(context.caller(), tool, arguments);
+        }
+        let Some((route, name)) = self.via_outermost(tool, context.caller()) else { return self };
+        *tool = name;
+        Arc::new(route)
     }
 
     /// Calls a tool through this kit's gate alone.
@@ -160,12 +169,14 @@ impl Route {
     }
 
     /// Says whether [`Self::run`] would be allowed, denied or put to an approver.
-    pub(crate) async fn verdict(&self, context: &ToolContext, mut tool: String, mut arguments: Value) -> Verdict {
-        self.unwrap_call(context.caller(), &mut tool, &mut arguments);
-        match self.via_outermost(&tool, context.caller()) {
-            Some((route, name)) => route.pipeline.verdict(&route, context, &name, arguments).await,
-            None => self.pipeline.verdict(self, context, &tool, arguments).await,
-        }
+    pub(crate) async fn verdict(
+        self: Arc<Self>,
+        context: &ToolContext,
+        mut tool: String,
+        mut arguments: Value,
+    ) -> Verdict {
+        let route = self.locate(context, &mut tool, Some(&mut arguments));
+        route.pipeline.verdict(&route, context, &tool, arguments).await
     }
 
     /// What a mounted tool calls in its own kit must pass every gate that its own call did. This gives the route to

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use crate::outcome::{Outcome, Result, error};
-use crate::provider::HandledCall;
 
 /// Each type of operation, with the words that start it in a patch and the built-in tool that does the same job.
 const OPERATIONS: [(&str, &str, &str); 3] = [
@@ -44,7 +43,7 @@ pub(crate) fn tool_for_patch(patch: &str) -> Option<&'static str> {
     OPERATIONS.iter().find(|(_, marker, _)| first_part.starts_with(marker)).map(|(.., tool)| *tool)
 }
 
-pub(super) fn answer(call: &HandledCall, outcome: &Outcome) -> Value {
+pub(super) fn answer(id: Option<&str>, outcome: &Outcome) -> Value {
     let status = if outcome.is_ok() { "completed" } else { "failed" };
-    json!({"call_id": call.id, "status": status, "output": outcome.text})
+    json!({"call_id": id, "status": status, "output": outcome.text})
 }

@@ -86,6 +86,14 @@ impl NativeTool {
         }
     }
 
+    /// The answer of one of OpenAI's tools. `max_length` bounds the characters of a shell's output.
+    pub(crate) fn answer(self, id: Option<&str>, max_length: Option<u64>, outcome: &Outcome) -> Value {
+        match self {
+            Self::Shell => shell::answer(id, max_length, outcome),
+            _ => apply_patch::answer(id, outcome),
+        }
+    }
+
     /// Turns the `input` of a call to this tool into a call to one of ours.
     pub(crate) fn translate(self, input: Result<Value>, paths: &dyn Paths) -> Translation {
         match self {
@@ -108,11 +116,13 @@ pub(crate) fn search_definition(format: Format) -> Option<Value> {
 
 /// The answer to a call to one of OpenAI's own tools, which has a shape of its own. It is `None` for any other call.
 pub(super) fn answer(call: &HandledCall, outcome: &Outcome) -> Option<Value> {
-    match call.echo.get("type")?.as_str()? {
-        "shell_call_output" => Some(shell::answer(call, outcome)),
-        "apply_patch_call_output" => Some(apply_patch::answer(call, outcome)),
-        _ => None,
-    }
+    let tool = match call.echo.get("type")?.as_str()? {
+        "shell_call_output" => NativeTool::Shell,
+        "apply_patch_call_output" => NativeTool::ApplyPatch,
+        _ => return None,
+    };
+    let max_length = call.echo.get("max_output_length").and_then(Value::as_u64);
+    Some(tool.answer(call.id.as_deref(), max_length, outcome))
 }
 
 /// The outcome's text, in the words of the tool that the model called.

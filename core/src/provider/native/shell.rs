@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::fields_of;
 use crate::outcome::{Outcome, Result, error};
-use crate::provider::HandledCall;
 use crate::text::{cut_middle, fair_shares};
 
 /// Anthropic's shell remembers its state, whatever the setting `keep_shell_state` says.
@@ -55,13 +54,13 @@ struct CommandOutput {
     outcome: Value,
 }
 
-pub(super) fn answer(call: &HandledCall, outcome: &Outcome) -> Value {
+pub(super) fn answer(id: Option<&str>, max_length: Option<u64>, outcome: &Outcome) -> Value {
     let mut outputs = command_outputs(outcome).unwrap_or_else(|| vec![text_as_output(outcome)]);
-    if let Some(limit) = call.echo.get("max_output_length").and_then(Value::as_u64) {
+    if let Some(limit) = max_length {
         cut_to_fit(&mut outputs, usize::try_from(limit).unwrap_or(usize::MAX));
     }
     let to_json = |CommandOutput { streams: [stdout, stderr], outcome }| json!({"stdout": stdout, "stderr": stderr, "outcome": outcome});
-    json!({"call_id": call.id, "output": outputs.into_iter().map(to_json).collect::<Value>()})
+    json!({"call_id": id, "output": outputs.into_iter().map(to_json).collect::<Value>()})
 }
 
 /// Takes each command's part from a job's report.

@@ -1,0 +1,265 @@
+//! Calls that wait for approval inside an agent framework.
+//!
+//! A framework pauses in its own way, and carries nothing of ours to the process in which it resumes. All that comes
+//! back is its id for the call, the arguments and a decision. So an adapter makes each call in two steps.
+//! [`Route::propose`] suspends the call if it needs approval, under a key made of what will come back.
+//! [`Route::perform`] finds it by that key, writes the framework's decision into it, and resumes it like any other.
+//!
+//! Some models repeat their ids, and a store never reopens a call that has ended. So the record under the key is only
+//! a link to the latest such call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::backend::{CallRecord, CallState};
+use super::{Update, now, stop_for};
+use crate::outcome::{ErrorCode, Outcome, Result, error};
+use crate::pipeline::{Pipeline, Route};
+use crate::tool::{GATE_STEP, StoredApproval, StoredDecision, ToolContext, Wait, denial_message, digest};
+
+/// One of a model's calls, as a framework knows it.
+pub(crate) struct FrameworkCall {
+    pub(crate) tool: String,
+    pub(crate) arguments: Value,
+    /// The framework's id for the call.
+    pub(crate) id: String,
+    /// What tells this run from every other, if the framework has such a thing.
+    pub(crate) scope: Option<String>,
+}
+
+/// The answer of the person whom a framework has asked.
+#[derive(Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum FrameworkDecision {
+    Allow { arguments: Option<Value> },
+    Deny { reason: Option<String> },
+}
+
+/// What `propose` does about a request that is stored under the call's key.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stored {
+    /// The call is being made for the first time, so such a request is another call's.
+    Replace,
+    /// It is the call's own. If there is none, one is made.
+    Reuse,
+    /// It is the call's own. If there is none, none is made.
+    Only,
+}
+
+/// A call that has a tool, and arguments that fit it.
+struct KeyedCall {
+    /// The id of the record under the call's key.
+    key: String,
+    arguments: Value,
+}
+
+impl Route {
+    /// Gives the call's request for approval, or null if it needs none. No tool runs.
+    pub(crate) async fn propose(
+        self: Arc<Self>,
+        context: &ToolContext,
+        mut call: FrameworkCall,
+        stored: Stored,
+    ) -> Result<Value> {
+        let route = self.locate(context, &mut call.tool, Some(&mut call.arguments));
+        let pipeline = &route.pipeline;
+        // Whatever would refuse the call is left for `perform` to say, and to record.
+        let Ok(entry) = route.entry(&call.tool, context.caller()) else { return Ok(Value::Null) };
+        if !entry.may_need_approval_in_any_kit() {
+            return Ok(Value::Null);
+        }
+        let Some(KeyedCall { key, arguments }) = route.keyed(context, &call) else { return Ok(Value::Null) };
+        if stored != Stored::Replace
+            && let Some(record) = pipeline.linked_call(&key).await?
+        {
+            return Ok(record.request(false));
+        }
+        if stored == Stored::Only {
+            return Ok(Value::Null);
+        }
+
+        context.journal_or_new().tool_call_id = Some(call.id);
+        let request = pipeline.request_for_framework(&route, context, &entry, arguments.clone()).await;
+        context.check()?;
+        let Ok(Some(request)) = request else { return Ok(Value::Null) };
+        if pipeline.refuse_secrets(context, &arguments).is_err() {
+            return Ok(Value::Null);
+        }
+
+        let audit = pipeline.start_audit(context, &call.tool, Some(&arguments));
+        context.journal_or_new().arguments = arguments;
+        stop_for(context, Wait::Approval(request.into()));
+        let suspended = pipeline.suspend(context, &call.tool).await;
+        pipeline.finish(context, suspended.clone().unwrap_or_else(Outcome::failure), audit);
+        suspended?;
+        pipeline.link(context, &key, stored == Stored::Replace).await?;
+        Ok(pipeline.linked_call(&key).await?.map_or(Value::Null, |record| record.request(true)))
+    }
+
+    /// Resumes a proposed call with the framework's `decision`. Any other call runs only if it needs no approval.
+    ///
+    /// If the framework `repeats` calls when it resumes, the outcome is stored so that the tool runs only once.
+    pub(crate) async fn perform(
+        self: Arc<Self>,
+        context: &ToolContext,
+        parent: Option<&ToolContext>,
+        mut call: FrameworkCall,
+        decision: Option<FrameworkDecision>,
+        repeats: bool,
+    ) -> Result<Outcome> {
+        if repeats && call.scope.is_none() {
+            return Err(error!(InvalidArguments, "`repeats` needs a `scope`, since a model may use an id again."));
+        }
+        let route = self.locate(context, &mut call.tool, Some(&mut call.arguments));
+        let pipeline = &route.pipeline;
+        let keyed = route.keyed(context, &call);
+
+        if let Some(KeyedCall { key, arguments }) = &keyed
+            && (decision.is_some() || repeats)
+            && let Some(record) = pipeline.linked_call(key).await?
+        {
+            if let CallState::Done { outcome, .. } = record.state
+                && record.id == *key
+            {
+                return Ok(*outcome);
+            }
+            if let Some(decision) = decision {
+                pipeline.record_decision(context, &record.id, decision.into_stored(arguments)).await?;
+                return route.resume(context, parent, &record.id, Duration::ZERO).await;
+            }
+        }
+
+        // A yes to a request that is not in the store counts for nothing, but a no or an edit still does.
+        let arguments = match decision {
+            Some(FrameworkDecision::Deny { reason }) => {
+                Err(error!(Denied, "{}", denial_message(&call.tool, reason.as_deref())))
+            }
+            Some(FrameworkDecision::Allow { arguments: Some(edited) }) => Ok(edited),
+            _ => Ok(call.arguments),
+        };
+        context.journal_or_new().tool_call_id = Some(call.id);
+        let mut outcome = route.run_here(context, &call.tool, arguments).await;
+        // If the framework's yes came before the request was made, nobody has seen that request. It is closed, or
+        // the same yes would pass for its answer when it is sent again.
+        if let Some(KeyedCall { key, .. }) = &keyed
+            && outcome.error.as_ref().is_some_and(|error| error.code() == ErrorCode::Denied)
+            && let Ok(Some(unseen)) = pipeline.linked_call(key).await
+        {
+            pipeline.cancel_pending(context.caller(), &unseen.id).await?;
+        }
+        // A failure with no value has had no effect, or is the host's own exception, which must be raised again.
+        let has_had_effect = outcome.is_ok() || !outcome.value.is_null();
+        if let Some(KeyedCall { key, .. }) = keyed.filter(|_| repeats && has_had_effect) {
+            let state = CallState::Done { outcome: outcome.clone().into(), at: now() };
+            let record = CallRecord { id: key, ..pipeline.new_record(context, &call.tool, state) };
+            // The tool has run, so its caller must hear how that went even if the store fails.
+            if let Err(error) = async { pipeline.backend()?.swap(record).await }.await {
+                outcome.text += &format!("\n[This outcome could not be stored: {error}]");
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Gives `None` for a call that the gate would not admit. The key is part of the store's format.
+    fn keyed(&self, context: &ToolContext, call: &FrameworkCall) -> Option<KeyedCall> {
+        let (pipeline, caller) = (&self.pipeline, context.caller());
+        let found = self.entry(&call.tool, caller);
+        let (_, arguments) = pipeline.admit(context, found.as_deref(), Ok(call.arguments.clone()), None).ok()?;
+        let roots = format!("{:?} {:?}", pipeline.roots, caller.roots);
+        let whose = digest(&json!([pipeline.config.full_name(), caller.owner(), roots, call.scope]));
+        let what = digest(&json!([call.id, call.tool, arguments]));
+        Some(KeyedCall { key: format!("call_{whose}{what}"), arguments })
+    }
+}
+
+impl Pipeline {
+    /// The call that `key` links to, or the stored outcome of one that needed no approval.
+    async fn linked_call(&self, key: &str) -> Result<Option<CallRecord>> {
+        let backend = self.backend()?;
+        match backend.call(key.into()).await? {
+            Some(CallRecord { state: CallState::Waiting { wait: Wait::Call { id } }, .. }) => backend.call(id).await,
+            other => Ok(other),
+        }
+    }
+
+    /// Makes `key` link to the call `context`. Unless that `is_fresh`, a link that another process has just made stays.
+    async fn link(&self, context: &ToolContext, key: &str, is_fresh: bool) -> Result<()> {
+        let state = CallState::Waiting { wait: Wait::Call { id: context.call_id() } };
+        let link = CallRecord { id: key.into(), ..self.new_record(context, "", state) };
+        if self.backend()?.swap(link.clone()).await? {
+            return Ok(());
+        }
+        let earlier = self.linked_call(key).await?;
+        let superseded = match earlier {
+            Some(_) if !is_fresh => return self.cancel_pending(context.caller(), &context.call_id()).await,
+            earlier => earlier,
+        };
+        let replace = |stored: &mut CallRecord| {
+            *stored = CallRecord { version: stored.version, ..link.clone() };
+            Ok(Update::Write(()))
+        };
+        self.update_record(key, replace).await?;
+        match superseded {
+            Some(record) => self.cancel_pending(context.caller(), &record.id).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Writes a framework's decision into the call `id`. It replaces a yes from elsewhere, but never a no.
+    async fn record_decision(&self, context: &ToolContext, id: &str, decision: StoredDecision) -> Result<()> {
+        self.refuse_secrets(context, &json!(decision.arguments))?;
+        let write = |record: &mut CallRecord| {
+            let earlier = record.gate_approval().and_then(|approval| approval.ruling.as_ref());
+            let is_the_same = |earlier: &StoredDecision| decision.approved && earlier.arguments == decision.arguments;
+            if earlier.is_some_and(|earlier| !earlier.approved || is_the_same(earlier)) {
+                return Ok(Update::Skip(()));
+            }
+            let was_approved = earlier.is_some();
+            match &mut record.state {
+                CallState::Waiting { wait: Wait::Approval(open) } if open.step == GATE_STEP => {
+                    open.ruling = Some(decision.clone());
+                    Ok(Update::Write(()))
+                }
+                _ if was_approved => Err(error!(
+                    Conflict,
+                    "this call was approved and resumed earlier, so it cannot be refused or changed now. Check its effects."
+                )),
+                _ => Ok(Update::Skip(())),
+            }
+        };
+        self.update_record(id, write).await
+    }
+}
+
+impl FrameworkDecision {
+    /// Arguments that equal those that were `proposed` are no change.
+    fn into_stored(self, proposed: &Value) -> StoredDecision {
+        let (approved, arguments, reason) = match self {
+            Self::Allow { arguments } => (true, arguments.filter(|edited| edited != proposed), None),
+            Self::Deny { reason } => (false, None, reason),
+        };
+        StoredDecision { approved, by: None, reason, at: now(), arguments }
+    }
+}
+
+impl CallRecord {
+    /// The approval that the call needed before its tool could start, whether or not it still waits for it.
+    fn gate_approval(&self) -> Option<&StoredApproval> {
+        self.approvals.iter().chain(self.approval()).find(|approval| approval.step == GATE_STEP)
+    }
+
+    /// That approval as an adapter shows it, or null if there was none.
+    fn request(&self, is_new: bool) -> Value {
+        let Some(approval) = self.gate_approval() else { return Value::Null };
+        let mut request = self.view(approval);
+        request["description"] = match &approval.diff {
+            Some(diff) => format!("{}\n\n{diff}", approval.message).into(),
+            None => approval.message.clone().into(),
+        };
+        request["is_new"] = is_new.into();
+        request
+    }
+}
