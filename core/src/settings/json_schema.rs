@@ -156,7 +156,7 @@ fn the_schema_is_not_stale() {
     let generated = format!("{:#}\n", generate());
     for file in FILES {
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(file);
-        if std::env::var_os("UPDATE_SURFACE").is_some() {
+        if super::variable("UPDATE_SURFACE").is_some() {
             std::fs::write(&file, &generated).unwrap();
         }
         // A checkout on Windows may have other line endings.

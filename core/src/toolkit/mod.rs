@@ -1,7 +1,7 @@
 //! The public [`Toolkit`]: the one place that puts the parts together.
 
-#[cfg(all(feature = "store", feature = "mcp"))]
 mod adapters;
+#[cfg(all(feature = "store", feature = "mcp"))]
 mod adopt;
 mod assembly;
 mod backend;
