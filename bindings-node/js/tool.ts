@@ -29,7 +29,7 @@ interface Traits<Given, Name = string> {
   permission?: string;
   /**
    * Asks the approver before every call. A string is the message, in which `{name}` stands for that argument.
-   * A function gives one of those for each call. It gets the arguments before the schema's defaults and transforms.
+   * A function gives one of those for each call. It gets the arguments with their defaults, but before any transform.
    */
   approval?: boolean | string | ApprovalRule<Given>;
   /** A durable tool may stop to wait for an approval or a task, and then runs again from its start. */

@@ -91,7 +91,10 @@ class OpenAiAgents:
         async def resuming():
             run = await RunState.from_string(self.agent, state, context_override={"user": user})
             for item, decision in zip(run.get_interruptions(), decisions, strict=True):
-                run.approve(item, **always) if decision is True else run.reject(item, rejection_message=decision)
+                if decision is True:
+                    run.approve(item, **always)
+                elif decision is not None:
+                    run.reject(item, rejection_message=decision)
             return await self.run(run, later)
 
         return asyncio.run(resuming())

@@ -1,5 +1,6 @@
 """With `approvals=True`, a call that needs approval pauses each framework in its own way."""
 
+import asyncio
 import functools
 import json
 import subprocess
@@ -106,6 +107,63 @@ def test_a_model_that_repeats_its_ids_is_asked_about_each_call(loop, new_kit, ro
         agent.resume(agent.start().state, True)
     assert (root / "log").read_text() == "ran\nran\n"
     assert kit.approvals.list() == []
+
+
+@each_loop
+def test_a_later_conversation_does_not_replace_the_diff_that_was_shown(loop, kit, root):
+    agent = loop(kit, [EDIT])
+    first = agent.start()
+    (root / "a.txt").write_text("one\nmore\n")
+    agent.start()
+    assert agent.resume(first.state, True).told[0].startswith("Error: the files changed")
+
+
+@each_loop
+def test_a_store_that_cannot_be_used_fails_the_call_and_not_the_run(loop, new_kit, tmp_path):
+    (tmp_path / "store.db").write_text("This is no database, and it is long enough to be told from one. " * 9)
+    [told] = loop(new_kit(store=tmp_path / "store.db"), [EDIT]).start().told
+    assert told.startswith("Error: ") and "store.db" in told
+
+
+@editing_loops
+def test_a_deferred_tools_call_is_edited_as_it_was_shown(loop, new_kit, root):
+    wrapped = {"name": "edit", "arguments": EDIT[1]}
+    agent = loop(new_kit(defer_tools=["edit", "write"]), [("tool_call", wrapped)])
+    other = {"name": "write", "arguments": {"path": "a.txt", "content": ""}}
+    assert "named another tool" in agent.resume(agent.start().state, other).told[0]
+    agent.resume(agent.start().state, {**wrapped, "arguments": {**EDIT[1], "new_string": "three"}})
+    assert (root / "a.txt").read_text() == "three\n"
+
+
+def test_a_node_that_is_repeated_gives_each_call_its_first_result(new_kit):
+    missing = ("edit", {**EDIT[1], "path": "b.txt"})
+    calls = [("read", {"path": "a.txt"}), missing, ("bash", {"command": "cp a.txt b.txt"}), EDIT, APPEND]
+    agent = AsyncToolNode(new_kit(ask=["edit", "bash"]), calls)
+    messages, end = approve_all(agent, agent.start())
+    assert len(messages) == 3
+    assert "one" in end.told[0] and end.told[1].startswith("Error: b.txt does not exist")
+
+
+def test_an_answer_stays_with_its_call_when_a_permission_is_lost(new_kit, root):
+    kit = new_kit(ask=["edit", "bash"])
+    agent = AsyncToolNode(kit, [EDIT, APPEND], identify=lambda principal: {"principal": principal})
+    both = ["files.write", "shell.run"]
+    second = agent.resume(agent.start(both).state, True, user=both)
+    assert agent.resume(second.state, "No.", user=["shell.run"]).told[1] == "Error: the approver denied `bash`: No."
+    assert not (root / "log").exists()
+
+
+def test_two_kits_in_one_node_ask_in_the_models_order(kit, new_kit, root):
+    agent = AsyncToolNode(kit, [EDIT, APPEND])
+    shell = new_kit(toolsets=["shell"], ask=["bash"]).to_langchain(approvals=True)
+
+    async def slow(_):
+        await asyncio.sleep(0.1)
+        return {}
+
+    agent.tools = [*kit.bind(principal=["files.write"]).to_langchain(approvals=True, caller=slow), *shell]
+    second = agent.resume(agent.start().state, True)
+    assert "echo ran" in second.asked[0][0] and not (root / "log").exists()
 
 
 @editing_loops
@@ -271,12 +329,37 @@ def test_the_audit_log_has_the_pause_and_the_run_under_one_id(loop, new_kit, tmp
     assert paused["call_id"] == ran["call_id"]
 
 
-def test_always_approve_covers_the_later_calls(new_kit, root):
+def test_always_approve_covers_the_later_calls_and_keeps_their_order(new_kit, root):
     from agents.testing import function_call
 
     agent = OpenAiAgents(new_kit(ask=["bash"]), [APPEND])
-    later = [[function_call(*APPEND, call_id="call_9")]]
-    assert len(agent.resume(agent.start().state, True, later=later, always_approve=True).told) == 2
+    shown = function_call("cmd", {"command": "cat log"}, call_id="call_9")
+    later = [[function_call(*APPEND, call_id="call_8"), shown]]
+    for lines in 2, 4:
+        assert agent.resume(agent.start().state, True, later=later, always_approve=True).told[2] == "ran\n" * lines
+
+
+def test_a_call_with_blank_arguments_can_be_approved(kit):
+    from agents import RunConfig, Runner
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    kit.tool(lambda: "wiped", name="wipe", approval=True)
+    agent = OpenAiAgents(kit, []).agent
+    agent.model = ScriptedModel([[function_call("wipe", "", call_id="call_0")], [assistant_message("done")]])
+    config = RunConfig(tracing_disabled=True)
+    state = Runner.run_sync(agent, "Go.", run_config=config).to_state()
+    state.approve(state.get_interruptions()[0])
+    Runner.run_sync(agent, state, run_config=config)
+    assert agent.model.last_call.input[-1]["output"] == "wiped"
+
+
+def test_a_wrappers_yes_does_not_bring_back_an_earlier_conversations_outcome(new_kit, root):
+    kit = new_kit(ask=["bash"])
+    agent = PydanticAi(kit, [APPEND])
+    agent.resume(agent.start().state, True)
+    with agent.agent.override(toolsets=[kit.to_pydantic_ai(approvals=True).approval_required()]):
+        history = agent.agent.run_sync("Go.").all_messages_json().decode()
+        agent.resume(agent.resume(json.dumps([["call_0"], history]), True).state, True)
     assert (root / "log").read_text() == "ran\nran\n"
 
 
@@ -371,3 +454,12 @@ def test_a_shell_call_that_was_cut_off_does_not_run(new_kit, root):
     cut = {**SHELL, "status": "incomplete", "action": {"commands": ["rm a.txt"]}}
     [ran] = OpenAiAgents(new_kit(native_tools=True), [cut], approvals=False).start().told
     assert ran[0]["stderr"].startswith("Error: ") and (root / "a.txt").exists()
+
+
+def test_a_partial_decision_leaves_the_other_native_request_as_it_was(new_kit, root):
+    kit = new_kit(native_tools=True, ask=["edit", "cmd"])
+    agent = OpenAiAgents(kit, [PATCH, {**SHELL, "action": {"commands": ["echo more >> a.txt"]}}])
+    paused = agent.start()
+    still_paused = agent.resume(paused.state, *[diff is None or None for _, diff in paused.asked])
+    assert still_paused.asked == [("Change a.txt?", DIFF)]
+    assert agent.resume(still_paused.state, True).told[0].startswith("Error: the files changed")

@@ -89,10 +89,11 @@ def test_an_agents_changes_can_be_undone(new_kit, root):
     assert kit.undo(mark).ok and snapshot(root) == before
 
 
-def test_a_large_result_is_kept_outside_the_root_and_can_be_read(backend, root):
+@pytest.mark.parametrize("settings", [{}, {"read_only": True}, {"ask": ["write", "edit"]}])
+def test_a_large_result_is_kept_outside_the_root_and_can_be_read(settings, new_kit, root):
     kept, page = told(
-        backend,
-        ("execute", {"command": "seq 200000"}),
+        new_kit(**settings).to_deepagents(),
+        ("execute", {"command": "seq 200000; printf '\\0'"}),
         ("read_file", {"file_path": "/large_tool_results/call_0", "offset": 149_999, "limit": 1}),
     )
     assert "/large_tool_results/call_0" in kept and len(kept) < 10_000
@@ -107,7 +108,8 @@ def test_the_rules_hold(new_kit, root):
         assert backend.read(path).error.startswith("permission_denied: ")
         assert backend.write(path, "x").error.startswith("permission_denied: ")
         assert backend.download_files([path])[0].error == "permission_denied"
-    assert str(root) in backend.ls("/").error
+    assert str(root) in backend.ls("/etc").error
+    assert backend.ls("/").entries == [{"path": str(root), "is_dir": True}]
     assert (backend.grep("secret").matches, backend.glob(".*").matches, backend.ls(str(root)).entries) == ([], [], [])
     refused = backend.execute("rm .env")
     assert refused.exit_code == 126 and refused.output.startswith("Error: ")
@@ -162,3 +164,42 @@ def test_cancelling_ends_the_command(backend):
 
     asyncio.run(cancelling())
     eventually(lambda: not marked(marker))
+
+
+def test_the_frameworks_own_files_cannot_be_led_out_of_the_scratch_space(new_kit, root):
+    backend = new_kit(ask=["write", "edit"]).to_deepagents()
+    history = "/conversation_history/thread.md"
+    assert backend.write(history, "one\0").error is None
+    assert backend.edit(history, "one\0", "one\0two").occurrences == 1
+    assert backend.download_files([history])[0].content == b"one\0two"
+    assert backend.execute(f'ln -s {root} "$TMPDIR/blobs"').exit_code == 0
+    assert "not in the scratch space" in backend.write("/blobs/a", "x").error
+    assert list(root.iterdir()) == []
+
+
+def test_an_async_approver_runs_on_the_agents_loop_and_a_cancelled_write_is_not_made(new_kit, root):
+    async def story():
+        asked, answer = asyncio.Event(), asyncio.get_running_loop().create_future()
+
+        async def approver(request):
+            asked.set()
+            return await asyncio.shield(answer)
+
+        backend = new_kit(ask=["write"], approver=approver).to_deepagents()
+        cancelled = asyncio.ensure_future(backend.awrite(f"{root}/cancelled", ""))
+        await asked.wait()
+        cancelled.cancel()
+        await asyncio.wait([cancelled])
+        answer.set_result(True)
+        return await backend.awrite(f"{root}/approved", "")
+
+    assert asyncio.run(story()).error is None
+    assert [file.name for file in root.iterdir()] == ["approved"]
+
+
+def test_odd_arguments_give_results(backend, root):
+    put(root, {"AGENTS.md": "Be brief.\n", "a.ipynb": '{"cells": [], "metadata": {"a": 1}, "nbformat": 4}'})
+    assert backend.download_files(["./AGENTS.md"])[0].content == b"Be brief.\n"
+    assert backend.read(f"{root}/AGENTS.md", limit=10**20).file_data["content"] == "Be brief."
+    assert backend.write(f"{root}/b", "\ud83d").error and backend.execute("echo \ud83d").exit_code == 126
+    assert backend.edit(f"{root}/a.ipynb", '"a": 1', '"a": 2').occurrences == 1

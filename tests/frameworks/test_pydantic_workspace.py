@@ -10,6 +10,7 @@ import pytest
 from pydantic_ai.workspaces import Workspace, WorkspaceOutputLimitError, WorkspaceReadOnlyError
 from pydantic_ai.workspaces import WorkspaceUnavailableError as Unavailable
 from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
+from support.files import put
 from toolhaft import Toolkit
 
 
@@ -93,12 +94,38 @@ def test_a_fifo_is_removed_and_the_rest_comes_back(kit, root):
     assert sorted(path.name for path in root.rglob("*")) == ["a", "run"]
 
 
+def test_a_copy_is_whole_with_its_permissions_or_is_refused(new_kit, root):
+    asked = []
+    kit = new_kit(ask=["write"], approver=lambda request: asked.append(request.message) is None)
+    put(root, {"src/run.sh": "true", "src/private": "mine", "src/.git": "gitdir: ..", "old": "old"})
+    (root / "src/run.sh").chmod(0o755)
+    (root / "src/private").chmod(0o600)
+    mark = kit.checkpoint()
+    work(kit, lambda workspace: workspace.copy("src", "copy"))
+    work(kit, lambda workspace: workspace.copy("src/private", "old"))
+    modes = {path.name: path.stat().st_mode for path in (root / "copy").iterdir()}
+    assert modes == {path.name: path.stat().st_mode for path in (root / "src").iterdir()}
+    assert (asked[1], (root / "old").read_text()) == ("Delete old?\nCreate old?", "mine")
+    assert len(work(kit, lambda workspace: workspace.list_dir("copy"))) == 3
+    assert kit.undo(mark).ok and sorted(os.listdir(root)) == ["old", "src"] and (root / "old").read_text() == "old"
+
+    (root / "src/link").symlink_to("private")
+    with pytest.raises(OSError, match="src/link is not a regular file"):
+        work(kit, lambda workspace: workspace.copy("src", "copy"))
+    (root / "src/.env").write_text("secret")
+    with pytest.raises(PermissionError, match="no copy would be whole"):
+        work(kit, lambda workspace: workspace.copy("src", "copy"))
+    assert not (root / "copy").exists()
+
+
 def test_output_is_as_it_was_printed_and_never_cut_in_silence(kit):
     printed = work(kit, lambda workspace: workspace.run(["printf", r"a\rb\033[1m\0é"]))
     assert printed.stdout == "a\rb\033[1m\0é"
     assert len(work(kit, lambda workspace: workspace.run(["seq", "300000"])).stdout.split()) == 300_000
     with pytest.raises(WorkspaceOutputLimitError):
-        work(kit, lambda workspace: workspace.run(["head", "-c", "11000000", "/dev/zero"]))
+        work(kit, lambda workspace: workspace.run(["yes"]))
+    with pytest.raises(WorkspaceOutputLimitError):
+        work(kit, lambda workspace: workspace.run(["head", "-c", "11000000", "/dev/zero"], timeout=100))
 
 
 def test_the_rules_hold(new_kit, root, tmp_path_factory):

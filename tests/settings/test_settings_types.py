@@ -41,3 +41,11 @@ print("toolhaft._settings" in sys.modules, toolhaft.Settings(roots=["."]), hasat
 def test_the_other_ways_to_make_a_kit_take_each_parameter_of_toolkit():
     parameters = inspect.signature(Toolkit).parameters.keys() - {"settings"}
     assert KitKeywords.__optional_keys__ - Settings.__optional_keys__ == parameters
+
+
+def test_the_constructors_hints_can_be_read_at_run_time():
+    from typing import Any, get_type_hints
+
+    from toolhaft import Toolkit
+
+    assert get_type_hints(Toolkit.__init__)["settings"] is Any

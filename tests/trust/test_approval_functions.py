@@ -28,6 +28,12 @@ def test_it_may_be_async_and_sees_what_the_hooks_have_made():
     assert (asyncio.run(kit.arun("refund", amount=1)), asked) == (7, ["Refund 7?"])
 
 
+def test_it_sees_the_defaults():
+    kit = Toolkit()
+    kit.tool(lambda amount=500: amount, name="refund", approval=is_large)
+    assert [kit.check("refund", given) for given in ({}, {"amount": 1})] == ["ask", "allow"]
+
+
 def test_it_cannot_overrule_the_setting_ask():
     kit, asked = kit_with(lambda _: False, ask=["refund"])
     assert (kit.run("refund", amount=1), len(asked)) == (1, 1)

@@ -68,7 +68,7 @@ async function runApproved(tool: OfferedTool, call: KitCall, input: unknown, run
   const action = { name: runtime.toolCall?.name ?? tool.offer.name, args: input };
   const decision = await askForDecision(call, action, runtime);
   position.markDecided();
-  return call.run({ decision, repeats: position.mayRepeat && !tool.readOnly });
+  return call.run({ decision, repeats: position.mayRepeat });
 }
 
 function toMessage({ ToolMessage }: LangChain, tool: OfferedTool, { toolCall }: Runtime, outcome: Outcome): unknown {

@@ -112,7 +112,7 @@ export class KitCall {
 
   /**
    * Gives the call's request for approval, or null if it needs none. No tool runs. `fresh` says that the framework is
-   * making the call for the first time. On a resume it would replace the diff that was shown.
+   * making the call for the first time. On a resume it would let a call that has run be approved again.
    */
   async propose({ fresh }: { fresh: boolean }): Promise<ProposedCall | null> {
     if (!this.#hasApprovals) return null;

@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from ._frameworks.fastmcp import HostedServer
     from ._keywords import KitKeywords, LoadKeywords, McpKeywords
     from ._settings import Settings
+else:
+    # The real types are slow to import. With these in their place, `get_type_hints` still reads the constructor.
+    Settings = Any
+    Unpack = {Any: Any}
 
 AnyTool = Callable[..., Any] | BaseTool
 T = TypeVar("T", bound=AnyTool)

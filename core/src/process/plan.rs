@@ -29,6 +29,8 @@ pub(crate) struct Plan {
     /// Such a job is killed with no grace period: at `kill_after`, past this many bytes, or when its first process
     /// ends. `ps` does not show it.
     pub(crate) max_output: Option<u64>,
+    /// The steps are killed once they have written this many bytes. What they leave running is not.
+    pub(crate) stop_after_bytes: Option<u64>,
 }
 
 impl Plan {
@@ -48,6 +50,7 @@ impl Plan {
             spares_leftovers: false,
             is_list: false,
             max_output: None,
+            stop_after_bytes: None,
         }
     }
 

@@ -335,7 +335,8 @@ impl Supervisor {
     /// Records the output in `self.raw`, and kills the command if that takes the job past its limit.
     fn take_output(&mut self, command: &mut RunningCommand, stream: Stream) {
         let mut raw = std::mem::take(&mut self.raw);
-        let room = self.plan.max_output.unwrap_or(u64::MAX).saturating_sub(self.bytes_read);
+        let limit_of_steps = self.plan.stop_after_bytes.filter(|_| !self.job.state().status.has_ended());
+        let room = self.plan.max_output.or(limit_of_steps).unwrap_or(u64::MAX).saturating_sub(self.bytes_read);
         self.bytes_read += raw.len() as u64;
         if raw.len() as u64 > room {
             raw.truncate(room as usize);

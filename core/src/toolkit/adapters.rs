@@ -26,7 +26,7 @@ pub(crate) struct Proposal {
     /// `tool` is one of OpenAI's own, and `arguments` is its action or operation.
     #[serde(default)]
     native: bool,
-    /// The framework is making this call for the first time.
+    /// The framework is not resuming this call, so a request that has been used is another call's.
     #[serde(default)]
     fresh: bool,
     /// Only a request that is in the store already is wanted.
@@ -87,7 +87,7 @@ impl Toolkit {
         let Proposal { tool, arguments, id, scope, native, fresh, stored } = proposal;
         let stored = match (fresh, stored) {
             (true, true) => return Err(error!(InvalidArguments, "a call cannot be both `fresh` and `stored`.")),
-            (true, false) => Stored::Replace,
+            (true, false) => Stored::IfWaiting,
             (false, true) => Stored::Only,
             (false, false) => Stored::Reuse,
         };

@@ -43,6 +43,15 @@ pub(crate) enum BackendRequest {
         path: String,
         data: String,
     },
+    /// Writes one of the framework's own files, in the scratch space. Like a kept result, it needs no tool's leave.
+    WriteScratch {
+        path: String,
+        data: String,
+    },
+    Copy {
+        source: String,
+        destination: String,
+    },
     /// Runs a command to its end.
     Run {
         command: Command,
@@ -98,6 +107,15 @@ impl Toolkit {
             }
             BackendRequest::ReadBytes { path } => ("read".into(), json!({"path": path, "encoding": "base64"})),
             BackendRequest::WriteBytes { path, data } => ("write".into(), write_arguments(path, data)?),
+            BackendRequest::WriteScratch { path, data } => {
+                let files = self.0.workspaces.files(context)?;
+                let work = files.write_in_scratch(context.clone(), write_arguments(path, data)?);
+                return Ok(route.pipeline.run_audited(context, "write_scratch", work).await);
+            }
+            BackendRequest::Copy { source, destination } => {
+                route.pipeline.registry.get("read", context.caller())?;
+                ("write".into(), json!({"path": destination, "content": source, "encoding": "copy"}))
+            }
             BackendRequest::Run { command, cwd, env, timeout } => {
                 let tool = ["bash", "cmd", "shell"].into_iter().find(|name| has_tool(name)).unwrap_or("bash");
                 // With its folder named, a command starts there even if the kit keeps the shell's state.

@@ -144,12 +144,61 @@ impl<'a> Change<'a> {
         self.workspace.load(&source)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.operations.is_empty()
+    }
+
     /// Plans a new file, and the folders that it needs.
     pub(crate) fn create(&mut self, target: &ResolvedPath, bytes: Vec<u8>, executable: bool) -> Result<()> {
-        let new = self.new_content(target, bytes, executable)?;
+        self.push_create(target, self.new_content(target, bytes, executable)?)
+    }
+
+    fn push_create(&mut self, target: &ResolvedPath, new: LoadedFile) -> Result<()> {
         self.make_parents(target)?;
         self.operations.push(Operation::Create { path: target.path.clone(), new: new.clone() });
         self.planned.insert(target.path.clone(), PlannedEntry::File(new));
+        Ok(())
+    }
+
+    /// Plans a copy of a file or a whole folder at an unused name, with the files' permissions.
+    pub(crate) fn copy(&mut self, from: &ResolvedPath, to: &ResolvedPath) -> Result<()> {
+        let workspace = self.workspace;
+        if to.path.starts_with(&from.path) {
+            return Err(error!(InvalidArguments, "{} cannot be copied into itself.", from.shown));
+        }
+        let mut sources = vec![from.clone()];
+        if from.kind == Some(Kind::Dir) {
+            let mut walk = workspace.walk(from, Filter::AllowedWithGit, usize::MAX)?;
+            sources.extend((&mut walk).map(|entry| ResolvedPath {
+                shown: workspace.show(&entry.path),
+                kind: Some(entry.kind),
+                path: entry.path,
+            }));
+            walk.finish()?;
+            if walk.denied + walk.unreadable > 0 {
+                return Err(error!(
+                    Denied,
+                    "{} holds a path that may not be read, so no copy would be whole.", from.shown
+                ));
+            }
+        }
+        let mut total_bytes = 0;
+        for source in sources {
+            self.context.check()?;
+            let inside = source.path.strip_prefix(&from.path).unwrap_or(Path::new(""));
+            let path: PathBuf = to.path.components().chain(inside.components()).collect();
+            let target = ResolvedPath { shown: workspace.show(&path), path, kind: None };
+            if source.kind == Some(Kind::Dir) {
+                self.make_dir(&target)?;
+                continue;
+            }
+            // This refuses a symlink, which a change has no way to make.
+            let new = workspace.load(&source)?;
+            total_bytes += new.bytes.len() as u64;
+            workspace.check_size(total_bytes, &from.shown)?;
+            self.check_allowed(&target.path, false)?;
+            self.push_create(&target, new)?;
+        }
         Ok(())
     }
 

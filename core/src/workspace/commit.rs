@@ -257,8 +257,10 @@ fn apply(
     match operation {
         Operation::MakeDir { path, .. } => batch.make_dir(path),
         Operation::Create { path, new } => {
-            batch.create(path, &mut &new.bytes[..], Attributes::default())?;
-            if new.executable {
+            // Only a copy has metadata, which is that of its source.
+            let mode = new.metadata.map(|source| source.mode & 0o777);
+            batch.create(path, &mut &new.bytes[..], Attributes { mode, owner: None })?;
+            if new.executable && mode.is_none() {
                 let mode = with_executable(existing_metadata(path)?.mode, true);
                 batch.set_attributes(path, Attributes { mode: Some(mode), owner: None })?;
             }

@@ -22,6 +22,8 @@ pub(crate) enum Filter {
     Unignored,
     /// Leaves out `.git` and denied paths.
     Allowed,
+    /// Leaves out only denied paths.
+    AllowedWithGit,
     Everything,
 }
 
@@ -171,7 +173,7 @@ impl Iterator for Walk<'_> {
             path.extend([level.path.as_os_str(), &name]);
             let is_dir = kind == Kind::Dir;
 
-            if self.filter != Filter::Everything && name == ".git" {
+            if matches!(self.filter, Filter::Unignored | Filter::Allowed) && name == ".git" {
                 self.skipped_git = true;
                 continue;
             }

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._drive import Driver, start
 from .._handle import PublicKit, current
 from .._native import SetupError
+from .._outcome import Failure, Outcome, ToolError
 
-if TYPE_CHECKING:
-    from .._outcome import Outcome
+# The fields of the core's operation `backend`.
+Request = dict[str, Any]
 
 
 class Backend:
@@ -21,12 +22,26 @@ class Backend:
             raise SetupError("a kit can be a framework's back end only on Linux and macOS. Give it the kit's tools.")
         self._handle = kit._handle.keeping_alive(kit)
 
-    def _start(self, action: str, **fields: Any) -> Driver:
-        return start(self._handle, "backend", current.get(), action=action, **fields)
+    def _send(self, request: Request) -> Outcome:
+        started = self._start(request)
+        return started if isinstance(started, Outcome) else started.finish()
 
-    def _start_call(self, tool: str, **arguments: Any) -> Driver:
-        given = {name: value for name, value in arguments.items() if value is not None}
-        return self._start("call", tool=tool, arguments=given)
+    async def _asend(self, request: Request) -> Outcome:
+        started = self._start(request)
+        return started if isinstance(started, Outcome) else await started.afinish()
+
+    def _start(self, request: Request) -> Driver | Outcome:
+        try:
+            return start(self._handle, "backend", current.get(), **request)
+        except ToolError as error:
+            # A model's argument has no JSON form, as half of an emoji has not. That must not end the run.
+            return Outcome("error", f"Error: {error.message}", None, error=Failure("invalid_arguments", error.message))
+
+
+def call(tool: str, **arguments: Any) -> Request:
+    """The request to call a built-in tool."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    return {"action": "call", "tool": tool, "arguments": given}
 
 
 def errno_of(failure: Outcome) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import ToolMessage
@@ -30,12 +31,12 @@ class KitTool(BaseTool):
         return (tool_input, tool_call_id), {}
 
     def _run(self, arguments: Arguments, call_id: str | None) -> object:
-        where = self._position(call_id)
+        where = self._position(call_id, arguments)
         with where.slot.running():
             offered = self._offered.in_run(runtime())
             pausing_id = call_id if offered.approvals and task_name() else None
             if pausing_id and where.may_be_resumed_alone and _stored(offered, pausing_id, arguments).value():
-                where.ahead = []
+                where.release_ahead()
             wait_for_earlier(where.ahead)
             where.raise_earlier_interrupt()
             if refusal := offered.refusal(where.finish_reason, where.is_last_call):
@@ -46,12 +47,12 @@ class KitTool(BaseTool):
             return self._answer(self._perform(offered, pausing_id, arguments, where, request).finish(), call_id)
 
     async def _arun(self, arguments: Arguments, call_id: str | None) -> object:
-        where = self._position(call_id)
+        where = self._position(call_id, arguments)
         with where.slot.running():
             offered = await self._offered.ain_run(runtime())
             pausing_id = call_id if offered.approvals and task_name() else None
             if pausing_id and where.may_be_resumed_alone and await _stored(offered, pausing_id, arguments).avalue():
-                where.ahead = []
+                where.release_ahead()
             await await_earlier(where.ahead)
             where.raise_earlier_interrupt()
             if refusal := offered.refusal(where.finish_reason, where.is_last_call):
@@ -66,8 +67,7 @@ class KitTool(BaseTool):
     ) -> Driver:
         """Starts the call, once the graph has been interrupted for its `request`, if it has one, and resumed."""
         if not request:
-            repeats = where.shares_task and not where.is_last_call and not offered.read_only
-            return offered.perform(call_id, arguments, scope=task_name(), repeats=repeats)
+            return offered.perform(call_id, arguments, scope=task_name(), repeats=where.shares_task)
         answer = ask(self.name, arguments, request)
         decision: dict[str, Any] | None
         if answer["type"] == "reject":
@@ -79,9 +79,11 @@ class KitTool(BaseTool):
             decision = offered.approval(answer["edited_action"]["args"] if answer["type"] == "edit" else None)
         return offered.perform(call_id, arguments, scope=task_name(), decision=decision)
 
-    def _position(self, call_id: str | None) -> Position:
-        may_overlap = {tool.name: _may_overlap(tool._offered) for tool in self._siblings}
-        return position(call_id, _may_overlap(self._offered), may_overlap)
+    def _position(self, call_id: str | None, arguments: Arguments) -> Position:
+        # A call that may ask must not overtake one of another kit's that may, or it could get that one's answer.
+        others = _asking_tools.copy().values() if self._offered.approvals else []
+        may_overlap = {tool.name: _may_overlap(tool._offered) for tool in (*others, *self._siblings)}
+        return position(call_id, arguments, _may_overlap(self._offered), may_overlap)
 
     def _answer(self, outcome: Outcome, call_id: str | None) -> object:
         if (cause := root_cause(outcome)) and is_control_flow(cause):
@@ -95,10 +97,16 @@ class KitTool(BaseTool):
         return ToolMessage(content, tool_call_id=call_id, name=self.name, status=status, artifact=outcome.to_dict())
 
 
+# The tools of every kit that can interrupt a graph, by their `id`.
+_asking_tools: weakref.WeakValueDictionary[int, KitTool] = weakref.WeakValueDictionary()
+
+
 def tools(kit: PublicKit, approvals: bool, caller: CallerFunction | None) -> list[BaseTool]:
     made = [_tool(offered) for offered in offered_tools(kit, approvals, caller)]
     for tool in made:
         tool._siblings = made
+        if tool._offered.approvals and tool._offered.may_ask:
+            _asking_tools[id(tool)] = tool
     return list(made)
 
 
@@ -108,10 +116,7 @@ def _may_overlap(offered: OfferedTool) -> bool:
 
 
 def _stored(offered: OfferedTool, call_id: str, arguments: Arguments) -> Driver:
-    """Starts to look for the call's request, which is there if the graph has been interrupted for it.
-
-    The calls ahead of it had then ended. Those that are tasks of their own will not start again, so none is waited for.
-    """
+    """Starts to look for the call's request, which is there if the graph has been interrupted for it."""
     return offered.propose(call_id, arguments, scope=task_name(), stored=True)
 
 

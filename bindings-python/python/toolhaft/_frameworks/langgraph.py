@@ -29,6 +29,11 @@ class Position:
     def may_be_resumed_alone(self) -> bool:
         return bool(self.ahead) and not self.shares_task
 
+    def release_ahead(self) -> None:
+        """For a call that is resumed alone. Those ahead ended before its interrupt, so nobody need wait for them."""
+        for other in self.ahead:
+            other.skip()
+
     def raise_earlier_interrupt(self) -> None:
         """Stops this call if an earlier one was interrupted. It then runs when the graph resumes, and not before."""
         errors = sys.modules.get("langgraph.errors")
@@ -40,7 +45,7 @@ class Position:
                 raise errors.GraphInterrupt()
 
 
-def position(call_id: str | None, read_only: bool, tools: Mapping[str, bool]) -> Position:
+def position(call_id: str | None, arguments: object, read_only: bool, tools: Mapping[str, bool]) -> Position:
     """Finds the call in the graph's state. `tools` says of each of the kit's tools whether it is read-only."""
     config = ensure_config()
     run = config.get("configurable", {})
@@ -52,7 +57,9 @@ def position(call_id: str | None, read_only: bool, tools: Mapping[str, bool]) ->
     ids = [call["id"] for call in reply.tool_calls]
     queue = queue_of(reply, tuple(run.get("checkpoint_map", {}).values()))
     answered = {message.tool_call_id for message in later if isinstance(message, ToolMessage)}
-    own = ids.index(call_id)
+    # Some models give every call the same id. But middleware may have changed the arguments, so they only break a tie.
+    numbers = [number for number, other in enumerate(ids) if other == call_id]
+    own = next((number for number in numbers if reply.tool_calls[number]["args"] == arguments), numbers[0])
     # The threads of earlier calls may start after this one, so slots are reserved for them.
     for number, call in enumerate(reply.tool_calls[:own]):
         if call["name"] in tools and call["id"] not in answered:
@@ -60,9 +67,9 @@ def position(call_id: str | None, read_only: bool, tools: Mapping[str, bool]) ->
     slot = queue.slot(own, read_only)
     slot.task = run.get("checkpoint_ns")
     # A task that `Send` has started holds one call.
-    shares_task = "__pregel_push" not in config.get("metadata", {}).get("langgraph_path", ())
+    shares_task = len(ids) > 1 and "__pregel_push" not in config.get("metadata", {}).get("langgraph_path", ())
     reason = _finish_reason(reply.response_metadata)
-    return Position(slot, queue.ahead_of(own), reason, call_id == ids[-1], shares_task)
+    return Position(slot, queue.ahead_of(own), reason, own == len(ids) - 1, shares_task)
 
 
 def task_name() -> str | None:

@@ -7,13 +7,14 @@ takes its place in the queue at the first of the two steps, so that its diff sho
 from __future__ import annotations
 
 import uuid
+import weakref
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from agents import ToolApprovalItem
 
 from .offered import OfferedTool
-from .order import Slot, any_paused, await_earlier, queue_of
+from .order import CallQueue, Slot, any_paused, await_earlier, queue_of
 
 if TYPE_CHECKING:
     from .._outcome import Outcome
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 # The SDK starts each kind of call by itself, and keeps their order only within a kind. A command often tests what
 # the other calls have changed, so it comes last.
 _KINDS = ["function_call", "apply_patch_call", "shell_call"]
+# The SDK starts all kinds at once, so a call that has not reached its tool after this long is not one of the kit's.
+_START_SECONDS = 0.25
+
+# For each run, by its queue, how many replies it had when the kit first saw it.
+_first_replies: weakref.WeakKeyDictionary[CallQueue, int] = weakref.WeakKeyDictionary()
 
 
 async def needs_approval(offered: OfferedTool, context: Any, call_id: str, arguments: Arguments) -> bool:
@@ -52,25 +58,34 @@ async def run_call(offered: OfferedTool, context: Any, call_id: str, arguments: 
 
 def _take_place(offered: OfferedTool, context: object, call_id: str) -> tuple[Slot, list[Slot]]:
     """Gives the call's slot, and those of the calls that must end before it starts."""
-    # Each call has a context of its own, but all of them share the run's usage, which therefore identifies the run.
-    usage = getattr(context, "usage", None)
-    if usage is None:
-        return Slot(offered.read_only), []
-    # This private table has the run's calls before they start. Without it, they keep the order in which they do.
-    invocations = getattr(context, "_tool_invocations", None)
-    queue = queue_of(usage, id(invocations))
+    queue = _queue_of(context)
     earlier_kinds = _KINDS[: _KINDS.index(f"{offered.name}_call")] if offered.is_native else []
-    for other_id, other in (invocations or {}).items():
-        if other.completed:
-            queue.leave(queue.number_of(other_id))
-        elif other.invocation_type in earlier_kinds:
-            queue.slot(queue.number_of(other_id), read_only=False)
+    # This private table has the run's calls before they start. Without it, they keep the order in which they do.
+    invocations = getattr(context, "_tool_invocations", {})
+    for kind in _KINDS:
+        for other_id in [other_id for other_id, other in invocations.items() if other.invocation_type == kind]:
+            number = queue.number_of(other_id)
+            if invocations[other_id].completed:
+                queue.leave(number)
+            elif kind in earlier_kinds:
+                queue.slot(number, read_only=False, start_seconds=_START_SECONDS)
 
     number = queue.number_of(call_id)
     if queue.slot(number, offered.read_only).ended.done():
         # The call was paused, and the run has been resumed.
         queue.leave(number)
     return queue.slot(number, offered.read_only), queue.ahead_of(number)
+
+
+def _queue_of(context: object) -> CallQueue:
+    # Each call has a context of its own, but all of them share the run's usage, which therefore identifies the run.
+    usage = getattr(context, "usage", None)
+    if usage is None:
+        return CallQueue()
+    # An agent that runs as another's tool has that usage too, but a table of its own.
+    queue = queue_of(usage, id(getattr(context, "_tool_invocations", None)))
+    _first_replies.setdefault(queue, usage.requests)
+    return queue
 
 
 async def _perform(offered: OfferedTool, context: Any, call_id: str, arguments: Arguments, overtakes: bool) -> Outcome:
@@ -80,9 +95,13 @@ async def _perform(offered: OfferedTool, context: Any, call_id: str, arguments: 
     invocation = ToolApprovalItem(context.agent, call, context.tool_name) if call else None
     if not context.get_approval_status(name, call_id, current_invocation=invocation):
         return await offered.perform(call_id, arguments, overtakes=overtakes).afinish()
-    # After `always_approve`, the SDK has a yes for any id at all, and no longer asks `needs_approval`.
-    if context.is_tool_approved(name, str(uuid.uuid4())):
-        await offered.propose(call_id, arguments).avalue()
+    # The SDK does not ask `needs_approval` about blank arguments. Nor does it after `always_approve`, when it has a yes
+    # for any id at all. So there may be no request yet.
+    is_blank = isinstance(arguments, str) and not arguments.strip()
+    if is_blank or context.is_tool_approved(name, str(uuid.uuid4())):
+        # A run that is resumed starts with the reply that it was paused in.
+        is_resumed = context.usage.requests == _first_replies[_queue_of(context)]
+        await offered.propose(call_id, arguments, fresh=not is_resumed).avalue()
     return await offered.perform(call_id, arguments, decision=offered.approval()).afinish()
 
 

@@ -24,9 +24,9 @@ _START_SECONDS = 2.0
 class Slot:
     """One call's position in its reply, and the signals that later calls wait for."""
 
-    def __init__(self, read_only: bool) -> None:
+    def __init__(self, read_only: bool, start_seconds: float = _START_SECONDS) -> None:
         self.read_only = read_only
-        self.start_deadline = time.monotonic() + _START_SECONDS
+        self.start_deadline = time.monotonic() + start_seconds
         """When the later calls stop waiting for it to start."""
         self.started = _signal()
         self.ended = _signal()
@@ -36,6 +36,11 @@ class Slot:
         """The framework's unit of work that it ran in."""
         self.is_paused = False
         """Whether the framework has put it aside to wait for approval."""
+
+    def skip(self) -> None:
+        """Marks a call that is not going to start."""
+        _set(self.started)
+        _set(self.ended)
 
     @contextlib.contextmanager
     def preparing(self) -> Iterator[None]:
@@ -71,9 +76,9 @@ class CallQueue:
         """Numbers calls in the order in which they are first asked about."""
         return self._numbers.setdefault(call_id, len(self._numbers))
 
-    def slot(self, number: int, read_only: bool) -> Slot:
+    def slot(self, number: int, read_only: bool, start_seconds: float = _START_SECONDS) -> Slot:
         """The call's slot, which is made if it has none."""
-        return self._slots.setdefault(number, Slot(read_only))
+        return self._slots.setdefault(number, Slot(read_only, start_seconds))
 
     def leave(self, number: int) -> None:
         self._slots.pop(number, None)

@@ -15,7 +15,6 @@ from pydantic_ai import (
     ModelResponse,
     RunContext,
     Tool,
-    ToolCallPart,
     ToolDefinition,
     ToolReturn,
     exceptions,
@@ -105,16 +104,19 @@ async def _call(offered: OfferedTool, context: RunContext[Any], arguments: Argum
         return refusal
     if not offered.approvals:
         return await offered.acall(arguments)
-    if context.tool_call_approved and (outcome := await _resume(offered, reply.tool_calls[number], arguments)):
+    if context.tool_call_approved and (outcome := await _resume(offered, reply, number, arguments)):
         return outcome
     return await _pause_or_call(offered, queue_of(reply, context.run_id), number, ids[number], arguments)
 
 
-async def _resume(offered: OfferedTool, call: ToolCallPart, arguments: Arguments) -> Outcome | None:
+async def _resume(offered: OfferedTool, reply: ModelResponse, number: int, arguments: Arguments) -> Outcome | None:
     """Runs an approved call. Gives None if the approval was for something else, such as a wrapper's own question."""
+    call = reply.tool_calls[number]
     # The reply holds what the model wrote. Other arguments are a person's edit, or the work of a capability's hook.
     for proposed in (call.args or {}, arguments):
-        if await offered.propose(call.tool_call_id, proposed, stored=True).avalue():
+        request = await offered.propose(call.tool_call_id, proposed, stored=True).avalue()
+        # A used request that is older than the reply is that of an earlier call with the same id.
+        if request and (request["is_waiting"] or request["created_at"] >= reply.timestamp.timestamp()):
             is_edited = proposed is not arguments and call.args_as_dict() != arguments
             decision = offered.approval(arguments if is_edited else None)
             return await offered.perform(call.tool_call_id, proposed, decision=decision).afinish()

@@ -161,6 +161,18 @@ impl Files {
         .await
     }
 
+    /// Does what `write` would with these `arguments`, but only in the caller's scratch space.
+    pub(crate) async fn write_in_scratch(self: Arc<Self>, context: ToolContext, arguments: Value) -> Result<Output> {
+        self.change(context, move |change| {
+            let planned = write::plan(change, typed(arguments)?)?;
+            if !change.is_empty() && !change.is_in_scratch() {
+                return Err(error!(Denied, "that path is not in the scratch space."));
+            }
+            Ok(planned)
+        })
+        .await
+    }
+
     /// Describes what `plan` plans to an approver, and changes nothing.
     pub(super) async fn preview(
         self: Arc<Self>,

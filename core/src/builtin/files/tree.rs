@@ -9,7 +9,7 @@ use super::listing::{ResultPage, filter, include_ignored_schema, resolve_start, 
 use crate::builtin::{Workspaces, default, object};
 use crate::outcome::{Output, Result};
 use crate::tool::{Tool, ToolContext, ToolSpec};
-use crate::workspace::{Kind, Workspace};
+use crate::workspace::{Filter, Kind, Workspace};
 
 /// About how many bytes the keys and punctuation of an entry take in JSON.
 const ENTRY_OVERHEAD: usize = 36;
@@ -35,7 +35,9 @@ struct Arguments {
 
 fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Result<Output> {
     let start = resolve_start(workspace, arguments.path.as_deref())?;
-    let mut walk = workspace.walk(&start, filter(arguments.include_ignored), arguments.depth)?;
+    // A framework may copy what it lists and then remove the folder, so its listing must not lack `.git`.
+    let filter = if context.serves_backend() { Filter::AllowedWithGit } else { filter(arguments.include_ignored) };
+    let mut walk = workspace.walk(&start, filter, arguments.depth)?;
     let mut page = ResultPage::new(usize::MAX, context.content_bytes(&workspace.limits));
     for entry in &mut walk {
         context.check()?;

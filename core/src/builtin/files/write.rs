@@ -9,6 +9,7 @@ use serde_json::json;
 use super::{PlannedOutput, base_hash_schema, check_base_hash, with_hash_shown};
 use crate::builtin::{Workspaces, object};
 use crate::outcome::{Output, Result, error};
+use crate::policy::Access;
 use crate::text::{Document, Format, keep_endings, with_endings};
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Change, Follow, Kind, LoadedFile, hash};
@@ -57,6 +58,9 @@ impl LineEnding {
 }
 
 pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) -> Result<PlannedOutput> {
+    if change.context.serves_backend() && arguments.encoding.as_deref() == Some("copy") {
+        return plan_copy(change, &arguments.content, &arguments.path);
+    }
     let workspace = change.workspace;
     let target = workspace.resolve_file(&arguments.path, Follow::Target)?;
     let is_base64 = arguments.encoding.as_deref() == Some("base64");
@@ -94,6 +98,22 @@ pub(in crate::builtin) fn plan(change: &mut Change<'_>, arguments: Arguments) ->
         None => change.create(&target, bytes, false)?,
     }
     Ok(with_hash_shown(Output::new(value).with_text(summary)).into())
+}
+
+/// Plans a back end's copy. It replaces a file or a symlink at the destination, but never a folder.
+fn plan_copy(change: &mut Change<'_>, source: &str, destination: &str) -> Result<PlannedOutput> {
+    let from = change.workspace.existing(source, Access::Read, Follow::Target)?;
+    let to = change.workspace.resolve(destination, Access::Write, Follow::Link)?;
+    match to.kind {
+        None => change.workspace.check_new_name(&to, |_| true)?,
+        Some(Kind::Dir) => return Err(error!(Conflict, "{} is a folder. Give the copy's own path.", to.shown)),
+        Some(_) => {
+            change.remove(&to)?;
+        }
+    }
+    change.copy(&from, &to)?;
+    let text = format!("Copied {} to {}.", from.shown, to.shown);
+    Ok(Output::new(json!({"path": to.shown})).with_text(text).into())
 }
 
 /// Turns the text into bytes, with the encoding and line endings of the `old` file unless the call names others.

@@ -268,14 +268,18 @@ async fn run(
         let has_input = setup.input.is_some();
         argv::ArgvCheck { variables: &setup.variables, folder: &folder.path, has_input }.check(&command)?;
     }
+    let kill_after = arguments.kill_after.unwrap_or(Seconds::NONE);
+    // A back end waits for the command's end, which one that prints for ever and has no time limit would never reach.
+    let may_never_end = context.serves_backend() && kill_after == Seconds::NONE;
     let plan = Plan {
         steps,
         strict,
         quiet,
-        kill_after: arguments.kill_after.unwrap_or(Seconds::NONE),
+        kill_after,
         spares_leftovers: arguments.spare_leftovers || context.serves_backend(),
         is_list: command.is_array(),
         max_output: None,
+        stop_after_bytes: may_never_end.then(|| context.content_bytes(&shell.config.limits) as u64),
     };
     shell.run(&context, plan, setup, arguments.timeout).await
 }

@@ -137,6 +137,7 @@ impl Pipeline {
         // Nobody was asked about a call that would fail or could not be stored, and the model should read why.
         entry.preview(route, context, arguments).await?;
         self.refuse_secrets(context, arguments)?;
+        self.backend()?.call(context.call_id()).await?;
         Err(error!(
             Denied,
             "`{}` needs approval ({reason}), and the store has none for this call as it now stands. Nothing ran. Call it again.",

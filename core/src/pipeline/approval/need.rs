@@ -87,7 +87,15 @@ impl Entry {
         arguments: &Value,
     ) -> Result<(bool, Option<String>)> {
         let name = format!("the `approval` function of `{}`", self.name());
-        let topic = Topic::NeedsApproval { tool: self.name().into(), arguments: arguments.clone() };
+        // The tool will run with its defaults, so a function that judges a value must see those too.
+        let mut arguments = arguments.clone();
+        let fields = self.tool.spec.input_schema["properties"].as_object().into_iter().flatten();
+        for (field, default) in fields.filter_map(|(field, schema)| Some((field, schema.get("default")?))) {
+            if let Some(given) = arguments.as_object_mut() {
+                given.entry(field).or_insert_with(|| default.clone());
+            }
+        }
+        let topic = Topic::NeedsApproval { tool: self.name().into(), arguments };
         match context.until_cancelled(route.pipeline.ask_handler(route, context, topic, &name)).await? {
             Value::Bool(asks) => Ok((asks, None)),
             Value::String(message) if !message.is_empty() => Ok((true, Some(message))),

@@ -49,7 +49,7 @@ impl CallRecord {
     }
 
     /// The approval that the call waits for, if a decision on it could still have an effect.
-    fn open_approval(&self) -> Option<&StoredApproval> {
+    pub(super) fn open_approval(&self) -> Option<&StoredApproval> {
         if matches!(self.state, CallState::Live { until, .. } if now() > until) {
             return None;
         }

@@ -18,7 +18,7 @@ use super::backend::{CallRecord, CallState};
 use super::{Update, now, stop_for};
 use crate::outcome::{ErrorCode, Outcome, Result, error};
 use crate::pipeline::{Pipeline, Route};
-use crate::tool::{GATE_STEP, StoredApproval, StoredDecision, ToolContext, Wait, denial_message, digest};
+use crate::tool::{Caller, GATE_STEP, StoredApproval, StoredDecision, ToolContext, Wait, denial_message, digest};
 
 /// One of a model's calls, as a framework knows it.
 pub(crate) struct FrameworkCall {
@@ -41,8 +41,9 @@ pub(crate) enum FrameworkDecision {
 /// What `propose` does about a request that is stored under the call's key.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stored {
-    /// The call is being made for the first time, so such a request is another call's.
-    Replace,
+    /// The call may be a new one, so a request whose call has ended is another's. One that still waits stays, because a
+    /// person may be looking at its diff.
+    IfWaiting,
     /// It is the call's own. If there is none, one is made.
     Reuse,
     /// It is the call's own. If there is none, none is made.
@@ -65,29 +66,30 @@ impl Route {
         stored: Stored,
     ) -> Result<Value> {
         let route = self.locate(context, &mut call.tool, Some(&mut call.arguments));
-        let pipeline = &route.pipeline;
-        // Whatever would refuse the call is left for `perform` to say, and to record.
-        let Ok(entry) = route.entry(&call.tool, context.caller()) else { return Ok(Value::Null) };
-        if !entry.may_need_approval_in_any_kit() {
+        let request = route.find_or_make_request(context, call, stored).await;
+        context.check()?;
+        // Whatever would refuse the call is left for `perform` to tell the model, and to record.
+        Ok(request.unwrap_or_default())
+    }
+
+    async fn find_or_make_request(&self, context: &ToolContext, call: FrameworkCall, stored: Stored) -> Result<Value> {
+        let pipeline = &self.pipeline;
+        if !self.entry(&call.tool, &Caller::default())?.may_need_approval_in_any_kit() {
             return Ok(Value::Null);
         }
-        let Some(KeyedCall { key, arguments }) = route.keyed(context, &call) else { return Ok(Value::Null) };
-        if stored != Stored::Replace
-            && let Some(record) = pipeline.linked_call(&key).await?
-        {
-            return Ok(record.request(false));
-        }
-        if stored == Stored::Only {
-            return Ok(Value::Null);
+        let KeyedCall { key, arguments } = self.keyed(context, &call)?;
+        let earlier = pipeline.linked_call(&key).await?;
+        match &earlier {
+            Some(record) if stored != Stored::IfWaiting || record.is_waiting() => return Ok(record.request(false)),
+            None if stored == Stored::Only => return Ok(Value::Null),
+            _ => {}
         }
 
+        let entry = self.entry(&call.tool, context.caller())?;
         context.journal_or_new().tool_call_id = Some(call.id);
-        let request = pipeline.request_for_framework(&route, context, &entry, arguments.clone()).await;
-        context.check()?;
-        let Ok(Some(request)) = request else { return Ok(Value::Null) };
-        if pipeline.refuse_secrets(context, &arguments).is_err() {
-            return Ok(Value::Null);
-        }
+        let request = pipeline.request_for_framework(self, context, &entry, arguments.clone()).await?;
+        let Some(request) = request else { return Ok(Value::Null) };
+        pipeline.refuse_secrets(context, &arguments)?;
 
         let audit = pipeline.start_audit(context, &call.tool, Some(&arguments));
         context.journal_or_new().arguments = arguments;
@@ -95,7 +97,7 @@ impl Route {
         let suspended = pipeline.suspend(context, &call.tool).await;
         pipeline.finish(context, suspended.clone().unwrap_or_else(Outcome::failure), audit);
         suspended?;
-        pipeline.link(context, &key, stored == Stored::Replace).await?;
+        pipeline.link(context, &key, earlier.map(|record| record.id)).await?;
         Ok(pipeline.linked_call(&key).await?.map_or(Value::Null, |record| record.request(true)))
     }
 
@@ -107,15 +109,24 @@ impl Route {
         context: &ToolContext,
         parent: Option<&ToolContext>,
         mut call: FrameworkCall,
-        decision: Option<FrameworkDecision>,
+        mut decision: Option<FrameworkDecision>,
         repeats: bool,
     ) -> Result<Outcome> {
         if repeats && call.scope.is_none() {
             return Err(error!(InvalidArguments, "`repeats` needs a `scope`, since a model may use an id again."));
         }
-        let route = self.locate(context, &mut call.tool, Some(&mut call.arguments));
+        let named = call.tool.clone();
+        let route = self.clone().locate(context, &mut call.tool, Some(&mut call.arguments));
+        // A person who is shown a call to `tool_call` edits it in that shape.
+        if let Some(FrameworkDecision::Allow { arguments: Some(edited) }) = &mut decision {
+            let mut tool = named.clone();
+            self.locate(context, &mut tool, Some(edited));
+            if tool != named && tool != call.tool {
+                return Err(error!(Denied, "the approver named another tool than `{}`. Nothing ran.", call.tool));
+            }
+        }
         let pipeline = &route.pipeline;
-        let keyed = route.keyed(context, &call);
+        let keyed = route.keyed(context, &call).ok();
 
         if let Some(KeyedCall { key, arguments }) = &keyed
             && (decision.is_some() || repeats)
@@ -150,9 +161,10 @@ impl Route {
         {
             pipeline.cancel_pending(context.caller(), &unseen.id).await?;
         }
-        // A failure with no value has had no effect, or is the host's own exception, which must be raised again.
-        let has_had_effect = outcome.is_ok() || !outcome.value.is_null();
-        if let Some(KeyedCall { key, .. }) = keyed.filter(|_| repeats && has_had_effect) {
+        // An exception of the host's may be one that steers the framework, and must then be raised again.
+        let is_final =
+            outcome.error.as_ref().is_none_or(|error| error.code() != ErrorCode::Failed && !error.is_interruption());
+        if let Some(KeyedCall { key, .. }) = keyed.filter(|_| repeats && (is_final || !outcome.value.is_null())) {
             let state = CallState::Done { outcome: outcome.clone().into(), at: now() };
             let record = CallRecord { id: key, ..pipeline.new_record(context, &call.tool, state) };
             // The tool has run, so its caller must hear how that went even if the store fails.
@@ -163,15 +175,16 @@ impl Route {
         Ok(outcome)
     }
 
-    /// Gives `None` for a call that the gate would not admit. The key is part of the store's format.
-    fn keyed(&self, context: &ToolContext, call: &FrameworkCall) -> Option<KeyedCall> {
+    /// Fails for an unknown tool or bad arguments. The key is part of the store's format.
+    fn keyed(&self, context: &ToolContext, call: &FrameworkCall) -> Result<KeyedCall> {
         let (pipeline, caller) = (&self.pipeline, context.caller());
-        let found = self.entry(&call.tool, caller);
-        let (_, arguments) = pipeline.admit(context, found.as_deref(), Ok(call.arguments.clone()), None).ok()?;
+        // A caller that has lost its permission still finds its request, and is refused when it resumes that.
+        let found = self.entry(&call.tool, &Caller::default());
+        let (_, arguments) = pipeline.admit(context, found.as_deref(), Ok(call.arguments.clone()), None)?;
         let roots = format!("{:?} {:?}", pipeline.roots, caller.roots);
         let whose = digest(&json!([pipeline.config.full_name(), caller.owner(), roots, call.scope]));
         let what = digest(&json!([call.id, call.tool, arguments]));
-        Some(KeyedCall { key: format!("call_{whose}{what}"), arguments })
+        Ok(KeyedCall { key: format!("call_{whose}{what}"), arguments })
     }
 }
 
@@ -185,27 +198,22 @@ impl Pipeline {
         }
     }
 
-    /// Makes `key` link to the call `context`. Unless that `is_fresh`, a link that another process has just made stays.
-    async fn link(&self, context: &ToolContext, key: &str, is_fresh: bool) -> Result<()> {
+    /// Makes `key` link to the call `context`, in place of the `earlier` call that it led to.
+    async fn link(&self, context: &ToolContext, key: &str, earlier: Option<String>) -> Result<()> {
         let state = CallState::Waiting { wait: Wait::Call { id: context.call_id() } };
         let link = CallRecord { id: key.into(), ..self.new_record(context, "", state) };
         if self.backend()?.swap(link.clone()).await? {
             return Ok(());
         }
-        let earlier = self.linked_call(key).await?;
-        let superseded = match earlier {
-            Some(_) if !is_fresh => return self.cancel_pending(context.caller(), &context.call_id()).await,
-            earlier => earlier,
-        };
+        // Another process may have proposed the same call meanwhile. Its request stays, and this one goes.
+        if self.linked_call(key).await?.map(|record| record.id) != earlier {
+            return self.cancel_pending(context.caller(), &context.call_id()).await;
+        }
         let replace = |stored: &mut CallRecord| {
             *stored = CallRecord { version: stored.version, ..link.clone() };
             Ok(Update::Write(()))
         };
-        self.update_record(key, replace).await?;
-        match superseded {
-            Some(record) => self.cancel_pending(context.caller(), &record.id).await,
-            None => Ok(()),
-        }
+        self.update_record(key, replace).await
     }
 
     /// Writes a framework's decision into the call `id`. It replaces a yes from elsewhere, but never a no.
@@ -251,6 +259,10 @@ impl CallRecord {
         self.approvals.iter().chain(self.approval()).find(|approval| approval.step == GATE_STEP)
     }
 
+    fn is_waiting(&self) -> bool {
+        self.open_approval().is_some_and(|approval| approval.step == GATE_STEP)
+    }
+
     /// That approval as an adapter shows it, or null if there was none.
     fn request(&self, is_new: bool) -> Value {
         let Some(approval) = self.gate_approval() else { return Value::Null };
@@ -260,6 +272,7 @@ impl CallRecord {
             None => approval.message.clone().into(),
         };
         request["is_new"] = is_new.into();
+        request["is_waiting"] = self.is_waiting().into();
         request
     }
 }
