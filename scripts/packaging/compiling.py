@@ -107,6 +107,8 @@ def _variables(target: Target) -> dict[str, str]:
     if target.os == "linux":
         compiler, archiver = _zig_tools(target)
         variables |= {f"CC_{key}": compiler, f"AR_{key}": archiver, f"CARGO_TARGET_{key.upper()}_LINKER": compiler}
+        # No panic crosses the C code, so its tables for unwinding would only take up room in the wheel.
+        variables[f"CFLAGS_{key}"] = "-fno-asynchronous-unwind-tables -fno-unwind-tables"
     if target.os == "win32":
         variables["LIBNODE_PATH"] = _empty_libnode()
     if target.libc == "musl":
