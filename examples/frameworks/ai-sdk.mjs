@@ -33,8 +33,9 @@ for (;;) {
   const requests = await kit.approvals.list();
   const responses = [];
   for (const { approvalId, toolCall } of pauses) {
-    const { message, diff } = requests.findLast((request) => request.toolCallId === toolCall.toolCallId);
-    console.log(`${message}\n\n${diff}`);
+    const request = requests.findLast(({ toolCallId }) => toolCallId === toolCall.toolCallId);
+    // A request that has expired is not listed, and its call cannot run.
+    if (request) console.log(`${request.message}\n\n${request.diff}`);
     // Ask a person here.
     responses.push({ type: "tool-approval-response", approvalId, approved: true });
   }

@@ -153,22 +153,13 @@ impl Route {
         };
         context.journal_or_new().tool_call_id = Some(call.id);
         let mut outcome = route.run_here(context, &call.tool, arguments).await;
-        // If the framework's yes came before the request was made, nobody has seen that request. It is closed, or
-        // the same yes would pass for its answer when it is sent again.
-        if let Some(KeyedCall { key, .. }) = &keyed
-            && outcome.error.as_ref().is_some_and(|error| error.code() == ErrorCode::Denied)
-            && let Ok(Some(unseen)) = pipeline.linked_call(key).await
-        {
-            pipeline.cancel_pending(context.caller(), &unseen.id).await?;
+        let Some(KeyedCall { key, .. }) = keyed else { return Ok(outcome) };
+        if outcome.error.as_ref().is_some_and(|error| error.code() == ErrorCode::Denied) {
+            pipeline.close_unseen_request(context, &key).await?;
         }
-        // An exception of the host's may be one that steers the framework, and must then be raised again.
-        let is_final =
-            outcome.error.as_ref().is_none_or(|error| error.code() != ErrorCode::Failed && !error.is_interruption());
-        if let Some(KeyedCall { key, .. }) = keyed.filter(|_| repeats && (is_final || !outcome.value.is_null())) {
-            let state = CallState::Done { outcome: outcome.clone().into(), at: now() };
-            let record = CallRecord { id: key, ..pipeline.new_record(context, &call.tool, state) };
+        if repeats && is_final(&outcome) {
             // The tool has run, so its caller must hear how that went even if the store fails.
-            if let Err(error) = async { pipeline.backend()?.swap(record).await }.await {
+            if let Err(error) = pipeline.keep_outcome(context, key, &call.tool, &outcome).await {
                 outcome.text += &format!("\n[This outcome could not be stored: {error}]");
             }
         }
@@ -216,6 +207,22 @@ impl Pipeline {
         self.update_record(key, replace).await
     }
 
+    /// If a framework's yes came before the request under `key` was made, nobody has seen that request. It is closed,
+    /// or the same yes would pass for its answer when it is sent again.
+    async fn close_unseen_request(&self, context: &ToolContext, key: &str) -> Result<()> {
+        match self.linked_call(key).await {
+            Ok(Some(unseen)) => self.cancel_pending(context.caller(), &unseen.id).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Stores the outcome of a call that needed no approval under its `key`.
+    async fn keep_outcome(&self, context: &ToolContext, key: String, tool: &str, outcome: &Outcome) -> Result<()> {
+        let state = CallState::Done { outcome: outcome.clone().into(), at: now() };
+        self.backend()?.swap(CallRecord { id: key, ..self.new_record(context, tool, state) }).await?;
+        Ok(())
+    }
+
     /// Writes a framework's decision into the call `id`. It replaces a yes from elsewhere, but never a no.
     async fn record_decision(&self, context: &ToolContext, id: &str, decision: StoredDecision) -> Result<()> {
         self.refuse_secrets(context, &json!(decision.arguments))?;
@@ -239,6 +246,15 @@ impl Pipeline {
             }
         };
         self.update_record(id, write).await
+    }
+}
+
+/// Whether a repeated call should get this outcome again. A host's exception may be one that steers the framework, and
+/// must then be raised again. A failure that has a value is a command's.
+fn is_final(outcome: &Outcome) -> bool {
+    match &outcome.error {
+        Some(error) if outcome.value.is_null() => error.code() != ErrorCode::Failed && !error.is_interruption(),
+        _ => true,
     }
 }
 
