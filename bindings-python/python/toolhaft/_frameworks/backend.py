@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from .._drive import Driver, start
-from .._handle import PublicKit, current
+from .._handle import Handle, PublicKit, current
 from .._native import SetupError
 from .._outcome import Failure, Outcome, ToolError
 
@@ -20,7 +20,7 @@ class Backend:
     def __init__(self, kit: PublicKit) -> None:
         if sys.platform == "win32":
             raise SetupError("a kit can be a framework's back end only on Linux and macOS. Give it the kit's tools.")
-        self._handle = kit._handle.keeping_alive(kit)
+        self._handle: Handle = kit._handle.keeping_alive(kit)
 
     def _send(self, request: Request) -> Outcome:
         started = self._start(request)
