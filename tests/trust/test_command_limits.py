@@ -5,14 +5,17 @@ import sys
 
 import pytest
 from support.interfaces import open_interface
+from support.machine import backends_that_close_sockets
 from support.processes import eventually, marked, new_marker
+
+SANDBOXES = ["bubblewrap", "landlock", "off"]
 
 
 def hog(megabytes):
     return f"{sys.executable} -S -c 'import time; held = b\"x\" * ({megabytes} << 20); time.sleep(20)'"
 
 
-@pytest.fixture(params=["bubblewrap", "landlock", "off"])
+@pytest.fixture(params=SANDBOXES)
 def kit_with(request, make_kit):
     if request.param != "off":
         request.getfixturevalue(request.param)
@@ -40,11 +43,14 @@ def test_ordinary_work_within_the_limits_is_left_alone(kit_with):
 
 
 @pytest.mark.keeper
-@pytest.mark.parametrize("others", [{}, {"sockets": []}])
-def test_processes_are_limited_for_the_whole_tree(kit_with, others, request):
+@pytest.mark.parametrize(
+    ("kit_with", "others"),
+    [(name, {}) for name in SANDBOXES] + [(name, {"sockets": []}) for name in backends_that_close_sockets()],
+    indirect=["kit_with"],
+)
+def test_processes_are_limited_for_the_whole_tree(kit_with, others):
     marker = new_marker()
-    is_off = "off" in request.node.callspec.id
-    kit = kit_with(processes=8, **({} if is_off else others))
+    kit = kit_with(processes=8, **others)
     outcome = kit.call("bash", {"command": f"for n in $(seq 12); do (sleep {marker} &); done; sleep 20"})
     assert (outcome.value["status"], outcome.value["limit"]) == ("killed", "sandbox.processes")
     assert not marked(marker)

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support.machine import backends_that_close_sockets, require_backend
 from support.processes import new_marker
 
 pytestmark = pytest.mark.keeper
@@ -33,8 +34,9 @@ def listen():
         yield start
 
 
-@pytest.fixture
-def kit_with(make_kit, backend):
+@pytest.fixture(params=backends_that_close_sockets())
+def kit_with(request, make_kit):
+    backend = require_backend(request.param)
     return lambda **sandbox: make_kit(sandbox={"backend": backend, **sandbox})
 
 
@@ -67,6 +69,14 @@ def test_a_datagram_is_no_way_round(kit_with, listen, outside, maker):
         send = f"DGRAM = socket.SOCK_DGRAM\n{maker}.sendto(b'x', {listen(address, socket.SOCK_DGRAM)!r})"
         assert python(kit_with(), send).ok
         assert "PermissionError" in python(kit_with(sockets=[]), send).text
+
+
+@pytest.mark.usefixtures("landlock")
+def test_landlock_runs_commands_only_if_it_can_close_the_sockets(make_kit, root):
+    can_close = "landlock" in backends_that_close_sockets()
+    outcome = make_kit(sandbox={"backend": "landlock", "sockets": []}).call("bash", {"command": "touch ran"})
+    was_refused = "`sandbox.sockets` cannot be enforced" in outcome.text
+    assert ((root / "ran").exists(), was_refused) == (can_close, not can_close)
 
 
 @pytest.mark.usefixtures("bubblewrap")
