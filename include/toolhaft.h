@@ -147,8 +147,8 @@ toolhaft_error *toolhaft_kit_add_tool(toolhaft_kit *kit,
                                       toolhaft_finalizer finalizer);
 
 /**
- * Adds a handler. `kind` is "approver", "credentials", "locations", "caller" or "needs_approval", which replace an
- * earlier one, or "before" or "after", which add a hook.
+ * Adds a handler. `kind` is "approver", "credentials", "locations", "caller", "needs_approval", "audit" or "tracer",
+ * which replace an earlier one, or "before", "around" or "after", which add a hook.
  *
  * With a NULL `callback`, its requests come out of `toolhaft_call_next`.
  */
@@ -174,6 +174,17 @@ toolhaft_error *toolhaft_kit_run(toolhaft_kit *kit, const char *operation, char 
  * once. It advances through `toolhaft_call_next`.
  */
 toolhaft_error *toolhaft_kit_start(toolhaft_kit *kit, const char *operation, toolhaft_call **call);
+
+/**
+ * Sends the library's log records of `level` and above to `callback`, in place of an earlier one. The process has one
+ * such callback, and NULL removes it. `level` is "error", "warn", "info" or "debug".
+ *
+ * Its input is `{"level": ..., "message": ...}`, and it needs no reply. It must return quickly, and must not use a kit.
+ */
+toolhaft_error *toolhaft_on_log(const char *level,
+                                toolhaft_callback callback,
+                                void *userdata,
+                                toolhaft_finalizer finalizer);
 
 #ifdef __cplusplus
 }  // extern "C"

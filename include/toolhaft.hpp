@@ -179,6 +179,13 @@ template <class Function> void finalizer(void *function) noexcept {
 
 }  // namespace detail
 
+/// Sends the library's log records of `level` and above to `function`, as toolhaft_on_log does.
+template <class Function> void on_log(const detail::Text &level, Function function) {
+    const char *name = level.get();
+    detail::check(toolhaft_on_log(name, detail::callback<Function>, new Function(std::move(function)),
+                                  detail::finalizer<Function>));
+}
+
 /// An operation in progress. It keeps its kit alive, and destroying it cancels it.
 class Call {
 public:
@@ -249,8 +256,8 @@ public:
         detail::check(toolhaft_kit_add_tool(get(), spec.get(), nullptr, nullptr, nullptr));
     }
 
-    /// Adds an "approver", "credentials", "locations", "caller", or a "before" or "after" hook. `function` is like a
-    /// tool's, and takes the whole request.
+    /// Adds a handler of a `kind` that toolhaft_kit_add_handler takes, such as "approver" or the hook "around".
+    /// `function` is like a tool's, and takes the whole request.
     template <class Function> void add_handler(const detail::Text &kind, Function function) {
         add(toolhaft_kit_add_handler, kind.get(), std::move(function));
     }

@@ -11,6 +11,7 @@ import { isOutcome, type Outcome, readOutcome, ToolError, type ToolEvent } from 
 import { isThenable } from "./promises.js";
 import { currentScope, performSync, type Scope, scopeOf } from "./scope.js";
 import { Suspension } from "./suspension.js";
+import { endSpan, insideSpan, startSpan } from "./tracing.js";
 import { whenReady } from "./wakeup.js";
 import type { FinalRequest, Question, Request } from "./wire.js";
 
@@ -80,7 +81,8 @@ export class Driver {
       if (suspension) result = await Promise.race([result, suspension.reached]);
       else if (isThenable(result)) result = await result;
 
-      if (question.op === "invoke" && isOutcome(result)) this.#recordCause(question, result.error?.cause);
+      const isPassedOn = question.op === "invoke" || (question.op === "hook" && question.stage === "around");
+      if (isPassedOn && isOutcome(result)) this.#recordCause(question, result.error?.cause);
       answer = question.op === "invoke" ? toolAnswer(result) : valueAnswer(result);
     } catch (error) {
       this.#recordCause(question, error);
@@ -108,8 +110,10 @@ export class Driver {
       if (request.op === "done" || request.op === "end") return request;
       if (request.op === "cancel") {
         this.#active.get(request.id)?.controller.abort();
+      } else if (request.op === "start_span" || request.op === "end_span") {
+        this.#startOrEndSpan(request);
       } else if ("id" in request) {
-        this.#startFunction(request);
+        insideSpan(request, () => this.#startFunction(request));
       } else {
         const { op, ...fields } = request;
         this.#emit({ type: op, ...camelKeys<object>(fields) } as ToolEvent);
@@ -117,6 +121,16 @@ export class Driver {
         await setImmediate(undefined, { ref: keepAlive && !this.#isUnrefed });
       }
     }
+  }
+
+  #startOrEndSpan(question: Question & { op: "start_span" | "end_span" }): void {
+    let answer: string;
+    try {
+      answer = valueAnswer(question.op === "start_span" ? startSpan(question) : endSpan(question));
+    } catch (error) {
+      answer = errorAnswer(error);
+    }
+    this.#call.answer(question.id, answer);
   }
 
   #startFunction(question: Question): void {

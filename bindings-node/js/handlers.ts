@@ -1,10 +1,12 @@
-// The host's functions other than its tools: the approver, the hooks and the locator.
+// The host's functions other than its tools: the approver, the hooks, the locator and the audit listener.
 
 import { required } from "./answers.js";
 import { ToolContext } from "./context.js";
 import type { ActiveRequest } from "./handle.js";
-import { snakeKeys } from "./json.js";
+import { camelKeys, snakeKeys } from "./json.js";
+import { perform } from "./operations.js";
 import { type Outcome, readOutcome } from "./outcome.js";
+import { scopeOf } from "./scope.js";
 import type { Question } from "./wire.js";
 
 /** A value, or a promise of one. */
@@ -35,6 +37,8 @@ export interface Decision {
   /** Arguments to run with instead. They are validated and checked again. */
   arguments?: Record<string, unknown>;
   remember?: "session";
+  /** Who has decided, for the audit record. */
+  by?: string;
 }
 
 export type Approver = (request: ApprovalRequest) => Eventually<Decision | boolean | "defer">;
@@ -58,13 +62,42 @@ export interface ToolCall {
 /** A hook may return a replacement, or change what it was given. Throwing, or returning `false`, denies the call. */
 export interface Hooks {
   before?: ((context: ToolContext, call: ToolCall) => unknown)[];
+  /** These wrap the tool's run, and give the call's outcome. They may call `next` several times, or not at all. */
+  around?: ((context: ToolContext, call: ToolCall, next: () => Promise<Outcome>) => Eventually<Outcome>)[];
   after?: ((context: ToolContext, call: ToolCall, outcome: Outcome) => unknown)[];
+}
+
+/** What the audit log says of one call. A field that has nothing to say is left out. */
+export interface AuditRecord {
+  time: string;
+  callId: string;
+  parentId: string | null;
+  userId: string | null;
+  sessionId: string | null;
+  tool: string;
+  /** Only a built-in tool's paths, ids and command lines have their values. */
+  arguments?: Record<string, unknown>;
+  approved?: boolean;
+  approvedBy?: string;
+  deniedBy?: string;
+  /** The back end that confined its commands. */
+  sandbox?: string;
+  changeId?: string;
+  /** The first 100 paths that it changed. */
+  changed?: string[];
+  omittedChanges?: number;
+  /** The destinations that its commands were kept from. */
+  blocked?: string[];
+  status: Outcome["status"];
+  code: string | null;
+  durationMs: number;
 }
 
 /** @internal */
 export interface Handlers extends Required<Hooks> {
   approver: Approver | undefined;
   locator: Locator | undefined;
+  onAudit: ((record: AuditRecord) => unknown) | undefined;
 }
 
 /** A tool whose `approval` is a function. */
@@ -90,6 +123,8 @@ export function runHandler(handlers: Handlers, request: ActiveRequest): unknown 
     }
     case "hook":
       return runHook(handlers, question, context);
+    case "audit":
+      return Promise.resolve(required(handlers.onAudit)(camelKeys(question.record))).then(() => null);
     case "locations": {
       const answer = required(handlers.locator)(context);
       return Promise.resolve(answer).then((locations) => locations && snakeKeys(locations));
@@ -102,6 +137,13 @@ export function runHandler(handlers: Handlers, request: ActiveRequest): unknown 
 /** A hook that returns nothing may have changed its argument in place, so that argument is then the answer. */
 async function runHook(hooks: Handlers, question: Question & { op: "hook" }, context: ToolContext): Promise<unknown> {
   const call = { tool: question.tool, arguments: question.arguments };
+  if (question.stage === "around") {
+    const next = async (...given: unknown[]) => {
+      if (given.length > 0) throw new TypeError("`next` takes no arguments. Change those in a `before` hook");
+      return perform(context.request.kit, { op: "next" }, undefined, scopeOf(context.request));
+    };
+    return required(hooks.around[question.index])(context, call, next);
+  }
   if (question.outcome) {
     const outcome = readOutcome(question.outcome);
     const replacement = await required(hooks.after[question.index])(context, call, outcome);

@@ -5,6 +5,7 @@ import { loadAddon } from "./addon.js";
 
 export interface NativeKit {
   id(): number;
+  isTracing(): boolean;
   mount(other: NativeKit, options: string): void;
   commandLine(app: string, launcher: string[], args: string[]): NativeCall;
   register(spec: string): void;
@@ -33,6 +34,7 @@ export interface NativeWakeup {
 interface Native {
   Kit: new (settings: string) => NativeKit;
   Wakeup: new () => NativeWakeup;
+  Logs: new (level: string) => { watch(): NativeCall; take(): string; stop(): void };
   StdoutRedirect: new () => { restore(): void };
   MAX_EVENT_BYTES: number;
   stopChanges(): void;

@@ -18,7 +18,7 @@ import type { BindOptions } from "./setup.js";
 export interface Endpoint {
   /** The default is `stdio`, unless there is a `host` or a `port`. */
   transport?: "stdio" | "http" | "streamable-http";
-  /** A loopback address. */
+  /** A loopback address, unless the kit has `allowRemote`. */
   host?: string;
   /** Port 0 picks a free port. */
   port?: number;
@@ -45,6 +45,8 @@ export interface Server extends AsyncDisposable {
   readonly port: number;
   /** Cancels its calls, and resolves once its port is free. */
   close(): Promise<void>;
+  /** Like `close`, but first refuses new calls, and gives the running ones `limits.drainTimeout` to finish. */
+  drain(): Promise<void>;
 }
 
 export interface McpJsonOptions extends Endpoint {
@@ -124,14 +126,17 @@ async function runningServer(
   signal: AbortSignal | undefined,
   onClosed: () => void,
 ): Promise<Server> {
-  let closing: Promise<void> | undefined;
-  const close = () => {
+  let hasStopped = false;
+  const stop = async (drain: boolean) => {
+    // A later server may have the same URL.
+    if (hasStopped) return;
+    await currentScope.run(undefined, () => perform(kit, { op: "stop", url, drain }));
+    hasStopped = true;
     signal?.removeEventListener("abort", close);
-    // The server is stopped only once, since a later server may have the same URL.
-    closing ??= currentScope.run(undefined, () => perform(kit, { op: "stop", url })).then(onClosed);
-    return closing;
+    onClosed();
   };
+  const close = () => stop(false);
   signal?.addEventListener("abort", close);
   if (signal?.aborted) await close();
-  return { url, port: Number(new URL(url).port || 80), close, [Symbol.asyncDispose]: close };
+  return { url, port: Number(new URL(url).port || 80), close, drain: () => stop(true), [Symbol.asyncDispose]: close };
 }

@@ -10,19 +10,28 @@ type ServerSettings = NonNullable<Settings["mcpServers"]>[string];
 /** How to reach an MCP server: a `command` with `args`, `env` and `cwd`, or a `url` with `headers`. */
 export interface McpServer extends Omit<ServerSettings, keyof MountOptions | "disabled"> {}
 
+export type AppOptions = Omit<McpServer, "app" | "url" | "headers" | "type">;
+
 export interface MountOptions extends Pick<ServerSettings, "prefix" | "permission"> {}
 
 /** Gives the settings with the core's keys. The core checks every key, so one that is unknown here is still refused. */
 export function coreSettings(settings: Settings): Record<string, unknown> {
-  const { limits, sandbox, sandboxes, tasks } = settings;
-  const named = isTable(sandboxes) && Object.entries(sandboxes).map(([name, keys]) => [name, coreTable(keys)]);
+  const { limits, sandbox, sandboxes, httpTokens, tasks } = settings;
   return {
     ...snakeKeys(settings),
     limits: coreTable(limits),
     sandbox: coreTable(sandbox),
-    sandboxes: named ? Object.fromEntries(named) : sandboxes,
+    sandboxes: coreTables(sandboxes),
+    ...(httpTokens && { http_tokens: coreTables(httpTokens) }),
     tasks: isTable(tasks) ? { ...tasks, temporal: coreTable(tasks.temporal) } : tasks,
   };
+}
+
+/** Converts the keys of each table that has a name. The names are the user's, and stay. */
+function coreTables(named: unknown): unknown {
+  return isTable(named)
+    ? Object.fromEntries(Object.entries(named).map(([name, keys]) => [name, coreTable(keys)]))
+    : named;
 }
 
 /** Converts a table's keys. Any other value stays as it is, for the core to refuse. */

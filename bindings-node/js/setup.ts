@@ -4,7 +4,7 @@ import { ToolContext } from "./context.js";
 import { shareEnvironment } from "./environment.js";
 import { SetupError, withSetupErrors } from "./errors.js";
 import { type Attachments, attach, type KitHandle } from "./handle.js";
-import { type Approver, type Hooks, type Locator, runHandler } from "./handlers.js";
+import { type Approver, type AuditRecord, type Hooks, type Locator, runHandler } from "./handlers.js";
 import { snakeKeys, stringify } from "./json.js";
 import { native } from "./native.js";
 import { checkFunction, checkFunctions, describe, fieldsOf, plainOptions, tagOf } from "./options.js";
@@ -13,6 +13,7 @@ import { performSync } from "./scope.js";
 import { coreSettings, type Settings } from "./settings.js";
 import type { Toolset } from "./signatures.js";
 import type { Tools } from "./tool.js";
+import { loadApi } from "./tracing.js";
 import type { Caller } from "./wire.js";
 
 /** Gives the caller's secret of this name, or nothing. */
@@ -38,6 +39,8 @@ export interface ToolkitOptions<Sets extends Toolset[] = Toolset[], Own extends 
   hooks?: Hooks;
   /** Chooses each caller's folders for the toolset `storage`. */
   locations?: Locator;
+  /** Gets each call's audit record, and is awaited before the call ends. */
+  onAudit?: (record: AuditRecord) => unknown;
 }
 
 export interface BindOptions extends Belongings {
@@ -51,15 +54,24 @@ export interface BindOptions extends Belongings {
 }
 
 /** @internal The options of a kit that hold functions or live objects, and so never reach the core. */
-export const LIVE_OPTIONS = ["tools", "onEvent", "resources", "credentials", "approver", "locations", "hooks"];
+export const LIVE_OPTIONS = [
+  "tools",
+  "onEvent",
+  "resources",
+  "credentials",
+  "approver",
+  "locations",
+  "hooks",
+  "onAudit",
+];
 
 /** @internal Makes a kit that has none of the host's tools yet. `options` must have been through `plainOptions`. */
 export function createKit(name: unknown, options: Omit<ToolkitOptions, "tools">): KitHandle {
-  const { onEvent, resources, credentials, approver: approverOption, locations, hooks, ...settings } = options;
+  const { onEvent, resources, credentials, approver: approverOption, locations, hooks, onAudit, ...settings } = options;
   const approver = approverOption === "defer" ? undefined : approverOption;
   if (typeof approver === "string") throw new SetupError('`approver` must be a function, or "defer".');
-  checkFunctions({ approver, locations });
-  const { before, after } = readHooks(hooks);
+  checkFunctions({ approver, locations, onAudit });
+  const { before, around, after } = readHooks(hooks);
   const own = readAttachments({ resources, credentials, onEvent });
 
   shareEnvironment();
@@ -73,11 +85,16 @@ export function createKit(name: unknown, options: Omit<ToolkitOptions, "tools">)
     return new native.Kit(json);
   });
   for (const _ of before) nativeKit.addHandler("before");
+  for (const _ of around) nativeKit.addHandler("around");
   for (const _ of after) nativeKit.addHandler("after");
   if (approver) nativeKit.addHandler("approver");
   if (locations) nativeKit.addHandler("locations");
+  if (onAudit) nativeKit.addHandler("audit");
+  // Every kit takes spans, since one that it mounts may have `tracing`.
+  nativeKit.addHandler("tracer");
+  if (nativeKit.isTracing()) loadApi();
 
-  const handlers = { approver, before, after, locator: locations };
+  const handlers = { approver, before, around, after, locator: locations, onAudit };
   return {
     native: nativeKit,
     id: nativeKit.id(),
@@ -118,10 +135,14 @@ function readAttachments({ resources, credentials, onEvent }: Belongings): Attac
 }
 
 function readHooks(hooks: Hooks | undefined): Required<Hooks> {
-  const { before, after, ...others } = plainOptions(hooks ?? {}, "`hooks`", ["before", "after"]);
+  const { before, around, after, ...others } = plainOptions(hooks ?? {}, "`hooks`", ["before", "around", "after"]);
   const [unknown] = Object.keys(others);
-  if (unknown) throw new SetupError(`\`hooks\` takes \`before\` and \`after\`, not \`${unknown}\`.`);
-  return { before: readFunctions("hooks.before", before), after: readFunctions("hooks.after", after) };
+  if (unknown) throw new SetupError(`\`hooks\` takes \`before\`, \`around\` and \`after\`, not \`${unknown}\`.`);
+  return {
+    before: readFunctions("hooks.before", before),
+    around: readFunctions("hooks.around", around),
+    after: readFunctions("hooks.after", after),
+  };
 }
 
 function readFunctions<Hook>(key: string, listed: Iterable<Hook> = []): Hook[] {

@@ -17,7 +17,7 @@ import { absolute } from "./project.js";
 import { addTool, addTools } from "./register.js";
 import { type LoadOptions, load, type SaveOptions, save } from "./saved.js";
 import { performSync } from "./scope.js";
-import type { McpServer, MountOptions } from "./settings.js";
+import type { AppOptions, McpServer, MountOptions } from "./settings.js";
 import { createKit, LIVE_OPTIONS, type ToolkitOptions } from "./setup.js";
 import type { Toolset } from "./signatures.js";
 import { isTask, type Retries, type TaskOf, task } from "./task.js";
@@ -32,6 +32,7 @@ import {
   type Tools,
   type Unwidened,
 } from "./tool.js";
+import { flushSpans } from "./tracing.js";
 
 /**
  * @internal The key of the method that a launcher calls. It must never change, since other copies of the package use
@@ -77,6 +78,14 @@ export class Toolkit<const Sets extends Toolset[] = Toolset[], const Own extends
     const kit = new Toolkit({ roots: [] });
     await performForValue(kit.kitHandle, { op: "mount", server: entry }, signal);
     return kit;
+  }
+
+  /**
+   * Makes a kit of the tools of a live kit in Python or JavaScript, such as `tools.py:kit`. It runs as a child process,
+   * and `command` names its interpreter. Throws `ToolError` if it does not start.
+   */
+  static async fromApp(app: string | URL, options: AppOptions & MountOptions & CallOptions = {}): Promise<Toolkit> {
+    return Toolkit.fromMcp({ ...fieldsOf(options, "fromApp: the options"), app: app instanceof URL ? app.href : app });
   }
 
   /** Loads a saved kit, such as `demo/math-tools:1`, and runs its code. With no version, it loads the latest. */
@@ -223,7 +232,7 @@ export class Toolkit<const Sets extends Toolset[] = Toolset[], const Own extends
       for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void this.close());
     }
     // Some commands, such as `mcp-json`, leave the kit open. Closing it ends the app's mounted servers in good order.
-    return valueOrThrow(await driver.finish().finally(() => this.close()));
+    return valueOrThrow(await driver.finish().finally(() => this.close().then(flushSpans)));
   }
 }
 

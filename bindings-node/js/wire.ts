@@ -24,9 +24,18 @@ type Invocation = { tool: string; arguments: Record<string, unknown> };
 
 /**
  * A request that needs an answer. `kit` is set if it is for another kit than the one that was called. `direct` is
- * false for a plan's steps and for an MCP client's calls.
+ * false for a plan's steps and for an MCP client's calls. `span` is the `span_id` of the call's span, and `trace` has
+ * the W3C headers of that span, or of one in another process.
  */
-export type Question = { id: number; call_id: string; caller?: Caller | undefined; kit?: number; direct: boolean } & (
+export type Question = {
+  id: number;
+  call_id: string;
+  caller?: Caller | undefined;
+  kit?: number;
+  direct: boolean;
+  span?: number;
+  trace?: { traceparent: string; tracestate?: string };
+} & (
   | ({ op: "invoke" } & Invocation)
   | ({ op: "needs_approval" } & Invocation)
   | ({
@@ -39,7 +48,10 @@ export type Question = { id: number; call_id: string; caller?: Caller | undefine
   | { op: "credential"; name: string }
   | { op: "locations" }
   | { op: "caller"; headers: Record<string, string | undefined> }
-  | ({ op: "hook"; index: number; outcome?: object } & Invocation)
+  | ({ op: "hook"; stage: "before" | "around" | "after"; index: number; outcome?: object } & Invocation)
+  | { op: "audit"; record: object }
+  | { op: "start_span"; span_id: number; name: string; attributes: object }
+  | { op: "end_span"; span_id: number; attributes: object; message: string | null }
 );
 
 /** `done` holds the outcome. If it has `more`, a background job or a server sends further requests, up to `end`. */

@@ -7,6 +7,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::sync::Arc;
 
 use napi::{Error, Result};
 use napi_derive::napi;
@@ -62,6 +63,11 @@ impl Kit {
     #[napi(catch_unwind)]
     pub fn id(&self) -> f64 {
         host::id(&self.kit) as f64
+    }
+
+    #[napi(catch_unwind)]
+    pub fn is_tracing(&self) -> bool {
+        host::is_tracing(&self.kit)
     }
 
     #[napi(catch_unwind)]
@@ -213,6 +219,37 @@ impl Wakeup {
     #[napi(catch_unwind)]
     pub fn take(&self) -> Vec<u32> {
         self.0.take()
+    }
+}
+
+/// The core's log records, for a listener in JavaScript.
+#[napi]
+pub struct Logs(Arc<host::LogQueue>);
+
+#[napi]
+impl Logs {
+    /// Starts to keep the records of `level` and above, in place of any earlier listener.
+    #[napi(constructor, catch_unwind)]
+    pub fn new(level: String) -> Result<Self> {
+        let queue = Arc::<host::LogQueue>::default();
+        queue.listen(serde_json::from_value(level.into()).map_err(js_error)?);
+        Ok(Self(queue))
+    }
+
+    /// Gives a call that never ends, and that is ready whenever a record has come.
+    #[napi(catch_unwind)]
+    pub fn watch(&self) -> Call {
+        Call(Some(self.0.watch()))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn take(&self) -> Result<String> {
+        serde_json::to_string(&self.0.take()).map_err(js_error)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn stop(&self) {
+        host::set_log_listener(host::LogLevel::Error, None);
     }
 }
 

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use toolhaft::host::{self, Answer};
 
-use crate::wire;
+use crate::{log, wire};
 
 /// How long Ctrl-C may go unnoticed while a call blocks.
 const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
@@ -22,7 +22,9 @@ impl Call {
     ///
     /// The call advances with the GIL held, so that it never reads the environment while Python changes it.
     fn poll<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.0.try_next().map(|next| wire::request(py, &next)).transpose()
+        let next = self.0.try_next();
+        log::flush(py)?;
+        next.map(|next| wire::request(py, &next)).transpose()
     }
 
     /// Waits for the next request, with the GIL released.
@@ -39,6 +41,11 @@ impl Call {
     /// Makes `wakeup` report `token` once `poll` may return something.
     fn notify(&self, wakeup: &Wakeup, token: u32) {
         self.0.notify(wakeup.0.waker(token));
+    }
+
+    /// Has each new log record wake this call, so that a server's records do not wait for its next request.
+    fn wake_for_logs(&self) {
+        log::QUEUE.wake(&self.0);
     }
 
     fn succeed(&self, id: u64, value: &Bound<'_, PyAny>) {

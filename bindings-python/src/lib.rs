@@ -2,6 +2,7 @@
 
 mod call;
 mod convert;
+mod log;
 mod wire;
 
 use std::ffi::OsString;
@@ -52,6 +53,10 @@ impl Kit {
 
     fn id(&self) -> u64 {
         host::id(&self.0)
+    }
+
+    fn is_tracing(&self) -> bool {
+        host::is_tracing(&self.0)
     }
 
     fn mount(&self, other: &Self, options: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -146,8 +151,21 @@ fn is_secret_field(name: &Bound<'_, PyString>) -> bool {
     host::is_secret_field(&name.to_string_lossy())
 }
 
+/// Tells the core which Python this is, for the apps that it mounts. A frozen program is no interpreter.
+fn note_interpreter(py: Python<'_>) -> PyResult<()> {
+    let sys = py.import("sys")?;
+    if !sys.hasattr("frozen")?
+        && let Ok(path) = sys.getattr("executable")?.extract()
+    {
+        host::set_own_python(path);
+    }
+    Ok(())
+}
+
 #[pymodule]
 mod _native {
+    #[pymodule_export]
+    use super::log::keep_logs;
     #[pymodule_export]
     use super::{
         Call, Invocation, Kit, SetupError, Wakeup, is_secret_field, is_secret_variable, main, missing_resource,
@@ -159,4 +177,9 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        super::note_interpreter(module.py())
+    }
 }

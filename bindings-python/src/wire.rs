@@ -21,8 +21,10 @@ pub(crate) fn request<'py>(py: Python<'py>, request: &Request) -> PyResult<Bound
             caller,
             kit: None,
             direct,
+            span: None,
+            trace,
             ..
-        }) => {
+        }) if trace.is_empty() => {
             let request = invoke(py, *id, call_id, caller, arguments, *direct)?;
             request.set_item(intern!(py, "tool"), tool)?;
             Ok(request.into_any())

@@ -22,6 +22,8 @@
 // The modules are layers, and each imports only from those above it. The blank lines keep rustfmt from sorting them.
 mod os;
 
+mod log;
+
 mod content;
 
 mod outcome;
@@ -73,9 +75,9 @@ pub use content::Content;
 pub use outcome::{ErrorCode, Outcome, Output, Pending, PendingKind, SetupError, Status, ToolError};
 pub use pipeline::Mount;
 pub use provider::{Format, HandledCall, Turn};
-pub use settings::Settings;
+pub use settings::{Settings, Verdict};
 pub use tool::{Caller, Tool, ToolContext, ToolSpec};
-pub use toolkit::{RunningJob, Server, Toolkit};
+pub use toolkit::{Approval, ApprovalRequest, BoundToolkit, Decision, Next, RunningJob, Server, ToolCall, Toolkit};
 pub use workspace::{FileAction, FileChange};
 
 // Like `cli`, these are for the bindings in this workspace, and may change in any release.

@@ -160,6 +160,11 @@ impl ToolError {
         self
     }
 
+    /// The value that the tool produced before it failed.
+    pub(crate) fn value(&self) -> &Value {
+        self.output.as_ref().map_or(&Value::Null, |output| &output.1)
+    }
+
     /// Takes back what [`Self::with_output`] was given.
     pub(crate) fn take_output(&mut self) -> (String, Value) {
         self.output.take().map(|both| *both).unwrap_or_default()

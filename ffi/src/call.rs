@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use toolhaft::host::{Answer, Call, More, Request, Wakeup, spawn_thread};
+use toolhaft::host::{Answer, Call, Handler, More, Request, Wakeup, spawn_thread};
 use toolhaft::{ErrorCode, Outcome, ToolError};
 
 use crate::boundary::{Result, borrow, free, guard, json, output, to_json};
@@ -128,8 +128,10 @@ impl toolhaft_call {
             let Some((callback, input)) = self.callbacks.find(question)? else { return Ok(request) };
             let id = question.id;
             let call = self.call.clone();
-            let work = move || call.answer(id, callback.run(id, &input));
-            if thread == CallbackThread::Current && question.direct {
+            let work = move || call.answer(id, callback.run(Some(id), &input));
+            // A tracer is quick, and needs the thread whose span is current. A span must also end after it has started.
+            let is_for_tracer = question.topic.handler() == Some((Handler::Tracer, 0));
+            if is_for_tracer || (thread == CallbackThread::Current && question.direct) {
                 work();
             } else if let Err(error) = spawn_thread("toolhaft-tool", work) {
                 // The request has been taken, so nobody else can answer it.
@@ -177,5 +179,7 @@ impl Drop for toolhaft_call {
     fn drop(&mut self) {
         // A callback's thread may still hold the `Arc`, so dropping ours would not be enough to cancel the call.
         self.call.abandon();
+        // The tracer and the audit listener still hear how the call has ended.
+        while let Ok(Some(Request::Question(_))) = self.next(Some(Duration::ZERO), CallbackThread::Current) {}
     }
 }

@@ -102,9 +102,10 @@ unsafe impl Send for Callback {}
 unsafe impl Sync for Callback {}
 
 impl Callback {
-    pub(crate) fn run(&self, request: u64, input: &CStr) -> Answer {
+    /// What the callback starts belongs to `request`.
+    pub(crate) fn run(&self, request: Option<u64>, input: &CStr) -> Answer {
         let reply = toolhaft_reply(Mutex::default());
-        let outer = RUNNING.replace(Some((request, ForkGeneration::current())));
+        let outer = RUNNING.replace(request.map(|request| (request, ForkGeneration::current())));
         if let Some(function) = self.function {
             // SAFETY: the host gave this function for this userdata, and the other pointers outlive the call.
             unsafe { function(self.userdata, input.as_ptr(), (&raw const reply).cast_mut()) };
@@ -149,14 +150,9 @@ impl Callbacks {
 
     /// Gives the callback that answers `question`, and its input.
     pub(crate) fn find(&self, question: &Question) -> Result<Option<(Arc<Callback>, CString)>> {
-        let role = match &question.topic {
-            Topic::Invoke { tool, .. } => Role::Tool(tool.clone()),
-            Topic::Approve { .. } => Role::Handler(Handler::Approver, 0),
-            Topic::NeedsApproval { .. } => Role::Handler(Handler::NeedsApproval, 0),
-            Topic::Credential { .. } => Role::Handler(Handler::Credentials, 0),
-            Topic::Locations { .. } => Role::Handler(Handler::Locations, 0),
-            Topic::Caller { .. } => Role::Handler(Handler::Caller, 0),
-            Topic::Hook { stage, index, .. } => Role::Handler(*stage, *index),
+        let role = match (&question.topic, question.topic.handler()) {
+            (Topic::Invoke { tool, .. }, _) => Role::Tool(tool.clone()),
+            (_, Some((handler, index))) => Role::Handler(handler, index),
             _ => return Ok(None),
         };
         let Some(callback) = self.get(&role) else { return Ok(None) };

@@ -66,8 +66,8 @@ pub unsafe extern "C" fn toolhaft_kit_add_tool(
     })
 }
 
-/// Adds a handler. `kind` is "approver", "credentials", "locations", "caller" or "needs_approval", which replace an
-/// earlier one, or "before" or "after", which add a hook.
+/// Adds a handler. `kind` is "approver", "credentials", "locations", "caller", "needs_approval", "audit" or "tracer",
+/// which replace an earlier one, or "before", "around" or "after", which add a hook.
 ///
 /// With a NULL `callback`, its requests come out of `toolhaft_call_next`.
 #[unsafe(no_mangle)]
@@ -147,7 +147,7 @@ impl toolhaft_kit {
             && let Some(invocation) = host::begin(&self.kit, tool, &options)
         {
             let answer = match invocation.admit(Ok(arguments)) {
-                Ok(arguments) => callback.run(invocation.id(), &to_json(&arguments)?),
+                Ok(arguments) => callback.run(Some(invocation.id()), &to_json(&arguments)?),
                 Err(refusal) => return Ok(*refusal),
             };
             return Ok(invocation.finish(answer).ok_or(NO_OUTCOME)?);

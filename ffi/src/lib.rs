@@ -10,6 +10,7 @@ mod boundary;
 mod call;
 mod callback;
 mod kit;
+mod log;
 
 use std::ffi::{CString, c_char};
 

@@ -126,10 +126,49 @@ type LimitSettings = {
   httpBodyBytes?: number;
   /** The most calls in flight at once, over all of an HTTP server's clients. The default is 512. */
   httpCalls?: number;
+  /** The most calls in flight for one `userId`. The default is 64 with `httpTokens`, and otherwise no limit. */
+  httpCallsPerCaller?: number;
+  /**
+   * The most MCP sessions on an HTTP server. The one that has been idle longest makes room for a new one. The
+   * default is 4,096.
+   */
+  httpSessions?: number;
+  /** The most MCP sessions for one `userId`. The default is 128 with `httpTokens`, and otherwise no limit. */
+  httpSessionsPerCaller?: number;
+  /**
+   * The seconds that an HTTP server's running calls get to finish, once it has been told to end. The default
+   * is 25.
+   */
+  drainTimeout?: number;
+};
+
+type TokenSettings = {
+  /** The token, or `${NAME}` for a variable that holds it. */
+  token?: string;
+  /** The token's SHA-256 in hexadecimal, in place of `token`. The settings then hold no secret. */
+  sha256?: string;
+  /** Whose token it is. The default is the entry's name. */
+  userId?: string;
+  /** The permissions that the caller holds. Without this, it may use every tool. */
+  principal?: string[];
+  /** The folders within the kit's roots that the caller keeps to. */
+  roots?: string[];
+  /** Lets the caller change nothing. */
+  readOnly?: boolean;
 };
 
 type ServerSettings = {
-  /** A program that speaks MCP on standard input and output, or a list of it and its first arguments. */
+  /**
+   * A live kit in Python or JavaScript, as `FILE:NAME`, `MODULE:NAME` or a folder of tools. It runs as a child
+   * process.
+   */
+  app?: string;
+  /** The language of an `app` whose name does not show it. */
+  language?: "python" | "node";
+  /**
+   * A program that speaks MCP on standard input and output, or a list of it and its first arguments. Beside
+   * `app`, it is the interpreter.
+   */
   command?: string | string[];
   /** The program's arguments. No shell reads them. */
   args?: string[];
@@ -151,6 +190,12 @@ type ServerSettings = {
   prefix?: string;
   /** A permission that a caller with a principal must hold, besides any that the tool names. */
   permission?: string;
+  /** The only tools to take from it, as its own names and globs. */
+  allowlist?: string[];
+  /** Tools not to take from it, as its own names and globs. It wins over `allowlist`. */
+  denylist?: string[];
+  /** Lets the kit start while this server is down. It is tried again, and its tools are added once it answers. */
+  optional?: boolean;
   /** Skips this server. */
   disabled?: boolean;
 };
@@ -184,8 +229,8 @@ export interface Settings {
   /** Tools that are not on offer, as names and globs. It wins over `allowlist`. */
   denylist?: string[];
   /**
-   * Tools that need approval, as names and globs. `cmd` stands for all that run commands. The default is
-   * `open`.
+   * Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for
+   * all that are not read-only. The default is `open`.
    */
   ask?: string[];
   /** Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`. */
@@ -206,6 +251,10 @@ export interface Settings {
   sandboxes?: Record<string, NamedSandboxSettings>;
   /** A JSON Lines file that records the calls. */
   auditLog?: string;
+  /** Gives each call an OpenTelemetry span, through the host's own SDK. */
+  tracing?: boolean;
+  /** Adds a call's arguments, result and error message to its span. It needs `tracing`. */
+  traceContent?: boolean;
   /** The variables that commands get. */
   env?: EnvSettings;
   /** Limits on sizes and times. Times are in seconds, and a time of 0 means no limit. */
@@ -224,12 +273,21 @@ export interface Settings {
   externalRoots?: Record<string, string>;
   /** Font files or folders, for the toolset `images`. The first font found is the default. */
   fonts?: string[];
-  /** The loopback address of the HTTP server, by default 127.0.0.1. With it, `serve` uses HTTP. */
+  /**
+   * The HTTP server's address, by default 127.0.0.1. Only a loopback one, unless `allowRemote` is on. With it,
+   * `serve` uses HTTP.
+   */
   host?: string;
   /** The port of the HTTP server, by default 8765. With it, `serve` uses HTTP. */
   port?: number;
   /** A bearer token that the HTTP server demands. The default is `TOOLHAFT_HTTP_TOKEN`. */
   httpToken?: string;
-  /** MCP servers to mount, by name. Making the kit waits for them. */
+  /** Bearer tokens by name. Each stands for a caller, who may have roots and permissions of its own. */
+  httpTokens?: Record<string, TokenSettings>;
+  /** Lets `host` be any address. The server then insists on tokens and on `allowedHosts`. */
+  allowRemote?: boolean;
+  /** The names under which clients reach the HTTP server, as in their header `Host`. A port is optional. */
+  allowedHosts?: string[];
+  /** MCP servers and apps to mount, by name. Making the kit waits for them. */
   mcpServers?: Record<string, ServerSettings>;
 }

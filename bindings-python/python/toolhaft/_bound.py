@@ -27,7 +27,7 @@ Identifier = Callable[[HttpRequest], "Mapping[str, Any] | BoundToolkit | Awaitab
 
 class ServeOptions(TypedDict, total=False):
     host: str | None
-    """A loopback address."""
+    """A loopback address, unless the kit has `allow_remote`."""
     port: int | None
     """0 picks a free one."""
     caller: Identifier | None

@@ -31,14 +31,14 @@ def check_functions(**optional: object) -> None:
             check_function(name, value)
 
 
-def hooks_in(hooks: Mapping[Any, Iterable[Callable[..., Any]]] | None) -> list[tuple[str, Callable[..., Any]]]:
+def hooks_in(hooks: object) -> list[tuple[str, Callable[..., Any]]]:
     """Checks the option `hooks`, and returns each hook with its stage."""
     if not hooks and not callable(hooks):
         return []
     if not isinstance(hooks, Mapping):
-        raise SetupError(f"`hooks` must be a dict of `before` and `after`, not {type(hooks).__name__}.")
-    if unknown := set(hooks) - {"before", "after"}:
-        raise SetupError(f"`hooks` takes `before` and `after`, not {unknown}.")
+        raise SetupError(f"`hooks` must be a dict of `before`, `around` and `after`, not {type(hooks).__name__}.")
+    if unknown := set(hooks) - {"before", "around", "after"}:
+        raise SetupError(f"`hooks` takes `before`, `around` and `after`, not {unknown}.")
     found = []
     for stage, listed in hooks.items():
         if not isinstance(listed, Iterable):

@@ -6,14 +6,17 @@ asyncio is imported only where it is used, since a server of plain functions sta
 from __future__ import annotations
 
 import atexit
+import contextlib
 import contextvars
 import functools
+import sys
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._functions import Function
 from ._handle import Handle, RunningCall, current, not_json
 from ._listening import CALL_SECONDS, Backlog, EventSource, acatch_up, catch_up, deliver
+from ._logs import follow_level
 from ._outcome import Event, Outcome, ToolError, read_outcome, value_of
 from ._reporting import logger
 from ._runner import Runner
@@ -33,12 +36,14 @@ atexit.register(_native.stop_changes)
 
 def start_call(handle: Handle, tool: str, arguments: Arguments, parent: RunningCall | None) -> Driver:
     """Starts a call to a tool."""
+    follow_level()
     view, parent_id, callers = handle.inside(parent)
     return Driver(handle.native.call(tool, arguments, parent_id, bool(view.listeners), callers), view)
 
 
 def start(handle: Handle, op: str, parent: RunningCall | None = None, /, **fields: Any) -> Driver:
     """Starts any other operation that may wait, or run one of the host's functions."""
+    follow_level()
     view, parent_id, callers = handle.inside(parent)
     operation = {"op": op, "parent": parent_id, "events": bool(view.listeners), "callers": callers, **fields}
     try:
@@ -77,6 +82,7 @@ class Driver:
     def shared(self) -> Driver:
         """Marks a server or a worker, where one function must not stall or end the calls beside it."""
         self.runner.is_shared = True
+        self.call.wake_for_logs()
         return self
 
     def serving(self, identifier: Function | None) -> Driver:
@@ -107,7 +113,7 @@ class Driver:
             if wind_down and not isinstance(error, Exception):
                 self.call.cancel()
                 self.finish()
-            self.runner.abandon()
+            self._abandon()
             raise
         if "more" in request:
             self._release_unneeded_kit(request)
@@ -134,7 +140,7 @@ class Driver:
                 _warn_if_files_changed(done["outcome"])
                 raise
         except BaseException:
-            self.runner.abandon()
+            self._abandon()
             raise
         if "more" in request:
             self._release_unneeded_kit(request)
@@ -155,9 +161,43 @@ class Driver:
             self._deliver(request)
         elif request["op"] == "caller" and self._identifier:
             self.runner.start(self._identifier, self._handle.context_class(self._handle, request))
+        elif "span_id" in request:
+            self._start_or_end_span(request)
+        elif ("span" in request or "trace" in request) and "opentelemetry.trace" in sys.modules:
+            from ._tracing import inside_span
+
+            with inside_span(request):
+                self._start_function(request)
         else:
-            owner = self._handle.find(request["kit"]) if "kit" in request else self._handle
-            self.runner.start(owner.functions.find(request, owner.resolver), owner.context_class(owner, request))
+            self._start_function(request)
+
+    def _start_function(self, request: HostRequest) -> None:
+        owner = self._handle.find(request["kit"]) if "kit" in request else self._handle
+        if request.get("stage") == "around":
+            request["loop"] = self.runner.loop
+        self.runner.start(owner.functions.find(request, owner.resolver), owner.context_class(owner, request))
+
+    def _start_or_end_span(self, request: HostRequest) -> None:
+        headers = None
+        try:
+            from ._tracing import end_span, start_span
+
+            if request["op"] == "start_span":
+                headers = start_span(request)
+            else:
+                end_span(request)
+        except Exception:
+            logger.exception("a call's span has failed")
+        self.call.succeed(request["id"], headers)
+
+    def _abandon(self) -> None:
+        """Gives up the call. Its span and its audit record still say that it was cancelled."""
+        self.runner.abandon()
+        self.runner.loop = None
+        while (request := self.call.poll()) and request["op"] != "end":
+            # An async `on_audit` cannot be awaited here if this thread runs an event loop.
+            with contextlib.suppress(RuntimeError):
+                self.dispatch(request)
 
     def _outcome_of(self, done: HostRequest) -> Outcome:
         # A background plan may run more functions after this, and what they raise has no caller left to go to.

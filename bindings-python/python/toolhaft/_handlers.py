@@ -1,13 +1,14 @@
-"""Adapts the host's approver and hooks to the core's requests and answers."""
+"""Adapts the host's approver, hooks and audit listener to the core's requests and answers."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, Literal, Protocol
 
 from ._callables import map_result
 from ._context import ToolContext
+from ._drive import start
 from ._functions import Function
 from ._outcome import Outcome, read_outcome
 from ._trust import ApprovalRequest, Decision, ToolCall
@@ -15,6 +16,17 @@ from ._trust import ApprovalRequest, Decision, ToolCall
 Approver = Callable[[ApprovalRequest], Decision | bool | Awaitable[Decision | bool]]
 Resolver = Callable[[ToolContext, str], Any]
 Locator = Callable[[ToolContext], Any]
+AuditListener = Callable[[dict[str, Any]], object]
+Stage = Literal["before", "around", "after"]
+
+
+class SomeStages(Protocol):
+    """A mapping annotated with only some of the stages. Keys are invariant, so it is no `Mapping[Stage, ...]`."""
+
+    def items(self) -> Iterable[tuple[Stage, Iterable[Callable[..., Any]]]]: ...
+
+
+Hooks = Mapping[Stage, Iterable[Callable[..., Any]]] | SomeStages
 
 
 def as_approver(approver: Approver) -> Function:
@@ -63,3 +75,39 @@ def _replacement_as_json(replacement: object) -> object:
     if isinstance(replacement, ToolCall):
         return replacement.arguments
     return replacement
+
+
+def as_around_hook(hook: Callable[..., Any]) -> Function:
+    """The hook gets a `next` to call, which it awaits if it is async."""
+
+    def run(context: ToolContext) -> Any:
+        request = context._request
+        has_returned = False
+
+        async def run_rest() -> Outcome:
+            return await start(context._handle, "next", context).afinish()
+
+        def next() -> Outcome | Awaitable[Outcome]:
+            # Once the hook has returned, only the coroutine that it returned can be calling.
+            if has_returned:
+                return run_rest()
+            if loop := request["loop"]:
+                import asyncio
+
+                # The hook has a thread of its own, but the tool may need the loop that it was called on.
+                return asyncio.run_coroutine_threadsafe(run_rest(), loop).result()
+            return start(context._handle, "next", context).finish()
+
+        result = hook(context, ToolCall(request["tool"], request["arguments"]), next)
+        has_returned = True
+        return result
+
+    function = Function("hook", hook, run)
+    function.present = lambda outcome: {"value": outcome.to_dict() if isinstance(outcome, Outcome) else None}
+    return function
+
+
+def as_audit_listener(listener: AuditListener) -> Function:
+    function = Function("on_audit", listener, lambda context: listener(context._request["record"]))
+    function.present = lambda _: {"value": None}
+    return function

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from ._classes import BaseTool
-from ._handlers import Approver, Locator, Resolver
+from ._handlers import Approver, AuditListener, Hooks, Locator, Resolver
 from ._outcome import Listener
 from ._settings import CommonKeys, EnvKey, SavedAsKeys, ServerKeywords, Settings
 
@@ -17,10 +17,11 @@ class HostKeywords(TypedDict, total=False):
     tools: Mapping[str, Callable[..., Any] | BaseTool] | Iterable[Callable[..., Any] | BaseTool]
     on_event: Listener | None
     approver: Approver | Literal["defer"] | None
-    hooks: Mapping[Literal["before", "after"], Iterable[Callable[..., Any]]] | None
+    hooks: Hooks | None
     resources: Mapping[str, Any] | None
     credentials: Resolver | None
     locations: Locator | None
+    on_audit: AuditListener | None
 
 
 class KitKeywords(Settings, HostKeywords, total=False):

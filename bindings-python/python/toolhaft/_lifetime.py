@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -12,7 +12,17 @@ from ._declaring import add_tool
 from ._drive import start
 from ._functions import Function, Functions
 from ._handle import Handle
-from ._handlers import Approver, Locator, Resolver, as_approver, as_hook
+from ._handlers import (
+    Approver,
+    AuditListener,
+    Hooks,
+    Locator,
+    Resolver,
+    as_approver,
+    as_around_hook,
+    as_audit_listener,
+    as_hook,
+)
 from ._listening import acatch_up_with_kit, catch_up_with_kit
 from ._outcome import Listener, ToolError
 
@@ -26,10 +36,11 @@ def open_kit(
     *,
     on_event: Listener | None = None,
     approver: Approver | str | None = None,
-    hooks: Mapping[Any, Iterable[Callable[..., Any]]] | None = None,
+    hooks: Hooks | None = None,
     resources: Mapping[str, Any] | None = None,
     credentials: Resolver | None = None,
     locations: Locator | None = None,
+    on_audit: AuditListener | None = None,
     **settings: Any,
 ) -> Handle:
     """Makes a kit from the arguments of `Toolkit`, and waits for the servers that its settings mount."""
@@ -38,18 +49,29 @@ def open_kit(
         approver = None
     if locations is not None:
         settings["locations"] = True
-    check_functions(approver=approver, credentials=credentials, on_event=on_event, locations=locations)
+    check_functions(
+        approver=approver, credentials=credentials, on_event=on_event, locations=locations, on_audit=on_audit
+    )
     resources = resources_in(resources)
     staged_hooks = hooks_in(hooks)
 
     native = _native.Kit({"name": name, **settings})
     functions = Functions(native)
     for stage, hook in staged_hooks:
-        functions.handlers[stage, native.add_handler(stage)] = as_hook(hook)
+        functions.handlers[stage, native.add_handler(stage)] = (
+            as_around_hook(hook) if stage == "around" else as_hook(hook)
+        )
     if approver is not None:
         functions.handlers["approve", native.add_handler("approver")] = as_approver(approver)
     if locations is not None:
         functions.handlers["locations", native.add_handler("locations")] = Function("locations", locations, locations)
+    if on_audit is not None:
+        functions.handlers["audit", native.add_handler("audit")] = as_audit_listener(on_audit)
+    # Every kit takes spans, since one that it mounts may have `tracing`.
+    native.add_handler("tracer")
+    if native.is_tracing():
+        _require_opentelemetry()
+
     listeners = () if on_event is None else (on_event,)
     handle = Handle(native, functions, ToolContext, resources=resources, resolver=credentials, listeners=listeners)
 
@@ -65,6 +87,13 @@ def open_kit(
         close_kit(handle)
         raise _native.SetupError(error.message) from None
     return handle
+
+
+def _require_opentelemetry() -> None:
+    try:
+        from . import _tracing  # noqa: F401
+    except ImportError as error:
+        raise _native.SetupError("`tracing` needs OpenTelemetry's API: pip install opentelemetry-api") from error
 
 
 def close_kit(handle: Handle) -> None:

@@ -11,7 +11,20 @@ from ._native import SetupError
 Word = str | os.PathLike[str]
 Command = Word | Sequence[Word]
 
-ENTRY_KEYS = ("url", "command", "args", "headers", "env", "cwd", "timeout", "prefix", "permission", "transport")
+ENTRY_KEYS = (
+    "url",
+    "command",
+    "args",
+    "headers",
+    "env",
+    "cwd",
+    "timeout",
+    "prefix",
+    "permission",
+    "transport",
+    "language",
+    "optional",
+)
 
 
 def split_keywords(

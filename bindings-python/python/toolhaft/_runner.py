@@ -165,9 +165,10 @@ class Runner:
     def _succeed(self, function: Function, context: RunningCall, result: object) -> None:
         context._returned = True
         request = context._request
+        is_passed_on = request["op"] == "invoke" or request.get("stage") == "around"
+        if isinstance(result, Outcome) and is_passed_on and result.error and result.error.cause is not None:
+            self._note_cause(context, result.error.cause)
         if isinstance(result, Outcome) and request["op"] == "invoke":
-            if result.error and result.error.cause is not None:
-                self._note_cause(context, result.error.cause)
             self._call.answer(request["id"], answer_from_outcome(result))
         elif function.present is None:
             self._call.succeed(request["id"], result)

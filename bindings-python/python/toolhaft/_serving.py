@@ -71,6 +71,18 @@ class Server:
             await start(handle, "stop", url=self.url).avalue()
         self._handle = None
 
+    def drain(self) -> None:
+        """Like `close`, but first refuses new calls, and gives the running ones `limits.drain_timeout` to finish."""
+        if handle := self._handle:
+            start(handle, "stop", url=self.url, drain=True).value()
+        self._handle = None
+
+    async def adrain(self) -> None:
+        """Like `drain`."""
+        if handle := self._handle:
+            await start(handle, "stop", url=self.url, drain=True).avalue()
+        self._handle = None
+
     def __enter__(self) -> Self:
         return self
 

@@ -138,11 +138,39 @@ class LimitSettings(TypedDict, total=False):
     """The largest request to the HTTP server. The default is 33,554,432."""
     http_calls: int | None
     """The most calls in flight at once, over all of an HTTP server's clients. The default is 512."""
+    http_calls_per_caller: int | None
+    """The most calls in flight for one `user_id`. The default is 64 with `http_tokens`, and otherwise no limit."""
+    http_sessions: int | None
+    """The most MCP sessions on an HTTP server. The one that has been idle longest makes room for a new one. The default
+    is 4,096."""
+    http_sessions_per_caller: int | None
+    """The most MCP sessions for one `user_id`. The default is 128 with `http_tokens`, and otherwise no limit."""
+    drain_timeout: float | None
+    """The seconds that an HTTP server's running calls get to finish, once it has been told to end. The default is
+    25."""
+
+
+class TokenSettings(TypedDict, total=False):
+    token: Text | None
+    """The token, or `${NAME}` for a variable that holds it."""
+    sha256: Text | None
+    """The token's SHA-256 in hexadecimal, in place of `token`. The settings then hold no secret."""
+    user_id: Text | None
+    """Whose token it is. The default is the entry's name."""
+    principal: Iterable[Text] | None
+    """The permissions that the caller holds. Without this, it may use every tool."""
+    roots: Iterable[Text] | None
+    """The folders within the kit's roots that the caller keeps to."""
+    read_only: bool | None
+    """Lets the caller change nothing."""
 
 
 class ServerKeywords(TypedDict, total=False):
+    language: Literal["python", "node"] | str | None
+    """The language of an `app` whose name does not show it."""
     command: Text | Iterable[Text | float | bool] | None
-    """A program that speaks MCP on standard input and output, or a list of it and its first arguments."""
+    """A program that speaks MCP on standard input and output, or a list of it and its first arguments. Beside `app`, it
+    is the interpreter."""
     args: Iterable[Text | float | bool] | None
     """The program's arguments. No shell reads them."""
     env: Mapping[str, Text | float | bool | None] | None
@@ -159,6 +187,8 @@ class ServerKeywords(TypedDict, total=False):
     """The text to put before each tool's name, with no separator. In `mcp_servers`, the default is `NAME_`."""
     permission: Text | None
     """A permission that a caller with a principal must hold, besides any that the tool names."""
+    optional: bool | None
+    """Lets the kit start while this server is down. It is tried again, and its tools are added once it answers."""
     transport: Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | None
     """Another spelling of `type`."""
 
@@ -167,10 +197,17 @@ _ServerSettings = TypedDict("_ServerSettings", {"$comment": "Any", "//": "Any"},
 
 
 class ServerSettings(ServerKeywords, _ServerSettings, total=False):
+    app: Text | None
+    """A live kit in Python or JavaScript, as `FILE:NAME`, `MODULE:NAME` or a folder of tools. It runs as a child
+    process."""
     envFile: Text | None
     """A file of further variables, as `NAME=value` lines."""
     type: Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | None
     """The transport. It follows from `command` or `url`, so this is only checked against them."""
+    allowlist: Iterable[Text] | None
+    """The only tools to take from it, as its own names and globs."""
+    denylist: Iterable[Text] | None
+    """Tools not to take from it, as its own names and globs. It wins over `allowlist`."""
     disabled: bool | None
     """Skips this server."""
     httpUrl: Text | None
@@ -289,7 +326,8 @@ class CommonKeys(TypedDict, total=False):
     denylist: Iterable[Text] | None
     """Tools that are not on offer, as names and globs. It wins over `allowlist`."""
     ask: Iterable[Text] | None
-    """Tools that need approval, as names and globs. `cmd` stands for all that run commands. The default is `open`."""
+    """Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for all that
+    are not read-only. The default is `open`."""
     defer_tools: Iterable[Text] | None
     """Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`."""
     native_tools: bool | None
@@ -308,6 +346,10 @@ class CommonKeys(TypedDict, total=False):
     """Sandboxes for untrusted code, by name. A tool reaches them through its context."""
     audit_log: Text | None
     """A JSON Lines file that records the calls."""
+    tracing: bool | None
+    """Gives each call an OpenTelemetry span, through the host's own SDK."""
+    trace_content: bool | None
+    """Adds a call's arguments, result and error message to its span. It needs `tracing`."""
     limits: LimitSettings | AnyDict | None
     """Limits on sizes and times. Times are in seconds, and a time of 0 means no limit."""
     show_exceptions: bool | None
@@ -325,13 +367,20 @@ class CommonKeys(TypedDict, total=False):
     fonts: Iterable[Text] | None
     """Font files or folders, for the toolset `images`. The first font found is the default."""
     host: Text | None
-    """The loopback address of the HTTP server, by default 127.0.0.1. With it, `serve` uses HTTP."""
+    """The HTTP server's address, by default 127.0.0.1. Only a loopback one, unless `allow_remote` is on. With it,
+    `serve` uses HTTP."""
     port: int | Text | None
     """The port of the HTTP server, by default 8765. With it, `serve` uses HTTP."""
     http_token: Text | None
     """A bearer token that the HTTP server demands. The default is `TOOLHAFT_HTTP_TOKEN`."""
+    http_tokens: Mapping[str, TokenSettings | AnyDict | None] | None
+    """Bearer tokens by name. Each stands for a caller, who may have roots and permissions of its own."""
+    allow_remote: bool | None
+    """Lets `host` be any address. The server then insists on tokens and on `allowed_hosts`."""
+    allowed_hosts: Iterable[Text] | None
+    """The names under which clients reach the HTTP server, as in their header `Host`. A port is optional."""
     mcp_servers: Mapping[str, ServerSettings | AnyDict | None] | None
-    """MCP servers to mount, by name. Making the kit waits for them."""
+    """MCP servers and apps to mount, by name. Making the kit waits for them."""
     mcpServers: Mapping[str, ServerSettings | AnyDict | None] | None
     """Another spelling of `mcp_servers`."""
 

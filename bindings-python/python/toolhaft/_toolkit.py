@@ -15,7 +15,7 @@ from ._declaring import add_tool, find_declared
 from ._drive import Driver, start
 from ._frameworks import needing
 from ._handle import ToolkitBase, current
-from ._handlers import Approver, Locator, Resolver
+from ._handlers import Approver, AuditListener, Hooks, Locator, Resolver
 from ._lifetime import aclose_kit, close_kit, open_kit
 from ._listening import acatch_up_with_kit, catch_up_with_kit
 from ._mounting import Command, split_keywords
@@ -49,10 +49,11 @@ class Toolkit(BoundToolkit, ToolkitBase):
         *,
         on_event: Listener | None = None,
         approver: Approver | Literal["defer"] | None = None,
-        hooks: Mapping[Literal["before", "after"], Iterable[Callable[..., Any]]] | None = None,
+        hooks: Hooks | None = None,
         resources: Mapping[str, Any] | None = None,
         credentials: Resolver | None = None,
         locations: Locator | None = None,
+        on_audit: AuditListener | None = None,
         **settings: Unpack[Settings],
     ) -> None:
         self.name = name
@@ -66,6 +67,7 @@ class Toolkit(BoundToolkit, ToolkitBase):
             resources=resources,
             credentials=credentials,
             locations=locations,
+            on_audit=on_audit,
             **settings,
         )
         super().__init__(handle)
@@ -91,6 +93,20 @@ class Toolkit(BoundToolkit, ToolkitBase):
         with _closing_on_failure(cls(**for_kit)) as kit:
             await start(kit._handle, "mount", server=entry).avalue()
         return kit
+
+    @classmethod
+    def from_app(cls, app: str | os.PathLike[str], /, **keywords: Unpack[McpKeywords]) -> Self:
+        """The tools of a live kit in JavaScript or Python, such as `tools.mjs:kit`, which runs as a child process.
+
+        It takes `env=`, `cwd=` and `timeout=`, `command=` for the interpreter, and `language=` if the name does not
+        show that. Other keywords are the kit's. Raises `ToolError` if the app does not start.
+        """
+        return cls.from_mcp({"app": app}, **keywords)
+
+    @classmethod
+    async def afrom_app(cls, app: str | os.PathLike[str], /, **keywords: Unpack[McpKeywords]) -> Self:
+        """Like `from_app`."""
+        return await cls.afrom_mcp({"app": app}, **keywords)
 
     @classmethod
     def from_fastmcp(cls, server: Any, **keywords: Unpack[KitKeywords]) -> Self:

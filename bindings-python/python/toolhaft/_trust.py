@@ -33,6 +33,8 @@ class Decision:
     arguments: dict[str, Any] | None = None
     """Arguments to run with instead. They are validated and checked again."""
     remember: Literal["session"] | None = None
+    by: str | None = None
+    """Who has decided, for the audit record."""
 
 
 @dataclass(slots=True)

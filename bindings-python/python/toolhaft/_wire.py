@@ -1,7 +1,10 @@
 """The shapes of the data that crosses between this package and the native module."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
+
+if TYPE_CHECKING:
+    import asyncio
 
 # A tool's arguments: a mapping, or the JSON text that a model wrote.
 Arguments = Mapping[str, Any] | str | None
@@ -33,6 +36,10 @@ class HostRequest(TypedDict, total=False):
     """The kit that holds the function, if it is not the one that was called."""
     direct: bool
     """Whether the request belongs to the call that the host made, and not to one that runs inside it."""
+    span: int
+    """The `span_id` of the call's span, if this process has started it."""
+    trace: dict[str, str]
+    """That span's W3C headers, or those of one in another process."""
 
     # These are for a tool, a hook or the approver.
     tool: str
@@ -44,8 +51,15 @@ class HostRequest(TypedDict, total=False):
     diff: str | None
     expires_in: float | None
 
+    loop: "asyncio.AbstractEventLoop | None"
+    """The caller's loop. The driver adds it for an around-hook, whose `next` runs the tool there."""
+
+    record: dict[str, Any]
+    """An audit record."""
+    span_id: int
+    attributes: dict[str, Any]
     name: str
-    """The credential to resolve."""
+    """The credential to resolve, or the span to start."""
     headers: dict[str, str]
     """The headers of the HTTP request whose caller is to be identified."""
     outcome: OutcomeJson

@@ -7,16 +7,20 @@ use std::sync::Arc;
 use clap::CommandFactory;
 use futures_lite::future::or;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::doctor;
-use super::grammar::{Command, CommandLine};
+use super::grammar::{Command, CommandLine, ServeArguments};
 use super::host::{Host, OpenKit};
 use super::output::{Failure, TOOL_FAILED, note, print, tool_table};
 use super::source::Source;
 use super::stored::perform;
+use crate::log::log;
+use crate::os::signals;
 use crate::outcome::{Outcome, SetupError, error};
 use crate::provider::Format;
 use crate::runtime;
+use crate::settings::Transport;
 use crate::text::Document;
 use crate::toolkit::Endpoint;
 
@@ -25,7 +29,7 @@ impl Command {
     pub(super) async fn execute(self, host: &Host) -> Result<u8, Failure> {
         match self {
             Self::Serve(arguments) => {
-                let behind_gate = arguments.behind_gate;
+                let ServeArguments { behind_gate, mounted, .. } = arguments;
                 let (source, endpoint) = arguments.split();
                 let mut open = source.open(host).await?;
                 if behind_gate && host.app.is_none() {
@@ -33,7 +37,13 @@ impl Command {
                 }
                 Arc::make_mut(&mut open.route).client.is_cleared = behind_gate;
                 open.start_saved_code().await?;
-                let result = serve(&open, endpoint).await;
+                if open.kit.pipeline().config.tracing && host.app.is_none() {
+                    log!(
+                        Warn,
+                        "`tracing` makes spans only with `--app`, whose program has the SDK. A client's trace is passed on."
+                    );
+                }
+                let result = serve(&open, endpoint, mounted).await;
                 open.close_with(result).await
             }
             Self::Tools { source, json, format } => {
@@ -62,7 +72,7 @@ impl Command {
             Self::Doctor { connect: Some(target), .. } => Ok(doctor::connect(&target)),
             Self::Doctor { source, .. } => doctor::run(&source, host).await,
             Self::Kits(command) => command.execute(host).await,
-            Self::Approvals(command) => command.execute(host).await,
+            Self::Approvals(command) => command.execute_or_review(host).await,
             Self::Tasks(command) => command.execute(host).await,
             Self::Worker { source, concurrency, until_idle } => work(&source, host, concurrency, until_idle).await,
             Self::Completions { shell } => {
@@ -74,13 +84,21 @@ impl Command {
     }
 }
 
-async fn serve(OpenKit { kit, route, context }: &OpenKit, endpoint: Endpoint) -> Result<u8, Failure> {
+async fn serve(OpenKit { kit, route, context }: &OpenKit, endpoint: Endpoint, is_mounted: bool) -> Result<u8, Failure> {
     if let Some(address) = kit.address(endpoint)? {
         let server = kit.listen(route.clone(), context.clone(), &address, false)?;
+        let terminated = CancellationToken::new();
+        let report_termination = terminated.clone();
+        signals::on_termination(move || report_termination.cancel())
+            .map_err(|error| Failure::new(TOOL_FAILED, format!("cannot watch for SIGTERM: {error}.")))?;
         note(&format!("serving MCP at {}", server.url()));
-        or(server.stopped(), runtime::keep_returning_memory()).await;
+        let drained = async {
+            terminated.cancelled().await;
+            server.drain().await;
+        };
+        or(or(server.stopped(), drained), runtime::keep_returning_memory()).await;
     } else {
-        let result = kit.serve_stdio_on(route.clone(), context.clone()).await;
+        let result = kit.serve_stdio_on(route.clone(), context.clone(), is_mounted).await;
         result.map_err(|error| Failure::new(TOOL_FAILED, error))?;
     }
     Ok(0)
@@ -148,7 +166,7 @@ fn mcp_json(source: &Source, endpoint: Endpoint, host: &Host) -> Result<Value, F
     }
     let mut command = host.launcher.clone();
     command.push("serve".into());
-    if endpoint.transport.is_some() {
+    if endpoint.transport == Some(Transport::Stdio) {
         command.push("--stdio".into());
     }
     command.extend(source.to_flags(&kit, host)?);

@@ -28,6 +28,9 @@ pub(super) struct CommandLine {
     /// Change to this folder first
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub(super) directory: Option<PathBuf>,
+    /// What to log to standard error [default: TOOLHAFT_LOG, or warn]
+    #[arg(long, global = true, value_name = "LEVEL", value_parser = super::logging::LEVELS)]
+    pub(super) log: Option<String>,
 }
 
 // `defer` builds only the chosen command's flags. Building them all would take a tenth of a server's start-up time.
@@ -83,7 +86,7 @@ pub(super) enum Command {
     },
     /// List, show or remove saved kits
     Kits(StoreCommand<Kits>),
-    /// List, approve or deny the calls that wait for a person
+    /// List, review, approve or deny the calls that wait for a person
     #[command(after_help = "Example: toolhaft approvals approve ID --registry-db file:app.db")]
     Approvals(StoreCommand<Approvals>),
     /// List, show or cancel tasks
@@ -110,12 +113,21 @@ pub(super) struct ServeArguments {
     /// Folders that the tools may read and write, like --root
     #[arg(value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     folders: Vec<PathBuf>,
-    /// Serve HTTP at /mcp, on a loopback address only. TOOLHAFT_HTTP_TOKEN sets a bearer token
+    /// Serve HTTP at /mcp [default: 127.0.0.1:8765]. TOOLHAFT_HTTP_TOKEN sets a bearer token
     #[arg(long, value_name = "[HOST:]PORT", value_parser = parse_address)]
-    http: Option<(Option<String>, u16)>,
+    http: Option<Option<(Option<String>, u16)>>,
+    /// Let HOST be any address, and not only a loopback one. It needs tokens and allowed hosts
+    #[arg(long, conflicts_with = "stdio")]
+    allow_remote: bool,
+    /// The names under which clients reach the server, on top of the file's
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "stdio")]
+    allowed_hosts: Vec<String>,
     /// Serve on standard input and output, although the settings file asks for HTTP
     #[arg(long, conflicts_with = "http")]
     stdio: bool,
+    /// For the child process of a host that mounts the app. That host is trusted to say who is calling.
+    #[arg(long, hide = true, requires_all = ["app", "stdio"])]
+    pub(super) mounted: bool,
     // A process that loads a kit which another language saved passes this flag to the child that runs the kit's code.
     // That process has already approved and recorded each call, so the child does not do so again.
     /// For the child process of a kit that another language loaded, whose own gate each call has passed.
@@ -128,15 +140,15 @@ pub(super) struct ServeArguments {
 impl ServeArguments {
     /// Splits the arguments into what to serve and where.
     pub(super) fn split(self) -> (Source, Endpoint) {
-        let mut endpoint = Endpoint::default();
-        if self.stdio {
-            endpoint.transport = Some(Transport::Stdio);
+        let mut endpoint =
+            Endpoint { allow_remote: self.allow_remote, allowed_hosts: self.allowed_hosts, ..Endpoint::default() };
+        match self.http {
+            Some(Some((host, port))) => (endpoint.host, endpoint.port) = (host, Some(port)),
+            Some(None) => endpoint.transport = Some(Transport::Http),
+            None if self.stdio => endpoint.transport = Some(Transport::Stdio),
+            None => {}
         }
-        if let Some((host, port)) = self.http {
-            endpoint.host = host;
-            endpoint.port = Some(port);
-        }
-        (self.source.with_roots(self.folders), endpoint)
+        (self.source.for_server(self.folders, self.allow_remote), endpoint)
     }
 }
 

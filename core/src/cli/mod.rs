@@ -9,7 +9,9 @@ mod commands;
 mod doctor;
 mod grammar;
 mod host;
+mod logging;
 mod output;
+mod review;
 mod source;
 mod stored;
 
@@ -112,6 +114,9 @@ async fn execute(host: Host, parsed: Result<CommandLine, clap::Error>) -> u8 {
     };
     if let Some(problem) = DIRECTORY_ERROR.get() {
         return Failure::usage(problem).report();
+    }
+    if let Err(failure) = logging::start(line.log) {
+        return failure.report();
     }
     line.command.execute(&host).await.unwrap_or_else(Failure::report)
 }

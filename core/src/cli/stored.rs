@@ -8,11 +8,14 @@ use serde_json::{Value, json};
 
 use super::host::{Host, OpenKit};
 use super::output::{Failure, TOOL_FAILED, print, table};
+use super::review::review;
 use super::source::Source;
 use crate::builtin::shell::visible;
 use crate::outcome::{ErrorCode, text_of};
 use crate::settings;
 use crate::toolkit::Operation;
+
+pub(super) const NO_APPROVALS: &str = "No call waits for approval.";
 
 #[derive(Args)]
 pub(super) struct StoreCommand<A: Subcommand> {
@@ -52,6 +55,12 @@ pub(super) enum Kits {
 pub(super) enum Approvals {
     /// List the calls that wait for a decision, each with all that it would do
     List,
+    /// Go through them one by one, and approve, deny or skip each
+    Review {
+        /// Who decides, for the record [default: $USER]
+        #[arg(long, value_name = "NAME")]
+        by: Option<String>,
+    },
     /// Let a call run, once, when its caller resumes it
     Approve(Decision),
     /// Refuse a call
@@ -107,6 +116,20 @@ impl<A: Action> StoreCommand<A> {
     }
 }
 
+impl StoreCommand<Approvals> {
+    pub(super) async fn execute_or_review(self, host: &Host) -> Result<u8, Failure> {
+        let Approvals::Review { by } = &self.action else { return self.execute(host).await };
+        if self.json {
+            return Err(Failure::usage(
+                "`review` is for a person. A program can use `list --json`, `approve` and `deny`.",
+            ));
+        }
+        let open = OpenKit::new(self.source().kit(host)?, host);
+        let result = review(&open, by.as_deref()).await;
+        open.close_with(result).await
+    }
+}
+
 pub(super) async fn perform(OpenKit { kit, route, context }: &OpenKit, operation: Value) -> Result<Value, Failure> {
     let operation = Operation::parse(operation).map_err(|_| Failure::usage("this build has no store."))?;
     let outcome = operation.perform(kit.clone(), route.clone(), context.clone(), None).await;
@@ -157,19 +180,20 @@ fn format_tool(tool: &Value) -> String {
 impl Action for Approvals {
     fn operation(&self) -> Value {
         let (Decision { id, by, reason }, approve) = match self {
-            Self::List => return json!({"op": "approvals"}),
+            Self::List | Self::Review { .. } => return json!({"op": "approvals"}),
             Self::Approve(decision) => (decision, true),
             Self::Deny(decision) => (decision, false),
         };
-        let by = by.clone().or_else(|| settings::variable("USER")?.into_string().ok());
-        json!({"op": "decide", "id": id, "approve": approve, "by": by, "reason": reason})
+        decision(id, approve, by.as_deref(), reason.as_deref())
     }
 
     fn format(&self, result: &Value) -> String {
         match self {
-            Self::List if items(result).is_empty() => "No call waits for approval.".into(),
+            Self::List | Self::Review { .. } if items(result).is_empty() => NO_APPROVALS.into(),
             // This is not a table, because cutting a line short could hide the very part that matters.
-            Self::List => items(result).iter().map(format_approval).collect::<Vec<_>>().join("\n"),
+            Self::List | Self::Review { .. } => {
+                items(result).iter().map(format_approval).collect::<Vec<_>>().join("\n")
+            }
             Self::Approve(_) | Self::Deny(_) => {
                 format!("{} is {}.", text_of(&result["id"]), text_of(&result["status"]))
             }
@@ -177,7 +201,13 @@ impl Action for Approvals {
     }
 }
 
-fn format_approval(approval: &Value) -> String {
+/// The operation that decides on an approval.
+pub(super) fn decision(id: &str, approve: bool, by: Option<&str>, reason: Option<&str>) -> Value {
+    let by = by.map(String::from).or_else(|| settings::variable("USER")?.into_string().ok());
+    json!({"op": "decide", "id": id, "approve": approve, "by": by, "reason": reason})
+}
+
+pub(super) fn format_approval(approval: &Value) -> String {
     let summary = format_fields(approval, &["id", "kit", "tool", "user_id", "expires_at", "arguments"]);
     let details: Vec<_> = ["message", "diff"].iter().filter_map(|key| approval[key].as_str()).collect();
     format!("{summary}{}\n", indent(&details.join("\n")))
@@ -215,7 +245,7 @@ fn task_row(task: &Value) -> [String; 4] {
     [text_of(&task["id"]), text_of(&task["status"]), format_time(&task["created_at"]), text_of(&task["name"])]
 }
 
-fn items(list: &Value) -> &[Value] {
+pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map(Vec::as_slice).unwrap_or_default()
 }
 

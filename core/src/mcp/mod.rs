@@ -1,5 +1,6 @@
 //! The MCP server and client, built on the rmcp crate. No rmcp type leaves this module.
 
+mod app;
 mod client;
 mod message;
 pub(crate) mod outcomes;
@@ -7,8 +8,9 @@ mod request;
 mod server;
 mod stdio;
 
-pub(crate) use client::{Remote, hosted_tools};
-pub(crate) use server::{Reroot, Service, listen, serve_stdio};
+pub use client::set_own_python;
+pub(crate) use client::{Backoff, Remote, hosted_tools};
+pub(crate) use server::{Access, Reroot, Service, listen, serve_stdio};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;

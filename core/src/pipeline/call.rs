@@ -63,6 +63,10 @@ impl Call {
         if self.generation.is_current() { self.inner.as_ref() } else { None }
     }
 
+    pub(crate) fn mailbox(&self) -> Option<&Arc<Mailbox>> {
+        self.inner().map(|inner| &inner.mailbox)
+    }
+
     /// The next request, if one is ready. After the last one it is always [`Request::End`].
     pub fn try_next(&self) -> Option<Request> {
         let Some(Inner { mailbox, phase, .. }) = self.inner() else { return Some(Request::End) };

@@ -1,15 +1,19 @@
-//! The functions that a host gives a kit besides its tools. They stay with the host, and the kit only counts them.
+//! The functions that a host gives a kit besides its tools.
+//!
+//! Those in another language stay with the host, and the kit only counts them. A Rust program's are kept here.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use futures_lite::future::{or, yield_now};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Pipeline, Route, Topic};
+use super::{Answer, Pipeline, Route, Topic};
 use crate::outcome::{ErrorCode, Result, ToolError, error};
 use crate::runtime;
-use crate::tool::ToolContext;
+use crate::tool::{BoxFuture, ToolContext, TraceHeaders};
 
 /// A kind of function that a host can give a kit, besides its tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -30,15 +34,32 @@ pub enum Handler {
     Caller,
     /// Says whether a call needs approval, for the tools whose `approval` is a function.
     NeedsApproval,
+    /// Wraps the run of each call's tool.
+    Around,
+    /// Takes each call's audit record.
+    Audit,
+    /// Starts and ends spans, for the setting `tracing`.
+    Tracer,
 }
+
+/// A Rust program's handler. It gets the same questions as one in another language.
+pub(crate) type RustHandler = Arc<dyn Fn(ToolContext, Topic) -> BoxFuture<Answer> + Send + Sync>;
+
+/// Links a Rust program's new span to the remote parent that the headers name, and gives the span's own headers.
+pub(crate) type Propagator = Arc<dyn Fn(&tracing::Span, &TraceHeaders) -> TraceHeaders + Send + Sync>;
 
 /// Which handlers the host has added.
 #[derive(Default)]
 pub(crate) struct Handlers {
     approver: AtomicBool,
     locations: AtomicBool,
+    audit: AtomicBool,
+    tracer: AtomicBool,
     before_hooks: AtomicUsize,
+    around_hooks: AtomicUsize,
     after_hooks: AtomicUsize,
+    in_rust: RwLock<HashMap<(Handler, usize), RustHandler>>,
+    pub(crate) propagator: RwLock<Option<Propagator>>,
 }
 
 impl Handlers {
@@ -46,12 +67,39 @@ impl Handlers {
     pub(crate) fn add(&self, handler: Handler) -> usize {
         match handler {
             Handler::Before => return self.before_hooks.fetch_add(1, Ordering::AcqRel),
+            Handler::Around => return self.around_hooks.fetch_add(1, Ordering::AcqRel),
             Handler::After => return self.after_hooks.fetch_add(1, Ordering::AcqRel),
             Handler::Approver => self.approver.store(true, Ordering::Release),
             Handler::Locations => self.locations.store(true, Ordering::Release),
+            Handler::Audit => self.audit.store(true, Ordering::Release),
+            Handler::Tracer => self.tracer.store(true, Ordering::Release),
             Handler::Credentials | Handler::Caller | Handler::NeedsApproval => {}
         }
         0
+    }
+
+    /// Like [`Self::add`], and keeps the function. That happens under one lock, so no question comes before it.
+    pub(crate) fn add_in_rust(&self, handler: Handler, function: RustHandler) {
+        let mut functions = self.in_rust.write().unwrap_or_else(PoisonError::into_inner);
+        functions.insert((handler, self.add(handler)), function);
+    }
+
+    /// The Rust function that answers `topic`, if there is one.
+    pub(super) fn in_rust(&self, topic: &Topic) -> Option<RustHandler> {
+        let key = topic.handler()?;
+        self.in_rust.read().unwrap_or_else(PoisonError::into_inner).get(&key).cloned()
+    }
+
+    pub(super) fn takes_audit(&self) -> bool {
+        self.audit.load(Ordering::Acquire)
+    }
+
+    pub(super) fn has_tracer(&self) -> bool {
+        self.tracer.load(Ordering::Acquire)
+    }
+
+    pub(super) fn around_hooks(&self) -> usize {
+        self.around_hooks.load(Ordering::Acquire)
     }
 
     pub(super) fn has_approver(&self) -> bool {
@@ -68,7 +116,7 @@ impl Handlers {
 
     #[cfg(feature = "store")]
     pub(crate) fn has_hooks(&self) -> bool {
-        self.before_hooks() > 0 || self.after_hooks() > 0
+        self.before_hooks() + self.around_hooks() + self.after_hooks() > 0
     }
 }
 
@@ -88,7 +136,7 @@ impl Pipeline {
             runtime::sleep_until(limit.deadline()).await;
             Err(error!(Denied, "{name} did not answer within {limit}."))
         };
-        let answer = or(route.ask(context, topic), timeout).await;
+        let answer = or(route.ask_kit(self, context, topic), timeout).await;
         let value = answer.and_then(|answer| answer.into_value(name, self.config.show_exceptions));
         value.map_err(|error| ToolError::new(ErrorCode::Denied, error.message()))
     }

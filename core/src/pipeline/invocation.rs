@@ -112,7 +112,7 @@ impl Invocation {
 
     fn conclude(&self, outcome: Outcome) -> Outcome {
         let Self { route, entry, context, .. } = self;
-        let mut outcome = route.pipeline.finish(context, outcome, None);
+        let mut outcome = route.pipeline.finish(context, outcome);
         route.pipeline.deliver(route, context, Some(entry), &mut outcome);
         outcome
     }

@@ -1,10 +1,10 @@
 //! The one gate that every call passes, whether it comes from a host, an MCP client or another tool.
 //!
 //! ```text
-//! admit -> [before-hooks] -> [approval] -> run -> [after-hooks] -> finish
+//! admit -> [before-hooks] -> [approval] -> [around-hooks] -> run -> [after-hooks] -> finish
 //! ```
 //!
-//! [`Pipeline::call`] is that line as code. `admit` and `finish` are plain functions, and `delivery` then completes the
+//! [`Pipeline::pass_gate`] is that line as code. `admit` and `finish` are plain functions, and `delivery` then completes the
 //! text. The stages in brackets may wait, and [`Stages`] says which of them a call has. A call to a host's own function
 //! that has none can take the direct path, [`Invocation`], which makes no future at all.
 //!
@@ -13,6 +13,7 @@
 
 mod approval;
 mod arguments;
+mod around;
 mod audit;
 mod call;
 mod callers;
@@ -22,6 +23,7 @@ mod durable;
 mod handlers;
 mod hooks;
 mod ids;
+mod inquiry;
 mod invocation;
 mod mailbox;
 mod mount;
@@ -30,6 +32,7 @@ mod request;
 mod route;
 mod run;
 mod secrets;
+mod span;
 mod stages;
 mod untracked;
 mod verdict;
@@ -43,11 +46,11 @@ use futures_lite::FutureExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use around::run_next;
 pub use call::Call;
 pub(crate) use callers::CallerSpaces;
 #[cfg(feature = "mcp")]
 pub(crate) use durable::PendingStatus;
-#[cfg(any(feature = "store", feature = "mcp"))]
 pub(crate) use durable::now;
 #[cfg(feature = "store")]
 pub(crate) use durable::{Attempt, CallRecord, Task, TaskRecord, Worker};
@@ -63,7 +66,7 @@ pub(crate) use registry::is_name_part;
 pub(crate) use registry::{Entry, Registry, ToolListListener};
 pub use request::{Answer, More, Question, Request, Topic};
 #[cfg(feature = "mcp")]
-pub(crate) use route::{Client, ElicitationRequest};
+pub(crate) use route::{Client, ElicitationRequest, Prompt};
 pub(crate) use route::{Route, running_call};
 pub(crate) use untracked::UntrackedChanges;
 
@@ -73,6 +76,7 @@ use crate::process::Jobs;
 use crate::runtime;
 use crate::settings::Config;
 use crate::tool::ToolContext;
+use around::Rest;
 use audit::{AuditLine, AuditLog};
 use delivery::shorten;
 use stages::Stages;
@@ -107,12 +111,19 @@ pub(crate) struct Pipeline {
 impl Pipeline {
     /// Takes one call through the gate. `arguments` is an error if the host could not even turn them into JSON.
     async fn call(&self, route: &Route, context: &ToolContext, tool: &str, arguments: Result<Value>) -> Outcome {
+        if self.config.tracing {
+            return Box::pin(self.call_in_span(route, context, tool, arguments)).await;
+        }
+        self.pass_gate(route, context, tool, arguments).await
+    }
+
+    async fn pass_gate(&self, route: &Route, context: &ToolContext, tool: &str, arguments: Result<Value>) -> Outcome {
         // The line is started first, because a call that is refused or abandoned is recorded too.
         let mut audit =
             if route.is_cleared(context) { None } else { self.start_audit(context, tool, arguments.as_ref().ok()) };
 
         let found = route.look_up_for(context, tool);
-        let stages = self.run_stages(route, context, found.as_deref(), arguments, audit.as_mut());
+        let stages = self.run_stages(route, context, found.as_ref(), arguments, audit.as_mut());
         let caught = AssertUnwindSafe(stages).catch_unwind().await;
         let mut result = caught.unwrap_or_else(|panic| Err(runtime::panic_error(&*panic)));
 
@@ -120,7 +131,7 @@ impl Pipeline {
         if durable::is_suspending(context) {
             result = Box::pin(self.suspend(context, tool)).await;
         }
-        let mut outcome = self.finish(context, result.unwrap_or_else(Outcome::failure), audit);
+        let mut outcome = self.finish_audited(context, result.unwrap_or_else(Outcome::failure), audit).await;
         self.deliver(route, context, found.as_deref().ok(), &mut outcome);
         outcome
     }
@@ -132,7 +143,7 @@ impl Pipeline {
         &self,
         route: &Route,
         context: &ToolContext,
-        found: Result<&Entry, &ToolError>,
+        found: Result<&Arc<Entry>, &ToolError>,
         arguments: Result<Value>,
         mut audit: Option<&mut AuditLine<'_>>,
     ) -> Result<Outcome> {
@@ -158,7 +169,10 @@ impl Pipeline {
         context.check()?;
 
         let arguments_for_hooks = if stages.after_hooks > 0 { Some(arguments.clone()) } else { None };
-        let mut outcome = Outcome::from(self.run_tool(route, context, entry, &stages, arguments).await);
+        let mut outcome = Outcome::from(match stages.around_hooks {
+            0 => self.run_tool(route, context, entry, arguments).await,
+            count => Rest::new(route, context, entry, arguments, count).run().await,
+        });
 
         if let Some(arguments) = arguments_for_hooks
             && !durable::is_suspending(context)
@@ -179,10 +193,10 @@ impl Pipeline {
     fn admit<'a>(
         &self,
         context: &ToolContext,
-        found: Result<&'a Entry, &ToolError>,
+        found: Result<&'a Arc<Entry>, &ToolError>,
         arguments: Result<Value>,
         audit: Option<&mut AuditLine<'_>>,
-    ) -> Result<(&'a Entry, Value)> {
+    ) -> Result<(&'a Arc<Entry>, Value)> {
         self.check_open(context)?;
         if let Some(audit) = &audit {
             audit.check_writable()?;
@@ -201,11 +215,17 @@ impl Pipeline {
         Ok((entry, arguments))
     }
 
-    /// Masks credentials, and writes the audit line. For a call to a tool, [`Self::deliver`] follows.
-    fn finish(&self, context: &ToolContext, mut outcome: Outcome, audit: Option<AuditLine<'_>>) -> Outcome {
+    /// Masks credentials. For a call to a tool, [`Self::deliver`] follows.
+    fn finish(&self, context: &ToolContext, mut outcome: Outcome) -> Outcome {
         self.secrets.mask_outcome(context, &mut outcome);
+        outcome
+    }
+
+    /// Like [`Self::finish`], and completes the call's audit record if it has one.
+    async fn finish_audited(&self, context: &ToolContext, outcome: Outcome, audit: Option<AuditLine<'_>>) -> Outcome {
+        let outcome = self.finish(context, outcome);
         if let Some(audit) = audit {
-            audit.write(&outcome);
+            Box::pin(audit.complete(&outcome)).await;
         }
         outcome
     }
@@ -239,7 +259,9 @@ impl Pipeline {
             }
             work.await
         };
-        let mut outcome = self.finish(context, result.await.into(), audit);
+        let outcome = Outcome::from(result.await);
+        context.note(|effects| effects.add_reported(&outcome.value));
+        let mut outcome = self.finish_audited(context, outcome, audit).await;
         shorten(&mut outcome, self.config.limits.output_bytes, 0);
         outcome
     }

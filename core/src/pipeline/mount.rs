@@ -164,6 +164,7 @@ impl Origin {
     fn enter(&self, outer: &Route, context: &ToolContext) -> (Arc<Route>, ToolContext) {
         let route = outer.through_mount(context, self.pipeline.clone(), self.prefix.clone(), self.has_permission);
         let inner = route.context_for(Some(context), context.caller().clone());
+        inner.share_effects_of(context);
         // The change that the outer kit's approver was shown binds the real tool too.
         if let Some(fingerprint) = context.approved_fingerprint().get() {
             let _ = inner.approved_fingerprint().set(fingerprint.clone());

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Handler;
 use crate::outcome::{Outcome, Output, Result, ToolError, error};
-use crate::tool::{Caller, Event};
+use crate::tool::{Caller, Event, TraceHeaders};
 
 /// The next thing that a [`Call`](super::Call) has for its host. As JSON, `op` holds the variant's name.
 #[derive(Debug, Serialize)]
@@ -60,6 +60,12 @@ pub struct Question {
     /// The host started this very call, so a thread that only waits for it may as well do the work.
     /// It is false for a plan's steps and an MCP client's calls, which run side by side.
     pub direct: bool,
+    /// The `span_id` of the span under which the function should run, if the host has started one for the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub span: Option<u64>,
+    /// That span's W3C headers. With no `span`, they name one in another process.
+    #[serde(skip_serializing_if = "TraceHeaders::is_empty")]
+    pub trace: TraceHeaders,
 }
 
 /// What a [`Question`] asks of the host.
@@ -72,7 +78,7 @@ pub enum Topic {
     #[non_exhaustive]
     Invoke { tool: String, arguments: Value },
     /// Decide on a call within `expires_in` seconds. Answer with a boolean, or with
-    /// `{"decision": "allow", "deny" or "defer", "reason", "arguments", "remember": "session"}`.
+    /// `{"decision": "allow", "deny" or "defer", "reason", "arguments", "remember": "session", "by"}`.
     /// If deferred, it is stored as `approval_id`.
     #[non_exhaustive]
     Approve {
@@ -97,7 +103,8 @@ pub enum Topic {
     #[non_exhaustive]
     Caller { headers: std::collections::BTreeMap<String, String> },
     /// Run the hook that was added to `stage` as number `index`. Answer null to go on, false to deny,
-    /// or with new arguments (before) or a new `text`, `value` and `content` (after).
+    /// or with new arguments (before) or a new `text`, `value` and `content` (after). An around-hook runs the rest of
+    /// the call with the operation `next`, and answers with an outcome.
     #[non_exhaustive]
     Hook {
         stage: Handler,
@@ -107,6 +114,33 @@ pub enum Topic {
         #[serde(skip_serializing_if = "Option::is_none")]
         outcome: Option<Box<Outcome>>,
     },
+    /// Take a call's audit record.
+    #[non_exhaustive]
+    Audit { record: Value },
+    /// Start a span, and answer with its W3C headers: `{"traceparent", "tracestate"}`.
+    #[non_exhaustive]
+    StartSpan { span_id: u64, name: String, attributes: Value },
+    /// Add attributes to a span, and end it. It has failed if they have `error.type`, and `message` may say why.
+    #[non_exhaustive]
+    EndSpan { span_id: u64, attributes: Value, message: Option<String> },
+}
+
+impl Topic {
+    /// The handler that answers this, and its index among those of its kind. A tool is no handler.
+    pub fn handler(&self) -> Option<(Handler, usize)> {
+        let handler = match self {
+            Self::Invoke { .. } => return None,
+            Self::Hook { stage, index, .. } => return Some((*stage, *index)),
+            Self::Approve { .. } => Handler::Approver,
+            Self::NeedsApproval { .. } => Handler::NeedsApproval,
+            Self::Credential { .. } => Handler::Credentials,
+            Self::Locations { .. } => Handler::Locations,
+            Self::Caller { .. } => Handler::Caller,
+            Self::Audit { .. } => Handler::Audit,
+            Self::StartSpan { .. } | Self::EndSpan { .. } => Handler::Tracer,
+        };
+        Some((handler, 0))
+    }
 }
 
 /// What may follow a call's outcome.

@@ -6,7 +6,7 @@ use futures_lite::future::{or, yield_now};
 use serde_json::Value;
 
 use super::registry::Entry;
-use super::{Answer, Pipeline, Route, Stages, Topic, durable};
+use super::{Answer, Pipeline, Route, Topic, durable};
 use crate::outcome::{Output, Result, ToolError, error};
 use crate::runtime;
 use crate::settings::Seconds;
@@ -14,7 +14,7 @@ use crate::tool::{Body, ToolContext};
 use crate::workspace::cancelled_changes_ended;
 
 /// How long a built-in tool may take to stop. It takes this long only if it is stuck in the kernel.
-const BUILT_IN_GRACE: Duration = Duration::from_secs(15);
+pub(super) const BUILT_IN_GRACE: Duration = Duration::from_secs(15);
 
 const MAY_FINISH: &str = " The tool was told to stop, but its work may still finish.";
 
@@ -24,11 +24,10 @@ impl Pipeline {
         route: &Route,
         context: &ToolContext,
         entry: &Entry,
-        stages: &Stages,
         arguments: Value,
     ) -> Result<Output> {
         let caller = context.caller();
-        let is_foreign = stages.mount || entry.tool.uses_storage_location || route.client.roots.is_some();
+        let is_foreign = entry.origin.is_some() || entry.tool.uses_storage_location || route.client.roots.is_some();
         // A caller with roots of its own has a history of its own, which its user's other views lack.
         let is_outside_roots = is_foreign || caller.roots.is_some();
         let note_change = || self.untracked.record(caller, entry.name(), !is_foreign);
@@ -42,6 +41,10 @@ impl Pipeline {
         durable::set_started(context, true);
         let output = within_limits(context, entry, run_body(route, context, entry, arguments)).await;
         let output = output.and_then(|output| check_output(entry, output));
+        if entry.is_own_built_in() {
+            let value = output.as_ref().map_or_else(ToolError::value, |output| &output.value);
+            context.note(|effects| effects.add_reported(value));
+        }
 
         match &output {
             // A file tool that was interrupted has changed nothing, so it is as if it had not started.
@@ -55,7 +58,7 @@ impl Pipeline {
     /// The last step before a tool runs. It starts the time limit, and keeps what an approver may later need to see.
     pub(super) fn start_tool(&self, route: &Route, context: &ToolContext, entry: &Entry, arguments: &Value) {
         let spec = &entry.tool.spec;
-        let may_ask_midway = (route.has_approver() || spec.durable) && matches!(entry.tool.body, Body::Host);
+        let may_ask_midway = (route.has_approver() || spec.durable) && !entry.is_own_built_in();
         if may_ask_midway {
             context.set_tool_call(&spec.name, arguments);
         }
@@ -78,7 +81,8 @@ async fn run_body(route: &Route, context: &ToolContext, entry: &Entry, arguments
         Body::Blocking(run) if route.host.may_block(context) => run(context.clone(), arguments),
         Body::Blocking(run) => {
             let (run, context) = (run.clone(), context.clone());
-            runtime::blocking(move || run(context, arguments)).await
+            let span = tracing::Span::current();
+            runtime::blocking(move || span.in_scope(|| run(context, arguments))).await
         }
         Body::Host => {
             let answer = route.ask(context, Topic::Invoke { tool: entry.name().into(), arguments }).await?;
@@ -94,20 +98,9 @@ pub(super) async fn within_limits(
     work: impl Future<Output = Result<Output>>,
 ) -> Result<Output> {
     let interrupted = async {
-        // Yield first, so that a tool that answers at once needs neither a timer nor the runtime behind it.
-        yield_now().await;
-        while !context.is_cancelled() {
-            let due = context.clock().due();
-            if due.is_some()
-                && let Err(shortage) = runtime::start()
-            {
-                // Without the runtime there is no timer, so the time limit could not be kept.
-                context.token().cancel();
-                return Err(error!(Failed, "{shortage}{MAY_FINISH}"));
-            }
-            or(context.token().cancelled(), runtime::sleep_until(due)).await;
+        if let Err(shortage) = until_interrupted(context).await {
+            return Err(error!(Failed, "{shortage}{MAY_FINISH}"));
         }
-        context.token().cancel();
         // However slow the disk is, the interruption is not reported while a change to files could still land.
         Box::pin(cancelled_changes_ended()).await;
         // A built-in tool and a mounted kit's gate stop by themselves, and their own outcome says how far they got.
@@ -117,6 +110,25 @@ pub(super) async fn within_limits(
         Err(interruption(context))
     };
     or(work, interrupted).await
+}
+
+/// Waits until the call is cancelled or passes its deadline, and then cancels it. Without the runtime there is no
+/// timer, so the call is also cancelled, with an error, if it has a time limit and that cannot be started.
+pub(super) async fn until_interrupted(context: &ToolContext) -> Result<()> {
+    // Yield first, so that work that ends at once needs neither a timer nor the runtime behind it.
+    yield_now().await;
+    while !context.is_cancelled() {
+        let due = context.clock().due();
+        if due.is_some()
+            && let Err(shortage) = runtime::start()
+        {
+            context.token().cancel();
+            return Err(shortage);
+        }
+        or(context.token().cancelled(), runtime::sleep_until(due)).await;
+    }
+    context.token().cancel();
+    Ok(())
 }
 
 /// The error for a tool that was stopped from outside, and so could not say for itself how far it got.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Pipeline, Route};
 use crate::outcome::{ErrorCode, Result};
 use crate::settings::Verdict;
-use crate::tool::ToolContext;
+use crate::tool::{Inquiry, ToolContext};
 
 impl Pipeline {
     pub(super) async fn verdict(&self, route: &Route, context: &ToolContext, tool: &str, arguments: Value) -> Verdict {
@@ -21,7 +21,7 @@ impl Pipeline {
         arguments: Value,
     ) -> Result<Verdict> {
         let found = route.entry(tool, context.caller());
-        let (entry, arguments) = self.admit(context, found.as_deref(), Ok(arguments), None)?;
+        let (entry, arguments) = self.admit(context, found.as_ref(), Ok(arguments), None)?;
         let asks_now = entry.approval_need(route, context, &arguments).await?.is_some();
         let asks_later = match entry.preview(route, context, &arguments).await {
             Ok(preview) => preview.asks_later,
@@ -30,9 +30,11 @@ impl Pipeline {
             Err(_) => false,
         };
         let verdict = if asks_now || asks_later { Verdict::Ask } else { Verdict::Allow };
-        match &entry.origin {
-            Some(origin) => Ok(verdict.max(origin.verdict(route, context, arguments).await)),
-            None => Ok(verdict),
-        }
+        let inner = match (&entry.origin, &entry.tool.remote_gate) {
+            (Some(origin), _) => origin.verdict(route, context, arguments).await,
+            (None, Some(gate)) => gate.ask(context, Inquiry::Verdict, &arguments).await?,
+            (None, None) => Verdict::Allow,
+        };
+        Ok(verdict.max(inner))
     }
 }

@@ -48,7 +48,8 @@ pub(crate) struct PathRules {
     default_deny: bool,
     /// The settings file under each of its spellings. It may be read, but not written.
     settings_file: SharedPaths,
-    /// Undo data, scratch spaces, the audit log and the store. They may be neither read nor written.
+    /// Undo data, scratch spaces, the audit log, the store, and a settings file that holds callers' tokens. They may be
+    /// neither read nor written.
     pub(crate) private: SharedPaths,
 }
 
@@ -68,7 +69,8 @@ impl PathRules {
         let default_deny = config.default_deny.unwrap_or(true);
         let settings_file = SharedPaths::new(if default_deny { spellings(&settings.file) } else { Vec::new() });
         let store = config.store_paths_to_hide();
-        let private = SharedPaths::new(spellings(private.iter().chain(&config.audit_log).chain(&store)));
+        let tokens = settings.file.as_ref().filter(|_| config.spells_out_tokens());
+        let private = SharedPaths::new(spellings(private.iter().chain(&config.audit_log).chain(&store).chain(tokens)));
         Ok(Self {
             roots,
             outer_roots: Vec::new(),

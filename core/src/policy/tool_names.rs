@@ -3,7 +3,9 @@
 use globset::{Glob, GlobMatcher};
 
 use crate::outcome::SetupError;
-use crate::text::clip;
+use crate::text::{clip, did_you_mean};
+
+const GLOB_STARTS: [char; 4] = ['*', '?', '[', '{'];
 
 /// One entry of such a setting.
 #[derive(Clone)]
@@ -26,6 +28,23 @@ impl ToolPattern {
             None => self.text == name,
         }
     }
+
+    /// Whether it could match a name that starts with `prefix`. Only the text before a glob's first wildcard counts.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn may_match_prefix(&self, prefix: &str) -> bool {
+        let plain_start = self.text.split(GLOB_STARTS).next().unwrap_or_default();
+        plain_start.starts_with(prefix) || (self.is_glob() && prefix.starts_with(plain_start))
+    }
+
+    /// The error for an entry that matches none of the kit's tools, which have these `names`.
+    pub(crate) fn unmatched<'a>(&self, names: impl Iterator<Item = &'a str>) -> SetupError {
+        let Self { key, text, .. } = self;
+        if self.is_glob() {
+            return SetupError(format!("settings: `{key}` has `{text}`, which matches none of this kit's tools."));
+        }
+        let hint = did_you_mean(text, names);
+        SetupError(format!("settings: `{key}` names `{text}`, which is not one of this kit's tools.{hint}"))
+    }
 }
 
 /// The entries of one setting.
@@ -38,7 +57,7 @@ impl ToolNames {
         let mut patterns = Vec::new();
         for text in entries {
             let mut glob = None;
-            if text.contains(['*', '?', '[', '{']) {
+            if text.contains(GLOB_STARTS) {
                 let parsed = Glob::new(text).map_err(|error| {
                     SetupError(format!(
                         "settings: `{key}`: `{}` is not a valid glob: {}.",

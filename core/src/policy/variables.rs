@@ -61,6 +61,12 @@ impl Variables {
         variables
     }
 
+    /// The host's variables as they are, secrets too.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn all_of(host: &Environment) -> Self {
+        Self(host.iter().cloned().collect())
+    }
+
     /// Adds settings that override git's files. Each is written as `'key=value'`.
     pub(crate) fn add_git_settings(&mut self, settings: &str) {
         let mut all = self.get("GIT_CONFIG_PARAMETERS").unwrap_or_default().to_owned();

@@ -30,7 +30,7 @@ pub(crate) struct Child {
 /// What may explain why a program stopped answering.
 #[derive(Default)]
 struct Diagnostics {
-    /// The end of its standard error. A library prints nothing, so the rest is dropped.
+    /// The end of its standard error. The rest goes only to the log.
     stderr: Vec<u8>,
     /// How it ended, as a sentence with a leading space. It is empty if we ended it, or it still runs.
     exit: String,
@@ -39,12 +39,14 @@ struct Diagnostics {
 impl Child {
     /// Starts a program, and returns it with its standard input and output.
     ///
-    /// `words` are the program's path, followed by its arguments from its name on.
+    /// `words` are the program's path, followed by its arguments from its name on. `on_stderr` gets each line that it
+    /// writes to standard error.
     pub(crate) fn start(
         launcher: Launcher,
         words: &[OsString],
         variables: &Variables,
         folder: &Path,
+        on_stderr: impl Fn(&str) + Send + 'static,
     ) -> io::Result<(Self, PipeWriter, PipeReader)> {
         let (their_stdin, input) = os::process::input_pipe()?;
         let (output, their_stdout) = io::pipe()?;
@@ -67,7 +69,7 @@ impl Child {
         let diagnostics = child.diagnostics.clone();
         let announce_gone = child.gone.clone().drop_guard();
         os::spawn_thread("toolhaft-child", move || {
-            supervise(tree, &stop, &diagnostics);
+            supervise(tree, &stop, &diagnostics, &on_stderr);
             drop(announce_gone);
         })?;
         Ok((child, input, output))
@@ -106,8 +108,9 @@ impl Drop for Child {
 }
 
 /// Collects diagnostics until the tree is gone, and ends the tree once `stop` is woken or the program exits.
-fn supervise(mut tree: ProcessTree, stop: &Wakeup, diagnostics: &Mutex<Diagnostics>) {
+fn supervise(mut tree: ProcessTree, stop: &Wakeup, diagnostics: &Mutex<Diagnostics>, on_stderr: &dyn Fn(&str)) {
     let mut buffer = Vec::new();
+    let mut unfinished_line = Vec::new();
     let mut terminate_at = None;
     let mut is_terminating = false;
     loop {
@@ -116,6 +119,11 @@ fn supervise(mut tree: ProcessTree, stop: &Wakeup, diagnostics: &Mutex<Diagnosti
             terminate_at.get_or_insert(Instant::now() + GRACE_PERIOD);
         }
         while let Some(event) = tree.next_event(&mut buffer) {
+            match event {
+                Event::Stderr => report_lines(&mut unfinished_line, &buffer, on_stderr),
+                Event::Gone { .. } => report_lines(&mut unfinished_line, b"\n", on_stderr),
+                _ => {}
+            }
             let Diagnostics { stderr, exit } = &mut *lock(diagnostics);
             match event {
                 Event::Stderr => {
@@ -136,6 +144,19 @@ fn supervise(mut tree: ProcessTree, stop: &Wakeup, diagnostics: &Mutex<Diagnosti
             terminate_at = None;
             is_terminating = true;
             tree.signal(Signal::TERMINATE);
+        }
+    }
+}
+
+/// Adds `output` to `line`, and reports each line that it completes. One that is too long loses its end.
+fn report_lines(line: &mut Vec<u8>, output: &[u8], report: &dyn Fn(&str)) {
+    for part in output.split_inclusive(|&byte| byte == b'\n') {
+        line.extend(part.iter().take(MAX_STDERR_BYTES - line.len()));
+        if part.ends_with(b"\n") {
+            if !line.trim_ascii().is_empty() {
+                report(os::process::decode_output(line).trim_end());
+            }
+            line.clear();
         }
     }
 }

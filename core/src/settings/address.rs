@@ -15,28 +15,27 @@ use crate::text::clip;
 pub(crate) struct Address {
     pub(crate) host: String,
     pub(crate) port: u16,
-}
-
-impl Default for Address {
-    fn default() -> Self {
-        Self { host: "127.0.0.1".into(), port: 8765 }
-    }
+    /// `host` need not be a loopback address.
+    pub(crate) allow_remote: bool,
+    /// The names that a request's `Host` may have, besides those of the loopback.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) allowed_hosts: Vec<String>,
 }
 
 impl Config {
-    /// The address to listen on, if the settings ask for HTTP.
-    pub(crate) fn http_address(&self) -> Option<Address> {
-        if !self.implies_http && self.host.is_none() && self.port.is_none() {
-            return None;
+    /// Whether `serve` uses HTTP unless it is told otherwise.
+    pub(crate) fn asks_for_http(&self) -> bool {
+        self.implies_http || self.host.is_some() || self.port.is_some()
+    }
+
+    /// Where an HTTP server listens unless it is told otherwise.
+    pub(crate) fn http_address(&self) -> Address {
+        Address {
+            host: self.host.as_ref().map_or("127.0.0.1", |Host(host)| host.trim()).into(),
+            port: self.port.map_or(8765, |Port(port)| port),
+            allow_remote: self.allow_remote,
+            allowed_hosts: self.allowed_hosts.clone(),
         }
-        let mut address = Address::default();
-        if let Some(Host(host)) = &self.host {
-            address.host.clone_from(host);
-        }
-        if let Some(Port(port)) = self.port {
-            address.port = port;
-        }
-        Some(address)
     }
 
     /// The token that clients must send, from the settings or else from the host's `variables`.
@@ -57,29 +56,36 @@ impl Config {
         Ok(Some(token))
     }
 
-    /// Takes the name and the token of `inner`, unless these settings have their own. A kit that only stands in front
+    /// Takes the name and the tokens of `inner`, unless these settings have their own. A kit that only stands in front
     /// of another must not serve it more openly.
     #[cfg(feature = "cli")]
     pub(crate) fn inherit_serving(&mut self, inner: &Self) {
         self.name = self.name.take().or(inner.name.clone());
         self.http_token = self.http_token.take().or(inner.http_token.clone());
+        if self.http_tokens.is_empty() {
+            self.http_tokens = inner.http_tokens.clone();
+        }
     }
 }
 
 impl Address {
     /// The address to bind. No name is looked up, since DNS could point it anywhere.
     pub(crate) fn ip(&self) -> Result<IpAddr> {
-        loopback(&self.host).ok_or_else(|| {
-            error!(
+        let host = clip(&self.host, 100);
+        match ip_address(&self.host) {
+            Some(ip) if ip.is_loopback() || self.allow_remote => Ok(ip),
+            None if self.allow_remote => {
+                Err(error!(InvalidArguments, "`host` must be an IP address, such as 0.0.0.0, and not `{host}`."))
+            }
+            _ => Err(error!(
                 Denied,
-                "`host` must be a loopback address, such as 127.0.0.1, and not `{}`. To reach the server from elsewhere, put a proxy that authenticates in front of it.",
-                clip(&self.host, 100)
-            )
-        })
+                "`host` must be a loopback address, such as 127.0.0.1, and not `{host}`. Any other needs `allow_remote` (--allow-remote)."
+            )),
+        }
     }
 
     pub(crate) fn url(&self) -> String {
-        let Self { host, port } = self;
+        let Self { host, port, .. } = self;
         if host.contains(':') && !host.starts_with('[') {
             format!("http://[{host}]:{port}/mcp")
         } else {
@@ -89,30 +95,22 @@ impl Address {
 }
 
 /// The address that `host` names, if that is this machine's own.
+#[cfg(any(feature = "mcp", feature = "cli"))]
 pub(crate) fn loopback(host: &str) -> Option<IpAddr> {
+    ip_address(host).filter(IpAddr::is_loopback)
+}
+
+fn ip_address(host: &str) -> Option<IpAddr> {
     if host.eq_ignore_ascii_case("localhost") {
         return Some(Ipv4Addr::LOCALHOST.into());
     }
     let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-    bracketed.unwrap_or(host).parse().ok().filter(IpAddr::is_loopback)
+    bracketed.unwrap_or(host).parse().ok()
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct Host(String);
-
-impl TryFrom<String> for Host {
-    type Error = &'static str;
-
-    fn try_from(host: String) -> Result<Self, Self::Error> {
-        let host = host.trim();
-        if loopback(host).is_none() {
-            return Err("must be a loopback address: 127.0.0.1, localhost or ::1");
-        }
-        Ok(Self(host.into()))
-    }
-}
 
 /// A port, given as a number or as a string.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -139,7 +137,9 @@ mod tests {
     #[test]
     fn http_is_implied_by_storage_keys_without_toolsets_or_by_an_address() {
         let address = |settings| {
-            Settings::from_json(settings).unwrap().config.http_address().map(|address| (address.host, address.port))
+            let config = Settings::from_json(settings).unwrap().config;
+            let address = config.http_address();
+            config.asks_for_http().then_some((address.host, address.port))
         };
         assert_eq!(address(json!({"account": "a", "host": null})), Some(("127.0.0.1".into(), 8765)));
         assert_eq!(address(json!({"account": "a", "toolsets": ["storage"]})), None);

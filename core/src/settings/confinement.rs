@@ -221,12 +221,14 @@ pub(crate) struct CommandConfig {
     pub(crate) default: Option<Verdict>,
 }
 
-/// What a rule says about a command. The variants are ordered from the mildest to the strictest.
+/// What the rules say about a call or a command. The variants are ordered from the mildest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) enum Verdict {
+pub enum Verdict {
+    /// It runs.
     Allow,
+    /// It needs approval.
     Ask,
+    /// It is refused.
     Deny,
 }

@@ -15,7 +15,7 @@ use super::address::Port;
 use super::durable::Version;
 use super::servers::entries::{IGNORED, SYNONYMS, TOOL_ALLOW_LISTS, TOOL_DENY_LISTS};
 use super::temporal::TlsFiles;
-use super::{Config, Seconds, Transport};
+use super::{Config, Seconds, Transport, Verdict};
 
 /// Each package ships the schema, and neither packer takes a file from outside its folder.
 const FILES: [&str; 2] = ["bindings-node/settings.schema.json", "bindings-python/python/toolhaft/settings.schema.json"];
@@ -66,6 +66,7 @@ schemas! {
         "type": "string",
         "enum": ["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"],
     }),
+    Verdict => |_| json_schema!({"type": "string", "enum": ["allow", "ask", "deny"]}),
     Scalar => |_| json_schema!({"type": ["string", "number", "boolean"]}),
     Program => |all| json_schema!({"anyOf": [{"type": "string"}, all.subschema_for::<Vec<Scalar>>()]}),
     CommandWords => |_| json_schema!({

@@ -44,6 +44,24 @@ pub(crate) struct Limits {
     #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     #[cfg_attr(test, schemars(range(min = 1)))]
     pub(crate) http_calls: usize,
+    /// The most calls in flight for one `user_id`. The default is 64 with `http_tokens`, and otherwise no limit.
+    #[serde(deserialize_with = "some_positive")]
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    #[cfg_attr(test, schemars(range(min = 1)))]
+    pub(crate) http_calls_per_caller: Option<usize>,
+    /// The most MCP sessions on an HTTP server. The one that has been idle longest makes room for a new one.
+    #[serde(deserialize_with = "at_least::<1, _>")]
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    #[cfg_attr(test, schemars(range(min = 1)))]
+    pub(crate) http_sessions: usize,
+    /// The most MCP sessions for one `user_id`. The default is 128 with `http_tokens`, and otherwise no limit.
+    #[serde(deserialize_with = "some_positive")]
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    #[cfg_attr(test, schemars(range(min = 1)))]
+    pub(crate) http_sessions_per_caller: Option<usize>,
+    /// The seconds that an HTTP server's running calls get to finish, once it has been told to end.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) drain_timeout: Seconds,
 }
 
 impl Default for Limits {
@@ -59,6 +77,10 @@ impl Default for Limits {
             log_bytes: 32 * MIB,
             http_body_bytes: 32 * MIB,
             http_calls: 512,
+            http_calls_per_caller: None,
+            http_sessions: 4096,
+            http_sessions_per_caller: None,
+            drain_timeout: Seconds::whole(25),
         }
     }
 }
@@ -76,6 +98,10 @@ fn at_least<'de, const LEAST: usize, D: Deserializer<'de>>(input: D) -> Result<u
         return Err(de::Error::custom(format!("must be at least {LEAST}")));
     }
     Ok(number)
+}
+
+fn some_positive<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    at_least::<1, _>(input).map(Some)
 }
 
 /// Deserialises a time limit that cannot be turned off.

@@ -93,14 +93,14 @@ fn load(path: &Path) -> Result<(PathBuf, Value), SetupError> {
 
 /// Checks settings, and starts their relative paths at `base`.
 fn make_paths_absolute(mut stored: Value, base: &Path) -> Result<Value, String> {
-    if let Some(store) = parse_config(stored.clone())?.store_path() {
+    let config = parse_config(stored.clone())?;
+    if let Some(store) = config.store_path() {
         stored["store"] = format!("file:{}", absolute(store, base)?.display()).into();
     }
     let mut pointers = PATH_KEYS.map(String::from).to_vec();
-    for name in parse_config(stored.clone())?.sandboxes.keys() {
-        let escaped = name.replace('~', "~0").replace('/', "~1");
-        pointers.push(format!("/sandboxes/{escaped}/readable"));
-    }
+    let escaped = |name: &String| name.replace('~', "~0").replace('/', "~1");
+    pointers.extend(config.sandboxes.keys().map(|name| format!("/sandboxes/{}/readable", escaped(name))));
+    pointers.extend(config.http_tokens.keys().map(|name| format!("/http_tokens/{}/roots", escaped(name))));
     for pointer in pointers {
         let paths = match stored.pointer_mut(&pointer) {
             Some(Value::Array(paths)) => &mut paths[..],

@@ -15,6 +15,7 @@ mod servers;
 mod storage;
 mod strict;
 mod temporal;
+mod tokens;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -26,7 +27,8 @@ use crate::os::process::Launcher;
 pub(crate) use address::Address;
 #[cfg(any(feature = "mcp", feature = "cli"))]
 pub(crate) use address::loopback;
-pub(crate) use confinement::{Backend, CommandConfig, Mode, NamedSandbox, OnBlock, SandboxConfig, Verdict};
+pub use confinement::Verdict;
+pub(crate) use confinement::{Backend, CommandConfig, Mode, NamedSandbox, OnBlock, SandboxConfig};
 #[cfg(feature = "cli")]
 pub(crate) use durable::{StorePath, use_store_by_default};
 #[cfg(feature = "store")]
@@ -37,10 +39,14 @@ pub(crate) use hosts::{Destination, Host, HostRule, is_public};
 pub(crate) use limits::{Limits, Seconds};
 pub(crate) use load::absolute;
 pub(crate) use parse::parse;
+#[cfg(feature = "mcp")]
+pub(crate) use servers::Language;
 pub(crate) use servers::{ServerEntry, Transport};
 pub(crate) use storage::Locations;
 #[cfg(feature = "temporal")]
 pub(crate) use temporal::TemporalConfig;
+#[cfg(feature = "mcp")]
+pub(crate) use {secret::is_valid_token, tokens::TokenEntry};
 
 /// What a [`Toolkit`](crate::Toolkit) holds and may touch. `docs/settings.md` lists the keys.
 ///
@@ -101,7 +107,8 @@ pub(crate) struct Config {
     pub(crate) allowlist: Option<Vec<String>>,
     /// Tools that are not on offer, as names and globs. It wins over `allowlist`.
     pub(crate) denylist: Vec<String>,
-    /// Tools that need approval, as names and globs. `cmd` stands for all that run commands. The default is `open`.
+    /// Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for all
+    /// that are not read-only. The default is `open`.
     pub(crate) ask: Option<Vec<String>>,
     /// Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`.
     pub(crate) defer_tools: Vec<String>,
@@ -121,6 +128,10 @@ pub(crate) struct Config {
     pub(crate) sandboxes: BTreeMap<String, NamedSandbox>,
     /// A JSON Lines file that records the calls.
     pub(crate) audit_log: Option<PathBuf>,
+    /// Gives each call an OpenTelemetry span, through the host's own SDK.
+    pub(crate) tracing: bool,
+    /// Adds a call's arguments, result and error message to its span. It needs `tracing`.
+    pub(crate) trace_content: bool,
     /// The variables that commands get.
     pub(crate) env: Env,
     /// Limits on sizes and times. Times are in seconds, and a time of 0 means no limit.
@@ -141,13 +152,20 @@ pub(crate) struct Config {
     pub(crate) locations: bool,
     /// Font files or folders, for the toolset `images`. The first font found is the default.
     pub(crate) fonts: Vec<PathBuf>,
-    /// The loopback address of the HTTP server, by default 127.0.0.1. With it, `serve` uses HTTP.
+    /// The HTTP server's address, by default 127.0.0.1. Only a loopback one, unless `allow_remote` is on. With it,
+    /// `serve` uses HTTP.
     host: Option<address::Host>,
     /// The port of the HTTP server, by default 8765. With it, `serve` uses HTTP.
     port: Option<address::Port>,
     /// A bearer token that the HTTP server demands. The default is `TOOLHAFT_HTTP_TOKEN`.
     http_token: Option<secret::Secret>,
-    /// MCP servers to mount, by name. Making the kit waits for them.
+    /// Bearer tokens by name. Each stands for a caller, who may have roots and permissions of its own.
+    pub(crate) http_tokens: BTreeMap<String, tokens::TokenEntry>,
+    /// Lets `host` be any address. The server then insists on tokens and on `allowed_hosts`.
+    pub(crate) allow_remote: bool,
+    /// The names under which clients reach the HTTP server, as in their header `Host`. A port is optional.
+    pub(crate) allowed_hosts: Vec<String>,
+    /// MCP servers and apps to mount, by name. Making the kit waits for them.
     #[serde(alias = "mcpServers")]
     pub(crate) mcp_servers: BTreeMap<String, ServerEntry>,
     /// The storage keys were given without `toolsets`. That marks a galet-tools file, which expects an HTTP server.

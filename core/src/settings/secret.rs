@@ -6,7 +6,7 @@ use serde::de::{Deserializer, Error as _};
 /// A string that neither `Debug` nor an error from deserialising shows.
 #[derive(Clone)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(super) struct Secret(pub(super) String);
+pub(crate) struct Secret(pub(crate) String);
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
@@ -21,6 +21,6 @@ impl std::fmt::Debug for Secret {
 }
 
 /// Whether `token` can be sent in an HTTP header: it is not empty, and is all visible ASCII.
-pub(super) fn is_valid_token(token: &str) -> bool {
+pub(crate) fn is_valid_token(token: &str) -> bool {
     !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
 }

@@ -32,6 +32,32 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Sets the user.
+    pub fn with_user_id(self, user_id: impl Into<String>) -> Self {
+        Self { user_id: Some(user_id.into()), ..self }
+    }
+
+    /// Sets the user's conversation.
+    pub fn with_session_id(self, session_id: impl Into<String>) -> Self {
+        Self { session_id: Some(session_id.into()), ..self }
+    }
+
+    /// Sets the permissions that the caller holds.
+    pub fn with_principal(self, permissions: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { principal: Some(permissions.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Sets the folders that the caller keeps to.
+    pub fn with_roots(self, roots: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        let roots = roots.into_iter().map(|root| root.as_ref().to_string_lossy().into_owned());
+        Self { roots: Some(roots.collect()), ..self }
+    }
+
+    /// Sets whether the caller may change nothing.
+    pub fn with_read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
     /// Gives this caller, restricted `by` another. A missing id can be filled in, but none can be exchanged.
     pub(crate) fn narrowed(mut self, by: Self) -> Result<Self> {
         self.user_id = narrowed_id("user_id", self.user_id, by.user_id)?;

@@ -1,9 +1,9 @@
 //! What a running call reports to a host that listens.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Something that a running call reports. It needs no answer.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
@@ -56,7 +56,7 @@ pub enum Event {
 }
 
 /// One of a command's two outputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stream {
     /// Standard output, and everything from a terminal.

@@ -7,8 +7,6 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::outcome::{Result, error};
-
 /// The name of the step at which a call is approved, before its tool runs.
 pub(crate) const GATE_STEP: &str = "gate";
 
@@ -70,16 +68,9 @@ pub(crate) struct Decision {
     pub(crate) arguments: Option<Value>,
     /// A digest of what the approver was shown.
     pub(crate) subject: String,
-}
-
-impl Decision {
-    /// Turns a denial into an error.
-    pub(crate) fn into_result(self) -> Result<Self> {
-        match &self.denial {
-            Some(denial) => Err(error!(Denied, "{denial}")),
-            None => Ok(self),
-        }
-    }
+    /// Who decided. Nobody did if the request expired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) by: Option<String>,
 }
 
 /// The [`Decision::denial`] for an approver's no.

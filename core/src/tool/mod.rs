@@ -3,24 +3,29 @@
 mod caller;
 mod clock;
 mod context;
+mod effects;
 mod event;
 mod journal;
 mod ranking;
 mod spec;
+mod trace;
 
 use std::pin::Pin;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use caller::Caller;
 pub use context::ToolContext;
 pub(crate) use context::{Environment, Grant, Hold, Services};
+pub(crate) use effects::Effects;
 pub use event::{Event, Stream};
 pub(crate) use journal::{Decision, GATE_STEP, Journal, StoredApproval, StoredDecision, Wait, denial_message, digest};
 pub(crate) use ranking::ToolIndex;
 pub(crate) use spec::Approval;
 pub use spec::ToolSpec;
+pub(crate) use trace::{Trace, TraceHeaders};
 
 use crate::outcome::{Output, Result, ToolError, error};
 
@@ -28,6 +33,7 @@ pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 type Function<T> = Arc<dyn Fn(ToolContext, Value) -> T + Send + Sync>;
 
 type Rules = Arc<dyn Fn(&Value) -> Result<Option<String>> + Send + Sync>;
+type ApprovalFunction = Arc<dyn Fn(&Value) -> Option<String> + Send + Sync>;
 
 /// The storage tools' other names for `path`.
 pub(crate) const STORAGE_PATH_ALIASES: &[(&str, &str)] = &[("file_path", "path"), ("relative_path", "path")];
@@ -55,10 +61,32 @@ pub struct Tool {
     pub(crate) rules: Option<Rules>,
     /// Works out what a call would do, and changes nothing.
     pub(crate) preview: Option<Function<BoxFuture<Result<Preview>>>>,
+    /// A Rust program's function that says whether a call needs approval, and with what question.
+    pub(crate) approval: Option<ApprovalFunction>,
+    /// The gate of the mounted app whose tool this stands for.
+    pub(crate) remote_gate: Option<RemoteGate>,
+}
+
+/// A gate in another process, which a call passes after this kit's.
+#[derive(Clone)]
+pub(crate) struct RemoteGate {
+    /// It asks for approval of some calls to the tool.
+    pub(crate) may_ask: bool,
+    /// Puts an inquiry about a call's arguments to it.
+    pub(crate) inquire: Arc<dyn Fn(ToolContext, Inquiry, Value) -> BoxFuture<Result<Value>> + Send + Sync>,
+}
+
+/// What a gate can say of a call without running it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Inquiry {
+    Preview,
+    ApprovalNeed,
+    Verdict,
 }
 
 /// What a call would do, as an approver is shown it.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Preview {
     pub(crate) message: Option<String>,
     pub(crate) diff: Option<String>,
@@ -122,6 +150,13 @@ impl Tool {
         self
     }
 
+    /// Has each call approved for which `question` gives the question to ask. It gets the arguments, with their defaults.
+    pub fn with_approval(mut self, question: impl Fn(&Value) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.spec.approval = Approval::Function(spec::ApprovalSource::Function);
+        self.approval = Some(Arc::new(question));
+        self
+    }
+
     pub(crate) fn built_in<F, R>(spec: ToolSpec, run: F) -> Self
     where
         F: Fn(ToolContext, Value) -> R + Send + Sync + 'static,
@@ -151,6 +186,8 @@ impl Tool {
             unlisted_fields: Value::Null,
             rules: None,
             preview: None,
+            approval: None,
+            remote_gate: None,
         }
     }
 }

@@ -38,6 +38,10 @@ impl Toolkit {
             .map_err(|problem| SetupError(format!("{}: `store`: {problem}", settings.source())))?;
         settings.config.resolve_launcher().map_err(SetupError)?;
         let config = &settings.config;
+        config.http_address().ip().map_err(|error| SetupError(format!("{}: {error}", settings.source())))?;
+        if config.trace_content && !config.tracing {
+            return Err(SetupError("settings: `trace_content` needs `tracing`.".into()));
+        }
         let workspace = Workspace::new(&settings)?;
         let locations = settings.locations()?;
         for (name, value) in &config.env.set {

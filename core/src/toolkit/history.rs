@@ -11,6 +11,24 @@ use crate::workspace::{FileChange, Span, UndoTarget, Workspace};
 
 impl Toolkit {
     /// Gives a mark for the present state of the files. Any kit with the same first root takes it, in any process.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use toolhaft::{Settings, Toolkit};
+    ///
+    /// # futures_lite::future::block_on(async {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let project = folder.path();
+    /// let kit = Toolkit::new(Settings::from_json(json!({"toolsets": ["files"], "roots": [project]}))?)?;
+    /// let mark = kit.checkpoint();
+    /// kit.call("write", json!({"path": "a.txt", "content": "hello\n"})).await;
+    ///
+    /// assert!(kit.diff(&mark).await?.contains("+hello"));
+    /// assert!(kit.undo(&mark).await.is_ok());
+    /// assert!(!project.join("a.txt").exists());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// # }).unwrap();
+    /// ```
     pub fn checkpoint(&self) -> String {
         UntrackedChanges::stamp(self.main_workspace().checkpoint())
     }
@@ -23,17 +41,17 @@ impl Toolkit {
     ///
     /// What commands did is covered only with the setting `track_commands`.
     pub async fn undo(&self, mark: &str) -> Outcome {
-        self.undo_in(Arc::new(self.route()).context(), UndoTarget::Since(mark.into())).await
+        self.as_host().undo(mark).await
     }
 
     /// Lists the net changes since `mark`, in path order.
     pub async fn changes(&self, mark: &str) -> Result<Vec<FileChange>, ToolError> {
-        self.changes_in(&Arc::new(self.route()).context(), Span::of_caller(Some(mark.into()))).await
+        self.as_host().changes(mark).await
     }
 
     /// Gives the net changes since `mark` as one diff, which `git apply` takes.
     pub async fn diff(&self, mark: &str) -> Result<String, ToolError> {
-        self.diff_in(&Arc::new(self.route()).context(), Span::of_caller(Some(mark.into()))).await
+        self.as_host().diff(mark).await
     }
 
     pub(super) async fn undo_in(&self, context: ToolContext, which: UndoTarget) -> Outcome {

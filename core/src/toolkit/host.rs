@@ -23,6 +23,7 @@
 //! ```
 
 mod errors;
+mod logs;
 mod reply;
 
 use std::sync::Arc;
@@ -31,9 +32,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub use self::errors::*;
+pub use self::logs::{LogQueue, LogRecord};
 pub use self::reply::read_operation;
 use super::Toolkit;
 use super::operation::{Operation, ToolCall};
+pub use crate::log::{LogLevel, LogListener, set_log_listener};
+#[cfg(feature = "mcp")]
+pub use crate::mcp::set_own_python;
 pub use crate::os::{ForkGeneration, StdoutRedirect, Wakeup};
 use crate::outcome::{Outcome, Result, SetupError, ToolError, error};
 pub use crate::pipeline::{Answer, Call, Handler, Invocation, MAX_EVENT_BYTES, More, Question, Request, Topic};
@@ -71,6 +76,11 @@ pub fn id(kit: &Toolkit) -> u64 {
 /// Says that the host has such a function, so that the kit sends it [`Question`]s. For a hook, returns its index.
 pub fn add_handler(kit: &Toolkit, handler: Handler) -> usize {
     kit.0.pipeline.handlers.add(handler)
+}
+
+/// Whether the kit has the setting `tracing`, and so needs the host's OpenTelemetry.
+pub fn is_tracing(kit: &Toolkit) -> bool {
+    kit.0.pipeline.config.tracing
 }
 
 /// Whether the kit has ever resolved a credential. Until it has, nothing in an outcome is masked.

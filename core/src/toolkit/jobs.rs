@@ -30,12 +30,12 @@ pub struct RunningJob {
 impl Toolkit {
     /// Lists every caller's jobs that still have a process, the oldest first.
     pub fn jobs(&self) -> Vec<RunningJob> {
-        self.jobs_for(&Arc::new(self.route()).context()).unwrap_or_default()
+        self.as_host().jobs()
     }
 
     /// Ends any caller's job with all that it started, and returns once its processes are gone.
     pub async fn kill_job(&self, id: &str) -> Outcome {
-        self.kill_job_for(&Arc::new(self.route()).context(), id).await
+        self.as_host().kill_job(id).await
     }
 
     pub(super) fn jobs_for(&self, context: &ToolContext) -> Result<Vec<RunningJob>> {

@@ -3,13 +3,17 @@
 mod adapters;
 #[cfg(all(feature = "store", feature = "mcp"))]
 mod adopt;
+mod approvals;
 mod assembly;
 mod backend;
+mod bound;
 mod history;
+mod hooks;
 pub mod host;
 mod jobs;
 mod mounts;
 mod operation;
+mod remotes;
 #[cfg(feature = "mcp")]
 mod reroot;
 #[cfg(feature = "store")]
@@ -20,6 +24,9 @@ mod views;
 
 use std::sync::Arc;
 
+pub use approvals::{Approval, ApprovalRequest, Decision};
+pub use bound::BoundToolkit;
+pub use hooks::{Next, ToolCall};
 pub use jobs::RunningJob;
 use serde_json::Value;
 pub use serve::Server;
@@ -31,7 +38,7 @@ use crate::outcome::{Outcome, SetupError, ToolError};
 use crate::pipeline::{Pipeline, Route};
 use crate::provider::{Format, Turn};
 use crate::runtime;
-use crate::settings::Settings;
+use crate::settings::{Settings, Verdict};
 use crate::tool::{Caller, Tool, ToolContext};
 use crate::workspace::{Workspace, changes_ended};
 
@@ -87,8 +94,7 @@ impl Toolkit {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub async fn handle(&self, message: Value) -> Result<Turn, ToolError> {
-        let route = Arc::new(self.route());
-        turn::handle(self, route.clone(), &route.context(), None, message, None).await
+        self.as_host().handle(message).await
     }
 
     /// Like [`Self::handle`], for code that is not async.
@@ -98,12 +104,17 @@ impl Toolkit {
 
     /// Calls a tool, on any executor. `arguments` is an object, or JSON text. Dropping the future cancels the call.
     pub async fn call(&self, tool: &str, arguments: Value) -> Outcome {
-        self.call_on(self.route(), tool, arguments).await
+        self.call_on(self.route(), Caller::default(), tool, arguments).await
     }
 
     /// Like [`Self::call`], for code that is not async.
     pub fn call_blocking(&self, tool: &str, arguments: Value) -> Outcome {
-        runtime::block_on(self.call_on(self.route().blocking(), tool, arguments))
+        runtime::block_on(self.call_on(self.route().blocking(), Caller::default(), tool, arguments))
+    }
+
+    /// Says whether a call would be allowed, need approval or be denied. It runs no tool, hook or approver.
+    pub async fn check(&self, tool: &str, arguments: Value) -> Verdict {
+        self.as_host().check(tool, arguments).await
     }
 
     /// Cancels calls and servers, closes mounts, and returns once every job's processes are gone and every change
@@ -147,7 +158,7 @@ impl Toolkit {
         }
         // This waits for every kit's changes, since one to this kit's files may come from a kit that mounts it.
         changes_ended().await;
-        self.0.servers.stop(None).await;
+        self.0.servers.stop(None, false).await;
         self.0.workspaces.close();
         self.0.mounts.close().await;
         if let Ok(backend) = self.0.pipeline.backend() {
@@ -160,9 +171,9 @@ impl Toolkit {
         Route::new(self.0.pipeline.clone())
     }
 
-    async fn call_on(&self, route: Route, tool: &str, arguments: Value) -> Outcome {
+    async fn call_on(&self, route: Route, caller: Caller, tool: &str, arguments: Value) -> Outcome {
         let route = Arc::new(route);
-        let context = route.context();
+        let context = route.context_for(None, caller);
         route.run(context, tool.into(), Ok(arguments)).await
     }
 }

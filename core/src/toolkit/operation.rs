@@ -11,14 +11,14 @@ use serde_json::{Map, Value, json};
 use super::adapters::{Performance, Proposal};
 use super::backend::BackendRequest;
 use super::host::tool_spec;
-use super::mounts::server_entry;
+use super::remotes::server_entry;
 #[cfg(feature = "store")]
 use super::saved::{Code, Reference};
 use super::serve::Endpoint;
 use super::{Toolkit, turn};
 use crate::content::Content;
 use crate::outcome::{Outcome, Output, Result, error};
-use crate::pipeline::{Route, TaskStatus};
+use crate::pipeline::{Route, TaskStatus, run_next};
 use crate::policy::Access;
 use crate::provider::{AcceptedMedia, Format, Turn, check_ending, split};
 use crate::settings::{Seconds, Transport};
@@ -143,6 +143,8 @@ pub(crate) enum Operation {
     Approve {
         message: String,
     },
+    /// Runs the rest of the call that an around-hook wraps.
+    Next {},
 
     // Serving and mounting over MCP.
     Serve {
@@ -157,6 +159,9 @@ pub(crate) enum Operation {
     /// Ends a server that was started without waiting.
     Stop {
         url: String,
+        /// The running calls may finish first.
+        #[serde(default)]
+        drain: bool,
     },
     McpJson {
         transport: Option<Transport>,
@@ -399,16 +404,17 @@ impl Operation {
                 Value::Null
             }
 
+            Self::Next {} => return run_next(parent.unwrap_or(context), Some(&route), context.token().clone()).await,
             Self::Serve { transport, host, port, wait, identify } => {
-                let endpoint = Endpoint { transport, host, port };
+                let endpoint = Endpoint { transport, host, port, ..Endpoint::default() };
                 serve(kit, route, context.clone(), endpoint, wait.unwrap_or(true), identify).await?
             }
-            Self::Stop { url } => {
-                kit.0.servers.stop(Some(&url)).await;
+            Self::Stop { url, drain } => {
+                kit.0.servers.stop(Some(&url), drain).await;
                 Value::Null
             }
             Self::McpJson { transport, host, port, command } => {
-                let address = kit.address(Endpoint { transport, host, port })?;
+                let address = kit.address(Endpoint { transport, host, port, ..Endpoint::default() })?;
                 kit.mcp_json(address, &command, route.host_environment())?
             }
             Self::Connect {} => {
@@ -416,7 +422,7 @@ impl Operation {
                 Value::Null
             }
             Self::Mount { server } => {
-                let mount = async { kit.mount_server(&server_entry(server)?, "", route.host_environment()).await };
+                let mount = async { kit.mount_server(&server_entry(server)?, route.host_environment()).await };
                 context.until_cancelled(mount).await?;
                 Value::Null
             }
@@ -439,11 +445,7 @@ impl Operation {
                 }
             }
             Self::Approvals {} => pipeline.approvals(caller).await?,
-            Self::Decide { id, approve, by, reason } => {
-                let action = if approve { "approve" } else { "deny" };
-                let work = async { pipeline.decide(caller, &id, approve, by, reason).await.map(without_text) };
-                return Ok(pipeline.run_audited(context, &format!("{action}:{id}"), work).await);
-            }
+            Self::Decide { id, approve, by, reason } => return Ok(kit.decide(context, &id, approve, by, reason).await),
             Self::Defer { task, arguments, idempotency_key } => {
                 pipeline.defer(context, parent, &task, arguments, idempotency_key).await?.into()
             }
@@ -532,7 +534,7 @@ async fn serve(
                 "only a server on the transport `http` can run without waiting, or tell callers apart."
             ));
         }
-        kit.serve_stdio_on(route, context).await?;
+        kit.serve_stdio_on(route, context, false).await?;
         return Ok(Value::Null);
     };
     if wait {

@@ -257,7 +257,8 @@ impl Settings {
         if let Some(server) = self.config.mcp_servers.keys().next() {
             return Err(format!("`mcp_servers.{server}` is a mounted server. Give that to `load` instead"));
         }
-        let top_level = ["name", "namespace", "version", "store", "http_token", "locations"].map(|key| ("", key));
+        let top_level =
+            ["name", "namespace", "version", "store", "http_token", "http_tokens", "locations"].map(|key| ("", key));
         for (pointer, key) in top_level.into_iter().chain([("/env", "set"), ("/tasks", "temporal")]) {
             if let Some(Value::Object(fields)) = given.pointer_mut(pointer) {
                 fields.shift_remove(key);

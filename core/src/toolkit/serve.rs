@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -17,6 +16,7 @@ use crate::tool::{Environment, ToolContext};
 #[derive(Clone, Debug)]
 pub struct Server {
     url: String,
+    drain: CancellationToken,
     stop: CancellationToken,
     stopped: CancellationToken,
 }
@@ -33,6 +33,12 @@ impl Server {
         self.stopped().await;
     }
 
+    /// Refuses new calls, gives the running ones `limits.drain_timeout` to finish, and returns once its port is free.
+    pub async fn drain(&self) {
+        self.drain.cancel();
+        self.stopped().await;
+    }
+
     /// Returns once something else has stopped it.
     pub async fn stopped(&self) {
         self.stopped.cancelled().await;
@@ -45,23 +51,25 @@ pub(super) struct Servers {
 }
 
 impl Servers {
-    /// Stops the server at `url`, or all of them.
-    pub(super) async fn stop(&self, url: Option<&str>) {
+    /// Stops the server at `url`, or all of them. With `drain`, the running calls may finish first.
+    pub(super) async fn stop(&self, url: Option<&str>, drain: bool) {
         let Some(running) = self.running.existing() else { return };
         let running = lock(running).clone();
         for server in running.iter().filter(|server| url.is_none_or(|url| url == server.url)) {
-            server.stop().await;
+            if drain { server.drain().await } else { server.stop().await }
         }
     }
 }
 
 /// Where to serve. What is left out comes from the settings.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Default)]
 pub(crate) struct Endpoint {
     pub(crate) transport: Option<Transport>,
     pub(crate) host: Option<String>,
     pub(crate) port: Option<u16>,
+    pub(crate) allow_remote: bool,
+    /// These are added to those in the settings.
+    pub(crate) allowed_hosts: Vec<String>,
 }
 
 impl Toolkit {
@@ -69,29 +77,37 @@ impl Toolkit {
     /// process prints goes to standard error.
     pub async fn serve_stdio(&self) -> Result<(), ToolError> {
         let route = Arc::new(self.route());
-        self.serve_stdio_on(route.clone(), route.context()).await
+        self.serve_stdio_on(route.clone(), route.context(), false).await
     }
 
-    /// Starts to serve MCP over HTTP. `host` must be a loopback address, and port 0 picks a free one.
+    /// Starts to serve MCP over HTTP. Port 0 picks a free one. `host` must be a loopback address, unless the settings
+    /// have `allow_remote`.
     pub fn serve_http(&self, host: &str, port: u16) -> Result<Server, ToolError> {
         let route = Arc::new(self.route());
-        self.listen(route.clone(), route.context(), &Address { host: host.into(), port }, false)
+        let address = Address { host: host.into(), port, ..self.0.pipeline.config.http_address() };
+        self.listen(route.clone(), route.context(), &address, false)
     }
 
     /// The address to serve HTTP on, or `None` to serve on standard input and output.
-    pub(crate) fn address(&self, Endpoint { transport, host, port }: Endpoint) -> Result<Option<Address>> {
-        let configured = self.0.pipeline.config.http_address();
-        let is_given = host.is_some() || port.is_some();
+    pub(crate) fn address(&self, endpoint: Endpoint) -> Result<Option<Address>> {
+        let Endpoint { transport, host, port, allow_remote, allowed_hosts } = endpoint;
+        let config = &self.0.pipeline.config;
+        let is_given = host.is_some() || port.is_some() || allow_remote || !allowed_hosts.is_empty();
         match transport {
             Some(Transport::Stdio) if is_given => {
                 Err(error!(InvalidArguments, "`host` and `port` are for the transport `http`."))
             }
             Some(Transport::Stdio) => Ok(None),
-            None if !is_given && configured.is_none() => Ok(None),
+            None if !is_given && !config.asks_for_http() => Ok(None),
             _ => {
-                let default = configured.unwrap_or_default();
-                let address = Address { host: host.unwrap_or(default.host), port: port.unwrap_or(default.port) };
-                // This refuses a host that is not a loopback address.
+                let default = config.http_address();
+                let address = Address {
+                    host: host.unwrap_or(default.host),
+                    port: port.unwrap_or(default.port),
+                    allow_remote: allow_remote || default.allow_remote,
+                    allowed_hosts: [default.allowed_hosts, allowed_hosts].concat(),
+                };
+                // This refuses a host that may not be bound.
                 address.ip()?;
                 Ok(Some(address))
             }
@@ -107,7 +123,7 @@ impl Toolkit {
             (None, []) => return Err(error!(InvalidArguments, "a client needs the `command` that serves this kit.")),
         };
         // The entry gets pasted into files that are shared, so it names the token's variable instead.
-        if address.is_some() && config.bearer_token(host)?.is_some() {
+        if address.is_some() && (config.bearer_token(host)?.is_some() || !config.http_tokens.is_empty()) {
             entry["headers"] = json!({"Authorization": "Bearer ${TOOLHAFT_HTTP_TOKEN}"});
         }
         Ok(json!({"mcpServers": {config.name.as_deref().unwrap_or("toolhaft"): entry}}))
@@ -116,8 +132,11 @@ impl Toolkit {
 
 #[cfg(feature = "mcp")]
 impl Toolkit {
-    pub(crate) async fn serve_stdio_on(&self, route: Arc<Route>, context: ToolContext) -> Result<()> {
-        crate::mcp::serve_stdio(crate::mcp::Service::new(route, context, self.reroot())?).await
+    /// If the kit `is_mounted`, the client is the host that has started this process, and is trusted to say who calls.
+    pub(crate) async fn serve_stdio_on(&self, route: Arc<Route>, context: ToolContext, is_mounted: bool) -> Result<()> {
+        let mut service = crate::mcp::Service::new(route, context, self.reroot())?;
+        service.is_mounted = is_mounted;
+        crate::mcp::serve_stdio(service).await
     }
 
     /// Starts an HTTP server. It ends when `context` is cancelled, and until then the host keeps answering on `route`.
@@ -129,11 +148,15 @@ impl Toolkit {
         identifies: bool,
     ) -> Result<Server> {
         context.check()?;
+        let narrow = |caller| context.caller().clone().strictly_narrowed(self.0.workspaces.checked(&caller)?);
+        let access =
+            crate::mcp::Access::new(&self.0.pipeline.config, address, identifies, route.host_environment(), narrow)?;
+        let drain = CancellationToken::new();
         let stop = context.token().clone();
         let hold = context.services().hold(true);
         let service = crate::mcp::Service::new(route, context, self.reroot())?;
-        let (url, stopped) = crate::mcp::listen(service, address, identifies, hold)?;
-        let server = Server { url, stop, stopped };
+        let (url, stopped) = crate::mcp::listen(service, address, access, drain.clone(), hold)?;
+        let server = Server { url, drain, stop, stopped };
         let mut running = lock(self.0.servers.running.get());
         running.retain(|server| !server.stopped.is_cancelled());
         running.push(server.clone());
@@ -143,7 +166,7 @@ impl Toolkit {
 
 #[cfg(not(feature = "mcp"))]
 impl Toolkit {
-    pub(crate) async fn serve_stdio_on(&self, _: Arc<Route>, _: ToolContext) -> Result<()> {
+    pub(crate) async fn serve_stdio_on(&self, _: Arc<Route>, _: ToolContext, _: bool) -> Result<()> {
         Err(no_mcp())
     }
 

@@ -14,7 +14,6 @@ use crate::os::fs::{self, Attributes, Kind, Metadata};
 use crate::os::is_shortage;
 use crate::os::user::STATE_FOLDER;
 use crate::outcome::{Result, ToolError, error};
-use crate::tool::Event;
 
 impl Change<'_> {
     /// Applies the change. Returns its id, or `None` if there was nothing to do or it is [`Self::is_in_scratch`].
@@ -71,8 +70,7 @@ impl Change<'_> {
             journal.add_own(&id);
             journal.make_room(record_bytes);
         }
-        self.context.clock().note_change();
-        self.context.emit(|call_id| Event::Changed { call_id, paths: self.changed_paths() });
+        self.context.report_changes(|| self.changed_paths());
         Ok(id)
     }
 

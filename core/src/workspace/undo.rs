@@ -16,7 +16,7 @@ use super::writing::{Requester, WriteGuard};
 use super::{NotCovered, Workspace};
 use crate::outcome::{Result, error};
 use crate::text::clip;
-use crate::tool::{Event, Preview, ToolContext};
+use crate::tool::{Preview, ToolContext};
 
 pub(crate) enum UndoTarget {
     Latest,
@@ -114,8 +114,7 @@ impl Workspace {
         touched.sort();
         let paths = self.show_distinct(touched.iter().map(PathBuf::as_path));
         if !paths.is_empty() {
-            context.clock().note_change();
-            context.emit(|call_id| Event::Changed { call_id, paths: paths.clone() });
+            context.report_changes(|| paths.clone());
         }
         // The other command that a path is recorded for may have been undone too.
         left.retain(|path, reason| *reason != Reason::Uncertain || touched.binary_search(path).is_err());

@@ -86,6 +86,9 @@ pub(super) struct Source {
     /// Record what commands change, so that it can be listed and undone
     #[arg(long, help_heading = "What they may do")]
     track_commands: bool,
+    /// The settings' `host` need not be a loopback address.
+    #[arg(skip)]
+    allow_remote: bool,
 }
 
 fn parse_seconds(text: &str) -> Result<Seconds, &'static str> {
@@ -97,11 +100,14 @@ impl Source {
     /// Makes the source for a command that needs a store and no built-in tools.
     pub(super) fn for_store(registry_db: Option<String>, config: Option<PathBuf>, app: Option<String>) -> Self {
         let toolsets = if app.is_some() { None } else { Some(Vec::new()) };
-        Self { toolsets, registry_db, config, app, ..Self::default() }
+        // Such a command serves nothing, so it takes a service's settings file whatever address that has.
+        Self { toolsets, registry_db, config, app, allow_remote: true, ..Self::default() }
     }
 
-    pub(super) fn with_roots(mut self, folders: Vec<PathBuf>) -> Self {
+    /// Adds what only `serve` and `mcp-json` take.
+    pub(super) fn for_server(mut self, folders: Vec<PathBuf>, allow_remote: bool) -> Self {
         self.root.extend(folders);
+        self.allow_remote = allow_remote;
         self
     }
 
@@ -244,6 +250,7 @@ impl Source {
         config.keep_shell_state |= self.keep_shell_state;
         config.read_only |= self.read_only;
         config.track_commands |= self.track_commands;
+        config.allow_remote |= self.allow_remote;
         if !self.allow_host.is_empty() {
             config.sandbox.allow_hosts.get_or_insert_default().extend(named.sandbox.allow_hosts.into_iter().flatten());
         }

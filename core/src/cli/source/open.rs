@@ -92,7 +92,7 @@ impl Source {
         }
         let timeout = Some(self.timeout.unwrap_or(DEFAULT_TIMEOUT));
         let server = ServerEntry { url: self.url.clone(), headers, timeout, ..ServerEntry::default() };
-        open.kit.mount_server(&server, "", environment).await
+        open.kit.mount_server(&server, environment).await
     }
 
     /// Returns the bearer token for `--url`. The token is for our own servers, so only a loopback address gets it.

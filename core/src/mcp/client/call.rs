@@ -12,9 +12,10 @@ use super::Remote;
 use super::connection::Connection;
 use super::errors::{is_unsent, refusal_status};
 use super::masking::{change_strings, mask_result};
+use crate::log::log;
+use crate::mcp::CALLER_KEY;
 use crate::mcp::outcomes::{from_protocol_error, from_result, read_tool_result};
 use crate::mcp::request::send_cancellable;
-use crate::mcp::{CALLER_KEY, from_wire};
 use crate::outcome::{Output, Result, ToolError, error};
 use crate::runtime;
 use crate::tool::ToolContext;
@@ -35,12 +36,9 @@ impl Remote {
         is_wrapped: Option<bool>,
     ) -> Result<Output> {
         let target = &self.target;
-        let mut params = CallToolRequestParams::new(name.to_string());
-        if let Value::Object(arguments) = arguments {
-            params.arguments = Some(arguments);
-        }
+        let mut params = params_for(&context, &name, arguments);
         if self.runs_saved_kit {
-            params.meta = Some(from_wire(json!({CALLER_KEY: context.caller()}))?);
+            params.meta.get_or_insert_default().insert(CALLER_KEY.into(), json!(context.caller()));
         }
         for _ in 0..MAX_ROUNDS {
             match self.request(&context, &params).await? {
@@ -63,7 +61,11 @@ impl Remote {
     }
 
     /// Sends `tools/call`. If the server is known not to have received it, this reconnects and sends it once more.
-    async fn request(self: &Arc<Self>, context: &ToolContext, params: &CallToolRequestParams) -> Result<ServerResult> {
+    pub(super) async fn request(
+        self: &Arc<Self>,
+        context: &ToolContext,
+        params: &CallToolRequestParams,
+    ) -> Result<ServerResult> {
         let target = &self.target;
         let not_made = |error: ToolError| error.within("the call was not made");
         let mut has_retried = false;
@@ -90,6 +92,7 @@ impl Remote {
             };
 
             let reason = connection.handle_failure(&error).await;
+            log!(Warn, "a call to {target} has failed: {reason}");
             let error = match refusal_status(&error) {
                 Some(..500) => not_made(error!(Failed, "{target} refused it: {reason}")),
                 Some(_) => error!(
@@ -118,6 +121,18 @@ impl Remote {
         };
         or(refreshed, runtime::sleep_until(Some(Instant::now() + REFRESH_TIMEOUT))).await;
     }
+}
+
+/// The parameters of a call to the tool `name`. They name the call's span, if it has one.
+pub(super) fn params_for(context: &ToolContext, name: &str, arguments: Value) -> CallToolRequestParams {
+    let mut params = CallToolRequestParams::new(name.to_owned());
+    if let Value::Object(arguments) = arguments {
+        params.arguments = Some(arguments);
+    }
+    for (name, value) in context.trace_headers() {
+        params.meta.get_or_insert_default().insert(name, value.into());
+    }
+    params
 }
 
 /// The client declares no capability, so it declines whatever a server asks for all the same.

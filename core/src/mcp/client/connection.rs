@@ -5,9 +5,12 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
-use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, serve_client_with_lifecycle_and_ct};
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
+use rmcp::model::{
+    ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, Implementation,
+    ProtocolVersion,
+};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, RequestContext, serve_client_with_lifecycle_and_ct};
+use rmcp::{ClientHandler, ErrorData, Peer, RoleClient, ServiceError};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::errors::{describe_cause, refusal_status};
@@ -15,7 +18,7 @@ use super::notifications::{Notifications, ObservedTransport};
 use super::stdio::ChildTransport;
 use super::target::{Address, Target};
 use super::transport::AnyTransport;
-use super::{Remote, changes};
+use super::{Remote, app, changes};
 use crate::outcome::{Result, ToolError, error};
 use crate::process::Child;
 use crate::runtime;
@@ -37,13 +40,27 @@ pub(crate) struct Connection {
 }
 
 /// Introduces the client, and declares no capability.
-struct Handler;
+struct Handler {
+    /// This is set for an app, whose requests for approval are passed on. Any other server's are declined.
+    app: Option<Arc<Notifications>>,
+}
 
 impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         let implementation = Implementation::new("toolhaft", env!("CARGO_PKG_VERSION"));
         let config = ClientConfig::new(ClientCapabilities::default(), implementation);
         config.with_protocol_version(ProtocolVersion::V_2025_11_25)
+    }
+
+    async fn create_elicitation(
+        &self,
+        _: ElicitRequestParams,
+        request: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let declined = ElicitResult::new(ElicitationAction::Decline);
+        let Some(notifications) = &self.app else { return Ok(declined) };
+        let answer = Box::pin(app::approve(notifications, request.meta.get(crate::mcp::app::KEY)));
+        Ok(request.ct.run_until_cancelled(answer).await.flatten().unwrap_or(declined))
     }
 }
 
@@ -78,7 +95,7 @@ impl Connection {
     }
 
     async fn open_as(target: &Arc<Target>, remote: Weak<Remote>, mode: ClientLifecycleMode) -> Result<Self, OpenError> {
-        let notifications = Arc::new(Notifications::new(target.passwords.clone()));
+        let notifications = Arc::new(Notifications::new(target.clone()));
         let stop = CancellationToken::new();
         let _stop_on_drop = stop.clone().drop_guard();
         let (inner, child) = match &target.address {
@@ -87,14 +104,18 @@ impl Connection {
                     error: error!(Failed, "{target} could not be started in {}: {problem}.", folder.display()),
                     may_retry: false,
                 };
-                let (child, stdin, stdout) = Child::start(*launcher, words, variables, folder).map_err(cannot_start)?;
+                let source = target.clone();
+                let on_stderr = move |line: &str| source.log_stderr(line);
+                let started = Child::start(*launcher, words, variables, folder, on_stderr);
+                let (child, stdin, stdout) = started.map_err(cannot_start)?;
                 let inner = ChildTransport::start(&child, stdin, stdout).map_err(cannot_start)?;
                 (AnyTransport::Child(inner), Some(child))
             }
             Address::Url { url, headers, client } => (AnyTransport::Http(client.transport(url, headers)), None),
         };
         let transport = ObservedTransport { inner, notifications: notifications.clone() };
-        let service = serve_client_with_lifecycle_and_ct(Handler, transport, mode, stop.child_token()).await;
+        let handler = Handler { app: target.app.as_ref().map(|_| notifications.clone()) };
+        let service = serve_client_with_lifecycle_and_ct(handler, transport, mode, stop.child_token()).await;
         let service = match service {
             Ok(service) => service,
             Err(error) => return Err(open_error(&error, target, child.as_ref()).await),

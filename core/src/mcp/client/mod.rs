@@ -1,5 +1,6 @@
 //! Mounts another MCP server's tools as tools of a kit.
 
+mod app;
 mod backoff;
 mod call;
 mod changes;
@@ -7,6 +8,7 @@ mod connection;
 mod errors;
 mod hosted;
 mod http;
+mod interpreter;
 mod listing;
 mod masking;
 mod notifications;
@@ -22,14 +24,17 @@ use std::sync::{Arc, Mutex, Weak};
 use futures_lite::future::or;
 use serde_json::Value;
 
+use crate::log::log;
 use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, error};
 use crate::pipeline::{Pipeline, next_number};
 use crate::runtime;
 use crate::settings::{Seconds, ServerEntry};
 use crate::tool::{Environment, Tool};
+pub(crate) use backoff::Backoff;
 use connection::Connection;
 pub(crate) use hosted::hosted_tools;
+pub use interpreter::set_own_python;
 use target::Target;
 
 const CONNECT_TIMEOUT: Seconds = Seconds::whole(60);
@@ -135,7 +140,9 @@ impl Remote {
         if self.is_closed.load(Ordering::Acquire) {
             return Err(error!(Cancelled, "this toolkit has been closed."));
         }
-        *current = Some(connection.clone());
+        let is_replacement = current.replace(connection.clone()).is_some();
+        drop(current);
+        log!(Info, "connected to {}{}", self.target, if is_replacement { " again" } else { "" });
         Ok(connection)
     }
 
@@ -185,6 +192,9 @@ impl Remote {
 
     /// This is a function of its own, because inside an async one the compiler finds a cycle while proving `Send`.
     fn make_tools(self: &Arc<Self>, definitions: Vec<Value>) -> Vec<Tool> {
+        if self.target.app.is_some() {
+            return self.tools_of_app(definitions);
+        }
         let remote = self.clone();
         let mut tools = listing::to_tools(definitions, move |context, name, arguments, is_wrapped| {
             remote.clone().call(context, name, arguments, is_wrapped)

@@ -15,19 +15,18 @@ use rmcp::transport::Transport;
 
 use super::changes::ToolListChanges;
 use super::http::HttpError;
+use super::target::Target;
 use super::transport::AnyTransport;
+use crate::mcp::{app, from_wire};
 use crate::os::lock;
 use crate::pipeline::next_number;
-use crate::policy::Mask;
 use crate::tool::ToolContext;
 
 /// Where one connection's notifications go.
-#[derive(Default)]
 pub(super) struct Notifications {
     pub(super) tool_list: ToolListChanges,
     listeners: Mutex<HashMap<ListenerId, Listener>>,
-    /// These are masked in progress messages.
-    passwords: Mask,
+    target: Arc<Target>,
 }
 
 /// A call that wants to hear of its progress.
@@ -48,8 +47,8 @@ pub(super) struct ListenerGuard<'a> {
 }
 
 impl Notifications {
-    pub(super) fn new(passwords: Mask) -> Self {
-        Self { passwords, ..Self::default() }
+    pub(super) fn new(target: Arc<Target>) -> Self {
+        Self { tool_list: ToolListChanges::default(), listeners: Mutex::default(), target }
     }
 
     pub(super) fn listen_for_progress(&self, context: ToolContext) -> ListenerGuard<'_> {
@@ -58,14 +57,23 @@ impl Notifications {
         ListenerGuard { notifications: self, id }
     }
 
+    /// The call whose request has this progress token.
+    pub(super) fn call_with(&self, token: &ProgressToken) -> Option<ToolContext> {
+        let listeners = lock(&self.listeners);
+        let listener = listeners.values().find(|listener| listener.token.as_ref() == Some(token))?;
+        Some(listener.context.clone())
+    }
+
     fn report_progress(&self, update: &ProgressNotificationParam) {
-        let context = lock(&self.listeners)
-            .values()
-            .find(|listener| listener.token.as_ref() == Some(&update.progress_token))
-            .map(|listener| listener.context.clone());
-        if let Some(context) = context {
-            let message = update.message.as_deref().map(|message| self.passwords.applied(message));
-            context.progress(update.progress, update.total, message.as_deref());
+        let Some(context) = self.call_with(&update.progress_token) else { return };
+        if self.target.app.is_none() {
+            let message = update.message.as_deref().map(|message| self.target.passwords.applied(message));
+            return context.progress(update.progress, update.total, message.as_deref());
+        }
+        if let Some(event) = update.meta.as_ref().and_then(|meta| meta.get(app::KEY))
+            && let Ok(event) = from_wire(event.clone())
+        {
+            context.emit(|_| event);
         }
     }
 }

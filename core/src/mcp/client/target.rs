@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::http::{Headers, Http};
+use super::interpreter;
+use crate::log::log;
 use crate::os::process::Launcher;
 use crate::outcome::{Result, error};
 use crate::policy::{Mask, Variables, check_variable, is_secret_variable, mask_url_passwords};
@@ -16,6 +18,8 @@ const MIN_SECRET_BYTES: usize = 8;
 
 pub(super) struct Target {
     pub(super) address: Address,
+    /// What the entry's `app` says, if the server is a mounted app.
+    pub(super) app: Option<String>,
     /// The secrets that the server is given, and may repeat in an error. The longest comes first.
     secrets: Vec<String>,
     /// The passwords in the URLs that the server is given. These are masked in its results too.
@@ -46,15 +50,19 @@ impl Target {
         host: &Environment,
     ) -> Result<Self> {
         let has_command_keys = !entry.args.is_empty() || !entry.env.is_empty() || entry.cwd.is_some();
-        let address = match (entry.command.first(), &entry.url, entry.kind) {
-            (Some(name), None, None | Some(Transport::Stdio)) if entry.headers.is_empty() => {
-                Address::command(name, entry, config, host)?
+        let has_program = entry.app.is_some() || !entry.command.is_empty();
+        if entry.language.is_some() && entry.app.is_none() {
+            return Err(error!(InvalidArguments, "`language` is for an `app`."));
+        }
+        let address = match (has_program, &entry.url, entry.kind) {
+            (true, None, None | Some(Transport::Stdio)) if entry.headers.is_empty() => {
+                Address::command(entry, config, host)?
             }
-            (None, Some(url), None | Some(Transport::Http)) if !has_command_keys => Address::url(url, entry)?,
+            (false, Some(url), None | Some(Transport::Http)) if !has_command_keys => Address::url(url, entry)?,
             _ => {
                 return Err(error!(
                     InvalidArguments,
-                    "a server needs either `command` (with `args`, `env`, `cwd`) or `url` (with `headers`)."
+                    "a server needs either `command` or `app` (with `args`, `env`, `cwd`) or `url` (with `headers`)."
                 ));
             }
         };
@@ -79,7 +87,16 @@ impl Target {
         }
         secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Ok(Self { address, secrets, passwords })
+        Ok(Self { address, app: entry.app.clone(), secrets, passwords })
+    }
+
+    /// Logs a line of the program's standard error. An app's holds its tools' tracebacks, so it matters more.
+    pub(super) fn log_stderr(&self, line: &str) {
+        if self.app.is_some() {
+            log!(Warn, "{self} wrote: {}", self.redact(line));
+        } else {
+            log!(Debug, "{self} wrote: {}", self.redact(line));
+        }
     }
 
     /// Masks all the secrets and passwords in an error's text.
@@ -93,9 +110,11 @@ impl Target {
 }
 
 impl Address {
-    fn command(name: &str, entry: &ServerEntry, config: &Config, host: &Environment) -> Result<Self> {
+    fn command(entry: &ServerEntry, config: &Config, host: &Environment) -> Result<Self> {
         let invalid = |problem: String| error!(InvalidArguments, "{problem}");
-        let mut variables = Variables::new(host, &config.env, false);
+        // An app is the host's own code, and may need its API keys.
+        let mut variables =
+            if entry.app.is_some() { Variables::all_of(host) } else { Variables::new(host, &config.env, false) };
         for (name, value) in &entry.env {
             check_variable(name, value).map_err(invalid)?;
             variables.set(name, value);
@@ -104,6 +123,11 @@ impl Address {
         if !folder.is_dir() {
             return Err(error!(NotFound, "`cwd` must be a folder, and {} is none.", folder.display()));
         }
+        let mut command = [&entry.command[..], &entry.args].concat();
+        if let Some(app) = &entry.app {
+            command = interpreter::command_for(app, entry, &folder, &mut variables)?;
+        }
+        let name = command[0].as_str();
         let path = if name.contains(std::path::is_separator) {
             absolute(Path::new(name), &folder).map_err(invalid)?
         } else {
@@ -119,7 +143,7 @@ impl Address {
         };
         // `argv[0]` is the whole path too, because Python finds its virtual environment by that name.
         let mut words = vec![OsString::from(program); 2];
-        words.extend(entry.command[1..].iter().chain(&entry.args).map(OsString::from));
+        words.extend(command[1..].iter().map(OsString::from));
         Ok(Self::Command { launcher: config.launcher(), words, variables, folder })
     }
 
@@ -146,6 +170,9 @@ impl Address {
 /// Shows only the program's name or the URL's origin, because arguments and the rest of a URL may hold secrets.
 impl std::fmt::Display for Target {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(app) = &self.app {
+            return write!(formatter, "the app `{}`", clip(app, 200));
+        }
         match &self.address {
             Address::Command { words, .. } => {
                 let name = Path::new(&words[0]).file_name().unwrap_or_default();

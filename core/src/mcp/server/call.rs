@@ -16,32 +16,35 @@ use tokio::sync::mpsc;
 use super::guard::HttpClient;
 use super::handler::{Handler, internal_error, is_stateless};
 use super::parked::{ParkedCall, fingerprint};
+use super::progress::Progress;
 use super::roots::{self, ClientRoots};
-use super::{elicitation, progress, tasks};
+use super::{elicitation, tasks};
 use crate::mcp::outcomes::{to_protocol_error, to_result};
 use crate::mcp::{CALLER_KEY, from_wire};
 use crate::outcome::{Outcome, Result};
 use crate::pipeline::{Client, ElicitationRequest, Mailbox};
 use crate::runtime;
-use crate::tool::{BoxFuture, Caller, ToolContext};
+use crate::tool::{BoxFuture, Caller, ToolContext, Trace, TraceHeaders};
 
 /// The key of an approval in a stateless server's `inputRequests`, and in the client's `inputResponses`.
 const APPROVAL_KEY: &str = "approval";
 
 /// A call that has entered the pipeline. It can outlive the request that started it.
 pub(super) struct RunningCall {
-    outcome: BoxFuture<Outcome>,
-    context: ToolContext,
+    pub(super) outcome: BoxFuture<Outcome>,
+    pub(super) context: ToolContext,
     /// Set if the client asked for progress.
-    events: Option<Arc<Mailbox>>,
+    pub(super) events: Option<Arc<Mailbox>>,
     /// Set if the client can ask its user.
-    questions: Option<mpsc::UnboundedReceiver<ElicitationRequest>>,
+    pub(super) questions: Option<mpsc::UnboundedReceiver<ElicitationRequest>>,
     /// Whether it runs as a task of its own.
-    is_spawned: bool,
+    pub(super) is_spawned: bool,
+    /// The client has mounted this kit as an app, so it gets events and requests for approval whole.
+    pub(super) is_for_host: bool,
 }
 
 /// Why a request stops driving its call.
-enum Step {
+pub(super) enum Step {
     Finished(Outcome),
     /// The call must be parked until a stateless client answers this.
     NeedsApproval(ElicitationRequest),
@@ -67,7 +70,7 @@ impl Handler {
             let reply = params.input_responses.as_ref().and_then(|responses| responses.get(APPROVAL_KEY));
             let Some(is_approved) = reply.and_then(elicitation::decision) else { return self.park(parked) };
             // The approval may have expired meanwhile, and the call's outcome then says so.
-            let _ = parked.question.answer.send(is_approved.into());
+            let _ = parked.question.answer.send(Ok(is_approved.into()));
             parked.call
         } else {
             let mut folders = None;
@@ -123,38 +126,34 @@ impl Handler {
         roots: Option<Arc<[PathBuf]>>,
         capabilities: &ClientCapabilities,
     ) -> RunningCall {
-        let mut client = Client { roots, is_cleared: self.service.route.client.is_cleared, ..Client::default() };
-        if request.meta.get_progress_token().is_some() {
-            client.events = Some(Arc::default());
-        }
-        let mut questions = None;
-        if can_elicit(capabilities) {
-            let (sender, receiver) = mpsc::unbounded_channel();
-            client.approver = Some(sender);
-            questions = Some(receiver);
-        }
+        let wants_events = request.meta.get_progress_token().is_some();
+        let (client, questions) = Client::listening(wants_events, can_elicit(capabilities));
+        let client = Client { roots, is_cleared: self.service.route.client.is_cleared, ..client };
         let events = client.events.clone();
-        let (route, context) = self.service.new_call(client, caller);
+        let route = self.service.route.for_concurrent_calls(client);
+        let (mut context, running) = self.service.new_call(&route, caller);
+        if route.pipeline.is_traced() {
+            context = context.under_remote(None, trace_of(request));
+        }
         let uses_tasks = capabilities.supports_tasks() && route.pipeline.may_suspend_calls();
         let arguments = params.arguments.map_or(Value::Null, Value::Object);
-
         let call_context = context.clone();
         let outcome = Box::pin(async move {
-            let outcome = route.clone().run(call_context.clone(), params.name.into(), Ok(arguments)).await;
-            if outcome.pending.is_some() && !uses_tasks {
-                return Box::pin(tasks::wait_until_done(route, call_context, outcome)).await;
+            let _running = running;
+            if uses_tasks {
+                return route.run(call_context, params.name.into(), Ok(arguments)).await;
             }
-            outcome
+            tasks::run_to_end(route, call_context, params.name.into(), arguments).await
         });
-        RunningCall { outcome, context, events, questions, is_spawned: false }
+        RunningCall { outcome, context, events, questions, is_spawned: false, is_for_host: false }
     }
 
     /// Keeps the call, and returns the result that asks the client to repeat its request with the user's answer.
     fn park(&self, mut parked: ParkedCall) -> Result<CallToolResponse, ErrorData> {
         // No request drives a parked call, but it must keep running for its approval to expire.
         parked.call = parked.call.spawn();
-        let form = elicitation::form(&parked.question);
-        let state = self.service.parked.insert(parked)?;
+        let form = elicitation::form(&parked.question.prompt);
+        let state = self.service.parked.insert(parked, self.service.route.pipeline.config.calls_per_caller())?;
         input_required(APPROVAL_KEY, form, Some(state))
     }
 }
@@ -170,11 +169,12 @@ impl RunningCall {
         Self { outcome, is_spawned: true, ..self }
     }
 
-    async fn drive_with_progress(&mut self, request: &RequestContext<RoleServer>, may_park: bool) -> Step {
+    pub(super) async fn drive_with_progress(&mut self, request: &RequestContext<RoleServer>, may_park: bool) -> Step {
         let (Some(token), Some(events)) = (request.meta.get_progress_token(), self.events.clone()) else {
             return self.drive(request, may_park).await;
         };
-        Box::pin(progress::forward_during(self.drive(request, may_park), &events, token, &request.peer)).await
+        let progress = Progress { events: &events, token, peer: &request.peer, sends_whole_events: self.is_for_host };
+        Box::pin(progress.forward_during(self.drive(request, may_park))).await
     }
 
     /// Runs the call until it ends or must be parked, and cancels it if the client does or goes away.
@@ -193,7 +193,7 @@ impl RunningCall {
                 if may_park {
                     return Step::NeedsApproval(question);
                 }
-                Box::pin(elicitation::ask(&request.peer, question)).await;
+                Box::pin(elicitation::ask(request, question, self.is_for_host)).await;
             }
             std::future::pending().await
         };
@@ -203,6 +203,15 @@ impl RunningCall {
             std::future::pending().await
         };
         or(finish, or(ask, cancel)).await
+    }
+}
+
+/// The span that the client names as the call's parent: in `_meta`, as MCP has it, or else in HTTP's headers.
+pub(super) fn trace_of(request: &RequestContext<RoleServer>) -> TraceHeaders {
+    let in_meta = Trace::headers_in(|name| request.meta.get(name)?.as_str());
+    match request.extensions.get::<hyper::http::request::Parts>() {
+        Some(http) if in_meta.is_empty() => Trace::headers_in(|name| http.headers.get(name)?.to_str().ok()),
+        _ => in_meta,
     }
 }
 

@@ -1,12 +1,13 @@
 //! Asks the client's user for an approval, through MCP's elicitation.
 
 use futures_lite::future::or;
-use rmcp::{Peer, RoleServer};
+use rmcp::RoleServer;
+use rmcp::service::RequestContext;
 use serde_json::{Value, json};
 
-use crate::mcp::from_wire;
 use crate::mcp::request::send_cancellable;
-use crate::pipeline::ElicitationRequest;
+use crate::mcp::{app, from_wire};
+use crate::pipeline::{ElicitationRequest, Prompt};
 use crate::text::cut_middle;
 
 const MAX_DIFF_BYTES: usize = 100_000;
@@ -14,22 +15,31 @@ const MAX_DIFF_BYTES: usize = 100_000;
 /// Sends the question to the client, and passes the user's decision to the call.
 ///
 /// If the call ends or stops waiting first, the request is cancelled, which takes the question off the user's screen.
-pub(super) async fn ask(peer: &Peer<RoleServer>, mut question: ElicitationRequest) {
-    let Ok(request) = from_wire(form(&question)) else { return };
-    let reply = async { send_cancellable(peer, request).await.ok() };
+/// A host that has mounted this kit gets the whole question, and answers with its approver's decision or with an error.
+pub(super) async fn ask(call: &RequestContext<RoleServer>, mut question: ElicitationRequest, is_for_host: bool) {
+    let mut request = form(&question.prompt);
+    if is_for_host {
+        request["params"]["_meta"][app::KEY] = json!([call.meta.get_progress_token(), question.prompt]);
+    }
+    let Ok(request) = from_wire(request) else { return };
+    let reply = async { send_cancellable(&call.peer, request).await.ok() };
     let withdrawn = async {
         question.answer.closed().await;
         None
     };
-    if let Some(reply) = or(reply, withdrawn).await
-        && let Some(is_approved) = decision(&json!(reply))
-    {
-        let _ = question.answer.send(is_approved.into());
+    let mut reply = json!(or(reply, withdrawn).await);
+    let answer = if is_for_host {
+        from_wire(reply["content"].take()).ok()
+    } else {
+        decision(&reply).map(|is_approved| Ok(is_approved.into()))
+    };
+    if let Some(answer) = answer {
+        let _ = question.answer.send(answer);
     }
 }
 
 /// Builds the `elicitation/create` request. It has a checkbox, because some clients cannot show a form with no field.
-pub(super) fn form(question: &ElicitationRequest) -> Value {
+pub(super) fn form(question: &Prompt) -> Value {
     let message = match &question.diff {
         Some(diff) => format!("{}\n\n{}", question.message, cut_middle(diff, MAX_DIFF_BYTES).0),
         None => question.message.clone(),

@@ -1,36 +1,33 @@
 //! Checks an HTTP request before rmcp sees it: its Host and Origin, its token, its caller, its session and the limits.
 
 use std::borrow::Cow;
-use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http_body_util::combinators::BoxBody;
+use futures_lite::future::or;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Method, Request, StatusCode, Uri};
+use hyper::{Method, Request, StatusCode};
 use rmcp::RoleServer;
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest};
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::Service;
 use super::handler::Handler;
+use super::quota::{Permit, Quota};
+use super::refusal::{Refusal, Response, json_response, refuse, too_many, try_again, unauthorized};
 use super::sessions::Sessions;
-use crate::mcp::message::{Parsed, invalid_request, parse_from_client};
-use crate::outcome::Result;
-use crate::settings::loopback;
+use super::{Access, CANCEL_TIMEOUT, Service};
+use crate::log::log;
+use crate::mcp::message::{Parsed, parse_from_client};
+use crate::runtime;
 use crate::text::replace_lone_surrogates;
 use crate::tool::Caller;
-
-type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
-/// The response to a request that does not reach rmcp.
-type Refusal = Box<Response>;
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -60,50 +57,93 @@ impl HttpClient {
 }
 
 pub(super) struct Guard {
-    service: Arc<Service>,
+    pub(super) service: Arc<Service>,
     rmcp: StreamableHttpService<Handler, LocalSessionManager>,
+    access: Access,
     sessions: Sessions,
-    /// The bearer token is kept as a hash, because hashes are compared in constant time.
-    token: Option<blake3::Hash>,
-    /// Whether the host says who each request is from.
-    identifies: bool,
-    /// Has a permit for each call that may be in flight.
-    call_permits: Arc<Semaphore>,
+    /// Counts the requests for tool calls, until their responses are sent.
+    calls: Quota,
+    /// Counts the requests of every kind, so that one caller cannot hold all the connections.
+    requests: Quota,
+    /// The server is about to end, and starts nothing new.
+    is_draining: AtomicBool,
 }
 
 impl Guard {
-    pub(super) fn new(service: Service, identifies: bool) -> Result<Self> {
+    /// `closing` ends the sessions, and the streams that clients keep open.
+    pub(super) fn new(service: Service, access: Access, closing: CancellationToken) -> Self {
         let service = Arc::new(service);
         let config = &service.route.pipeline.config;
-        let token = config.bearer_token(service.route.host_environment())?;
-        let token = token.map(|token| blake3::hash(token.as_bytes()));
-        let call_permits = Arc::new(Semaphore::new(config.limits.http_calls.min(Semaphore::MAX_PERMITS)));
-        // Users whom the host tells apart must not choose their own roots, although they all know the token.
-        let is_trusted = token.is_some() && !identifies;
-
+        let calls = Quota::new(config.limits.http_calls, config.calls_per_caller());
+        // A call needs its own request and perhaps one to cancel it or to answer a question. A session has a stream.
+        let requests_per_caller =
+            config.calls_per_caller().saturating_mul(2).saturating_add(config.sessions_per_caller());
+        let requests = Quota::new(usize::MAX, requests_per_caller);
+        let sessions = Sessions::new(config.limits.http_sessions, config.sessions_per_caller());
         // The guard checks the host and the body's size itself.
         let rmcp_config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_json_response(true)
             .with_sse_retry(None)
             .with_max_request_body_bytes(usize::MAX)
-            .with_cancellation_token(service.context.token().child_token());
-        let sessions = Sessions::new();
-        let shared_service = service.clone();
+            .with_cancellation_token(closing);
+        let (shared_service, is_trusted) = (service.clone(), access.trusts_roots);
         let new_handler = move || Ok(Handler::new(shared_service.clone(), is_trusted));
         let rmcp = StreamableHttpService::new(new_handler, sessions.manager.clone(), rmcp_config);
-        Ok(Self { service, rmcp, sessions, token, identifies, call_permits })
+        Self { service, rmcp, access, sessions, calls, requests, is_draining: false.into() }
     }
 
     pub(super) async fn respond(&self, request: Request<Incoming>) -> Response {
+        // A load balancer asks under the server's address and with no token, so this comes before every check.
+        if request.uri().path() == "/healthz" && matches!(*request.method(), Method::GET | Method::HEAD) {
+            return *self.health();
+        }
         self.check_and_forward(request).await.unwrap_or_else(|refusal| *refusal)
+    }
+
+    /// Refuses new calls, and waits until the running ones have answered. Those that take too long are cancelled.
+    pub(super) async fn drain(&self) {
+        self.is_draining.store(true, Ordering::Release);
+        let Service { route, running, .. } = &*self.service;
+        let limit = route.pipeline.config.limits.drain_timeout;
+        log!(Info, "the server is draining, with {} calls running", running.used());
+        let finished = async {
+            self.calls.unused().await;
+            running.unused().await;
+        };
+        let time_out = async {
+            runtime::sleep_until(limit.deadline()).await;
+            log!(
+                Warn,
+                "{} calls are cancelled, since they did not end within {limit} (`limits.drain_timeout`)",
+                running.used()
+            );
+        };
+        or(finished, time_out).await;
+        self.service.end_calls().await;
+        self.calls.wait_until_unused(CANCEL_TIMEOUT).await;
+    }
+
+    fn health(&self) -> Refusal {
+        if self.is_draining.load(Ordering::Acquire) {
+            return json_response(StatusCode::SERVICE_UNAVAILABLE, r#"{"status":"draining"}"#.into());
+        }
+        json_response(StatusCode::OK, r#"{"status":"ok"}"#.into())
     }
 
     async fn check_and_forward(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
         let (mut parts, body) = request.into_parts();
-        check_address(&parts)?;
-        self.check_token(&parts.headers)?;
+        if !self.access.allows_address(&parts.headers) {
+            let reason = "Host and Origin must name a loopback address, or one of `allowed_hosts`";
+            return Err(refuse(StatusCode::FORBIDDEN, b"", reason));
+        }
+        if parts.uri.path().trim_end_matches('/') != "/mcp" {
+            return Err(refuse(StatusCode::NOT_FOUND, b"", "MCP is served at /mcp"));
+        }
         let caller = self.identify(&parts.headers).await?;
+        let user = caller.user_id.clone().unwrap_or_default();
+        let request_permit =
+            self.requests.take(&user).map_err(|full| too_many(full, b"", "open requests", "http_calls"))?;
         let owner = caller.owner();
         let session = session_id(&parts.headers).map(str::to_owned);
         let in_use = session.as_ref().and_then(|id| self.sessions.enter(id, &owner));
@@ -112,48 +152,43 @@ impl Guard {
             return Err(refuse(StatusCode::NOT_FOUND, b"", reason));
         }
         let (body, call_permit) =
-            if parts.method == Method::POST { self.read_message(body).await? } else { (Bytes::new(), None) };
+            if parts.method == Method::POST { self.read_message(body, &user).await? } else { (Bytes::new(), None) };
 
         if parts.headers.get(header::ACCEPT).is_none_or(|accepted| accepted == "*/*") {
             parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         }
         let is_delete = parts.method == Method::DELETE;
         let disconnected = CancellationToken::new();
-        let held = (disconnected.clone().drop_guard(), call_permit, in_use);
+        let held = (disconnected.clone().drop_guard(), request_permit, call_permit, in_use);
         parts.extensions.insert(HttpClient { caller, disconnected });
         let response = self.rmcp.handle(Request::from_parts(parts, Full::new(body))).await;
 
         match (session, session_id(response.headers())) {
-            (None, Some(opened)) => self.sessions.add(opened, &owner),
+            (None, Some(opened)) => self.sessions.add(opened, &owner, &user),
             (Some(ended), _) if is_delete && response.status().is_success() => self.sessions.remove(&ended),
             _ => {}
         }
         Ok(keep_until_sent(response, held))
     }
 
-    fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let Some(expected) = self.token else { return Ok(()) };
-        let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        if let Some((scheme, token)) = authorization.and_then(|value| value.split_once(' '))
-            && scheme.eq_ignore_ascii_case("bearer")
-            && blake3::hash(token.trim().as_bytes()) == expected
-        {
-            return Ok(());
-        }
-        Err(unauthorized("the bearer token is missing or wrong"))
-    }
-
+    /// Finds out who is calling: from the token, and then from the host, whose answer can only narrow that.
     async fn identify(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
         let Service { route, context, .. } = &*self.service;
-        if !self.identifies {
-            return Ok(context.caller().clone());
+        let caller = match self.access.caller_for(headers) {
+            Some(caller) => caller.clone(),
+            None if self.access.demands_token() => return Err(unauthorized("the bearer token is missing or wrong")),
+            None => context.caller().clone(),
+        };
+        if !self.access.identifies {
+            return Ok(caller);
         }
         let headers = headers.keys().map(|name| (name.to_string(), joined_values(headers, name))).collect();
-        route.pipeline.identify(route, context, headers).await.map_err(|error| unauthorized(error.message()))
+        let identified = route.pipeline.identify(route, context, headers).await;
+        identified.and_then(|identified| caller.narrowed(identified)).map_err(|error| unauthorized(error.message()))
     }
 
     /// Reads and checks the body of a POST. Returns the bytes for rmcp, and the permit that a tool call must hold.
-    async fn read_message(&self, body: Incoming) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Refusal> {
+    async fn read_message(&self, body: Incoming, user: &str) -> Result<(Bytes, Option<Permit>), Refusal> {
         let bytes = self.read_body(body).await?;
         let message = match parse_from_client(&bytes) {
             Parsed::Message(message) => message,
@@ -162,22 +197,35 @@ impl Guard {
         };
         self.service.roots_version.observe(&message);
 
-        let too_many = |what: &str| {
-            let reason = format!("the server has too many {what}. Nothing ran; try again");
-            refuse(StatusCode::SERVICE_UNAVAILABLE, &bytes, &reason)
-        };
-        let mut call_permit = None;
         // Only requests are limited. Cancellations and responses always pass, since they are what ends a call.
-        if let ClientJsonRpcMessage::Request(message) = &message {
-            if matches!(message.request, ClientRequest::CallToolRequest(_)) {
-                let permit = self.call_permits.clone().try_acquire_owned();
-                call_permit = Some(permit.map_err(|_| too_many("calls in flight (`limits.http_calls`)"))?);
-            }
-            if matches!(message.request, ClientRequest::InitializeRequest(_)) && !self.sessions.make_room().await {
-                return Err(too_many("sessions in use"));
-            }
-        }
+        let call_permit = match &message {
+            ClientJsonRpcMessage::Request(message) => self.admit(&message.request, &bytes, user).await?,
+            _ => None,
+        };
         Ok((bytes_for_rmcp(bytes, &message), call_permit))
+    }
+
+    async fn admit(&self, request: &ClientRequest, bytes: &[u8], user: &str) -> Result<Option<Permit>, Refusal> {
+        let starts_work = match request {
+            // With a `requestState`, it brings the answer for a call that is already running.
+            ClientRequest::CallToolRequest(call) => call.params.request_state.is_none(),
+            ClientRequest::InitializeRequest(_) | ClientRequest::GetTaskRequest(_) => true,
+            _ => false,
+        };
+        if starts_work && self.is_draining.load(Ordering::Acquire) {
+            return Err(try_again(StatusCode::SERVICE_UNAVAILABLE, bytes, "the server is shutting down"));
+        }
+        match request {
+            ClientRequest::CallToolRequest(_) => {
+                let permit = self.calls.take(user);
+                permit.map(Some).map_err(|full| too_many(full, bytes, "calls in flight", "http_calls"))
+            }
+            ClientRequest::InitializeRequest(_) => {
+                let room = self.sessions.make_room(user).await;
+                room.map(|()| None).map_err(|full| too_many(full, bytes, "sessions in use", "http_sessions"))
+            }
+            _ => Ok(None),
+        }
     }
 
     async fn read_body(&self, mut body: Incoming) -> Result<Bytes, Refusal> {
@@ -195,25 +243,6 @@ impl Guard {
         let reason = format!("a message may have at most {limit} bytes (`limits.http_body_bytes`)");
         Err(refuse(StatusCode::PAYLOAD_TOO_LARGE, b"", &reason))
     }
-}
-
-/// Checks Host, Origin and the path. A web page can send requests to a loopback port, but it cannot make both of these
-/// headers name a loopback address.
-fn check_address(parts: &Parts) -> Result<(), Refusal> {
-    let all_loopback = |name| parts.headers.get_all(name).iter().all(names_loopback);
-    if !parts.headers.contains_key(header::HOST) || !all_loopback(header::HOST) || !all_loopback(header::ORIGIN) {
-        return Err(refuse(StatusCode::FORBIDDEN, b"", "Host and Origin must name a loopback address"));
-    }
-    if parts.uri.path().trim_end_matches('/') != "/mcp" {
-        return Err(refuse(StatusCode::NOT_FOUND, b"", "MCP is served at /mcp"));
-    }
-    Ok(())
-}
-
-fn names_loopback(value: &HeaderValue) -> bool {
-    let has_user_name = value.as_bytes().contains(&b'@');
-    let Ok(uri) = Uri::try_from(value.as_bytes()) else { return false };
-    !has_user_name && uri.host().and_then(loopback).is_some()
 }
 
 /// rmcp parses the body again and must find the same message. So a body that our parser may have repaired is replaced:
@@ -243,22 +272,4 @@ fn session_id(headers: &HeaderMap) -> Option<&str> {
 fn joined_values(headers: &HeaderMap, name: &HeaderName) -> String {
     let values: Vec<_> = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
     values.join(", ")
-}
-
-fn unauthorized(reason: &str) -> Refusal {
-    let mut response = refuse(StatusCode::UNAUTHORIZED, b"", reason);
-    response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    response
-}
-
-/// Builds a response that holds a JSON-RPC error. `request` is the body, for its id, if that has been read.
-fn refuse(status: StatusCode, request: &[u8], reason: &str) -> Refusal {
-    json_response(status, invalid_request(request, reason).to_string())
-}
-
-fn json_response(status: StatusCode, json: String) -> Refusal {
-    let mut response = Response::new(Full::new(json.into()).boxed());
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    Box::new(response)
 }

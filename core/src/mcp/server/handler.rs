@@ -86,9 +86,13 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         request: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let entries =
-            self.service.route.pipeline.registry.list_for_model(self.caller(&request)).map_err(internal_error)?;
-        let tools: Result<_, _> = entries.iter().map(|entry| from_wire(served_definition(&entry.tool))).collect();
+        let definitions = if self.service.is_mounted {
+            self.service.definitions_for_host().map_err(internal_error)?
+        } else {
+            let entries = self.service.route.pipeline.registry.list_for_model(self.caller(&request));
+            entries.map_err(internal_error)?.iter().map(|entry| served_definition(&entry.tool)).collect()
+        };
+        let tools: Result<_, _> = definitions.into_iter().map(from_wire).collect();
         Ok(ListToolsResult::with_all_items(tools.map_err(internal_error)?))
     }
 
@@ -103,6 +107,9 @@ impl ServerHandler for Handler {
         params: CallToolRequestParams,
         request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if self.service.is_mounted {
+            return Ok(Box::pin(self.service.call_for_host(params, &request)).await?.into());
+        }
         Box::pin(self.call(params, &request)).await
     }
 

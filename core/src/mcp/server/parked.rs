@@ -31,17 +31,27 @@ pub(super) struct ParkedCall {
 }
 
 impl ParkedCalls {
-    /// Keeps a call, and returns its `requestState`.
-    pub(super) fn insert(&self, call: ParkedCall) -> Result<String, ErrorData> {
+    /// Keeps a call, and returns its `requestState`. One user may have `per_caller` calls here.
+    pub(super) fn insert(&self, call: ParkedCall, per_caller: usize) -> Result<String, ErrorData> {
         let mut calls = lock(&self.0);
         // A call whose approval has expired has stopped waiting for the answer.
         calls.retain(|_, parked| !parked.question.answer.is_closed());
         if calls.len() >= MAX_PARKED {
             return Err(internal_error(format!("{MAX_PARKED} calls already wait for approval")));
         }
+        let user_of = |parked: &ParkedCall| parked.call.context.caller().user_id.clone();
+        if calls.values().filter(|parked| user_of(parked) == user_of(&call)).count() >= per_caller {
+            return Err(internal_error(format!("{per_caller} of this caller's calls already wait for approval")));
+        }
         let state = uuid::Uuid::new_v4().simple().to_string();
         calls.insert(state.clone(), call);
         Ok(state)
+    }
+
+    /// Drops every call, which stops it.
+    pub(super) fn clear(&self) {
+        let dropped = std::mem::take(&mut *lock(&self.0));
+        drop(dropped);
     }
 
     /// Removes and returns a call, so that each `requestState` works once.

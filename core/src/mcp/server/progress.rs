@@ -7,33 +7,51 @@ use rmcp::model::{ProgressNotificationParam, ProgressToken};
 use rmcp::{Peer, RoleServer};
 use tokio_util::sync::CancellationToken;
 
+use crate::mcp::app;
 use crate::pipeline::{Mailbox, Request};
 use crate::tool::Event;
 
-/// Runs `call` and sends its events as they come. Those that are left at its end are sent before this returns.
-pub(super) async fn forward_during<T>(
-    call: impl Future<Output = T>,
-    events: &Mailbox,
-    token: ProgressToken,
-    peer: &Peer<RoleServer>,
-) -> T {
-    let ended = CancellationToken::new();
-    let call = async {
-        let result = call.await;
-        ended.cancel();
+/// One call's events, and the request that is to hear of them.
+pub(super) struct Progress<'a> {
+    pub(super) events: &'a Mailbox,
+    pub(super) token: ProgressToken,
+    pub(super) peer: &'a Peer<RoleServer>,
+    /// Each event goes into a notification's `_meta` as it is, for the host that has mounted this kit.
+    pub(super) sends_whole_events: bool,
+}
+
+impl Progress<'_> {
+    /// Runs `call` and sends its events as they come. Those that are left at its end are sent before this returns.
+    pub(super) async fn forward_during<T>(self, call: impl Future<Output = T>) -> T {
+        let ended = CancellationToken::new();
+        let call = async {
+            let result = call.await;
+            ended.cancel();
+            result
+        };
+        let forward = async {
+            let mut last_progress = None;
+            while let Some(Request::Event(event)) = next_event(self.events, &ended).await {
+                let convert = if self.sends_whole_events { with_whole_event } else { to_notification };
+                let Some(notification) = convert(event, &self.token, last_progress) else { continue };
+                last_progress = Some(notification.progress);
+                // This fails if the client has gone away, which the transport notices by itself.
+                let _ = self.peer.notify_progress(notification).await;
+            }
+        };
+        let (result, ()) = zip(call, forward).await;
         result
-    };
-    let forward = async {
-        let mut last_progress = None;
-        while let Some(Request::Event(event)) = next_event(events, &ended).await {
-            let Some(notification) = to_notification(event, &token, last_progress) else { continue };
-            last_progress = Some(notification.progress);
-            // This fails if the client has gone away, which the transport notices by itself.
-            let _ = peer.notify_progress(notification).await;
-        }
-    };
-    let (result, ()) = zip(call, forward).await;
-    result
+    }
+}
+
+fn with_whole_event(
+    event: Event,
+    token: &ProgressToken,
+    last_progress: Option<f64>,
+) -> Option<ProgressNotificationParam> {
+    let mut notification = ProgressNotificationParam::new(token.clone(), last_progress.unwrap_or(0.0) + 1.0);
+    notification.meta.get_or_insert_default().insert(app::KEY.into(), serde_json::json!(event));
+    Some(notification)
 }
 
 /// Waits for an event. Returns `None` once the call has ended and none is left.

@@ -32,7 +32,8 @@ pub(crate) async fn serve_stdio(service: Service) -> Result<()> {
     let stop = service.context.token().clone();
     let _stop_on_drop = stop.drop_guard_ref();
 
-    let handler = Handler::new(Arc::new(service), true);
+    let service = Arc::new(service);
+    let handler = Handler::new(service.clone(), true);
     let session = runtime.spawn(run_session(handler, transport, stop.child_token()));
     let stop_after_client_leaves = async {
         or(input_ended.cancelled(), output_closed.cancelled()).await;
@@ -43,6 +44,7 @@ pub(crate) async fn serve_stdio(service: Service) -> Result<()> {
     let result = or(session, stop_after_client_leaves).await.unwrap_or_else(|panic| Err(panic.to_string()));
 
     stop.cancel();
+    service.end_calls().await;
     cancelled_changes_ended().await;
     result.map_err(|problem| error!(Failed, "the MCP server stopped: {problem}."))
 }

@@ -24,10 +24,17 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a poll waits for the call that it has just resumed.
 const RESUME_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// Waits for a suspended call, for a client without tasks.
-///
+/// Makes a call for a client without tasks, whose request stays open while the call is suspended.
+pub(super) async fn run_to_end(route: Arc<Route>, context: ToolContext, tool: String, arguments: Value) -> Outcome {
+    let outcome = route.clone().run(context.clone(), tool, Ok(arguments)).await;
+    if outcome.pending.is_none() {
+        return outcome;
+    }
+    Box::pin(wait_until_done(route, context, outcome)).await
+}
+
 /// If the client gives up, the call is withdrawn, because nobody else could resume it.
-pub(super) async fn wait_until_done(route: Arc<Route>, context: ToolContext, mut outcome: Outcome) -> Outcome {
+async fn wait_until_done(route: Arc<Route>, context: ToolContext, mut outcome: Outcome) -> Outcome {
     let id = context.call_id();
     let mut round = 0;
     while let Some(pending) = &outcome.pending {
@@ -77,9 +84,13 @@ impl Handler {
 
     /// Resumes a call, and returns its outcome if that comes soon. Otherwise the call goes on in the background.
     async fn resume(&self, id: &str, caller: &Caller) -> Option<Outcome> {
-        let (route, context) = self.service.new_call(Client::default(), caller);
+        let route = self.service.route.for_concurrent_calls(Client::default());
+        let (context, running) = self.service.new_call(&route, caller);
         let id = id.to_owned();
-        let resumed = runtime::handle().spawn(async move { route.resume(&context, None, &id, Duration::ZERO).await });
+        let resumed = runtime::handle().spawn(async move {
+            let _running = running;
+            route.resume(&context, None, &id, Duration::ZERO).await
+        });
         let finished = tokio::time::timeout(RESUME_TIMEOUT, resumed).await.ok()?;
         Some(runtime::task_result(finished).unwrap_or_else(Outcome::failure))
     }

@@ -175,3 +175,50 @@ pub(crate) fn block_on_this_thread() {
         libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
     }
 }
+
+/// The descriptor to which [`report_termination`] writes.
+#[cfg(feature = "cli")]
+static TERMINATION_PIPE: AtomicI32 = AtomicI32::new(-1);
+
+/// Has the first SIGTERM run `react` on a thread, and not end the process. A second one ends it.
+///
+/// Only the `toolhaft` command may use this, and only once. If its app handles the signal, that stays so.
+#[cfg(feature = "cli")]
+pub(crate) fn on_termination(react: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    use std::io::Read;
+    use std::os::fd::IntoRawFd;
+
+    if !is_fatal(&action_of(libc::SIGTERM)) {
+        return Ok(());
+    }
+    let (mut reader, writer) = std::io::pipe()?;
+    TERMINATION_PIPE.store(writer.into_raw_fd(), SeqCst);
+    TERMINATING_PROCESS.store(process_id(), SeqCst);
+    crate::os::spawn_thread("toolhaft-signal", move || {
+        if reader.read_exact(&mut [0]).is_ok() {
+            react();
+        }
+    })?;
+    let action = libc::sigaction { sa_sigaction: report_termination as *const () as usize, ..our_action() };
+    replace_action(libc::SIGTERM, &action, is_fatal);
+    Ok(())
+}
+
+/// The id of the process that has called [`on_termination`].
+#[cfg(feature = "cli")]
+static TERMINATING_PROCESS: AtomicI32 = AtomicI32::new(0);
+
+/// The signal handler. It uses only atomics and async-signal-safe calls.
+#[cfg(feature = "cli")]
+extern "C" fn report_termination(signal: c_int) {
+    // SAFETY: the default action is valid for this signal, and the byte outlives the call that writes it.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        if TERMINATING_PROCESS.load(SeqCst) == process_id() {
+            libc::write(TERMINATION_PIPE.load(SeqCst), [0_u8].as_ptr().cast(), 1);
+        } else {
+            // A child that an app has forked inherits the handler, but the signal is meant to end that child.
+            libc::raise(signal);
+        }
+    }
+}

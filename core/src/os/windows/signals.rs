@@ -62,6 +62,12 @@ extern "system" fn wait_for_deferrals(_event: u32) -> BOOL {
     0
 }
 
+/// Windows has no SIGTERM, so `react` never runs.
+#[cfg(feature = "cli")]
+pub(crate) fn on_termination(_react: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    Ok(())
+}
+
 /// Windows sends a thread no signal. But the thread outlives any kit, so its code must not be unloaded under it.
 pub(crate) fn block_on_this_thread() {
     stay_loaded();

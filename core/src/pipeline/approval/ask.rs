@@ -7,8 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::session::SessionKey;
+use crate::log::log;
 use crate::outcome::{ErrorCode, Result, error};
 use crate::pipeline::durable::{now, stop_for};
+use crate::pipeline::route::Prompt;
 use crate::pipeline::secrets::unmask;
 use crate::pipeline::{Answer, Pipeline, Route, Topic, next_number};
 use crate::runtime;
@@ -39,6 +41,8 @@ struct Reply {
     #[serde(skip)]
     arguments: Option<Value>,
     remember: Option<Remember>,
+    /// Who decided, for the record.
+    by: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -70,20 +74,23 @@ impl Pipeline {
 
         let ApprovalRequest { tool, arguments, subject, session_key, suspend_at, .. } = request;
         let changed = reply.arguments.filter(|changed| changed != arguments);
+        let by = reply.by;
         let decision = match reply.decision {
             Choice::Allow => {
                 if reply.remember.is_some() && changed.is_none() {
-                    self.session_approvals.insert(session_key);
+                    self.session_approvals.insert(session_key, by.clone());
                 }
-                Decision { denial: None, arguments: changed, subject }
+                Decision { denial: None, arguments: changed, subject, by }
             }
             Choice::Deny => {
-                Decision { denial: Some(denial_message(tool, reply.reason.as_deref())), arguments: None, subject }
+                let denial = Some(denial_message(tool, reply.reason.as_deref()));
+                Decision { denial, arguments: None, subject, by }
             }
             Choice::Defer => {
                 if changed.is_some() {
                     return Err(error!(Denied, "an approver cannot both defer a call and change it."));
                 }
+                log!(Info, "`{tool}` waits for approval, as {}", shown.id);
                 if let Some((call, _)) = suspend_at {
                     return Err(stop_for(call, Wait::Approval(shown.into())));
                 }
@@ -96,7 +103,7 @@ impl Pipeline {
         {
             journal.decisions.insert(step, decision.clone());
         }
-        decision.into_result()
+        super::act_on(context, decision)
     }
 
     /// The request as an approver sees it and the store keeps it: with an id, and with credentials masked.
@@ -151,11 +158,15 @@ impl Pipeline {
                 Some(kit) if kit.handlers.has_approver() => {
                     let expires_in = deadline.map(|_| timeout.as_f64());
                     let topic = Topic::Approve { approval_id, tool: tool.into(), arguments, message, diff, expires_in };
-                    route.host.ask(kit.id, context, topic).await
+                    route.ask_kit(kit, context, topic).await
                 }
                 // That kit's settings send every request to the store.
                 Some(_) => Ok(Answer::Value(json!({"decision": "defer"}))),
-                None => route.client.ask_user(message, diff).await.map(Answer::Value),
+                None => {
+                    let key = request.session_key.0.to_string();
+                    let prompt = Prompt { tool: tool.into(), arguments, message, diff, key };
+                    route.client.ask_user(prompt).await.map(Answer::Value)
+                }
             }
         };
         let expiry = async {
@@ -175,6 +186,7 @@ impl Pipeline {
         }
 
         let mut reply = read_reply(answer, self.config.show_exceptions).map_err(|problem| failed(&problem))?;
+        reply.by.get_or_insert_with(|| if route.approving_kit().is_some() { "approver" } else { "mcp-client" }.into());
         if let Some(changed) = &mut reply.arguments {
             unmask(changed, &shown.arguments, request.arguments);
         }
@@ -186,7 +198,7 @@ fn read_reply(answer: Answer, show_exceptions: bool) -> Result<Reply, String> {
     match answer {
         Answer::Value(Value::Bool(is_allowed)) => {
             let decision = if is_allowed { Choice::Allow } else { Choice::Deny };
-            Ok(Reply { decision, reason: None, arguments: None, remember: None })
+            Ok(Reply { decision, reason: None, arguments: None, remember: None, by: None })
         }
         Answer::Value(Value::Object(mut fields)) => {
             let arguments = fields.shift_remove("arguments").filter(|arguments| !arguments.is_null());

@@ -17,7 +17,7 @@ impl Pipeline {
         if let Some(audit) = &mut audit {
             audit.set_grant(&grant.arguments, result.is_ok());
         }
-        self.finish(context, Outcome::from(result.clone().map(|()| Output::new(()))), audit);
+        self.finish_audited(context, Outcome::from(result.clone().map(|()| Output::new(()))), audit).await;
         result
     }
 

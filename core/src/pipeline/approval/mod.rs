@@ -4,6 +4,8 @@ mod ask;
 mod changes;
 mod grant;
 mod need;
+#[cfg(feature = "mcp")]
+mod relay;
 mod session;
 
 use serde_json::{Value, json};
@@ -16,7 +18,7 @@ use super::registry::Entry;
 use super::{Pipeline, Route};
 use crate::outcome::{ErrorCode, Result, ToolError, error};
 use crate::text::clip;
-use crate::tool::{Body, Decision, GATE_STEP, Preview, StoredApproval, ToolContext, digest};
+use crate::tool::{Body, Decision, GATE_STEP, Inquiry, Preview, StoredApproval, ToolContext, digest};
 use ask::ApprovalRequest;
 use session::SessionKey;
 
@@ -26,9 +28,10 @@ impl Entry {
         if let Some(preview) = &self.tool.preview {
             return preview(context.clone(), arguments.clone()).await;
         }
-        match &self.origin {
-            Some(origin) => origin.preview(route, context, arguments.clone()).await,
-            None => Ok(Preview::default()),
+        match (&self.origin, &self.tool.remote_gate) {
+            (Some(origin), _) => origin.preview(route, context, arguments.clone()).await,
+            (None, Some(gate)) => gate.ask(context, Inquiry::Preview, arguments).await,
+            (None, None) => Ok(Preview::default()),
         }
     }
 }
@@ -76,7 +79,7 @@ impl Pipeline {
             detail = Some(json!([arguments, shown.message]).to_string());
         }
         let session_key = SessionKey::new(context.caller(), tool, detail);
-        if self.session_approvals.contains(&session_key) {
+        if self.session_approvals.covers(context, &session_key) {
             return Ok(Some(Approved::default()));
         }
 
@@ -190,6 +193,7 @@ impl Pipeline {
         running: &ToolContext,
         message: String,
     ) -> Result<()> {
+        context.share_effects_of(running);
         // Only a durable tool can be suspended here, since only it can be run again from its start.
         let step = match running.journal() {
             Some(mut journal) if journal.is_durable => Some(journal.next_step(&json!(message))),
@@ -205,7 +209,7 @@ impl Pipeline {
                 let (tool, arguments) = running.tool_call().unwrap_or(("this call", &Value::Null));
                 require_approver(route, tool, &clip(&message, 300))?;
                 let session_key = SessionKey::new(context.caller(), tool, Some(message.clone()));
-                if self.session_approvals.contains(&session_key) {
+                if self.session_approvals.covers(context, &session_key) {
                     return Ok(());
                 }
                 let request = ApprovalRequest {
@@ -285,7 +289,21 @@ fn is_in_framework(context: &ToolContext) -> bool {
 fn replay(call: &ToolContext, step: &str) -> Result<Option<Decision>> {
     let Some(mut journal) = call.journal() else { return Ok(None) };
     journal.reach(step);
-    journal.decisions.get(step).cloned().map(Decision::into_result).transpose()
+    journal.decisions.get(step).cloned().map(|decision| act_on(call, decision)).transpose()
+}
+
+/// Notes who has decided on the call, and turns a denial into an error.
+fn act_on(call: &ToolContext, decision: Decision) -> Result<Decision> {
+    match &decision.denial {
+        Some(denial) => {
+            call.note(|effects| effects.denied_by = decision.by.clone());
+            Err(error!(Denied, "{denial}"))
+        }
+        None => {
+            call.note(|effects| effects.approved_by = decision.by.clone());
+            Ok(decision)
+        }
+    }
 }
 
 fn require_approver(route: &Route, tool: &str, reason: &str) -> Result<()> {

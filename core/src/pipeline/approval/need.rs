@@ -1,14 +1,16 @@
 //! Whether a call needs approval, and the question to ask about it.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::outcome::{Result, error};
 use crate::pipeline::registry::Entry;
 use crate::pipeline::{Route, Topic};
 use crate::text::clip;
-use crate::tool::{Approval, ToolContext};
+use crate::tool::{Approval, Inquiry, ToolContext};
 
 /// Why a call needs approval.
+#[derive(Serialize, Deserialize)]
 pub(in crate::pipeline) struct Need {
     pub(super) reason: String,
     /// The tool's own question, if it has one.
@@ -32,6 +34,7 @@ impl Entry {
     /// Like [`Self::may_need_approval`], but the gates of the kits that the tool is mounted from count too.
     pub(crate) fn may_need_approval_in_any_kit(&self) -> bool {
         self.through_mounts().any(Self::may_need_approval)
+            || self.innermost().remote_gate.as_ref().is_some_and(|gate| gate.may_ask)
     }
 
     /// Fails if a rule denies the call outright. Otherwise it gives the rules' reason to ask, if they have one.
@@ -73,10 +76,12 @@ impl Entry {
         arguments: &Value,
     ) -> Result<Option<Need>> {
         let own = self.approval_need(route, context, arguments).await?;
-        match &self.origin {
-            Some(origin) => Ok(origin.approval_need(route, context, arguments.clone()).await?.or(own)),
-            None => Ok(own),
-        }
+        let inner = match (&self.origin, &self.tool.remote_gate) {
+            (Some(origin), _) => origin.approval_need(route, context, arguments.clone()).await?,
+            (None, Some(gate)) if gate.may_ask => gate.ask(context, Inquiry::ApprovalNeed, arguments).await?,
+            _ => None,
+        };
+        Ok(inner.or(own))
     }
 
     /// Gives whether the host's function asks about these arguments, and its question if it has one.
@@ -94,6 +99,10 @@ impl Entry {
             if let Some(given) = arguments.as_object_mut() {
                 given.entry(field).or_insert_with(|| default.clone());
             }
+        }
+        if let Some(question_for) = &self.tool.approval {
+            let question = question_for(&arguments);
+            return Ok((question.is_some(), question));
         }
         let topic = Topic::NeedsApproval { tool: self.name().into(), arguments };
         match context.until_cancelled(route.pipeline.ask_handler(route, context, topic, &name)).await? {

@@ -1,25 +1,25 @@
-//! The audit log: one JSON line for each call, refused ones too.
+//! The audit record of each call, refused ones too. It goes to the audit log as a line of JSON, and to the host.
 //!
 //! Any argument may be a secret, so a line holds only their names. For built-in tools it also holds
 //! the values that say what was touched or run, with every known secret masked.
 
+mod file;
 mod redact;
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Instant, SystemTime};
 
 use serde_json::{Map, Value, json};
 
-use super::Pipeline;
 use super::registry::MAX_NAME;
 use super::secrets::mask_strings;
-use crate::outcome::{ErrorCode, Outcome, Result, SetupError, Status, ToolError, error};
+use super::{Pipeline, Route, Topic};
+use crate::log::{LogLevel, is_enabled, log};
+use crate::outcome::{ErrorCode, Outcome, Result, Status, ToolError, error};
 use crate::policy::{Mask, is_secret_variable, mask_url_passwords};
+use crate::runtime;
 use crate::text::clip;
 use crate::tool::{Caller, ToolContext};
+pub(super) use file::AuditLog;
 
 /// The built-in tools' arguments whose values are logged.
 const LOGGED_ARGUMENTS: [&str; 20] = [
@@ -51,53 +51,34 @@ const MAX_ARGUMENTS: usize = 100;
 const MAX_ARGUMENT_NAME_BYTES: usize = 60;
 const MAX_VALUE_BYTES: usize = 4000;
 
-pub(super) struct AuditLog {
-    file: File,
-    /// The last line could not be written.
-    is_failing: AtomicBool,
-}
-
-impl AuditLog {
-    pub(super) fn open(path: &Path) -> Result<Self, SetupError> {
-        let file = open_for_appending(path).map_err(|error| {
-            SetupError(format!("settings: `audit_log`: cannot write to {}: {error}.", path.display()))
-        })?;
-        Ok(Self { file, is_failing: false.into() })
-    }
-}
-
-fn open_for_appending(path: &Path) -> io::Result<File> {
-    if let Some(folder) = path.parent() {
-        std::fs::create_dir_all(folder)?;
-    }
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    crate::os::user::private_file_options().append(true).create(true).open(path)
-}
-
-/// One call's line. It is written when it is dropped, so that a call which is abandoned is recorded too, as cancelled.
+/// One call's record. If it is dropped before it is complete, the call has been abandoned, and is recorded as cancelled.
 pub(super) struct AuditLine<'a> {
-    log: &'a AuditLog,
     pipeline: &'a Pipeline,
     context: &'a ToolContext,
+    /// It is null once it has been written.
     line: Value,
     /// What to mask in the arguments, besides the caller's credentials.
     mask: Mask,
     started: Instant,
-    status: Status,
-    code: Option<ErrorCode>,
 }
 
 impl Pipeline {
-    /// Starts a call's line, if the kit has an audit log.
+    /// Whether anyone wants the records of this kit's calls.
+    pub(super) fn is_audited(&self) -> bool {
+        self.audit_log.is_some() || self.handlers.takes_audit() || is_enabled(LogLevel::Debug)
+    }
+
+    /// Starts a call's record, if anyone wants it.
     pub(super) fn start_audit<'a>(
         &'a self,
         context: &'a ToolContext,
         tool: &str,
         arguments: Option<&Value>,
     ) -> Option<AuditLine<'a>> {
-        let log = self.audit_log.as_ref()?;
+        if !self.is_audited() {
+            return None;
+        }
+        context.keep_effects();
         let line = json!({
             "time": humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             "call_id": context.call_id(),
@@ -106,16 +87,7 @@ impl Pipeline {
             "session_id": context.caller().session_id,
             "tool": clip(tool, MAX_NAME),
         });
-        let mut audit = AuditLine {
-            log,
-            pipeline: self,
-            context,
-            line,
-            mask: Mask::default(),
-            started: Instant::now(),
-            status: Status::Error,
-            code: Some(ErrorCode::Cancelled),
-        };
+        let mut audit = AuditLine { pipeline: self, context, line, mask: Mask::default(), started: Instant::now() };
         if let Some(arguments) = arguments {
             audit.set_arguments(arguments);
         }
@@ -123,10 +95,10 @@ impl Pipeline {
     }
 }
 
-impl AuditLine<'_> {
+impl<'a> AuditLine<'a> {
     /// Refuses the call while the log is failing, so that nothing runs unrecorded. The refusal's line is the next try.
     pub(super) fn check_writable(&self) -> Result<()> {
-        if self.log.is_failing.load(Ordering::Acquire) {
+        if self.pipeline.audit_log.as_ref().is_some_and(AuditLog::is_failing) {
             return Err(error!(
                 Denied,
                 "the audit log could not be written, and calls are refused until it can. Tell the user."
@@ -196,17 +168,25 @@ impl AuditLine<'_> {
         }
     }
 
-    /// Writes the line, with the call's outcome.
-    pub(super) fn write(mut self, outcome: &Outcome) {
-        self.status = outcome.status;
-        self.code = outcome.error.as_ref().map(ToolError::code);
+    /// Writes the record with the call's outcome, and waits until the host has taken it.
+    pub(super) async fn complete(mut self, outcome: &Outcome) {
+        let Some((route, topic)) = self.write(outcome.status, outcome.error.as_ref().map(ToolError::code)) else {
+            return;
+        };
+        // The call is over, so its record is handed over even if it has been cancelled.
+        let context = self.context.detached(None);
+        if let Err(error) = self.pipeline.ask_handler(route, &context, topic, "`on_audit`").await {
+            log!(Error, "the audit record of {} was not taken: {error}", context.call_id());
+        }
     }
-}
 
-impl Drop for AuditLine<'_> {
-    fn drop(&mut self) {
+    /// Writes the record to the logs. If the host wants it too, this gives the way there and the question.
+    fn write(&mut self, status: Status, code: Option<ErrorCode>) -> Option<(&'a Route, Topic)> {
+        let Self { pipeline, context, .. } = *self;
         let mut line = self.line.take();
-        if let Some(credentials) = self.pipeline.secrets.mask_for(self.context) {
+        let mut effects = context.effects().unwrap_or_default().to_json();
+        if let Some(credentials) = pipeline.secrets.mask_for(context) {
+            mask_strings(&credentials, &mut effects);
             self.mask.extend(&credentials);
         }
         // Masking comes first, because it would not recognise a secret that has been cut short.
@@ -216,11 +196,32 @@ impl Drop for AuditLine<'_> {
                 *value = clip(text, MAX_VALUE_BYTES).into();
             }
         }
-        line["status"] = json!(self.status);
-        line["code"] = json!(self.code);
+        for (name, value) in effects.as_object_mut().into_iter().flatten() {
+            line[name] = value.take();
+        }
+        line["status"] = json!(status);
+        line["code"] = json!(code);
         line["duration_ms"] = (self.started.elapsed().as_micros() as f64 / 1000.0).into();
-        // The line is one write to a file in append mode, so lines from several processes do not mix.
-        let written = (&self.log.file).write_all(format!("{line}\n").as_bytes());
-        self.log.is_failing.store(written.is_err(), Ordering::Release);
+
+        if let Some(log) = &pipeline.audit_log {
+            log.append(&line);
+        }
+        log!(Debug, "call {line}");
+        let route = Route::of(context).filter(|_| pipeline.handlers.takes_audit())?;
+        Some((route, Topic::Audit { record: line }))
+    }
+}
+
+impl Drop for AuditLine<'_> {
+    fn drop(&mut self) {
+        if self.line.is_null() {
+            return;
+        }
+        let Some((route, topic)) = self.write(Status::Error, Some(ErrorCode::Cancelled)) else { return };
+        match self.pipeline.handlers.in_rust(&topic) {
+            // A Rust program's `on_audit` is a plain function, which has run by the time its future is made.
+            Some(function) => drop(runtime::catch_panic(|| Ok(function(self.context.clone(), topic)))),
+            None => route.host.tell(self.pipeline.id, self.context, topic),
+        }
     }
 }

@@ -22,7 +22,10 @@ impl StoredApproval {
             None => return None,
         };
         let arguments = self.ruling.as_ref().and_then(|stored| stored.arguments.clone());
-        Some(Decision { denial, arguments, subject: self.subject.clone() })
+        // A yes that has lapsed is nobody's no.
+        let ruling = self.ruling.as_ref().filter(|stored| stored.approved == denial.is_none());
+        let by = ruling.map(|stored| stored.by.clone().unwrap_or_else(|| "store".into()));
+        Some(Decision { denial, arguments, subject: self.subject.clone(), by })
     }
 }
 

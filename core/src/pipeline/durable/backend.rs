@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::outcome::{Outcome, Result};
 use crate::policy::PublicShellState;
-use crate::tool::{BoxFuture, Caller, Decision, StoredApproval, Wait};
+use crate::tool::{BoxFuture, Caller, Decision, StoredApproval, TraceHeaders, Wait};
 
 /// A store for suspended calls and tasks. Every method may be called from any thread, and its future may be polled
 /// by any executor.
@@ -62,6 +62,9 @@ pub(crate) struct CallRecord {
     /// The framework's id for the call, if its approval is up to an agent framework.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) tool_call_id: Option<String>,
+    /// Names the span in which the call was suspended, so that it goes on in the same trace.
+    #[serde(default, skip_serializing_if = "TraceHeaders::is_empty")]
+    pub(crate) trace: TraceHeaders,
     pub(crate) state: CallState,
 }
 
@@ -128,6 +131,9 @@ pub(crate) struct Task {
     /// The seconds before the first retry. Each further one waits twice as long.
     pub(crate) backoff: f64,
     pub(crate) created_at: f64,
+    /// Names the span of the call that deferred it.
+    #[serde(default, skip_serializing_if = "TraceHeaders::is_empty")]
+    pub(crate) trace: TraceHeaders,
 }
 
 /// A task, and how far it has got.
@@ -143,6 +149,14 @@ pub(crate) struct TaskRecord {
     /// Its result. Before it has ended, that of the latest failed attempt.
     pub(crate) outcome: Option<Outcome>,
     pub(crate) finished_at: Option<f64>,
+}
+
+impl TaskRecord {
+    /// The record as a host sees it. Only a worker needs the trace.
+    pub(super) fn without_trace(mut self) -> Self {
+        self.task.trace.clear();
+        self
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -95,7 +95,7 @@ impl Route {
         context.journal_or_new().arguments = arguments;
         stop_for(context, Wait::Approval(request.into()));
         let suspended = pipeline.suspend(context, &call.tool).await;
-        pipeline.finish(context, suspended.clone().unwrap_or_else(Outcome::failure), audit);
+        pipeline.finish_audited(context, suspended.clone().unwrap_or_else(Outcome::failure), audit).await;
         suspended?;
         pipeline.link(context, &key, earlier.map(|record| record.id)).await?;
         Ok(pipeline.linked_call(&key).await?.map_or(Value::Null, |record| record.request(true)))
@@ -171,7 +171,7 @@ impl Route {
         let (pipeline, caller) = (&self.pipeline, context.caller());
         // A caller that has lost its permission still finds its request, and is refused when it resumes that.
         let found = self.entry(&call.tool, &Caller::default());
-        let (_, arguments) = pipeline.admit(context, found.as_deref(), Ok(call.arguments.clone()), None)?;
+        let (_, arguments) = pipeline.admit(context, found.as_ref(), Ok(call.arguments.clone()), None)?;
         let roots = format!("{:?} {:?}", pipeline.roots, caller.roots);
         let whose = digest(&json!([pipeline.config.full_name(), caller.owner(), roots, call.scope]));
         let what = digest(&json!([call.id, call.tool, arguments]));
@@ -265,7 +265,7 @@ impl FrameworkDecision {
             Self::Allow { arguments } => (true, arguments.filter(|edited| edited != proposed), None),
             Self::Deny { reason } => (false, None, reason),
         };
-        StoredDecision { approved, by: None, reason, at: now(), arguments }
+        StoredDecision { approved, by: Some("framework".into()), reason, at: now(), arguments }
     }
 }
 

@@ -141,10 +141,12 @@ impl Route {
         record: CallRecord,
         step: Option<String>,
     ) -> Result<Outcome> {
-        let CallRecord { id, tool, arguments, caller, decisions, shell_state, tool_call_id, .. } = record;
+        let CallRecord { id, tool, arguments, caller, decisions, shell_state, tool_call_id, trace, .. } = record;
         let number = u128::from_str_radix(&id["call_".len()..], 16).map_err(|_| not_in_store(&id))?;
         let caller = caller.narrowed(resumer.caller().clone())?;
         let context = ToolContext::new(number, parent, caller, self.clone(), resumer.token().child_token());
+        let context = context.under_remote(None, trace);
+        context.share_effects_of(resumer);
         {
             let mut journal = context.journal_or_new();
             journal.decisions = decisions;

@@ -161,6 +161,7 @@ impl Pipeline {
             after: None,
             shell_state: None,
             tool_call_id: None,
+            trace: context.trace_headers(),
             state,
         }
     }

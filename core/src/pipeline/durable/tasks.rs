@@ -23,7 +23,7 @@ impl Pipeline {
         idempotency_key: Option<String>,
     ) -> Result<String> {
         let found = self.registry.task(name, context.caller());
-        let (entry, arguments) = self.admit(context, found.as_deref(), Ok(arguments), None)?;
+        let (entry, arguments) = self.admit(context, found.as_ref(), Ok(arguments), None)?;
         self.refuse_secrets(context, &arguments)?;
         if arguments.to_string().len() > MAX_ARGUMENT_BYTES {
             return Err(error!(
@@ -53,6 +53,7 @@ impl Pipeline {
             retries: policy.retries,
             backoff: policy.backoff.as_f64(),
             created_at: now(),
+            trace: context.trace_headers(),
         };
         let stored = self.backend()?.enqueue(task).await?.task;
         if digest(&stored.arguments) != arguments_digest {
@@ -64,7 +65,8 @@ impl Pipeline {
     /// Finds a task. Another caller's is reported as missing.
     pub(crate) async fn task(&self, caller: &Caller, id: &str) -> Result<TaskRecord> {
         let record = self.backend()?.task(id.into()).await?;
-        record.filter(|record| may_manage(caller, &record.task.caller)).ok_or_else(|| not_in_store(id))
+        let record = record.filter(|record| may_manage(caller, &record.task.caller)).ok_or_else(|| not_in_store(id))?;
+        Ok(record.without_trace())
     }
 
     /// Lists the caller's tasks, the newest first.
@@ -77,7 +79,7 @@ impl Pipeline {
         let owner = if caller.is_host() { None } else { Some(caller.owner()) };
         let mut tasks = self.backend()?.tasks(owner, status, limit).await?;
         tasks.retain(|record| may_manage(caller, &record.task.caller));
-        Ok(tasks)
+        Ok(tasks.into_iter().map(TaskRecord::without_trace).collect())
     }
 
     /// Cancels a task, and gives its record. One that has ended stays as it is.

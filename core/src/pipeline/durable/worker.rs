@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::backend::{Attempt, Task, Worker};
+use crate::log::log;
 use crate::outcome::{Result, error};
 use crate::pipeline::route::Client;
 use crate::pipeline::{Mailbox, Request, Route};
@@ -54,6 +55,8 @@ impl Route {
         // Every attempt has the same call id, so that a tool can use it to make its own effects idempotent.
         let call_id = u128::from_be_bytes(blake3::hash(task.id.as_bytes()).as_bytes().as_chunks().0[0]);
         let context = ToolContext::new(call_id, None, task.caller, route.clone(), cancel.clone());
+        let context = context.under_remote(None, task.trace);
+        log!(Info, "attempt {attempt} at the task `{}` starts, as {}", task.name, task.id);
         context.journal_or_new().attempt = Some(attempt);
         Attempt {
             outcome: Box::pin(route.run(context, task.name, Ok(task.arguments))),

@@ -82,6 +82,15 @@ impl Mailbox {
         self.await_answer(question.id, Some(question))
     }
 
+    /// Queues a question whose answer nobody waits for. The host can take it even after it has abandoned the call.
+    pub(super) fn tell(&self, question: Question) {
+        let mut state = self.state();
+        if !state.is_closed {
+            state.queue.push(Request::Question(question));
+            self.wake_host(state);
+        }
+    }
+
     /// Waits for the answer to a request that the host is already working on.
     pub(super) fn expect_answer(self: &Arc<Self>, id: u64) -> PendingAnswer {
         self.await_answer(id, None)
@@ -196,11 +205,12 @@ impl Mailbox {
         self.state().is_closed = true;
     }
 
-    /// Drops what is queued, fails the open questions, and accepts nothing more.
+    /// Drops what is queued, except what was only told. It fails the open questions, and accepts nothing more.
     pub(super) fn close(&self) {
         self.stop_accepting();
         let mut state = self.state();
-        let abandoned = (std::mem::take(&mut state.unanswered), std::mem::take(&mut state.queue));
+        let abandoned = std::mem::take(&mut state.unanswered);
+        state.queue.keep_only_questions(|id| !abandoned.contains_key(&id));
         // Dropping a sender wakes its call, which locks this mailbox, so the lock is released first.
         drop(state);
         drop(abandoned);

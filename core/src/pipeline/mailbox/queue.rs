@@ -58,6 +58,12 @@ impl Queue {
         self.requests.len() < before
     }
 
+    /// Drops everything but the questions whose id passes `test`.
+    pub(super) fn keep_only_questions(&mut self, test: impl Fn(u64) -> bool) {
+        self.requests.retain(|(_, request)| matches!(request, Request::Question(question) if test(question.id)));
+        *self = Self { requests: std::mem::take(&mut self.requests), ..Self::default() };
+    }
+
     pub(super) fn push_event(&mut self, event: Event) {
         while self.event_bytes > MAX_EVENT_BYTES {
             let Some((_, dropped)) = self.events.pop_front() else { break };

@@ -89,7 +89,7 @@ impl Entry {
     }
 
     /// The tool that really runs: this one, or the one that it stands for in the innermost kit.
-    pub(in crate::pipeline) fn innermost(&self) -> &Tool {
+    pub(crate) fn innermost(&self) -> &Tool {
         &self.through_mounts().last().unwrap_or(self).tool
     }
 
@@ -117,7 +117,7 @@ impl Entry {
     }
 
     /// What a caller with a principal must hold: the permission of each mount on the way to the tool, and the tool's.
-    pub(in crate::pipeline) fn permissions(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn permissions(&self) -> impl Iterator<Item = &str> {
         self.through_mounts().filter_map(|entry| entry.tool.spec.permission.as_deref())
     }
 

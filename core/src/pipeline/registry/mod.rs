@@ -131,6 +131,15 @@ impl Registry {
         })
     }
 
+    /// Stops demanding a tool for the settings' names and globs that could be about tools with this `prefix`, and
+    /// gives those that can be about no others. It serves for a server that is down, whose tools are unknown.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn stop_demanding(&self, prefix: &str) -> Vec<ToolPattern> {
+        let mut tools = self.tools.write().unwrap_or_else(PoisonError::into_inner);
+        let patterns = tools.unmatched.extract_if(.., |pattern| pattern.may_match_prefix(prefix));
+        patterns.filter(|pattern| !prefix.is_empty() && pattern.text.starts_with(prefix)).collect()
+    }
+
     /// Makes a change under the lock. If it succeeds, the listeners are told once the lock is free.
     fn change(&self, change: impl FnOnce(&mut Tools) -> Result<(), SetupError>) -> Result<(), SetupError> {
         let mut tools = self.tools.write().unwrap_or_else(PoisonError::into_inner);
@@ -237,7 +246,7 @@ impl Registry {
     }
 
     /// The names of the entries, hidden ones too, whose spec passes `test`.
-    pub(super) fn names_where(&self, test: impl Fn(&ToolSpec) -> bool) -> Vec<String> {
+    pub(crate) fn names_where(&self, test: impl Fn(&ToolSpec) -> bool) -> Vec<String> {
         let tools = self.tools();
         tools.in_order.iter().filter(|entry| test(&entry.tool.spec)).map(|entry| entry.name().into()).collect()
     }
@@ -262,13 +271,10 @@ impl Tools {
     }
 
     fn verify(&self) -> Result<(), SetupError> {
-        let Some(pattern) = self.unmatched.first() else { return Ok(()) };
-        let ToolPattern { key, text, .. } = pattern;
-        if pattern.is_glob() {
-            return Err(SetupError(format!("settings: `{key}` has `{text}`, which matches none of this kit's tools.")));
+        match self.unmatched.first() {
+            Some(pattern) => Err(pattern.unmatched(self.by_name.keys().map(String::as_str))),
+            None => Ok(()),
         }
-        let hint = did_you_mean(text, self.by_name.keys().map(String::as_str));
-        Err(SetupError(format!("settings: `{key}` names `{text}`, which is not one of this kit's tools.{hint}")))
     }
 
     fn unknown_tool(&self, name: &str, caller: &Caller) -> ToolError {

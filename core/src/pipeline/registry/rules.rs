@@ -11,6 +11,9 @@ use crate::schema::Schema;
 use crate::settings::{Config, Toolset};
 use crate::tool::{Body, Tool};
 
+/// In the setting `ask`, it stands for every tool that is not read-only.
+const CHANGES: &str = "changes";
+
 pub(crate) struct Rules {
     allowlist: Option<ToolNames>,
     pub(crate) denylist: ToolNames,
@@ -57,7 +60,7 @@ impl Rules {
     /// nothing, so it may wait for a server that is mounted later.
     pub(super) fn patterns_to_match(&self, built_in: &[&str]) -> Vec<ToolPattern> {
         let allowed = self.allowlist.iter().flat_map(|names| &names.0);
-        let restricted = self.ask.0.iter().chain(&self.denylist.0);
+        let restricted = self.ask.0.iter().filter(|pattern| pattern.text != CHANGES).chain(&self.denylist.0);
         let restricted = restricted.filter(|pattern| !built_in.iter().any(|name| pattern.matches(name)));
         let deferred = self.deferred.0.iter().filter(|pattern| !pattern.is_glob());
         allowed.chain(restricted).chain(deferred).cloned().collect()
@@ -76,7 +79,10 @@ impl Rules {
         let name = tool.spec.name();
         // OpenAI's own tool `shell` runs as `bash`, and a host that names it expects to be asked.
         let is_native_shell = self.has_native_tools && tool.runs_commands && name == "bash";
+        // A tool that says nothing may change anything. `tool_call` only passes a call on, and a task is no tool.
+        let may_change = tool.spec.read_only != Some(true) && !tool.serves_deferred && tool.spec.task.is_none();
         self.ask.matches(name)
+            || (may_change && self.ask.spells_out(CHANGES))
             || (tool.runs_commands && self.ask.spells_out("cmd"))
             || (is_native_shell && self.ask.matches("shell"))
     }

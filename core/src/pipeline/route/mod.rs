@@ -10,15 +10,17 @@ mod mounts;
 mod running;
 
 use std::any::Any;
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_lite::FutureExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use client::Client;
 #[cfg(feature = "mcp")]
 pub(crate) use client::ElicitationRequest;
+pub(crate) use client::{Client, Prompt};
 pub(super) use running::Registration;
 pub(crate) use running::running_call;
 
@@ -26,6 +28,7 @@ use super::ids::next_call_id;
 use super::registry::Entry;
 use super::{Answer, Mailbox, Pipeline, Topic};
 use crate::outcome::{Outcome, Result};
+use crate::runtime;
 use crate::settings::Verdict;
 use crate::tool::{BoxFuture, Caller, Environment, Event, Grant, Hold, Services, ToolContext};
 use host::HostLink;
@@ -57,6 +60,7 @@ impl Route {
     /// Sends the call's questions to a host's `mailbox`, and its events too if the host wants them.
     pub(crate) fn driven_by(mut self, mailbox: &Arc<Mailbox>, wants_events: bool) -> Self {
         self.host.questions = Some(mailbox.clone());
+        self.host.has_tracer = self.pipeline.handlers.has_tracer();
         if wants_events {
             self.host.events = Some(mailbox.clone());
         }
@@ -100,8 +104,19 @@ impl Route {
         Arc::new(route)
     }
 
+    /// This route of `call`, but with the link to the host that `operation` has. That operation then drives the call.
+    pub(super) fn taken_over_by(&self, operation: &Self, call: &ToolContext) -> Self {
+        Self { host: operation.host.taking_over(call, &self.host), ..self.clone() }
+    }
+
+    /// Says that a mount in another process has named a permission, and that the caller holds it.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn set_mount_permission(&mut self, has_permission: bool) {
+        self.mounts.has_permission = has_permission;
+    }
+
     /// The route that a call is on.
-    pub(super) fn of(context: &ToolContext) -> Option<&Self> {
+    pub(crate) fn of(context: &ToolContext) -> Option<&Self> {
         (context.services() as &dyn Any).downcast_ref()
     }
 }
@@ -197,7 +212,7 @@ impl Route {
     }
 
     /// Finds a tool that `caller` may use.
-    pub(super) fn entry(&self, tool: &str, caller: &Caller) -> Result<Arc<Entry>> {
+    pub(crate) fn entry(&self, tool: &str, caller: &Caller) -> Result<Arc<Entry>> {
         self.pipeline.registry.get_through_mount(tool, caller, self.mounts.has_permission)
     }
 }
@@ -214,12 +229,17 @@ impl Route {
         self.mounts.kits().next().is_some()
     }
 
+    #[cfg(feature = "mcp")]
+    pub(crate) fn has_mount_permission(&self) -> bool {
+        self.mounts.has_permission
+    }
+
     /// The nearest of those kits that has an approver.
     pub(super) fn approving_kit(&self) -> Option<&Arc<Pipeline>> {
         self.kits().rfind(|kit| kit.has_approver())
     }
 
-    pub(super) fn has_approver(&self) -> bool {
+    pub(crate) fn has_approver(&self) -> bool {
         self.approving_kit().is_some() || self.client.approver.is_some()
     }
 
@@ -231,6 +251,15 @@ impl Route {
     /// Puts a question to one of the host's functions for this kit, and waits for the answer.
     pub(super) fn ask(&self, context: &ToolContext, topic: Topic) -> impl Future<Output = Result<Answer>> {
         self.host.ask(self.pipeline.id, context, topic)
+    }
+
+    /// Like [`Self::ask`], for one of the handlers of `kit`, which may be in Rust.
+    pub(super) async fn ask_kit(&self, kit: &Pipeline, context: &ToolContext, topic: Topic) -> Result<Answer> {
+        let Some(function) = kit.handlers.in_rust(&topic) else { return self.host.ask(kit.id, context, topic).await };
+        let context = context.clone();
+        let answer = AssertUnwindSafe(async move { function(context, topic).await }).catch_unwind();
+        let answer = async { Ok(answer.await.unwrap_or_else(|panic| Answer::Error(runtime::panic_error(&*panic)))) };
+        runtime::with_tokio(Box::pin(answer)).await
     }
 
     /// The host's environment variables. The first use copies them, and must be on the host's thread.
@@ -257,6 +286,11 @@ impl Services for Route {
     fn ask_for(self: Arc<Self>, parent: ToolContext, grant: Grant) -> BoxFuture<Result<()>> {
         let context = self.context_for(Some(&parent), parent.caller().clone());
         Box::pin(async move { self.pipeline.ask_for(&self, &context, grant).await })
+    }
+
+    fn approve(self: Arc<Self>, running: ToolContext, message: String) -> BoxFuture<Result<()>> {
+        let context = self.context_for(Some(&running), running.caller().clone());
+        Box::pin(async move { self.pipeline.approve_midway(&self, &context, &running, message).await })
     }
 
     fn client_roots(&self) -> Option<&[PathBuf]> {

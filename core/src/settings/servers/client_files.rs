@@ -84,10 +84,10 @@ pub(in crate::settings) fn make_paths_absolute(stored: &mut Value, base: &Path) 
 }
 
 fn make_entry_paths_absolute(entry: &mut Value, base: &Path) -> Result<(), String> {
-    if entry["command"].is_null() {
+    if entry["command"].is_null() && entry["app"].is_null() {
         return Ok(());
     }
-    // With `base` as the working directory, relative paths in `command` and `args` start there too.
+    // With `base` as the working directory, relative paths in `app`, `command` and `args` start there too.
     if entry["cwd"].is_null() {
         entry["cwd"] = ".".into();
     }

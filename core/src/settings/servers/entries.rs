@@ -89,7 +89,7 @@ fn can_be_dropped(key: &str, value: &Value) -> bool {
 fn check_supported(key: &str, value: &Value) -> Result<(), String> {
     let problem = match key {
         _ if TOOL_DENY_LISTS.contains(&key) || TOOL_ALLOW_LISTS.contains(&key) => {
-            "would not keep any tool from being offered. Remove it, and name the tools to offer in the setting `allowlist`."
+            "would not keep any tool from being offered. Use `allowlist` or `denylist` in its place."
         }
         "sandboxEnabled" | "sandbox" => "cannot be honoured, since a mounted program has the host's rights.",
         "headersHelper" => "is not run. Give `headers`, in which `${NAME}` stands for a variable.",

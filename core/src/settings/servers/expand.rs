@@ -16,7 +16,9 @@ impl ServerEntry {
     pub(crate) fn expanded(&self, host: &[(OsString, OsString)]) -> Result<(Self, Vec<String>)> {
         let mut entry = self.clone();
         let mut expander = Expander { host, values: Vec::new() };
-        for text in entry.url.iter_mut().chain(entry.env.values_mut()).chain(entry.headers.values_mut()) {
+        for text in
+            entry.app.iter_mut().chain(&mut entry.url).chain(entry.env.values_mut()).chain(entry.headers.values_mut())
+        {
             *text = expander.fill(text)?;
         }
         for path in entry.cwd.iter_mut().chain(&mut entry.env_file) {

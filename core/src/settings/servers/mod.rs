@@ -31,7 +31,12 @@ pub(super) const KEYS: [&str; 2] = ["mcp_servers", "mcpServers"];
 #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "ServerSettings"))]
 pub(crate) struct ServerEntry {
-    /// A program that speaks MCP on standard input and output, or a list of it and its first arguments.
+    /// A live kit in Python or JavaScript, as `FILE:NAME`, `MODULE:NAME` or a folder of tools. It runs as a child process.
+    pub(crate) app: Option<String>,
+    /// The language of an `app` whose name does not show it.
+    pub(crate) language: Option<Language>,
+    /// A program that speaks MCP on standard input and output, or a list of it and its first arguments. Beside `app`, it
+    /// is the interpreter.
     #[serde(deserialize_with = "program")]
     #[cfg_attr(test, schemars(with = "crate::settings::json_schema::Program"))]
     pub(crate) command: Vec<String>,
@@ -63,6 +68,12 @@ pub(crate) struct ServerEntry {
     pub(crate) prefix: Option<String>,
     /// A permission that a caller with a principal must hold, besides any that the tool names.
     pub(crate) permission: Option<String>,
+    /// The only tools to take from it, as its own names and globs.
+    pub(crate) allowlist: Option<Vec<String>>,
+    /// Tools not to take from it, as its own names and globs. It wins over `allowlist`.
+    pub(crate) denylist: Vec<String>,
+    /// Lets the kit start while this server is down. It is tried again, and its tools are added once it answers.
+    pub(crate) optional: bool,
     /// Skips this server.
     pub(crate) disabled: bool,
 }
@@ -74,6 +85,14 @@ pub(crate) enum Transport {
     Stdio,
     #[serde(alias = "streamable-http", alias = "streamable_http", alias = "streamableHttp")]
     Http,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) enum Language {
+    Python,
+    Node,
 }
 
 /// Deserialises `command`. As in other clients, a string is the program alone, since its path may hold spaces.

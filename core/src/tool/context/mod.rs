@@ -1,5 +1,8 @@
 //! What a running tool knows about its call.
 
+mod observing;
+
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -11,7 +14,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
-use super::{BoxFuture, Caller, Event, Journal};
+use super::{BoxFuture, Caller, Effects, Event, Journal, Trace};
 use crate::os::lock;
 use crate::outcome::{Outcome, Result, ToolError, error};
 use crate::runtime;
@@ -34,7 +37,7 @@ pub(crate) struct Grant {
 }
 
 /// What the pipeline does for a running tool. It is a trait because the pipeline is in a later layer than this one.
-pub(crate) trait Services: std::any::Any + Send + Sync {
+pub(crate) trait Services: Any + Send + Sync {
     /// See [`ToolContext::call`].
     fn call(self: Arc<Self>, context: ToolContext, tool: String, arguments: Value) -> BoxFuture<Outcome>;
     /// See [`ToolContext::verdict`].
@@ -45,6 +48,9 @@ pub(crate) trait Services: std::any::Any + Send + Sync {
     fn ask_for(self: Arc<Self>, context: ToolContext, grant: Grant) -> BoxFuture<Result<()>>;
     /// The roots that the call's MCP client has named in place of the kit's.
     fn client_roots(&self) -> Option<&[PathBuf]>;
+
+    /// See [`ToolContext::request_human_approval`].
+    fn approve(self: Arc<Self>, context: ToolContext, message: String) -> BoxFuture<Result<()>>;
     /// Fails as a call to `tool` would, if the caller has no such tool.
     fn look_up(&self, context: &ToolContext, tool: &str) -> Result<()>;
     /// Whether a host or an MCP client wants this call's events.
@@ -77,11 +83,18 @@ struct State {
     approved_arguments: OnceLock<String>,
     serves_backend: AtomicBool,
     /// Only a call that may be suspended, or that runs a task, has one.
-    journal: OnceLock<Box<Mutex<Journal>>>,
+    journal: OnceLock<Arc<Mutex<Journal>>>,
     /// The jobs that this call is a step of, however deep.
     jobs: Vec<String>,
     /// The call shares these with the calls and jobs that it starts. They are allocated at their first use.
     credentials: OnceLock<Arc<Mutex<BTreeSet<String>>>>,
+    /// Only a call that is audited or traced has these.
+    effects: OnceLock<Arc<Mutex<Effects>>>,
+    /// The span that the call began under.
+    outer_trace: Option<Arc<Trace>>,
+    own_trace: OnceLock<Arc<Trace>>,
+    /// In the context of an around-hook, the rest of the call. Its type is in a later layer than this one.
+    rest: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 impl State {
@@ -102,6 +115,10 @@ impl State {
             journal: OnceLock::new(),
             jobs: Vec::new(),
             credentials: OnceLock::new(),
+            effects: OnceLock::new(),
+            outer_trace: None,
+            own_trace: OnceLock::new(),
+            rest: OnceLock::new(),
         }
     }
 }
@@ -121,19 +138,47 @@ impl ToolContext {
             state.clock = parent.0.clock.inner();
             state.jobs = parent.0.jobs.clone();
             state.credentials = parent.shared_credentials();
+            state.outer_trace = parent.trace().cloned();
         }
         Self(Arc::new(state))
     }
 
     /// The same call with no deadline and a cancellation of its own, for work that outlives the tool, such as a `job`.
     pub(crate) fn detached(&self, job: Option<&str>) -> Self {
-        let own = &*self.0;
-        let mut state = State::new(own.id, own.caller.clone(), own.services.clone(), CancellationToken::new());
-        state.parent = own.parent;
-        state.depth = own.depth;
-        state.jobs = own.jobs.iter().cloned().chain(job.map(Into::into)).collect();
-        state.credentials = self.shared_credentials();
+        let mut state = self.same_call(self.0.services.clone(), CancellationToken::new());
+        state.jobs.extend(job.map(Into::into));
         Self(Arc::new(state))
+    }
+
+    /// The same call, for a part of it that has a time limit and a cancellation of its own, such as one of several
+    /// runs of its tool.
+    pub(crate) fn part(&self, services: Arc<dyn Services>, cancel: CancellationToken) -> Self {
+        let own = &*self.0;
+        Self(Arc::new(State {
+            clock: own.clock.inner(),
+            approved: own.approved.clone(),
+            approved_arguments: own.approved_arguments.clone(),
+            serves_backend: self.serves_backend().into(),
+            journal: own.journal.clone(),
+            effects: own.effects.clone(),
+            ..self.same_call(services, cancel)
+        }))
+    }
+
+    fn same_call(&self, services: Arc<dyn Services>, cancel: CancellationToken) -> State {
+        let own = &*self.0;
+        State {
+            parent: own.parent,
+            depth: own.depth,
+            jobs: own.jobs.clone(),
+            credentials: self.shared_credentials(),
+            outer_trace: self.trace().cloned(),
+            ..State::new(own.id, own.caller.clone(), services, cancel)
+        }
+    }
+
+    pub(crate) fn rest(&self) -> &OnceLock<Arc<dyn Any + Send + Sync>> {
+        &self.0.rest
     }
 
     /// Runs blocking work on a pool thread, where it sees the host's environment variables and not the process's.
@@ -169,6 +214,11 @@ impl ToolContext {
     /// Calls another tool through the whole pipeline, as the same caller.
     pub fn call(&self, tool: &str, arguments: Value) -> impl Future<Output = Outcome> + Send + use<> {
         self.0.services.clone().call(self.clone(), tool.to_owned(), arguments)
+    }
+
+    /// Asks the approver in mid-call. Anything but a yes is an error. The time limit stands still meanwhile.
+    pub fn request_human_approval(&self, message: &str) -> impl Future<Output = Result<(), ToolError>> + Send + use<> {
+        self.0.services.clone().approve(self.clone(), message.to_owned())
     }
 
     /// Tells a listening host or MCP client how far the tool is.
@@ -273,7 +323,7 @@ impl ToolContext {
 
     /// Locks the call's journal, and makes it first if there is none.
     pub(crate) fn journal_or_new(&self) -> MutexGuard<'_, Journal> {
-        lock(self.0.journal.get_or_init(Box::default))
+        lock(self.0.journal.get_or_init(Arc::default))
     }
 
     /// Which attempt at a task this is, if it is one.

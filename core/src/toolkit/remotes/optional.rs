@@ -1,0 +1,103 @@
+//! Servers that may be down. The kit starts without them, and keeps trying in the background.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use futures_lite::future::or;
+
+use super::connecting::Connecting;
+use crate::log::log;
+use crate::mcp::Backoff;
+use crate::outcome::{ErrorCode, Result, ToolError};
+use crate::policy::ToolPattern;
+use crate::runtime;
+use crate::settings::ServerEntry;
+use crate::tool::Environment;
+use crate::toolkit::{Parts, Toolkit};
+
+/// How long a kit's start waits for such a server. One that takes longer is mounted when it is ready.
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A server that was not reached in time.
+pub(super) struct Absent {
+    pub(super) name: Option<String>,
+    pub(super) entry: ServerEntry,
+    pub(super) prefix: String,
+    /// The first attempt, which has failed or still runs.
+    pub(super) connecting: Connecting,
+}
+
+/// Whether a failure may pass by itself. A mistake in the entry will not.
+pub(super) fn may_pass(error: &ToolError) -> bool {
+    error.code() != ErrorCode::InvalidArguments
+}
+
+/// Gives the server's kit, or else the attempt back.
+pub(super) async fn wait_briefly(mut connecting: Connecting, started: Instant) -> Result<Toolkit, Connecting> {
+    let time_out = async {
+        runtime::sleep_until(Some(started + START_TIMEOUT)).await;
+        None
+    };
+    match or(async { Some((&mut connecting).await) }, time_out).await {
+        Some(Ok(kit)) => Ok(kit),
+        Some(Err(error)) => Err(Box::pin(async { Err(error) })),
+        None => Err(connecting),
+    }
+}
+
+impl Toolkit {
+    /// Mounts each of these servers once it answers, unless the kit has been closed by then.
+    pub(super) fn keep_trying(&self, mut servers: Vec<Absent>, host: &Environment) -> Result<()> {
+        // A name in the settings is taken to be about the server with the longest prefix that fits it.
+        servers.sort_by_key(|server| std::cmp::Reverse(server.prefix.len()));
+        for server in servers {
+            let expected = self.0.pipeline.registry.stop_demanding(&server.prefix);
+            let trying = try_until_mounted(Arc::downgrade(&self.0), server, expected, host.clone());
+            runtime::start()?.spawn(self.0.pipeline.new_token().run_until_cancelled_owned(trying));
+        }
+        Ok(())
+    }
+}
+
+/// The kit is held only weakly, so that dropping it still closes it.
+async fn try_until_mounted(outer: Weak<Parts>, server: Absent, expected: Vec<ToolPattern>, host: Environment) {
+    let Absent { name, entry, prefix, mut connecting } = server;
+    let mut backoff = Backoff::new();
+    let mut last_problem = None;
+    loop {
+        let connected = connecting.await;
+        let Some(kit) = outer.upgrade().map(Toolkit) else { return };
+        let mounted = connected.and_then(|inner| {
+            check_names(&inner, &prefix, &expected)?;
+            kit.mount_named(&inner, &entry, name.as_deref())
+        });
+        let Err(error) = mounted else {
+            log!(Info, "the optional server {} is mounted", name.as_deref().unwrap_or(&prefix));
+            return;
+        };
+        // A server that stays down is reported once, and not at every attempt.
+        let problem = Some(kit.about_server(name.as_deref(), error));
+        if problem != last_problem {
+            last_problem = problem;
+            if let Some(problem) = &last_problem {
+                log!(Warn, "an optional server is left out, and will be tried again: {problem}");
+            }
+        }
+        drop(kit);
+
+        backoff.wait().await;
+        let Some(kit) = outer.upgrade().map(Toolkit) else { return };
+        connecting = kit.connect_to(&entry, &host).unwrap_or_else(|error| Box::pin(async { Err(error) }));
+    }
+}
+
+/// Fails if a name that the settings have for this server is none of its tools'. A rule with a misspelt name would
+/// leave the real tool unguarded.
+fn check_names(server: &Toolkit, prefix: &str, expected: &[ToolPattern]) -> Result<()> {
+    let mut names = server.0.pipeline.registry.names_where(|_| true);
+    names.iter_mut().for_each(|name| name.insert_str(0, prefix));
+    match expected.iter().find(|pattern| !names.iter().any(|name| pattern.matches(name))) {
+        Some(pattern) => Err(pattern.unmatched(names.iter().map(String::as_str)).into()),
+        None => Ok(()),
+    }
+}
