@@ -2,6 +2,7 @@
 
 /// <reference lib="esnext.disposable" preserve="true" />
 
+import { fileURLToPath } from "node:url";
 import { BoundToolkit } from "./bound-toolkit.js";
 import { Driver } from "./driver.js";
 import { shareEnvironment } from "./environment.js";
@@ -85,7 +86,8 @@ export class Toolkit<const Sets extends Toolset[] = Toolset[], const Own extends
    * and `command` names its interpreter. Throws `ToolError` if it does not start.
    */
   static async fromApp(app: string | URL, options: AppOptions & MountOptions & CallOptions = {}): Promise<Toolkit> {
-    return Toolkit.fromMcp({ ...fieldsOf(options, "fromApp: the options"), app: app instanceof URL ? app.href : app });
+    const name = app instanceof URL ? fileURLToPath(app) : app;
+    return Toolkit.fromMcp({ ...fieldsOf(options, "fromApp: the options"), app: name });
   }
 
   /** Loads a saved kit, such as `demo/math-tools:1`, and runs its code. With no version, it loads the latest. */

@@ -126,7 +126,7 @@ pub(super) struct ServeArguments {
     #[arg(long, conflicts_with = "http")]
     stdio: bool,
     /// For the child process of a host that mounts the app. That host is trusted to say who is calling.
-    #[arg(long, hide = true, requires_all = ["app", "stdio"])]
+    #[arg(long, hide = true, requires_all = ["app", "stdio"], conflicts_with = "http")]
     pub(super) mounted: bool,
     // A process that loads a kit which another language saved passes this flag to the child that runs the kit's code.
     // That process has already approved and recorded each call, so the child does not do so again.

@@ -11,6 +11,7 @@ use crate::tool::{Caller, Event, TraceHeaders};
 #[derive(Debug, Serialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "most requests are questions, and a box would cost each an allocation")]
 pub enum Request {
     /// The answer to an earlier request is no longer wanted. Stop its work if you can.
     #[non_exhaustive]

@@ -49,6 +49,7 @@ pub struct Toolkit(Arc<Parts>);
 struct Parts {
     pipeline: Arc<Pipeline>,
     workspaces: Arc<Workspaces>,
+    #[cfg_attr(not(any(feature = "mcp", feature = "store")), allow(dead_code))]
     settings: Settings,
     mounts: mounts::Mounts,
     servers: serve::Servers,

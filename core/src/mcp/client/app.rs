@@ -54,8 +54,7 @@ impl Remote {
         caller.read_only |= route.kits().any(|kit| kit.config.read_only);
         let extras = CallExtras {
             caller,
-            // The call that has this context is only the last step of a mount, which no record names.
-            parent_id: context.parent_id().unwrap_or_else(|| context.call_id()),
+            parent_id: context.recorded_id(),
             has_permission: route.has_mount_permission(),
             has_approver: route.has_approver(),
             wants_events: context.services().has_listener(),

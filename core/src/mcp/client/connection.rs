@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 use rmcp::model::{
-    ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, Implementation,
-    ProtocolVersion,
+    ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationCapability,
+    FormElicitationCapability, Implementation, ProtocolVersion,
 };
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, RequestContext, serve_client_with_lifecycle_and_ct};
 use rmcp::{ClientHandler, ErrorData, Peer, RoleClient, ServiceError};
@@ -39,16 +39,20 @@ pub(crate) struct Connection {
     _stop_on_drop: DropGuard,
 }
 
-/// Introduces the client, and declares no capability.
+/// Introduces the client. It declares no capability, except elicitation to an app.
 struct Handler {
-    /// This is set for an app, whose requests for approval are passed on. Any other server's are declined.
+    /// This is set for an app, whose requests for approval are passed on. Any other server's are refused.
     app: Option<Arc<Notifications>>,
 }
 
 impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         let implementation = Implementation::new("toolhaft", env!("CARGO_PKG_VERSION"));
-        let config = ClientConfig::new(ClientCapabilities::default(), implementation);
+        let mut capabilities = ClientCapabilities::default();
+        if self.app.is_some() {
+            capabilities.elicitation = Some(ElicitationCapability::new().with_form(FormElicitationCapability::new()));
+        }
+        let config = ClientConfig::new(capabilities, implementation);
         config.with_protocol_version(ProtocolVersion::V_2025_11_25)
     }
 

@@ -12,6 +12,7 @@ use rmcp::model::{
     ServerNotification,
 };
 use rmcp::transport::Transport;
+use serde_json::Value;
 
 use super::changes::ToolListChanges;
 use super::http::HttpError;
@@ -64,13 +65,14 @@ impl Notifications {
         Some(listener.context.clone())
     }
 
-    fn report_progress(&self, update: &ProgressNotificationParam) {
+    /// `event` is where an app puts the whole event.
+    fn report_progress(&self, update: &ProgressNotificationParam, event: Option<&Value>) {
         let Some(context) = self.call_with(&update.progress_token) else { return };
         if self.target.app.is_none() {
             let message = update.message.as_deref().map(|message| self.target.passwords.applied(message));
             return context.progress(update.progress, update.total, message.as_deref());
         }
-        if let Some(event) = update.meta.as_ref().and_then(|meta| meta.get(app::KEY))
+        if let Some(event) = event
             && let Ok(event) = from_wire(event.clone())
         {
             context.emit(|_| event);
@@ -109,7 +111,9 @@ impl Transport<RoleClient> for ObservedTransport {
         let message = self.inner.receive().await?;
         if let ServerJsonRpcMessage::Notification(received) = &message {
             match &received.notification {
-                ServerNotification::ProgressNotification(update) => self.notifications.report_progress(&update.params),
+                ServerNotification::ProgressNotification(update) => {
+                    self.notifications.report_progress(&update.params, received.notification.get_meta().get(app::KEY));
+                }
                 ServerNotification::ToolListChangedNotification(_) => self.notifications.tool_list.record_change(),
                 _ => {}
             }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
-use super::{BoxFuture, Caller, Effects, Event, Journal, Trace};
+use super::{BoxFuture, Caller, Event, Journal, Trace};
 use crate::os::lock;
 use crate::outcome::{Outcome, Result, ToolError, error};
 use crate::runtime;
@@ -89,7 +89,7 @@ struct State {
     /// The call shares these with the calls and jobs that it starts. They are allocated at their first use.
     credentials: OnceLock<Arc<Mutex<BTreeSet<String>>>>,
     /// Only a call that is audited or traced has these.
-    effects: OnceLock<Arc<Mutex<Effects>>>,
+    effects: OnceLock<Arc<observing::KeptEffects>>,
     /// The span that the call began under.
     outer_trace: Option<Arc<Trace>>,
     own_trace: OnceLock<Arc<Trace>>,

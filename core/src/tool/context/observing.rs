@@ -1,10 +1,18 @@
 //! What a call keeps for the audit log and for tracing.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::ToolContext;
 use crate::os::lock;
 use crate::tool::{Effects, Event, Trace, TraceHeaders};
+
+/// The effects of one call, which the steps that it takes through mounts share.
+pub(super) struct KeptEffects {
+    /// The id of the first call that asked to keep them.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    call: u128,
+    effects: Mutex<Effects>,
+}
 
 impl ToolContext {
     /// Puts a new call under a call in another process. `parent` is that call's id, and `trace` names its span.
@@ -34,7 +42,13 @@ impl ToolContext {
 
     /// From now on, keeps what [`Self::note`] is told.
     pub(crate) fn keep_effects(&self) {
-        self.0.effects.get_or_init(Arc::default);
+        self.0.effects.get_or_init(|| Arc::new(KeptEffects { call: self.0.id, effects: Mutex::default() }));
+    }
+
+    /// The id under which this call is audited or traced. Behind a mount, that is the outer call's.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn recorded_id(&self) -> String {
+        super::format_call_id(self.0.effects.get().map_or(self.0.id, |kept| kept.call))
     }
 
     /// Makes this call's effects those of `other`, for which it does the work.
@@ -46,13 +60,13 @@ impl ToolContext {
 
     /// Gives the effects so far, if they are being kept.
     pub(crate) fn effects(&self) -> Option<Effects> {
-        Some(lock(self.0.effects.get()?).clone())
+        Some(lock(&self.0.effects.get()?.effects).clone())
     }
 
     /// Lets `add` add to the call's effects, if they are being kept.
     pub(crate) fn note(&self, add: impl FnOnce(&mut Effects)) {
-        if let Some(effects) = self.0.effects.get() {
-            add(&mut lock(effects));
+        if let Some(kept) = self.0.effects.get() {
+            add(&mut lock(&kept.effects));
         }
     }
 

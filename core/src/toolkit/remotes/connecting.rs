@@ -48,7 +48,7 @@ impl Toolkit {
             let mounted = connected.and_then(|kit| self.mount_named(&kit, entry, name));
             mounted.map_err(|error| self.about_server(name, error))?;
         }
-        self.keep_trying(absent, host)
+        self.keep_trying(absent, host).await
     }
 
     /// Starts an error with the place in the settings that it is about.

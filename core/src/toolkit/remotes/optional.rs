@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use futures_lite::future::or;
+use futures_lite::future::{or, poll_once};
 
 use super::connecting::Connecting;
 use crate::log::log;
@@ -47,13 +47,17 @@ pub(super) async fn wait_briefly(mut connecting: Connecting, started: Instant) -
 
 impl Toolkit {
     /// Mounts each of these servers once it answers, unless the kit has been closed by then.
-    pub(super) fn keep_trying(&self, mut servers: Vec<Absent>, host: &Environment) -> Result<()> {
+    pub(super) async fn keep_trying(&self, mut servers: Vec<Absent>, host: &Environment) -> Result<()> {
         // A name in the settings is taken to be about the server with the longest prefix that fits it.
         servers.sort_by_key(|server| std::cmp::Reverse(server.prefix.len()));
         for server in servers {
             let expected = self.0.pipeline.registry.stop_demanding(&server.prefix);
             let trying = try_until_mounted(Arc::downgrade(&self.0), server, expected, host.clone());
-            runtime::start()?.spawn(self.0.pipeline.new_token().run_until_cancelled_owned(trying));
+            let mut trying = Box::pin(self.0.pipeline.new_token().run_until_cancelled_owned(trying));
+            // The first step logs why the server is missing, which a short-lived program would otherwise not wait for.
+            if poll_once(&mut trying).await.is_none() {
+                runtime::start()?.spawn(trying);
+            }
         }
         Ok(())
     }
@@ -62,17 +66,25 @@ impl Toolkit {
 /// The kit is held only weakly, so that dropping it still closes it.
 async fn try_until_mounted(outer: Weak<Parts>, server: Absent, expected: Vec<ToolPattern>, host: Environment) {
     let Absent { name, entry, prefix, mut connecting } = server;
+    let label = name.as_deref().unwrap_or(&prefix);
     let mut backoff = Backoff::new();
     let mut last_problem = None;
+    let mut connected = poll_once(&mut connecting).await;
+    if connected.is_none() {
+        log!(Warn, "the optional server {label} is slow to start, and will be mounted once it answers");
+    }
     loop {
-        let connected = connecting.await;
+        let connected = match connected.take() {
+            Some(connected) => connected,
+            None => (&mut connecting).await,
+        };
         let Some(kit) = outer.upgrade().map(Toolkit) else { return };
         let mounted = connected.and_then(|inner| {
             check_names(&inner, &prefix, &expected)?;
             kit.mount_named(&inner, &entry, name.as_deref())
         });
         let Err(error) = mounted else {
-            log!(Info, "the optional server {} is mounted", name.as_deref().unwrap_or(&prefix));
+            log!(Info, "the optional server {label} is mounted");
             return;
         };
         // A server that stays down is reported once, and not at every attempt.
