@@ -1,6 +1,7 @@
 """Runs each case of the C and C++ hosts under AddressSanitizer and LeakSanitizer, against both libraries."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,13 @@ def test_a_host_loads_a_kit_that_node_saved(static, root):
     run("node", "save.mjs", cwd=root)
     (root / "save.mjs").unlink()
     ended = run(c_program(HERE / "durable.c", static=static, flags=SANITIZED), "load_saved_kit", cwd=root, env=OPTIONS)
+    assert (ended.stdout, ended.stderr) == ("passed\n", "")
+
+
+def test_a_host_mounts_an_app(root):
+    (root / "node_modules").symlink_to(REPOSITORY / "node_modules")
+    shutil.copy(HERE / "../apps/shop_tools.mjs", root)
+    ended = run(c_program(HERE / "observing.c", flags=SANITIZED), "mount_an_app", cwd=root, env=OPTIONS)
     assert (ended.stdout, ended.stderr) == ("passed\n", "")
 
 
