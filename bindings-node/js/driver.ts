@@ -25,6 +25,8 @@ export interface DriverOptions {
    * command nobody else could see them.
    */
   reportsErrors?: boolean;
+  /** The call is a server or a worker, whose functions run for other people. */
+  isShared?: boolean;
 }
 
 export class Driver {
@@ -126,7 +128,8 @@ export class Driver {
   #startOrEndSpan(question: Question & { op: "start_span" | "end_span" }): void {
     let answer: string;
     try {
-      answer = valueAnswer(question.op === "start_span" ? startSpan(question) : endSpan(question));
+      const isShared = this.#options.isShared ?? false;
+      answer = valueAnswer(question.op === "start_span" ? startSpan(question, isShared) : endSpan(question));
     } catch (error) {
       answer = errorAnswer(error);
     }

@@ -5,7 +5,7 @@ import { ToolContext } from "./context.js";
 import type { ActiveRequest } from "./handle.js";
 import { camelKeys, snakeKeys } from "./json.js";
 import { perform } from "./operations.js";
-import { type Outcome, readOutcome } from "./outcome.js";
+import { type Outcome, readOutcome, valueOrThrow } from "./outcome.js";
 import { scopeOf } from "./scope.js";
 import type { Question } from "./wire.js";
 
@@ -76,7 +76,7 @@ export interface AuditRecord {
   sessionId: string | null;
   tool: string;
   /** Only a built-in tool's paths, ids and command lines have their values. */
-  arguments?: Record<string, unknown>;
+  arguments: Record<string, unknown> | null;
   approved?: boolean;
   approvedBy?: string;
   deniedBy?: string;
@@ -140,7 +140,10 @@ async function runHook(hooks: Handlers, question: Question & { op: "hook" }, con
   if (question.stage === "around") {
     const next = async (...given: unknown[]) => {
       if (given.length > 0) throw new TypeError("`next` takes no arguments. Change those in a `before` hook");
-      return perform(context.request.kit, { op: "next" }, undefined, scopeOf(context.request));
+      const outcome = await perform(context.request.kit, { op: "next" }, undefined, scopeOf(context.request));
+      // A durable tool has stopped to wait. A cache would keep that as the result, so it is thrown.
+      if (outcome.status === "pending") valueOrThrow(outcome);
+      return outcome;
     };
     return required(hooks.around[question.index])(context, call, next);
   }

@@ -13,6 +13,8 @@ export interface LogRecord {
   time: Date;
 }
 
+const LEVELS: unknown[] = ["error", "warn", "info", "debug"];
+
 let stopCurrent: (() => void) | undefined;
 
 /**
@@ -23,19 +25,21 @@ export function onLog(listener: (record: LogRecord) => void, options: { level?: 
   checkFunction("listener", listener);
   const { level = "info", ...others } = plainOptions(options, "onLog");
   if (typeof options !== "object" || Object.keys(others).length > 0) throw new TypeError("onLog takes only { level }");
+  if (!LEVELS.includes(level)) throw new TypeError(`onLog: \`level\` must be one of ${LEVELS.join(", ")}`);
   stopCurrent?.();
   const logs = withSetupErrors(() => new native.Logs(level));
   const call = logs.watch();
   let wake: () => void;
 
-  const flush = () => {
-    for (const record of JSON.parse(logs.take())) {
-      try {
-        listener({ ...record, time: new Date(record.time * 1000) });
-      } catch (error) {
-        process.emitWarning(`toolhaft: the listener of onLog failed: ${printable(error)}`);
-      }
+  const deliver = async (record: LogRecord) => {
+    try {
+      await listener(record);
+    } catch (error) {
+      process.emitWarning(`toolhaft: the listener of onLog failed: ${printable(error)}`);
     }
+  };
+  const flush = () => {
+    for (const record of JSON.parse(logs.take())) void deliver({ ...record, time: new Date(record.time * 1000) });
   };
   const follow = () => {
     if (stopCurrent !== stop) return;

@@ -68,7 +68,11 @@ export async function serve(kit: KitHandle, given: ServeOptions): Promise<Server
   try {
     shareEnvironment();
     const identify = caller && (async (request: HttpRequest) => asCaller(await caller(request)));
-    const driver = start(kit, { ...options, op: "serve", identify: !!caller }, { identify, reportsErrors: true });
+    const driver = start(
+      kit,
+      { ...options, op: "serve", identify: !!caller },
+      { identify, reportsErrors: true, isShared: true },
+    );
     const listening = valueOrThrow<{ url: string } | null>(await driver.finish(signal));
     if (!listening) return undefined;
     return await runningServer(kit, listening.url, signal, () => driver.unref());

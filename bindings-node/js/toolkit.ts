@@ -10,7 +10,7 @@ import { SetupError, withSetupErrors } from "./errors.js";
 import type { InputOf, Schema } from "./infer.js";
 import { snakeKeys, stringify } from "./json.js";
 import { loadDirectory } from "./loading.js";
-import { close, performForValue } from "./operations.js";
+import { close, performForValue, start } from "./operations.js";
 import { type CallOptions, fieldsOf, plainOptions, refuseExtraOptions } from "./options.js";
 import { valueOrThrow } from "./outcome.js";
 import { loadPlugins } from "./plugins.js";
@@ -157,7 +157,7 @@ export class Toolkit<const Sets extends Toolset[] = Toolset[], const Own extends
     const { signal, ...others } = plainOptions(options, "work", ["signal"]);
     shareEnvironment();
     if (signal?.aborted) return;
-    await performForValue(this.kitHandle, { ...snakeKeys(others), op: "work" }, signal);
+    valueOrThrow(await start(this.kitHandle, { ...snakeKeys(others), op: "work" }, { isShared: true }).finish(signal));
   }
 
   /** Saves the kit, as `save` does. */
@@ -228,7 +228,7 @@ export class Toolkit<const Sets extends Toolset[] = Toolset[], const Own extends
   async [COMMAND_LINE](app: string, launcher: string[], args: string[]): Promise<number> {
     shareEnvironment();
     const call = this.kitHandle.native.commandLine(app, launcher, args);
-    const driver = new Driver(call, this.kitHandle, { reportsErrors: true });
+    const driver = new Driver(call, this.kitHandle, { reportsErrors: true, isShared: true });
     if (args.includes("worker")) {
       // The first signal closes the kit, which hands the worker's tasks back. A second one ends the process at once.
       for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void this.close());

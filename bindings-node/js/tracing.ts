@@ -26,6 +26,7 @@ interface Context {
 }
 
 interface Api {
+  ROOT_CONTEXT: Context;
   context: { active(): Context; with<Result>(context: Context, work: () => Result): Result };
   trace: {
     getTracer(name: string, version: string): { startSpan(name: string, options: object, parent: Context): Span };
@@ -58,11 +59,11 @@ export function loadApi(): Api {
   }
 }
 
-/** Starts a span, and gives its W3C headers. */
-export function startSpan(question: Question & { op: "start_span" }): Record<string, string> {
+/** Starts a span, and gives its W3C headers. In a server or a worker, the current span has not caused the call. */
+export function startSpan(question: Question & { op: "start_span" }, isShared: boolean): Record<string, string> {
   const api = loadApi();
-  const parent = contextFor(api, question);
-  // A call that goes on with another process's trace is linked to the span that is current here.
+  const parent = contextFor(api, question, isShared ? api.ROOT_CONTEXT : api.context.active());
+  // A call that is in another trace is linked to the span that is current here.
   const current = api.trace.getSpanContext(api.context.active());
   const links = current && current.traceId !== api.trace.getSpanContext(parent)?.traceId ? [{ context: current }] : [];
   const tracer = api.trace.getTracer("toolhaft", MANIFEST.version);
@@ -87,7 +88,7 @@ export function endSpan({ span_id, attributes, message }: Question & { op: "end_
 /** Runs `work` with the span of a question's call as the current one, if it has one and the program has an SDK. */
 export function insideSpan(question: Question, work: () => void): void {
   const api = question.span === undefined && !question.trace ? undefined : apiInUse();
-  if (api) api.context.with(contextFor(api, question), work);
+  if (api) api.context.with(contextFor(api, question, api.context.active()), work);
   else work();
 }
 
@@ -106,8 +107,7 @@ function apiInUse(): Api | undefined {
   }
 }
 
-function contextFor(api: Api, { span: id, trace }: Question): Context {
-  const current = api.context.active();
+function contextFor(api: Api, { span: id, trace }: Question, current: Context): Context {
   // Code that already runs inside the call may have started a span of its own, which then stays the current one.
   if (id !== undefined && current.getValue(CALL) === id) return current;
   const span = id === undefined ? undefined : openSpans.get(id);

@@ -114,6 +114,11 @@ impl ToolError {
         Self { code: Code::Known(code), message: message.into(), output: None, is_suspension: false }
     }
 
+    /// Makes an error with a code of your own, of up to 64 visible ASCII characters. Any other becomes `failed`.
+    pub fn custom(code: &str, message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::Failed, message).with_code(&code.into())
+    }
+
     pub(crate) fn suspension() -> Self {
         Self {
             is_suspension: true,
@@ -143,7 +148,6 @@ impl ToolError {
     }
 
     /// Sets the code from JSON that a host or a server sent.
-    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     pub(crate) fn with_code(mut self, code: &Value) -> Self {
         self.code = Code::deserialize(code).unwrap_or_default();
         self

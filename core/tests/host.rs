@@ -92,7 +92,7 @@ fn hooks_run_in_order_also_in_a_mounted_kit() {
     });
     inner.add_around_hook(move |_, _, next| {
         around();
-        async move { Ok(next.run().await) }
+        async move { next.run().await }
     });
     inner.add_before_hook(move |context, call| {
         before();
@@ -117,7 +117,7 @@ fn a_call_that_is_dropped_inside_a_hook_is_cancelled_and_audited() {
         std::future::pending()
     }))
     .unwrap();
-    kit.add_around_hook(|_, _, next| async move { Ok(next.run().await) });
+    kit.add_around_hook(|_, _, next| async move { next.run().await });
     let (sender, records) = mpsc::channel();
     kit.on_audit(move |record| sender.send(record).unwrap());
 
@@ -143,7 +143,7 @@ fn a_turn_waits_in_one_kit_and_is_resumed_in_another() {
         assert_eq!(bob.approvals().await.unwrap(), []);
         assert_eq!(bob.approve(&waiting[0].id, None).await.unwrap_err().code(), ErrorCode::NotFound);
         second.approve(&waiting[0].id, Some("admin")).await.unwrap();
-        second.deny(&waiting[1].id, None, Some("no.")).await.unwrap();
+        second.deny(&waiting[1].id, "no.", None).await.unwrap();
         assert_eq!(code(&bob.resume(&waiting[0].id, Duration::ZERO).await), Some(ErrorCode::NotFound));
 
         let turn = second.bind(user("ann")).unwrap().resume_turn(&turn, Duration::ZERO).await.unwrap();
@@ -165,4 +165,14 @@ fn an_app_is_mounted_with_its_caller_and_its_questions() {
     assert_eq!(ann.call_blocking("whoami", json!({})).value["user"], "ann");
     assert_eq!(ann.call_blocking("ship", json!({})).text, "Error: the approver denied `ship`: Ship it?");
     kit.close();
+}
+
+#[test]
+fn a_hook_fails_a_call_with_a_code_of_its_own_or_with_arguments_that_are_none() {
+    let kit = Toolkit::new(Settings::from_json(json!({"toolsets": ["files"], "roots": ["."]})).unwrap()).unwrap();
+    kit.add_around_hook(|_, _, _| async { Err(ToolError::custom("rate_limited", "slow down.")) });
+    assert_eq!(kit.call_blocking("tree", json!({})).error.unwrap().code_name(), "rate_limited");
+
+    kit.add_before_hook(|_, _| async { Ok(json!(null)) });
+    assert_eq!(kit.call_blocking("tree", json!({})).error.unwrap().code(), ErrorCode::Denied);
 }

@@ -186,3 +186,12 @@ def test_a_tool_that_the_app_adds_or_defers_can_be_called(mount):
     eventually(lambda: kit.call("grown").ok)
     names = [tool["name"] for tool in kit.definitions()]
     assert ("echo" in names, "tool_search" in names) == (True, False)
+
+
+def test_a_crash_does_not_show_one_user_what_the_app_wrote_for_another(mount):
+    kit = mount()
+    ann, bob = kit.bind(user_id="ann"), kit.bind(user_id="bob")
+    assert "the last words" in ann.call("crash").text
+    assert ann.call("fail").error.code == "failed"
+    crashed = bob.call("crash").text
+    assert ("exit code 7" in crashed, "a bug" in crashed, "the host's log" in crashed) == (True, False, True)

@@ -79,6 +79,12 @@ def test_the_interpreter_is_the_one_named_then_the_variables_then_the_projects(p
     assert used() is None
     interpreter(project.parent / ".venv/bin/python")
     assert used() == "python"
+    if os.geteuid() == 0:
+        os.chown(project.parent / ".venv", 65534, 65534)
+        assert used() is None
+        os.chown(project.parent / ".venv", 0, 0)
+    (project / ".git").mkdir()
+    assert used() is None
     monkeypatch.setenv("TOOLHAFT_PYTHON", str(interpreter(project / "chosen")))
     assert used() == "chosen"
     assert used(command=[interpreter(project / "named"), "-B"]) == "named"

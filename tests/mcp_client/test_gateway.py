@@ -42,6 +42,7 @@ def test_each_entry_has_its_own_lists(files):
             "`allowlist` names `raed`, which is not one of this kit's tools. Did you mean `read`",
         ),
         ({"denylist": ["a_write"]}, "`denylist` names `a_write`"),
+        ({"denylist": ["bash"]}, "`denylist` names `bash`"),
         ({"denylist": ["drop_*"], "optional": True}, "`denylist` has `drop_*`, which matches none"),
         ({"allowlist": []}, "`allowlist` is empty"),
         ({"args": ["${NOT_SET}"], "optional": True}, "the variable NOT_SET is not set"),
@@ -76,6 +77,27 @@ def test_a_late_server_stays_out_if_a_rule_misspells_one_of_its_tools(root, late
 def test_a_name_that_cannot_be_a_late_servers_is_still_checked(late):
     with Toolkit(mcp_servers={"late": late}, ask=["other_write"]) as kit:
         assert "`ask` names `other_write`" in kit.call("anything").text
+
+
+@pytest.mark.parametrize(
+    ("entry", "rules"), [({"prefix": ""}, {"ask": ["wirte"]}), ({}, {"denylist": ["*_wirte", "*_read"]})]
+)
+def test_the_last_server_that_could_match_a_rule_stays_out_if_it_does_not(root, late, caplog, entry, rules):
+    with Toolkit(mcp_servers={"late": late | entry}, **rules) as kit:
+        (root / "up").touch()
+        eventually(lambda: names(kit) == [] and "wirte`" in caplog.text)
+        assert names(kit) == []
+
+
+def test_a_late_server_with_no_prefix_does_not_have_to_match_the_hosts_own_tools(root, late):
+    with Toolkit(mcp_servers={"late": late | {"prefix": ""}}, tools={"own": lambda: 1}, ask=["own"]) as kit:
+        (root / "up").touch()
+        eventually(lambda: "read" in names(kit))
+
+
+def test_a_name_under_a_mounted_servers_longer_prefix_is_still_checked(files, late):
+    with Toolkit(mcp_servers={"git": late, "git_hub": files}, ask=["git_hub_wirte"]) as kit:
+        assert "Did you mean `git_hub_write`?" in kit.call("git_hub_tree").text
 
 
 def test_closing_the_kit_ends_the_attempts(root, late):

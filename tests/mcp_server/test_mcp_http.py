@@ -97,7 +97,7 @@ def test_ending_a_session_cancels_its_calls_and_no_others(servers):
     for wire, marker in zip(wires, markers, strict=True):
         wire.start("bash", {"command": f"sleep {marker}", "timeout": 0})
     eventually(lambda: all(map(marked, markers)))
-    assert wires[0].open(None, method="DELETE").getresponse().status < 300
+    assert wires[0].open(None, method="DELETE").getresponse().status == 204
     eventually(lambda: not marked(markers[0]))
     assert (wires[0].post().status, bool(marked(markers[1]))) == (404, True)
 

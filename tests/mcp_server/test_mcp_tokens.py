@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support.builds import NATIVE
+from support.builds import LAUNCHERS, NATIVE
 from support.files import put
 from support.processes import eventually
 from support.programs import run
@@ -54,8 +55,11 @@ def test_each_token_is_a_caller_with_its_own_roots_and_permissions(servers, era,
     assert users == ["ann", "bob", "ann", "ann"]
 
 
-def test_a_settings_file_that_spells_out_tokens_cannot_be_read(root):
-    (root / "kit.json").write_text(json.dumps({"toolsets": ["files"], "roots": ["."], "http_tokens": TOKENS}))
+@pytest.mark.parametrize(
+    "tokens", [{"http_tokens": TOKENS}, {"http_token": ANN, "http_tokens": {"bob": {"token": "${BOB_TOKEN}"}}}]
+)
+def test_a_settings_file_that_spells_out_tokens_cannot_be_read(root, tokens):
+    (root / "kit.json").write_text(json.dumps({"toolsets": ["files"], "roots": ["."], **tokens}))
     assert Toolkit(config=root / "kit.json").call("read", {"path": "kit.json"}).error.code == "denied"
 
 
@@ -80,13 +84,16 @@ def test_a_client_of_a_shared_server_cannot_name_wider_roots(servers, root):
 
 
 def test_host_and_origin_must_be_allowed(servers):
-    url = servers.url(http_tokens=TOKENS, allowed_hosts=["Tools.example.test", "other.test:8443", "[2001:db8::1]"])
+    hosts = ["Tools.example.test", "other.test:8443", "usual.test:443", "[2001:db8::1]"]
+    url = servers.url(http_tokens=TOKENS, allowed_hosts=hosts)
     for headers, expected in [
         ({"Host": "tools.example.test"}, 200),
         ({"Host": "TOOLS.example.test:443", "Origin": "https://tools.example.test"}, 200),
         ({"Host": "other.test:8443"}, 200),
         ({"Host": "[2001:db8::1]:80"}, 200),
         ({"Host": "other.test"}, 403),
+        ({"Host": "usual.test"}, 200),
+        ({"Host": "usual.test:8443"}, 403),
         ({"Host": "sub.tools.example.test"}, 403),
         ({"Host": "tools.example.test@evil.test"}, 403),
         ({"Host": "tools.example.test", "Origin": "https://evil.test"}, 403),
@@ -102,6 +109,7 @@ def test_host_and_origin_must_be_allowed(servers):
         ({"allowed_hosts": ["a.test"]}, "needs tokens"),
         ({"allow_remote": True, "http_tokens": TOKENS}, "needs `allowed_hosts`"),
         ({"allowed_hosts": ["a.test"], "http_token": "short"}, "`http_token`: a token for other machines needs 16"),
+        ({"allowed_hosts": ["a.test"], "http_token": "${TOOLHAFT_HTTP_TOKEN}"}, "`http_token` cannot name a variable"),
         ({"allowed_hosts": ["*"], "http_tokens": TOKENS}, "takes whole names"),
         ({"allowed_hosts": ["https://a.test"], "http_tokens": TOKENS}, "takes whole names"),
         ({"allowed_hosts": ["a.test:https"], "http_tokens": TOKENS}, "takes whole names"),
@@ -169,3 +177,24 @@ def test_one_caller_cannot_hold_every_connection(servers):
     for _ in range(3):
         servers.join(url, STATELESS, headers=bearer(ANN)).follow_changes()
     assert (status(url, bearer(ANN)), status(url, bearer(BOB))) == (429, 200)
+
+
+def test_a_kit_in_front_of_an_app_keeps_the_apps_tokens_and_hosts(root, tmp_path):
+    put(root, {"ann/name": "ann"})
+    tokens = {"ann": {"token": "${ANN_TOKEN}", "roots": [str(root / "ann")]}}
+    settings = {"toolsets": ["files"], "roots": [str(root)], "http_tokens": tokens, "allowed_hosts": ["a.test"]}
+    folder = tmp_path / "elsewhere"
+    put(folder, {"front.json": '{"ask": ["write"]}'})
+    command = [LAUNCHERS["wheel"], "serve", "--app", "app.py", "--config", "front.json", "--http", "0"]
+
+    put(folder, {"app.py": f"import toolhaft\nkit = toolhaft.Toolkit(**{settings}, env={{'pass': ['ANN_TOKEN']}})"})
+    assert "would get the variable" in run(*command, cwd=folder, env={"ANN_TOKEN": ANN}, code=2).stderr
+
+    put(folder, {"app.py": f"import toolhaft\nkit = toolhaft.Toolkit(**{settings})"})
+    environment = os.environ | {"ANN_TOKEN": ANN}
+    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stderr.readline().split()[-1]
+            assert [status(url, {"Host": "a.test"} | token) for token in (bearer(ANN), {})] == [200, 401]
+        finally:
+            server.kill()

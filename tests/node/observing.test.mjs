@@ -108,7 +108,7 @@ test("onLog gets the records of its level, also between calls, until it is stopp
     calls.map(({ message }) => JSON.parse(message.slice(5)).tool),
     ["find"],
   );
-  assert.throws(() => onLog(() => {}, { level: "all" }), /unknown variant `all`/);
+  assert.throws(() => onLog(() => {}, { level: "all" }), /`level` must be one of/);
 });
 
 test("onLog neither keeps Node alive nor loses the last records", () => {
@@ -151,7 +151,7 @@ test("an around-hook can answer from a cache, refuse, or fail closed", async () 
   assert.equal(runs, 2);
 });
 
-test("a durable tool is suspended inside an around-hook, and is not retried", async (t) => {
+test("a durable tool is suspended inside an around-hook, and is neither retried nor cached", async (t) => {
   let runs = 0;
   const ship = {
     durable: true,
@@ -161,7 +161,9 @@ test("a durable tool is suspended inside an around-hook, and is not retried", as
       return "shipped";
     },
   };
-  const kit = newKit(t, { tools: { ship }, approver: "defer", hooks: { around: [retry] } });
+  let cached;
+  const cache = async (_, __, next) => (cached ??= await next());
+  const kit = newKit(t, { tools: { ship }, approver: "defer", hooks: { around: [retry, cache] } });
   const { status, pending } = await kit.call("ship");
   assert.deepEqual([status, runs], ["pending", 1]);
   await kit.approvals.approve(pending);
@@ -187,4 +189,23 @@ test("a server with tokens drains: its running call finishes", async (t) => {
   await eventually(async () => (await fetch(new URL("/healthz", server.url))).status === 503);
   release.open();
   assert.deepEqual(await Promise.all([running, drained]), ["ann", undefined]);
+});
+
+test("a server's and a worker's calls are not under the span in which it started", async (t) => {
+  const kit = newKit(t, { tools: { one }, tracing: true });
+  await kit.task({ name: "later", execute: () => 1 }).defer({});
+  const server = await inSpan("start", () => kit.serve({ port: 0, wait: false }));
+  const client = await Toolkit.fromMcp(server.url);
+  await client.run("one");
+  await inSpan("worker", () => kit.work({ untilIdle: true }));
+  await client.close();
+  assert.deepEqual(paths(), ["later", "one", "one/inside", "start", "worker"]);
+});
+
+test("a listener of onLog that rejects is only a warning", async () => {
+  const warned = new Promise((resolve) => process.once("warning", resolve));
+  const stop = onLog(() => Promise.reject(new Error("disk full")), { level: "debug" });
+  await new Toolkit().call("nothing");
+  stop();
+  assert.match((await warned).message, /onLog failed.*disk full/);
 });

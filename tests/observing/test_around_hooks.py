@@ -4,8 +4,10 @@ import asyncio
 import contextvars
 import threading
 import time
+from typing import Annotated
 
 import pytest
+from pydantic import Field
 from toolhaft import Outcome, ToolContext, ToolError, Toolkit
 
 
@@ -21,6 +23,17 @@ async def async_retry(context, call, next):
 
 def wrapped_retry(context, call, next):
     return async_retry(context, call, next)
+
+
+def new_cache():
+    kept = {}
+
+    def cache(context, call, next):
+        if call.tool not in kept:
+            kept[call.tool] = next()
+        return kept[call.tool]
+
+    return cache
 
 
 def call_blocking(kit, tool):
@@ -200,9 +213,9 @@ def test_cancelling_ends_the_command_and_the_retry(root, hook):
 
 
 @pytest.mark.parametrize("hook", [retry, async_retry])
-def test_a_durable_tool_is_suspended_inside_a_hook_and_not_retried(hook):
+def test_a_durable_tool_is_suspended_inside_a_hook_and_neither_retried_nor_cached(hook):
     runs = []
-    kit = Toolkit(approver="defer", hooks={"around": [hook]})
+    kit = Toolkit(approver="defer", hooks={"around": [hook, new_cache()]})
 
     @kit.tool(durable=True)
     async def ship(context: ToolContext) -> str:
@@ -239,3 +252,54 @@ def test_a_hook_sees_no_credential():
         return context.credentials.resolve_sync("key")
 
     assert kit.run("leak") == seen[0].value == "[redacted]"
+
+
+@pytest.mark.parametrize("is_mounted", [False, True])
+def test_a_cached_outcome_does_not_get_past_the_rules_for_paths(root, is_mounted):
+    (root / "public").mkdir()
+    (root / "private.txt").write_text("secret")
+    kit = Toolkit(toolsets=[] if is_mounted else ["files"], roots=[root], hooks={"around": [new_cache()]})
+    if is_mounted:
+        kit.mount(Toolkit(toolsets=["files"], roots=[root]))
+    arguments = {"path": str(root / "private.txt")}
+    assert kit.call("read", arguments) == kit.call("read", arguments)
+    refused = kit.bind(roots=["public"]).call("read", arguments)
+    assert (refused.error.code, "secret" in refused.text) == ("denied", False)
+
+
+def test_an_edit_of_the_outcome_reaches_both_its_text_and_its_value():
+    def redact(context, call, next):
+        outcome = next()
+        if outcome.ok:
+            outcome.value = "hidden"
+        else:
+            outcome.text = "Error: try later."
+        return outcome
+
+    def fail():
+        raise ToolError("number 123 is unknown.", "not_found")
+
+    kit = Toolkit(tools={"number": lambda: "123", "fail": fail}, hooks={"around": [redact]})
+    assert kit.call("number").text == "hidden"
+    failed = kit.call("fail")
+    assert (failed.text, failed.error.code, failed.error.message) == ("Error: try later.", "not_found", "try later.")
+
+
+def test_a_masked_value_that_is_passed_on_is_not_checked_again():
+    kit = Toolkit(credentials=lambda context, name: "sk-12345", hooks={"around": [retry]})
+
+    @kit.tool
+    async def key(context: ToolContext) -> Annotated[str, Field(max_length=8)]:
+        return await context.credentials.resolve("shop")
+
+    assert kit.run("key") == "[redacted]"
+
+
+def test_a_hooks_own_question_names_the_tool():
+    async def ask(context, call, next):
+        await context.request_human_approval("Over the quota. Go on?")
+        return await next()
+
+    asked = []
+    kit = Toolkit(tools={"one": lambda: 1}, hooks={"around": [ask]}, approver=lambda it: not asked.append(it.tool))
+    assert (kit.run("one"), asked) == (1, ["one"])

@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+import signal
+import threading
 
 import pytest
+from support.processes import eventually
 from support.programs import commit
 from toolhaft import Decision, SetupError, ToolContext, Toolkit
 
@@ -105,3 +108,40 @@ def test_a_hosts_tool_cannot_make_those_up():
     records = []
     Toolkit(tools={"fake": lambda: {"sandbox": "bubblewrap", "blocked": ["a:1"]}}, on_audit=records.append).run("fake")
     assert pick(records[0], "sandbox", "blocked") == [None, None]
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_an_async_listener_gets_the_record_of_a_blocking_call_on_a_loops_thread(is_hidden):
+    records = []
+
+    async def listener(record):
+        await asyncio.sleep(0)
+        records.append(record["tool"])
+
+    async def main():
+        kit = Toolkit(tools={"one": lambda: 1}, on_audit=(lambda record: listener(record)) if is_hidden else listener)
+        return kit.run("one")
+
+    assert (asyncio.run(main()), records) == (1, ["one"])
+
+
+def test_ctrl_c_does_not_cancel_an_async_listener():
+    records = []
+
+    async def listener(record):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        await asyncio.sleep(0.3)
+        records.append(record["status"])
+
+    kit = Toolkit(tools={"one": lambda: 1}, on_audit=listener)
+    with pytest.raises(KeyboardInterrupt):
+        kit.call("one")
+    assert eventually(lambda: records) == ["ok"]
+
+
+def test_each_run_behind_a_mount_has_only_its_own_changes(root):
+    inner_records, outer_records = [], []
+    kit = Toolkit(hooks={"around": [lambda context, call, next: next() and next()]}, on_audit=outer_records.append)
+    kit.mount(Toolkit(toolsets=["files"], roots=[root], on_audit=inner_records.append))
+    assert kit.call("write", {"path": "a", "content": "same"}).ok
+    assert [record.get("changed") for record in inner_records + outer_records] == [["a"], None, ["a"]]

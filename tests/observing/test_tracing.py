@@ -197,3 +197,19 @@ def test_it_needs_the_api_and_runs_without_an_sdk():
     run(sys.executable, "-c", program)
     refused = run(sys.executable, "-c", f"import sys; sys.modules['opentelemetry'] = None; {program}", code=1)
     assert "SetupError: `tracing` needs OpenTelemetry's API: pip install opentelemetry-api" in refused.stderr
+
+
+def test_a_servers_and_a_workers_calls_are_not_under_the_span_in_which_it_started(spans):
+    kit = Toolkit(tools={"one": lambda: 1}, tracing=True)
+
+    @kit.task
+    def later() -> None: ...
+
+    asyncio.run(later.defer())
+    with tracer.start_as_current_span("start"):
+        server = kit.serve(port=0, wait=False)
+        kit.work_sync(until_idle=True)
+    with server, Toolkit.from_mcp(server.url) as client:
+        assert client.run("one") == 1
+    assert spans.paths() == ["later", "one", "start"]
+    assert len(spans.named("later")[0].links) == 1

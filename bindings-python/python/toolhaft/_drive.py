@@ -183,7 +183,7 @@ class Driver:
             from ._tracing import end_span, start_span
 
             if request["op"] == "start_span":
-                headers = start_span(request)
+                headers = start_span(request, self.runner.is_shared)
             else:
                 end_span(request)
         except Exception:
@@ -195,7 +195,7 @@ class Driver:
         self.runner.abandon()
         self.runner.loop = None
         while (request := self.call.poll()) and request["op"] != "end":
-            # An async `on_audit` cannot be awaited here if this thread runs an event loop.
+            # A request that was still waiting may be for an async function, which cannot run here beside a loop.
             with contextlib.suppress(RuntimeError):
                 self.dispatch(request)
 

@@ -10,7 +10,7 @@ from ._callables import map_result
 from ._context import ToolContext
 from ._drive import start
 from ._functions import Function
-from ._outcome import Outcome, read_outcome
+from ._outcome import Outcome, Suspended, read_outcome
 from ._trust import ApprovalRequest, Decision, ToolCall
 
 Approver = Callable[[ApprovalRequest], Decision | bool | Awaitable[Decision | bool]]
@@ -87,16 +87,19 @@ def as_around_hook(hook: Callable[..., Any]) -> Function:
         async def run_rest() -> Outcome:
             return await start(context._handle, "next", context).afinish()
 
+        async def await_rest() -> Outcome:
+            return _unless_suspended(await run_rest())
+
         def next() -> Outcome | Awaitable[Outcome]:
             # Once the hook has returned, only the coroutine that it returned can be calling.
             if has_returned:
-                return run_rest()
+                return await_rest()
             if loop := request["loop"]:
                 import asyncio
 
                 # The hook has a thread of its own, but the tool may need the loop that it was called on.
-                return asyncio.run_coroutine_threadsafe(run_rest(), loop).result()
-            return start(context._handle, "next", context).finish()
+                return _unless_suspended(asyncio.run_coroutine_threadsafe(run_rest(), loop).result())
+            return _unless_suspended(start(context._handle, "next", context).finish())
 
         result = hook(context, ToolCall(request["tool"], request["arguments"]), next)
         has_returned = True
@@ -105,6 +108,13 @@ def as_around_hook(hook: Callable[..., Any]) -> Function:
     function = Function("hook", hook, run)
     function.present = lambda outcome: {"value": outcome.to_dict() if isinstance(outcome, Outcome) else None}
     return function
+
+
+def _unless_suspended(outcome: Outcome) -> Outcome:
+    """Unwinds the hook if a durable tool has stopped to wait. A cache would otherwise keep that as the result."""
+    if outcome.status == "pending":
+        raise Suspended
+    return outcome
 
 
 def as_audit_listener(listener: AuditListener) -> Function:

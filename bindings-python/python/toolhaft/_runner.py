@@ -47,7 +47,7 @@ class Runner:
 
     def start(self, function: Function, context: RunningCall) -> None:
         """Starts the function for the context's request, which is answered when the function ends."""
-        if function.is_async and self._would_block_a_loop():
+        if function.is_async and self._would_block_a_loop() and not _is_audit(context):
             raise self._needs_await(function)
         may_block = self.loop is None and context._request["direct"]
         if function.is_async or function.inline or may_block:
@@ -74,7 +74,7 @@ class Runner:
         """Answers with what the function returned, after awaiting it if that is needed."""
         if not inspect.isawaitable(result):
             self._succeed(function, context, result)
-        elif self._would_block_a_loop():
+        elif self._would_block_a_loop() and not _is_audit(context):
             # A decorator can hide that a function is async until it returns.
             _discard(result)
             self.fail(function, context, self._needs_await(function))
@@ -121,6 +121,11 @@ class Runner:
         """Awaits `pending` in a task that has the present context variables. This may be called on any thread."""
         import asyncio
 
+        if self._would_block_a_loop():
+            # This is `on_audit`. Its call has run, so it is too late to refuse, and the blocked loop may be the kit's.
+            awaiting = self._await_result(function, context, pending)
+            in_thread(functools.partial(contextvars.copy_context().run, asyncio.run, awaiting))
+            return
         loop = self.loop or context._handle.functions.loop.get()
         request_id = context._request["id"]
         task: asyncio.Future[None]
@@ -136,7 +141,9 @@ class Runner:
                 loop.call_soon_threadsafe(lambda: loop.call_soon(task.cancel))
 
         # The entry is added before the task can end and remove it. Otherwise a worker would keep it for ever.
-        self._cancellers[request_id] = cancel
+        # A record must arrive even if its call is interrupted.
+        if not _is_audit(context):
+            self._cancellers[request_id] = cancel
         loop.call_soon_threadsafe(start)
 
     async def _await_result(self, function: Function, context: RunningCall, pending: Awaitable[Any]) -> None:
@@ -180,6 +187,10 @@ class Runner:
             self.causes[context._request["call_id"]] = error
         elif context._request["direct"]:
             self.cause = error
+
+
+def _is_audit(context: RunningCall) -> bool:
+    return context._request["op"] == "audit"
 
 
 def _discard(pending: object) -> None:

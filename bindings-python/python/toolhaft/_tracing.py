@@ -20,10 +20,10 @@ _tracer = trace.get_tracer("toolhaft", VERSION)
 _open_spans: dict[int, trace.Span] = {}
 
 
-def start_span(request: HostRequest) -> dict[str, str]:
-    """Starts a span, and returns its headers."""
-    parent = _context_for(request)
-    # A call that goes on with another process's trace is linked to the span that is current here.
+def start_span(request: HostRequest, is_shared: bool) -> dict[str, str]:
+    """Starts a span, and returns its headers. In a server or a worker, the current span has not caused the call."""
+    parent = _context_for(request, context.Context() if is_shared else context.get_current())
+    # A call that is in another trace is linked to the span that is current here.
     current = trace.get_current_span().get_span_context()
     is_elsewhere = current.is_valid and current.trace_id != trace.get_current_span(parent).get_span_context().trace_id
     links = [trace.Link(current)] if is_elsewhere else []
@@ -45,15 +45,14 @@ def end_span(request: HostRequest) -> None:
 @contextlib.contextmanager
 def inside_span(request: HostRequest) -> Iterator[None]:
     """Makes the span of a request's call the current one."""
-    token = context.attach(_context_for(request))
+    token = context.attach(_context_for(request, context.get_current()))
     try:
         yield
     finally:
         context.detach(token)
 
 
-def _context_for(request: HostRequest) -> context.Context:
-    current = context.get_current()
+def _context_for(request: HostRequest, current: context.Context) -> context.Context:
     span_id = request.get("span")
     # Code that already runs inside the call may have started a span of its own, which then stays the current one.
     if span_id is not None and context.get_value(_CALL) == span_id:

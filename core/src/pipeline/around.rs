@@ -3,20 +3,23 @@
 //! A hook goes on with the operation `next`. The host drives that operation like any other, so the tool's function
 //! runs inside the hook, and a hook that blocks cannot keep it from running.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use futures_lite::future::or;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
+use super::hooks::apply_changes;
 use super::registry::Entry;
 use super::run::{BUILT_IN_GRACE, check_output, until_interrupted};
 use super::{Answer, Handler, Route, Topic, durable};
+use crate::os::lock;
 use crate::outcome::{Outcome, Output, Result, Status, ToolError, error};
 use crate::runtime;
+use crate::settings::Verdict;
 use crate::tool::{BoxFuture, ToolContext};
 
 /// What is left of a call: the around-hooks from number `index` on, and then the tool.
@@ -32,6 +35,8 @@ pub(super) struct Rest {
     has_run: Arc<AtomicBool>,
     /// Each run of this rest holds the lock for reading, so whoever gets it for writing knows that none goes on.
     runs: Arc<RwLock<()>>,
+    /// What the last of those runs gave the hook.
+    last_outcome: Arc<Mutex<Option<Outcome>>>,
 }
 
 impl Rest {
@@ -46,6 +51,7 @@ impl Rest {
             count,
             has_run: Arc::default(),
             runs: Arc::default(),
+            last_outcome: Arc::default(),
         }
     }
 
@@ -65,9 +71,11 @@ impl Rest {
     async fn run_hook(self) -> Result<Output> {
         let Self { route, call, entry, .. } = &self;
         let pipeline = &route.pipeline;
-        let runs = Arc::<RwLock<()>>::default();
+        let rest = Self { index: self.index + 1, runs: Arc::default(), last_outcome: Arc::default(), ..self.clone() };
+        let (runs, last_outcome) = (rest.runs.clone(), rest.last_outcome.clone());
         let hook = call.part(route.clone(), call.token().child_token());
-        let _ = hook.rest().set(Arc::new(Self { index: self.index + 1, runs: runs.clone(), ..self.clone() }));
+        let _ = hook.rest().set(Arc::new(rest));
+        hook.set_tool_call(entry.name(), &self.arguments);
         hook.clock().start(pipeline.config.limits.call_timeout);
 
         let mut arguments = Value::clone(&self.arguments);
@@ -78,7 +86,10 @@ impl Rest {
             until_interrupted(&hook).await?;
             // A built-in tool stops by itself. It must be awaited, which needs the hook to go on running.
             runs_ended(&runs).await;
-            Err(hook.interruption(""))
+            Err(match hook.clock().passed() {
+                Some(limit) => error!(Timeout, "a hook did not answer within {limit} (`limits.call_timeout`)."),
+                None => hook.interruption(""),
+            })
         };
         let answer = or(route.ask_kit(pipeline, &hook, topic), interrupted).await;
         // What the hook has left running must not change anything after the outcome.
@@ -89,14 +100,45 @@ impl Rest {
             return Err(ToolError::suspension());
         }
         let show_exceptions = pipeline.config.show_exceptions;
-        match answer.and_then(|answer| outcome_in(answer, show_exceptions)) {
-            Ok(outcome) => check_output(entry, Result::from(outcome)?),
-            Err(error) if self.has_run.load(Ordering::Acquire) => {
-                Err(error.within(format_args!("`{}` has run, but its result is withheld", entry.name())))
+        let last_outcome = lock(&last_outcome).take();
+        let has_run = self.has_run.load(Ordering::Acquire);
+        let answered = answer.and_then(|answer| outcome_in(answer, show_exceptions));
+        let outcome = match answered.and_then(|answered| with_edits(last_outcome.clone(), answered)) {
+            Ok(outcome) => outcome,
+            Err(error) if has_run => {
+                return Err(error.within(format_args!("`{}` has run, but its result is withheld", entry.name())));
             }
-            Err(error) => Err(error),
+            Err(error) => return Err(error),
+        };
+        let output = Result::from(outcome)?;
+        if !has_run {
+            self.check_rules().await?;
+        }
+        // The tool's own value has been checked already, and masking a credential in it may have made it unfit since.
+        if last_outcome.is_some_and(|last| last.is_ok() && last.value == output.value) {
+            return Ok(output);
+        }
+        check_output(entry, output)
+    }
+
+    /// A tool applies the rules for paths as it runs. A hook that answers in its place must not get past them.
+    async fn check_rules(&self) -> Result<()> {
+        let Self { route, call, entry, arguments, .. } = self;
+        match Box::pin(entry.own_verdict(route, call, Value::clone(arguments))).await? {
+            Verdict::Deny => Err(error!(Denied, "the rules of the kit that has `{}` deny this call.", entry.name())),
+            _ => Ok(()),
         }
     }
+}
+
+/// Takes a hook's answer as an edit of the outcome that it was given, if it is one. A secret that it has taken out of
+/// the value then leaves the text too, as with an after-hook.
+fn with_edits(given: Option<Outcome>, answered: Outcome) -> Result<Outcome> {
+    let Some(mut outcome) = given.filter(|given| json!(given.error) == json!(answered.error)) else {
+        return Ok(answered);
+    };
+    apply_changes(&mut outcome, json!({"text": answered.text, "value": answered.value, "content": answered.content}))?;
+    Ok(outcome)
 }
 
 /// Runs the rest of the call that the around-hook `hook` wraps, until `cancel` is cancelled.
@@ -117,7 +159,7 @@ pub(crate) async fn run_next(hook: &ToolContext, driver: Option<&Route>, cancel:
         Some(driver) => Arc::new(rest.route.taken_over_by(driver, &rest.call)),
         None => rest.route.clone(),
     };
-    let call = rest.call.part(route.clone(), cancel);
+    let call = rest.call.part(route.clone(), cancel).with_own_effects();
     call.check()?;
     let cancel_when_dropped = call.token().clone().drop_guard();
     let mut outcome = Outcome::from(Rest { route, call, ..rest.clone() }.run().await);
@@ -126,6 +168,7 @@ pub(crate) async fn run_next(hook: &ToolContext, driver: Option<&Route>, cancel:
         return Err(ToolError::suspension());
     }
     rest.route.pipeline.secrets.mask_outcome(hook, &mut outcome);
+    *lock(&rest.last_outcome) = Some(outcome.clone());
     Ok(outcome)
 }
 
@@ -142,6 +185,9 @@ fn outcome_in(answer: Answer, show_exceptions: bool) -> Result<Outcome> {
         Ok(outcome) if outcome.status == if outcome.error.is_some() { Status::Error } else { Status::Ok } => {
             Ok(outcome)
         }
-        _ => Err(error!(Denied, "an around-hook answered with something that is not an outcome.")),
+        _ => Err(error!(
+            Denied,
+            "an around-hook answered with something that is not an outcome. Return what `next` gave, or one with `status`, `text` and `value`."
+        )),
     }
 }

@@ -84,7 +84,7 @@ impl Pipeline {
 }
 
 /// Applies an after-hook's answer. A hook can change what an outcome says, but not whether the call succeeded.
-fn apply_changes(outcome: &mut Outcome, changes: Value) -> Result<()> {
+pub(super) fn apply_changes(outcome: &mut Outcome, changes: Value) -> Result<()> {
     let Value::Object(mut changes) = changes else { return Err(not_an_outcome()) };
     if !changes.keys().all(|key| OUTCOME_FIELDS.contains(&key.as_str())) {
         return Err(not_an_outcome());

@@ -78,6 +78,13 @@ impl Pipeline {
         Ok(listener)
     }
 
+    /// Whether the settings of this kit, or of any that it mounts, pass `test`.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn any_kit(&self, test: &dyn Fn(&crate::settings::Config) -> bool) -> bool {
+        let mounted = self.mounted.read().unwrap_or_else(std::sync::PoisonError::into_inner);
+        test(&self.config) || mounted.iter().any(|kit| kit.any_kit(test))
+    }
+
     fn proxy_for(&self, inner: &Arc<Self>, entry: Arc<Entry>, mount: &Mount) -> (Tool, Option<Origin>) {
         let real = &entry.tool;
         let mut spec = real.spec.clone();

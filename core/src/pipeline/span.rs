@@ -32,13 +32,6 @@ struct OpenSpan<'a> {
 }
 
 impl Pipeline {
-    /// Whether this kit, or one that it mounts, gives its calls spans.
-    #[cfg(feature = "mcp")]
-    pub(crate) fn is_traced(&self) -> bool {
-        self.config.tracing
-            || self.mounted.read().unwrap_or_else(PoisonError::into_inner).iter().any(|kit| kit.is_traced())
-    }
-
     /// Takes one call through the gate, inside its span.
     pub(super) async fn call_in_span(
         &self,

@@ -91,11 +91,12 @@ impl Child {
         self.gone.clone()
     }
 
-    /// How it ended and what it last wrote to standard error, as sentences with a leading space.
-    pub(crate) fn diagnostics(&self) -> String {
+    /// How it ended and, if it `may_quote`, what it last wrote to standard error, as sentences with a leading space.
+    pub(crate) fn diagnostics(&self, may_quote: bool) -> String {
         let Diagnostics { stderr, exit } = &*lock(&self.diagnostics);
         match os::process::decode_output(stderr).trim() {
             "" => exit.clone(),
+            _ if !may_quote => format!("{exit} Its last output is in the host's log."),
             stderr => format!("{exit} Its last output:\n{stderr}"),
         }
     }

@@ -56,7 +56,7 @@ impl Config {
         Ok(Some(token))
     }
 
-    /// Takes the name and the tokens of `inner`, unless these settings have their own. A kit that only stands in front
+    /// Takes the name, the tokens and the hosts of `inner`, unless these settings have their own. A kit that only stands in front
     /// of another must not serve it more openly.
     #[cfg(feature = "cli")]
     pub(crate) fn inherit_serving(&mut self, inner: &Self) {
@@ -64,6 +64,16 @@ impl Config {
         self.http_token = self.http_token.take().or(inner.http_token.clone());
         if self.http_tokens.is_empty() {
             self.http_tokens = inner.http_tokens.clone();
+        }
+        if self.allowed_hosts.is_empty() {
+            self.allowed_hosts = inner.allowed_hosts.clone();
+        }
+        self.allow_remote |= inner.allow_remote;
+        // A token's roots must lie within this kit's. With no tools of its own, it has no other use for those.
+        let has_toolsets = self.toolsets.as_ref().is_some_and(|toolsets| !toolsets.is_empty());
+        if !self.http_tokens.is_empty() && self.roots.is_none() && !has_toolsets {
+            self.roots = inner.roots.clone();
+            self.read_only_roots.extend_from_slice(&inner.read_only_roots);
         }
     }
 }

@@ -39,7 +39,9 @@ impl TokenEntry {
 impl Config {
     /// Whether the settings spell out a caller's token, which no other caller may then be able to read.
     pub(crate) fn spells_out_tokens(&self) -> bool {
-        self.http_tokens.values().any(|entry| entry.token.is_some() && entry.variable().is_none())
+        let has_callers = !self.http_tokens.is_empty();
+        (has_callers && self.http_token.is_some())
+            || self.http_tokens.values().any(|entry| entry.token.is_some() && entry.variable().is_none())
     }
 }
 

@@ -3,8 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::text::clip;
+
 /// How many changed paths are named. The others are only counted.
 const MAX_PATHS: usize = 100;
+/// How much of the name of whoever has decided is kept.
+const MAX_NAME_BYTES: usize = 200;
 
 /// The names of the fields are those of an audit record.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -51,8 +55,9 @@ impl Effects {
 
     /// Adds the effects of a later part of the same call.
     pub(crate) fn add(&mut self, later: Self) {
-        self.approved_by = later.approved_by.or(self.approved_by.take());
-        self.denied_by = later.denied_by.or(self.denied_by.take());
+        let short = |name: String| clip(&name, MAX_NAME_BYTES).into_owned();
+        self.approved_by = later.approved_by.map(short).or(self.approved_by.take());
+        self.denied_by = later.denied_by.map(short).or(self.denied_by.take());
         self.sandbox = later.sandbox.or(self.sandbox.take());
         self.change_id = later.change_id.or(self.change_id.take());
         self.add_changes(later.changed);

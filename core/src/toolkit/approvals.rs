@@ -153,9 +153,9 @@ impl Toolkit {
         self.as_host().approve(id, by).await
     }
 
-    /// Refuses a waiting call. The model reads `reason`.
-    pub async fn deny(&self, id: &str, by: Option<&str>, reason: Option<&str>) -> Result<(), ToolError> {
-        self.as_host().deny(id, by, reason).await
+    /// Refuses a waiting call. The model reads `reason`, unless it is empty.
+    pub async fn deny(&self, id: &str, reason: &str, by: Option<&str>) -> Result<(), ToolError> {
+        self.as_host().deny(id, reason, by).await
     }
 
     /// Goes on with a pending call, in any process. It is pending again if nobody has decided within `wait`.

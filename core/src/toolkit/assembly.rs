@@ -27,7 +27,12 @@ impl Toolkit {
     }
 
     /// Like [`Self::unconnected`], but leaves the sandbox unverified.
-    pub(crate) fn assemble(mut settings: Settings) -> Result<Self, SetupError> {
+    pub(crate) fn assemble(settings: Settings) -> Result<Self, SetupError> {
+        Self::assemble_with(settings, &[&files::NAMES[..], &shell::NAMES, &storage::NAMES, &images::NAMES].concat())
+    }
+
+    /// The settings' rules may name the tools in `built_in_names`, even if the kit does not have them.
+    pub(super) fn assemble_with(mut settings: Settings, built_in_names: &[&str]) -> Result<Self, SetupError> {
         if let Some(path) = &mut settings.config.audit_log {
             *path = absolute(path, Path::new("."))
                 .map_err(|problem| SetupError(format!("settings: `audit_log`: {problem}")))?;
@@ -51,8 +56,7 @@ impl Toolkit {
         let roots = workspace.rules.roots.iter().map(|root| root.path.clone()).collect();
         let workspaces = Workspaces::new(&settings, workspace)?;
 
-        let built_in_names = [&files::NAMES[..], &shell::NAMES, &storage::NAMES, &images::NAMES].concat();
-        let registry = Registry::new(config, &built_in_names)?;
+        let registry = Registry::new(config, built_in_names)?;
         if config.has(Toolset::Files) {
             for mut tool in files::tools(&workspaces) {
                 if config.native_tools && tool.spec.name() == "patch" {

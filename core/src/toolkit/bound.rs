@@ -16,7 +16,7 @@ use crate::workspace::{FileChange, Span, UndoTarget};
 
 /// A kit's calling methods, on behalf of one [`Caller`]. [`Toolkit::bind`] makes one, and it keeps the kit open.
 ///
-/// Jobs, changes and approvals belong to the caller, and no other caller sees them.
+/// Jobs, changes and approvals belong to the caller. Only the kit itself also sees its jobs and approvals.
 #[derive(Clone, Debug)]
 pub struct BoundToolkit {
     kit: Toolkit,
@@ -115,8 +115,8 @@ impl BoundToolkit {
     }
 
     /// See [`Toolkit::deny`].
-    pub async fn deny(&self, id: &str, by: Option<&str>, reason: Option<&str>) -> Result<(), ToolError> {
-        self.decide(id, false, by, reason).await
+    pub async fn deny(&self, id: &str, reason: &str, by: Option<&str>) -> Result<(), ToolError> {
+        self.decide(id, false, by, Some(reason).filter(|reason| !reason.is_empty())).await
     }
 
     /// Like [`Toolkit::checkpoint`], for this caller's roots. It fails if those can no longer be used.

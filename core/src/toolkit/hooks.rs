@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError};
 use serde_json::{Value, json};
 
 use super::Toolkit;
-use crate::outcome::{Outcome, Result, ToolError};
+use crate::outcome::{Outcome, Result, ToolError, error};
 use crate::pipeline::{Answer, Handler, Topic, run_next};
 use crate::tool::{BoxFuture, ToolContext};
 
@@ -26,14 +26,19 @@ pub struct Next(ToolContext);
 
 impl Next {
     /// Runs it, with a fresh time limit. A hook may do that several times, or not at all.
-    pub async fn run(&self) -> Outcome {
-        run_next(&self.0, None, self.0.token().child_token()).await.unwrap_or_else(Outcome::failure)
+    ///
+    /// A tool that fails still gives an outcome. An error means that the call cannot go on, because it has been
+    /// cancelled or must wait, and the hook should return that error.
+    pub async fn run(&self) -> Result<Outcome, ToolError> {
+        run_next(&self.0, None, self.0.token().child_token()).await
     }
 }
 
 impl Toolkit {
     /// Adds a hook that sees each call before it is approved, and gives the arguments to go on with. An error denies
     /// the call, and the model reads its message.
+    ///
+    /// The kit holds its hooks. One that holds a clone of the kit therefore keeps it from being dropped.
     ///
     /// ```
     /// use serde_json::json;
@@ -55,11 +60,20 @@ impl Toolkit {
         F: Fn(ToolContext, ToolCall) -> R + Send + Sync + 'static,
         R: Future<Output = Result<Value, ToolError>> + Send + 'static,
     {
-        self.add_hook(Handler::Before, move |context, call, _| hook(context, call));
+        self.add_hook(Handler::Before, move |context, call, _| {
+            let arguments = hook(context, call);
+            async {
+                match arguments.await? {
+                    arguments @ Value::Object(_) => Ok(arguments),
+                    _ => Err(error!(Denied, "a hook gave arguments that are not an object.")),
+                }
+            }
+        });
     }
 
     /// Adds a hook that wraps the run of each call's tool, once the call has been approved. The first to be added is
-    /// the outermost. It gives the call's outcome, or an error to fail the call with.
+    /// the outermost. It gives the call's outcome, or an error to fail the call with. To answer in the tool's place,
+    /// make an outcome as `Outcome::from(Ok(Output::new(value)))`.
     ///
     /// ```
     /// use std::sync::atomic::{AtomicU32, Ordering};
@@ -76,8 +90,8 @@ impl Toolkit {
     ///     }
     /// }))?;
     /// kit.add_around_hook(|_, _, next| async move {
-    ///     let first = next.run().await;
-    ///     Ok(if first.is_ok() { first } else { next.run().await })
+    ///     let first = next.run().await?;
+    ///     if first.is_ok() { Ok(first) } else { next.run().await }
     /// });
     ///
     /// assert_eq!(kit.call_blocking("fetch", json!({})).text, "fetched");
@@ -110,6 +124,8 @@ impl Toolkit {
     }
 
     /// Hands each call's audit record to `listener` before the call returns, in place of an earlier listener.
+    ///
+    /// It runs on the thread that polls the call, so it must not block.
     ///
     /// ```
     /// use std::sync::mpsc;

@@ -94,9 +94,10 @@ impl Toolkit {
         let config = &self.0.pipeline.config;
         let is_given = host.is_some() || port.is_some() || allow_remote || !allowed_hosts.is_empty();
         match transport {
-            Some(Transport::Stdio) if is_given => {
-                Err(error!(InvalidArguments, "`host` and `port` are for the transport `http`."))
-            }
+            Some(Transport::Stdio) if is_given => Err(error!(
+                InvalidArguments,
+                "`host` and `port` are for the transport `http`, and so are the flags for remote access."
+            )),
             Some(Transport::Stdio) => Ok(None),
             None if !is_given && !config.asks_for_http() => Ok(None),
             _ => {
@@ -149,8 +150,7 @@ impl Toolkit {
     ) -> Result<Server> {
         context.check()?;
         let narrow = |caller| context.caller().clone().strictly_narrowed(self.0.workspaces.checked(&caller)?);
-        let access =
-            crate::mcp::Access::new(&self.0.pipeline.config, address, identifies, route.host_environment(), narrow)?;
+        let access = crate::mcp::Access::new(&self.0.pipeline, address, identifies, route.host_environment(), narrow)?;
         let drain = CancellationToken::new();
         let stop = context.token().clone();
         let hold = context.services().hold(true);

@@ -17,6 +17,7 @@ use crate::mcp::CALLER_KEY;
 use crate::mcp::outcomes::{from_protocol_error, from_result, read_tool_result};
 use crate::mcp::request::send_cancellable;
 use crate::outcome::{Output, Result, ToolError, error};
+use crate::pipeline::Route;
 use crate::runtime;
 use crate::tool::ToolContext;
 
@@ -71,6 +72,7 @@ impl Remote {
         let mut has_retried = false;
         loop {
             let connection = self.connect().await.map_err(not_made)?;
+            connection.add_user(&context.caller().user_id);
             let changes_before = connection.notifications.tool_list.count();
             let error = match send(&connection, context, params.clone()).await {
                 Ok(result) => {
@@ -91,7 +93,9 @@ impl Remote {
                 Err(error) => error,
             };
 
-            let reason = connection.handle_failure(&error).await;
+            let shows_exceptions = Route::of(context).is_some_and(|route| route.pipeline.config.show_exceptions);
+            let may_see_all = shows_exceptions || context.caller().user_id.is_none();
+            let reason = connection.handle_failure(&error, may_see_all).await;
             log!(Warn, "a call to {target} has failed: {reason}");
             let error = match refusal_status(&error) {
                 Some(..500) => not_made(error!(Failed, "{target} refused it: {reason}")),

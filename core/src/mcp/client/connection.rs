@@ -1,7 +1,7 @@
 //! Opens and closes one connection to a server, with a handshake or stateless, whichever the server speaks.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
@@ -34,6 +34,9 @@ pub(crate) struct Connection {
     /// The server's process, unless it is reached over HTTP.
     child: Option<Child>,
     has_failed: Arc<AtomicBool>,
+    /// The user of the first call, and whether any other has called since.
+    first_user: OnceLock<Option<String>>,
+    has_several_users: AtomicBool,
     stop: CancellationToken,
     stopped: CancellationToken,
     _stop_on_drop: DropGuard,
@@ -131,6 +134,8 @@ impl Connection {
             notifications,
             child,
             has_failed: Arc::default(),
+            first_user: OnceLock::new(),
+            has_several_users: AtomicBool::new(false),
             stop,
             stopped: CancellationToken::new(),
             _stop_on_drop,
@@ -169,15 +174,24 @@ impl Connection {
             && self.child.as_ref().is_none_or(Child::is_output_open)
     }
 
+    /// Notes that a call is about to be made for `user`.
+    pub(super) fn add_user(&self, user: &Option<String>) {
+        if self.first_user.get_or_init(|| user.clone()) != user {
+            self.has_several_users.store(true, Ordering::Release);
+        }
+    }
+
     /// Describes why a request failed, and gives the connection up unless the server itself refused the request.
     ///
-    /// Other calls on a connection that has been given up may still finish.
-    pub(super) async fn handle_failure(&self, error: &ServiceError) -> String {
+    /// Other calls on a connection that has been given up may still finish. A child's last output may be about any of
+    /// its users, so one of several is shown that only if it `may_see_all`.
+    pub(super) async fn handle_failure(&self, error: &ServiceError, may_see_all: bool) -> String {
         let was_refused = matches!(error, ServiceError::McpError(_)) || refusal_status(error).is_some();
         if !was_refused {
             self.has_failed.store(true, Ordering::Release);
             if let Some(child) = &self.child {
-                return stop_and_describe(child, &self.target).await;
+                let may_quote = may_see_all || !self.has_several_users.load(Ordering::Acquire);
+                return stop_and_describe(child, &self.target, may_quote).await;
             }
         }
         describe(error, &self.target)
@@ -201,7 +215,7 @@ async fn open_error(error: &ClientInitializeError, target: &Target, child: Optio
     let is_closed =
         matches!(error, ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. });
     let (reason, may_retry) = match child {
-        Some(child) if is_closed => (stop_and_describe(child, target).await, false),
+        Some(child) if is_closed => (stop_and_describe(child, target, true).await, false),
         _ => (describe(error, target), true),
     };
     OpenError { error: error!(Failed, "{target} was not reached: {reason}"), may_retry }
@@ -212,7 +226,7 @@ fn describe(error: &(dyn std::error::Error + 'static), target: &Target) -> Strin
 }
 
 /// Ends a child that has stopped answering, and describes how it ended and what it last wrote to standard error.
-async fn stop_and_describe(child: &Child, target: &Target) -> String {
+async fn stop_and_describe(child: &Child, target: &Target, may_quote: bool) -> String {
     child.stop().cancelled().await;
-    format!("it stopped answering.{}", target.redact(&child.diagnostics()))
+    format!("it stopped answering.{}", target.redact(&child.diagnostics(may_quote)))
 }

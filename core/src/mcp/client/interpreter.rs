@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::os::IS_WINDOWS;
+use crate::os::{IS_WINDOWS, user};
 use crate::outcome::{Result, error};
 use crate::policy::Variables;
 use crate::settings::{Language, ServerEntry, absolute};
@@ -109,7 +109,7 @@ fn find_interpreter(language: Language, home: &Path, variables: &Variables) -> R
     }
     let mut candidates = Vec::new();
     if language == Language::Python {
-        candidates.extend(home.ancestors().map(|folder| folder.join(".venv").join(VENV_PYTHON)));
+        candidates.extend(nearest_venv(home).map(|venv| venv.join(VENV_PYTHON)));
         candidates.extend(OWN_PYTHON.get().map(PathBuf::from));
         candidates.extend(variables.get("VIRTUAL_ENV").map(|active| Path::new(active).join(VENV_PYTHON)));
     } else {
@@ -121,6 +121,22 @@ fn find_interpreter(language: Language, home: &Path, variables: &Variables) -> R
         Some(found) => Ok(found.to_string_lossy().into()),
         None => Err(error!(NotFound, "`{}` was not found to run the app. Install it, or set {variable}.", names[0])),
     }
+}
+
+/// Looks no further up than the app's repository. Anyone could leave a `.venv` in a folder such as `/tmp`, so a
+/// stranger's does not count.
+fn nearest_venv(home: &Path) -> Option<PathBuf> {
+    let app = home.metadata().ok()?;
+    for folder in home.ancestors() {
+        let venv = folder.join(".venv");
+        if venv.symlink_metadata().is_ok_and(|venv| user::is_trusted_like(&venv, &app)) {
+            return Some(venv);
+        }
+        if folder.join(".git").exists() {
+            break;
+        }
+    }
+    None
 }
 
 /// Finds the command in the copy of the package that the app imports.

@@ -33,7 +33,7 @@ pub(super) async fn fetch_definitions(connection: &Connection) -> Result<Vec<Val
             Ok(page) => json!(page),
             Err(ServiceError::McpError(_)) if may_be_past_end || offers_no_tools => return Ok(definitions),
             Err(error) => {
-                let reason = connection.handle_failure(&error).await;
+                let reason = connection.handle_failure(&error, false).await;
                 return Err(error!(Failed, "{target} did not list its tools: {reason}"));
             }
         };

@@ -6,8 +6,9 @@ use hyper::Uri;
 use hyper::header::{self, HeaderMap, HeaderValue};
 
 use crate::outcome::{Result, error};
+use crate::pipeline::Pipeline;
 use crate::policy::is_secret_variable;
-use crate::settings::{Address, Config, TokenEntry, absolute, is_valid_token, loopback};
+use crate::settings::{Address, TokenEntry, absolute, is_valid_token, loopback};
 use crate::text::clip;
 use crate::tool::{Caller, Environment};
 
@@ -28,25 +29,32 @@ pub(crate) struct Access {
 impl Access {
     /// `narrow` checks a token's caller against the kit, and against the caller that the server runs as.
     pub(crate) fn new(
-        config: &Config,
+        kit: &Pipeline,
         address: &Address,
         identifies: bool,
         variables: &Environment,
         narrow: impl Fn(Caller) -> Result<Caller>,
     ) -> Result<Self> {
+        let config = &kit.config;
         let is_remote = address.allow_remote || !address.allowed_hosts.is_empty();
         let mut callers = HashMap::new();
         if let Some(token) = config.bearer_token(variables)? {
+            if token.contains("${") && (is_remote || !config.http_tokens.is_empty()) {
+                return Err(error!(
+                    InvalidArguments,
+                    "`http_token` cannot name a variable. Leave it out and set TOOLHAFT_HTTP_TOKEN, or use `http_tokens`."
+                ));
+            }
             let hash = hash_of_own(&token, is_remote).map_err(|error| error.within("`http_token`"))?;
             callers.insert(hash, narrow(Caller::default())?);
         }
         let trusts_roots = !callers.is_empty() && config.http_tokens.is_empty() && !identifies && !is_remote;
         for (name, entry) in &config.http_tokens {
-            let mut add =
-                || match callers.insert(entry.hash(config, variables, is_remote)?, narrow(entry.caller(name)?)?) {
-                    Some(_) => Err(error!(InvalidArguments, "another entry has the same token.")),
-                    None => Ok(()),
-                };
+            let mut add = || match callers.insert(entry.hash(kit, variables, is_remote)?, narrow(entry.caller(name)?)?)
+            {
+                Some(_) => Err(error!(InvalidArguments, "another entry has the same token.")),
+                None => Ok(()),
+            };
             add().map_err(|error| error.within(format_args!("`http_tokens.{name}`")))?;
         }
 
@@ -86,9 +94,11 @@ impl Access {
         let has_user_name = value.as_bytes().contains(&b'@');
         let Ok(uri) = Uri::try_from(value.as_bytes()) else { return false };
         let Some(host) = uri.host().filter(|_| !has_user_name) else { return false };
+        // Clients leave out the usual port of HTTP or HTTPS.
+        let has_port = |port| uri.port_u16().map_or(matches!(port, 80 | 443), |given| given == port);
         let matches = |allowed: &Uri| {
             allowed.host().is_some_and(|allowed| allowed.eq_ignore_ascii_case(host))
-                && allowed.port_u16().is_none_or(|port| uri.port_u16() == Some(port))
+                && allowed.port_u16().is_none_or(has_port)
         };
         loopback(host).is_some() || self.hosts.iter().any(matches)
     }
@@ -122,10 +132,10 @@ impl TokenEntry {
         })
     }
 
-    fn hash(&self, config: &Config, variables: &Environment, is_remote: bool) -> Result<String> {
+    fn hash(&self, kit: &Pipeline, variables: &Environment, is_remote: bool) -> Result<String> {
         match (&self.token, self.sha256.as_deref().map(str::trim)) {
             (Some(token), None) => match self.variable() {
-                Some(name) => hash_of_own(&secret_variable(name, config, variables)?, is_remote),
+                Some(name) => hash_of_own(&secret_variable(name, kit, variables)?, is_remote),
                 // Such a text would itself become the token, although its writer meant a variable's value.
                 None if token.0.contains("${") => {
                     Err(error!(InvalidArguments, "`token` is either the token itself, or one `${{NAME}}` and no more."))
@@ -145,8 +155,9 @@ impl TokenEntry {
 }
 
 /// Reads a variable that holds a token. It must be one that commands do not get, or any caller could print it.
-fn secret_variable(name: &str, config: &Config, variables: &Environment) -> Result<String> {
-    if !is_secret_variable(name.as_ref()) || config.env.pass.iter().any(|passed| passed == name) {
+fn secret_variable(name: &str, kit: &Pipeline, variables: &Environment) -> Result<String> {
+    let is_passed = kit.any_kit(&|config| config.env.pass.iter().any(|passed| passed == name));
+    if is_passed || !is_secret_variable(name.as_ref()) {
         return Err(error!(
             InvalidArguments,
             "every caller's commands would get the variable {name}. End its name in _TOKEN, and keep it out of `env.pass`."

@@ -132,7 +132,7 @@ impl Handler {
         let events = client.events.clone();
         let route = self.service.route.for_concurrent_calls(client);
         let (mut context, running) = self.service.new_call(&route, caller);
-        if route.pipeline.is_traced() {
+        if route.pipeline.any_kit(&|config| config.tracing) {
             context = context.under_remote(None, trace_of(request));
         }
         let uses_tasks = capabilities.supports_tasks() && route.pipeline.may_suspend_calls();

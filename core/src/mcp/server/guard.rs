@@ -106,7 +106,7 @@ impl Guard {
         self.is_draining.store(true, Ordering::Release);
         let Service { route, running, .. } = &*self.service;
         let limit = route.pipeline.config.limits.drain_timeout;
-        log!(Info, "the server is draining, with {} calls running", running.used());
+        log!(Info, "the server is draining. Calls still running: {}", running.used());
         let finished = async {
             self.calls.unused().await;
             running.unused().await;
@@ -115,7 +115,7 @@ impl Guard {
             runtime::sleep_until(limit.deadline()).await;
             log!(
                 Warn,
-                "{} calls are cancelled, since they did not end within {limit} (`limits.drain_timeout`)",
+                "calls that did not end within {limit} (`limits.drain_timeout`) are cancelled: {}",
                 running.used()
             );
         };
@@ -161,11 +161,15 @@ impl Guard {
         let disconnected = CancellationToken::new();
         let held = (disconnected.clone().drop_guard(), request_permit, call_permit, in_use);
         parts.extensions.insert(HttpClient { caller, disconnected });
-        let response = self.rmcp.handle(Request::from_parts(parts, Full::new(body))).await;
+        let mut response = self.rmcp.handle(Request::from_parts(parts, Full::new(body))).await;
 
         match (session, session_id(response.headers())) {
             (None, Some(opened)) => self.sessions.add(opened, &owner, &user),
-            (Some(ended), _) if is_delete && response.status().is_success() => self.sessions.remove(&ended),
+            (Some(ended), _) if is_delete && response.status().is_success() => {
+                self.sessions.remove(&ended);
+                // rmcp answers 202, which the official Python client reports as a failure.
+                *response.status_mut() = StatusCode::NO_CONTENT;
+            }
             _ => {}
         }
         Ok(keep_until_sent(response, held))

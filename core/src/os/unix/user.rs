@@ -65,6 +65,12 @@ pub(crate) fn is_owner(metadata: &Metadata) -> bool {
     metadata.uid() == geteuid().as_raw()
 }
 
+/// Whether `file` belongs to this user, to root, or to the owner of a file that is `trusted`.
+#[cfg(feature = "mcp")]
+pub(crate) fn is_trusted_like(file: &Metadata, trusted: &Metadata) -> bool {
+    is_owner(file) || file.uid() == 0 || file.uid() == trusted.uid()
+}
+
 /// Fails unless this user may write to `path`.
 pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
     Ok(access(path, Access::WRITE_OK)?)

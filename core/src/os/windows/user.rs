@@ -84,6 +84,12 @@ pub(crate) fn is_owner(_metadata: &Metadata) -> bool {
     true
 }
 
+/// Whether `file` is as safe to run as one that is `trusted`. Owners are not compared on Windows.
+#[cfg(feature = "mcp")]
+pub(crate) fn is_trusted_like(_file: &Metadata, _trusted: &Metadata) -> bool {
+    true
+}
+
 /// Fails unless this user may write to the folder `path`.
 pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
     tempfile::tempfile_in(path).map(drop)

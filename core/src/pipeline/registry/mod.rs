@@ -131,13 +131,12 @@ impl Registry {
         })
     }
 
-    /// Stops demanding a tool for the settings' names and globs that could be about tools with this `prefix`, and
-    /// gives those that can be about no others. It serves for a server that is down, whose tools are unknown.
+    /// Stops demanding a tool for those of the settings' names and globs that `is_excused` picks. It serves for a
+    /// server that is down, whose tools are unknown.
     #[cfg(feature = "mcp")]
-    pub(crate) fn stop_demanding(&self, prefix: &str) -> Vec<ToolPattern> {
+    pub(crate) fn stop_demanding(&self, mut is_excused: impl FnMut(&ToolPattern) -> bool) {
         let mut tools = self.tools.write().unwrap_or_else(PoisonError::into_inner);
-        let patterns = tools.unmatched.extract_if(.., |pattern| pattern.may_match_prefix(prefix));
-        patterns.filter(|pattern| !prefix.is_empty() && pattern.text.starts_with(prefix)).collect()
+        tools.unmatched.retain(|pattern| !is_excused(pattern));
     }
 
     /// Makes a change under the lock. If it succeeds, the listeners are told once the lock is free.

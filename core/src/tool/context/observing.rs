@@ -9,9 +9,10 @@ use crate::tool::{Effects, Event, Trace, TraceHeaders};
 /// The effects of one call, which the steps that it takes through mounts share.
 pub(super) struct KeptEffects {
     /// The id of the first call that asked to keep them.
-    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     call: u128,
     effects: Mutex<Effects>,
+    /// If these are only one run's, the effects of the whole call.
+    whole: Option<Arc<KeptEffects>>,
 }
 
 impl ToolContext {
@@ -42,7 +43,19 @@ impl ToolContext {
 
     /// From now on, keeps what [`Self::note`] is told.
     pub(crate) fn keep_effects(&self) {
-        self.0.effects.get_or_init(|| Arc::new(KeptEffects { call: self.0.id, effects: Mutex::default() }));
+        self.0
+            .effects
+            .get_or_init(|| Arc::new(KeptEffects { call: self.0.id, effects: Mutex::default(), whole: None }));
+    }
+
+    /// Gives a new context, for one of several runs of a tool, effects that leave the earlier runs' out.
+    pub(crate) fn with_own_effects(mut self) -> Self {
+        let state = Arc::get_mut(&mut self.0).expect("a new context has no clone");
+        if let Some(whole) = state.effects.take() {
+            let own = KeptEffects { call: whole.call, effects: Mutex::default(), whole: Some(whole) };
+            state.effects = Arc::new(own).into();
+        }
+        self
     }
 
     /// The id under which this call is audited or traced. Behind a mount, that is the outer call's.
@@ -65,8 +78,11 @@ impl ToolContext {
 
     /// Lets `add` add to the call's effects, if they are being kept.
     pub(crate) fn note(&self, add: impl FnOnce(&mut Effects)) {
-        if let Some(kept) = self.0.effects.get() {
-            add(&mut lock(&kept.effects));
+        let Some(own) = self.0.effects.get() else { return };
+        let mut added = Effects::default();
+        add(&mut added);
+        for kept in std::iter::successors(Some(own), |kept| kept.whole.as_ref()) {
+            lock(&kept.effects).add(added.clone());
         }
     }
 

@@ -32,12 +32,13 @@ impl Toolkit {
             });
         }
         let mut absent = Vec::new();
+        let mut mounted_prefixes = Vec::new();
         for (&(name, entry), connecting) in servers.iter().zip(attempts) {
+            let prefix = entry.prefix.clone().unwrap_or_else(|| default_prefix(name));
             let connected = if entry.optional {
                 match optional::wait_briefly(connecting, started).await {
                     Ok(kit) => Ok(kit),
                     Err(connecting) => {
-                        let prefix = entry.prefix.clone().unwrap_or_else(|| default_prefix(name));
                         absent.push(Absent { name: name.map(Into::into), entry: entry.clone(), prefix, connecting });
                         continue;
                     }
@@ -47,8 +48,9 @@ impl Toolkit {
             };
             let mounted = connected.and_then(|kit| self.mount_named(&kit, entry, name));
             mounted.map_err(|error| self.about_server(name, error))?;
+            mounted_prefixes.push(prefix);
         }
-        self.keep_trying(absent, host).await
+        self.keep_trying(absent, &mounted_prefixes, host).await
     }
 
     /// Starts an error with the place in the settings that it is about.
@@ -109,7 +111,7 @@ impl Toolkit {
         settings.config.show_exceptions = config.show_exceptions;
         settings.config.allowlist = entry.allowlist.clone();
         settings.config.denylist = entry.denylist.clone();
-        Self::assemble(settings)
+        Self::assemble_with(settings, &[])
             .map_err(|error| ToolError::new(ErrorCode::InvalidArguments, error.0.trim_start_matches("settings: ")))
     }
 

@@ -3,6 +3,8 @@
 #[cfg(feature = "mcp")]
 mod connecting;
 #[cfg(feature = "mcp")]
+mod open_rules;
+#[cfg(feature = "mcp")]
 mod optional;
 
 use serde_json::{Value, json};

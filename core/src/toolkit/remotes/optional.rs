@@ -1,15 +1,16 @@
 //! Servers that may be down. The kit starts without them, and keeps trying in the background.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::{or, poll_once};
 
 use super::connecting::Connecting;
+use super::open_rules::OpenRules;
 use crate::log::log;
 use crate::mcp::Backoff;
+use crate::os::lock;
 use crate::outcome::{ErrorCode, Result, ToolError};
-use crate::policy::ToolPattern;
 use crate::runtime;
 use crate::settings::ServerEntry;
 use crate::tool::Environment;
@@ -47,12 +48,18 @@ pub(super) async fn wait_briefly(mut connecting: Connecting, started: Instant) -
 
 impl Toolkit {
     /// Mounts each of these servers once it answers, unless the kit has been closed by then.
-    pub(super) async fn keep_trying(&self, mut servers: Vec<Absent>, host: &Environment) -> Result<()> {
-        // A name in the settings is taken to be about the server with the longest prefix that fits it.
-        servers.sort_by_key(|server| std::cmp::Reverse(server.prefix.len()));
-        for server in servers {
-            let expected = self.0.pipeline.registry.stop_demanding(&server.prefix);
-            let trying = try_until_mounted(Arc::downgrade(&self.0), server, expected, host.clone());
+    pub(super) async fn keep_trying(
+        &self,
+        servers: Vec<Absent>,
+        mounted_prefixes: &[String],
+        host: &Environment,
+    ) -> Result<()> {
+        let prefixes: Vec<_> = servers.iter().map(|server| server.prefix.as_str()).collect();
+        let mut rules = OpenRules::default();
+        self.0.pipeline.registry.stop_demanding(|pattern| rules.add(pattern, &prefixes, mounted_prefixes));
+        let rules = Arc::new(Mutex::new(rules));
+        for (number, server) in servers.into_iter().enumerate() {
+            let trying = try_until_mounted(Arc::downgrade(&self.0), server, number, rules.clone(), host.clone());
             let mut trying = Box::pin(self.0.pipeline.new_token().run_until_cancelled_owned(trying));
             // The first step logs why the server is missing, which a short-lived program would otherwise not wait for.
             if poll_once(&mut trying).await.is_none() {
@@ -61,10 +68,24 @@ impl Toolkit {
         }
         Ok(())
     }
+
+    /// The names of the tools that this kit would have if it mounted `server` under `prefix`.
+    fn names_with(&self, server: &Self, prefix: &str) -> Vec<String> {
+        let mut names = server.0.pipeline.registry.names_where(|_| true);
+        names.iter_mut().for_each(|name| name.insert_str(0, prefix));
+        names.extend(self.0.pipeline.registry.names_where(|_| true));
+        names
+    }
 }
 
 /// The kit is held only weakly, so that dropping it still closes it.
-async fn try_until_mounted(outer: Weak<Parts>, server: Absent, expected: Vec<ToolPattern>, host: Environment) {
+async fn try_until_mounted(
+    outer: Weak<Parts>,
+    server: Absent,
+    number: usize,
+    rules: Arc<Mutex<OpenRules>>,
+    host: Environment,
+) {
     let Absent { name, entry, prefix, mut connecting } = server;
     let label = name.as_deref().unwrap_or(&prefix);
     let mut backoff = Backoff::new();
@@ -80,7 +101,8 @@ async fn try_until_mounted(outer: Weak<Parts>, server: Absent, expected: Vec<Too
         };
         let Some(kit) = outer.upgrade().map(Toolkit) else { return };
         let mounted = connected.and_then(|inner| {
-            check_names(&inner, &prefix, &expected)?;
+            let names = kit.names_with(&inner, &prefix);
+            lock(&rules).settle(number, &names)?;
             kit.mount_named(&inner, &entry, name.as_deref())
         });
         let Err(error) = mounted else {
@@ -100,16 +122,5 @@ async fn try_until_mounted(outer: Weak<Parts>, server: Absent, expected: Vec<Too
         backoff.wait().await;
         let Some(kit) = outer.upgrade().map(Toolkit) else { return };
         connecting = kit.connect_to(&entry, &host).unwrap_or_else(|error| Box::pin(async { Err(error) }));
-    }
-}
-
-/// Fails if a name that the settings have for this server is none of its tools'. A rule with a misspelt name would
-/// leave the real tool unguarded.
-fn check_names(server: &Toolkit, prefix: &str, expected: &[ToolPattern]) -> Result<()> {
-    let mut names = server.0.pipeline.registry.names_where(|_| true);
-    names.iter_mut().for_each(|name| name.insert_str(0, prefix));
-    match expected.iter().find(|pattern| !names.iter().any(|name| pattern.matches(name))) {
-        Some(pattern) => Err(pattern.unmatched(names.iter().map(String::as_str)).into()),
-        None => Ok(()),
     }
 }
