@@ -103,12 +103,16 @@ def _variables(target: Target) -> dict[str, str]:
     # A panic's message names its source file, which must not give away this machine's folders.
     cargo_home = os.environ.get("CARGO_HOME", Path.home() / ".cargo")
     flags = [f"--remap-path-prefix={folder}=crates" for folder in sorted(Path(cargo_home).glob("registry/src/*"))]
+    # Cargo ignores the flags in its configuration when a variable gives others.
+    flags += re.findall(r'^rustflags = \["(.+)"\]', (REPOSITORY / ".cargo/config.toml").read_text(), re.MULTILINE)
     variables = {"CARGO_TARGET_DIR": str(BUILD_FOLDER), "MACOSX_DEPLOYMENT_TARGET": MACOS}
     if target.os == "linux":
         compiler, archiver = _zig_tools(target)
         variables |= {f"CC_{key}": compiler, f"AR_{key}": archiver, f"CARGO_TARGET_{key.upper()}_LINKER": compiler}
         # No panic crosses the C code, so its tables for unwinding would only take up room in the wheel.
         variables[f"CFLAGS_{key}"] = "-fno-asynchronous-unwind-tables -fno-unwind-tables"
+        # Rust's code then keeps only the tables that a panic needs, and not those for stopping at any instruction.
+        flags += ["-C", "force-unwind-tables=no"]
     if target.os == "win32":
         variables["LIBNODE_PATH"] = _empty_libnode()
     if target.libc == "musl":
