@@ -16,7 +16,7 @@ import page
 from paths import PROFILE
 from table import HEADING, MISSED, Row, line
 
-GROUPS = ["python", "node", "c", "mcp-read", "mcp-python", "mcp-node", "native"]
+GROUPS = ["python", "node", "c", "mcp-read", "mcp-python", "mcp-node", "apps", "native"]
 GROUPS += ["scale", "sizes", "files", "shell", "history", "sandbox", "tasks", "http", "tool-search"]
 SOAKS = ["soak-python", "soak-node", "soak-c", "soak-mcp"]
 

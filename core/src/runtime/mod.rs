@@ -29,6 +29,9 @@ static STATE: PerProcess<State> = PerProcess::new();
 #[derive(Default)]
 struct State {
     runtime: OnceLock<Runtime>,
+    /// See [`on_one_worker`].
+    #[cfg(feature = "mcp")]
+    one_worker: OnceLock<Runtime>,
     /// Whoever is trying to start the runtime holds this lock.
     starting: Mutex<()>,
     started: Notify,
@@ -36,34 +39,52 @@ struct State {
 
 /// Starts the runtime, unless it runs already. After a failure, the next call tries again.
 pub(crate) fn start() -> Result<&'static Handle> {
+    let workers = || std::thread::available_parallelism().map(usize::from).unwrap_or(1).min(MAX_WORKERS);
+    start_once(&STATE.get().runtime, workers)
+}
+
+/// Wraps `work`, so that the tasks which it spawns share one thread, in a runtime of their own.
+///
+/// That suits tasks which only pass messages to each other. With several workers, each step would wake another one for
+/// nothing, which costs a call over a pipe a fifth of its time.
+#[cfg(feature = "mcp")]
+pub(crate) fn on_one_worker<F: Future>(work: F) -> Result<impl Future<Output = F::Output>> {
+    let runtime = start_once(&STATE.get().one_worker, || 1)?;
+    let mut work = Box::pin(work);
+    Ok(std::future::poll_fn(move |context| {
+        let _entered = runtime.enter();
+        work.as_mut().poll(context)
+    }))
+}
+
+fn start_once(slot: &'static OnceLock<Runtime>, workers: fn() -> usize) -> Result<&'static Handle> {
+    if let Some(runtime) = slot.get() {
+        return Ok(runtime.handle());
+    }
     let state = STATE.get();
-    if let Some(runtime) = state.runtime.get() {
-        return Ok(runtime.handle());
-    }
     let _starting = lock(&state.starting);
-    if let Some(runtime) = state.runtime.get() {
+    if let Some(runtime) = slot.get() {
         return Ok(runtime.handle());
     }
-    let built = build_outside_runtime().map_err(cannot_start_thread)?;
-    let runtime = state.runtime.get_or_init(|| built);
+    let built = build_outside_runtime(workers()).map_err(cannot_start_thread)?;
+    let runtime = slot.get_or_init(|| built);
     state.started.notify_waiters();
     Ok(runtime.handle())
 }
 
 /// Tokio drops a runtime that it could not start, and that panics inside a host's own runtime. So there, ours is built
 /// on another thread.
-fn build_outside_runtime() -> io::Result<Runtime> {
+fn build_outside_runtime(workers: usize) -> io::Result<Runtime> {
     if Handle::try_current().is_err() {
-        return build();
+        return build(workers);
     }
-    let thread = std::thread::Builder::new().spawn(build)?;
+    let thread = std::thread::Builder::new().spawn(move || build(workers))?;
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn build() -> io::Result<Runtime> {
-    let cores = std::thread::available_parallelism().map(usize::from).unwrap_or(1);
+fn build(workers: usize) -> io::Result<Runtime> {
     Builder::new_multi_thread()
-        .worker_threads(cores.min(MAX_WORKERS))
+        .worker_threads(workers)
         .thread_name("toolhaft")
         .thread_keep_alive(IDLE_TIMEOUT)
         .on_thread_start(signals::block_on_this_thread)

@@ -122,7 +122,11 @@ impl Connection {
         };
         let transport = ObservedTransport { inner, notifications: notifications.clone() };
         let handler = Handler { app: target.app.as_ref().map(|_| notifications.clone()) };
-        let service = serve_client_with_lifecycle_and_ct(handler, transport, mode, stop.child_token()).await;
+        let serving = Box::pin(serve_client_with_lifecycle_and_ct(handler, transport, mode, stop.child_token()));
+        let service = match &target.app {
+            Some(_) => runtime::on_one_worker(serving).map_err(|error| OpenError { error, may_retry: false })?.await,
+            None => serving.await,
+        };
         let service = match service {
             Ok(service) => service,
             Err(error) => return Err(open_error(&error, target, child.as_ref()).await),

@@ -13,6 +13,7 @@ use super::transport::StdioTransport;
 use crate::os::Stdio;
 use crate::outcome::{Result, error};
 use crate::runtime;
+use crate::tool::BoxFuture;
 use crate::workspace::cancelled_changes_ended;
 
 /// How long running calls may go on after the client has left. A client that pipes its requests in and then closes the
@@ -34,7 +35,12 @@ pub(crate) async fn serve_stdio(service: Service) -> Result<()> {
 
     let service = Arc::new(service);
     let handler = Handler::new(service.clone(), true);
-    let session = runtime.spawn(run_session(handler, transport, stop.child_token()));
+    let mut session: BoxFuture<_> = Box::pin(run_session(handler, transport, stop.child_token()));
+    // An app's tools run on its interpreter's threads, which leaves its session little to do but pass messages on.
+    if service.is_mounted {
+        session = Box::pin(runtime::on_one_worker(session)?);
+    }
+    let session = runtime.spawn(session);
     let stop_after_client_leaves = async {
         or(input_ended.cancelled(), output_closed.cancelled()).await;
         runtime::sleep_until(Some(Instant::now() + GRACE_PERIOD)).await;
