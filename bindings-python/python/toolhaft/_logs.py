@@ -5,25 +5,25 @@ from __future__ import annotations
 import logging
 
 from . import _native
+from ._reporting import logger
 
 _LEVELS = {"error": logging.ERROR, "warn": logging.WARNING, "info": logging.INFO, "debug": logging.DEBUG}
 
-_logger = logging.getLogger("toolhaft")
 _wants_debug: bool | None = None
 
 
 def follow_level() -> None:
     """Tells the core whether the logger wants debug records, if that has changed."""
     global _wants_debug
-    wants_debug = _logger.isEnabledFor(logging.DEBUG)
+    wants_debug = logger.isEnabledFor(logging.DEBUG)
     if wants_debug is not _wants_debug:
         _wants_debug = wants_debug
         _native.keep_logs(wants_debug)
 
 
 def write(level: str, message: str, time: float) -> None:
-    if _logger.isEnabledFor(_LEVELS[level]):
-        record = _logger.makeRecord(_logger.name, _LEVELS[level], "(core)", 0, message, (), None)
+    if logger.isEnabledFor(_LEVELS[level]):
+        record = logger.makeRecord(logger.name, _LEVELS[level], "(core)", 0, message, (), None)
         # A record that was made while no call ran has had to wait.
         record.created, record.msecs = time, time % 1 * 1000
-        _logger.handle(record)
+        logger.handle(record)

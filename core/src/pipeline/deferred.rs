@@ -45,7 +45,7 @@ fn call_tool() -> Tool {
 }
 
 fn search(context: &ToolContext, arguments: &Value) -> Result<Output> {
-    let Some(route) = Route::of(context) else { return Err(error!(Unsupported, "this tool runs only in a kit.")) };
+    let route = Route::required_by(context)?;
     let query = arguments["query"].as_str().unwrap_or_default();
     let limit = arguments["limit"].as_u64().map_or(DEFAULT_LIMIT, |limit| limit as usize);
     let found = route.pipeline.registry.search(query, context.caller(), limit);

@@ -153,9 +153,7 @@ impl Route {
         function: &str,
         arguments: Value,
     ) -> Result<Value> {
-        let Some(route) = Self::of(context) else {
-            return Err(crate::outcome::error!(Unsupported, "this tool runs only in a kit."));
-        };
+        let route = Self::required_by(context)?;
         let answer = route.host.ask(kit, context, super::Topic::Invoke { tool: function.into(), arguments }).await?;
         answer.into_value("the MCP client", route.pipeline.config.show_exceptions)
     }

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 pub use caller::Caller;
 pub use context::ToolContext;
-pub(crate) use context::{Environment, Grant, Hold, Services};
+pub(crate) use context::{Environment, Grant, Hold, Services, parse_call_id};
 pub(crate) use effects::Effects;
 pub use event::{Event, Stream};
 pub(crate) use journal::{Decision, GATE_STEP, Journal, StoredApproval, StoredDecision, Wait, denial_message, digest};

@@ -9,7 +9,7 @@ use super::Remote;
 use super::notifications::Notifications;
 use crate::mcp::app::{CallExtras, Ended, KEY, ToolExtras};
 use crate::mcp::from_wire;
-use crate::outcome::{Output, Result, error};
+use crate::outcome::{Output, Result};
 use crate::pipeline::{Prompt, Route};
 use crate::schema::{mcp_spec, served_aliases};
 use crate::tool::{Inquiry, RemoteGate, Tool, ToolContext};
@@ -49,7 +49,7 @@ impl Remote {
         inquiry: Option<Inquiry>,
         arguments: Value,
     ) -> Result<Output> {
-        let route = Route::of(&context).ok_or_else(|| error!(Unsupported, "this tool runs only in a kit."))?;
+        let route = Route::required_by(&context)?;
         let mut caller = context.caller().clone();
         caller.read_only |= route.kits().any(|kit| kit.config.read_only);
         let extras = CallExtras {

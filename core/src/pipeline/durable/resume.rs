@@ -10,7 +10,7 @@ use crate::os::lock;
 use crate::outcome::{Outcome, Result, ToolError, error};
 use crate::pipeline::{Pipeline, Route};
 use crate::runtime;
-use crate::tool::{ToolContext, Wait};
+use crate::tool::{ToolContext, Wait, parse_call_id};
 
 /// What came of trying to claim a call.
 enum Found {
@@ -142,7 +142,7 @@ impl Route {
         step: Option<String>,
     ) -> Result<Outcome> {
         let CallRecord { id, tool, arguments, caller, decisions, shell_state, tool_call_id, trace, .. } = record;
-        let number = u128::from_str_radix(&id["call_".len()..], 16).map_err(|_| not_in_store(&id))?;
+        let number = parse_call_id(&id).ok_or_else(|| not_in_store(&id))?;
         let caller = caller.narrowed(resumer.caller().clone())?;
         let context = ToolContext::new(number, parent, caller, self.clone(), resumer.token().child_token());
         let context = context.under_remote(None, trace);

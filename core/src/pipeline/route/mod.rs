@@ -27,7 +27,7 @@ pub(crate) use running::running_call;
 use super::ids::next_call_id;
 use super::registry::Entry;
 use super::{Answer, Mailbox, Pipeline, Topic};
-use crate::outcome::{Outcome, Result};
+use crate::outcome::{Outcome, Result, error};
 use crate::runtime;
 use crate::settings::Verdict;
 use crate::tool::{BoxFuture, Caller, Environment, Event, Grant, Hold, Services, ToolContext};
@@ -118,6 +118,11 @@ impl Route {
     /// The route that a call is on.
     pub(crate) fn of(context: &ToolContext) -> Option<&Self> {
         (context.services() as &dyn Any).downcast_ref()
+    }
+
+    /// Like [`Self::of`], for a tool that cannot work without one.
+    pub(crate) fn required_by(context: &ToolContext) -> Result<&Self> {
+        Self::of(context).ok_or_else(|| error!(Unsupported, "this tool runs only in a kit."))
     }
 }
 
@@ -212,7 +217,7 @@ impl Route {
     }
 
     /// Finds a tool that `caller` may use.
-    pub(crate) fn entry(&self, tool: &str, caller: &Caller) -> Result<Arc<Entry>> {
+    pub(super) fn entry(&self, tool: &str, caller: &Caller) -> Result<Arc<Entry>> {
         self.pipeline.registry.get_through_mount(tool, caller, self.mounts.has_permission)
     }
 }

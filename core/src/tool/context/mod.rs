@@ -370,6 +370,11 @@ fn format_call_id(id: u128) -> String {
     str::from_utf8(&text).unwrap_or_default().into()
 }
 
+/// The number in an id that [`format_call_id`] has made.
+pub(crate) fn parse_call_id(id: &str) -> Option<u128> {
+    u128::from_str_radix(id.strip_prefix("call_")?, 16).ok()
+}
+
 impl std::fmt::Debug for ToolContext {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("ToolContext").field("call_id", &self.call_id()).finish_non_exhaustive()

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::ToolContext;
+use super::{ToolContext, parse_call_id};
 use crate::os::lock;
 use crate::tool::{Effects, Event, Trace, TraceHeaders};
 
@@ -19,8 +19,7 @@ impl ToolContext {
     /// Puts a new call under a call in another process. `parent` is that call's id, and `trace` names its span.
     pub(crate) fn under_remote(mut self, parent: Option<&str>, trace: TraceHeaders) -> Self {
         let state = Arc::get_mut(&mut self.0).expect("a new context has no clone");
-        let parent = parent.and_then(|id| u128::from_str_radix(id.strip_prefix("call_")?, 16).ok());
-        state.parent = parent.or(state.parent);
+        state.parent = parent.and_then(parse_call_id).or(state.parent);
         if let Some(trace) = Trace::remote(trace) {
             state.outer_trace = Some(Arc::new(trace));
         }

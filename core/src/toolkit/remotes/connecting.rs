@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::optional::{self, Absent};
 use crate::mcp::{Remote, hosted_tools};
 use crate::os::lock;
-use crate::outcome::{ErrorCode, Result, ToolError};
+use crate::outcome::{ErrorCode, Result, SetupError, ToolError};
 use crate::pipeline::Mount;
 use crate::runtime;
 use crate::settings::{ServerEntry, Settings};
@@ -63,10 +63,7 @@ impl Toolkit {
 
     /// Mounts a server's kit, by default with the server's `name` as its prefix.
     pub(super) fn mount_named(&self, kit: &Self, entry: &ServerEntry, name: Option<&str>) -> Result<()> {
-        if let Err(error) = kit.0.pipeline.registry.verify() {
-            // These settings are the entry's own lists.
-            return Err(ToolError::new(ErrorCode::InvalidArguments, error.0.trim_start_matches("settings: ")));
-        }
+        kit.0.pipeline.registry.verify().map_err(about_entry)?;
         let prefix = default_prefix(name);
         let result = self.mount_server_kit(kit, entry, &prefix);
         // Names such as `a.b` and `a b`, or any two in Chinese, give the same prefix, and their tools may then clash.
@@ -111,8 +108,7 @@ impl Toolkit {
         settings.config.show_exceptions = config.show_exceptions;
         settings.config.allowlist = entry.allowlist.clone();
         settings.config.denylist = entry.denylist.clone();
-        Self::assemble_with(settings, &[])
-            .map_err(|error| ToolError::new(ErrorCode::InvalidArguments, error.0.trim_start_matches("settings: ")))
+        Self::assemble_with(settings, &[]).map_err(about_entry)
     }
 
     /// Checks a server's entry at once, and starts to connect.
@@ -125,6 +121,11 @@ impl Toolkit {
             Ok(kit)
         })))
     }
+}
+
+/// Rewords an error of a server's own kit, whose settings are the entry's lists.
+fn about_entry(error: SetupError) -> ToolError {
+    ToolError::new(ErrorCode::InvalidArguments, error.0.trim_start_matches("settings: "))
 }
 
 fn default_prefix(name: Option<&str>) -> String {

@@ -90,15 +90,14 @@ async fn try_until_mounted(
     let label = name.as_deref().unwrap_or(&prefix);
     let mut backoff = Backoff::new();
     let mut last_problem = None;
-    let mut connected = poll_once(&mut connecting).await;
-    if connected.is_none() {
-        log!(Warn, "the optional server {label} is slow to start, and will be mounted once it answers");
-    }
+    let mut connected = match poll_once(&mut connecting).await {
+        Some(connected) => connected,
+        None => {
+            log!(Warn, "the optional server {label} is slow to start, and will be mounted once it answers");
+            connecting.await
+        }
+    };
     loop {
-        let connected = match connected.take() {
-            Some(connected) => connected,
-            None => (&mut connecting).await,
-        };
         let Some(kit) = outer.upgrade().map(Toolkit) else { return };
         let mounted = connected.and_then(|inner| {
             let names = kit.names_with(&inner, &prefix);
@@ -110,17 +109,17 @@ async fn try_until_mounted(
             return;
         };
         // A server that stays down is reported once, and not at every attempt.
-        let problem = Some(kit.about_server(name.as_deref(), error));
-        if problem != last_problem {
-            last_problem = problem;
-            if let Some(problem) = &last_problem {
-                log!(Warn, "an optional server is left out, and will be tried again: {problem}");
-            }
+        let problem = kit.about_server(name.as_deref(), error);
+        if last_problem.as_ref() != Some(&problem) {
+            log!(Warn, "an optional server is left out, and will be tried again: {problem}");
+            last_problem = Some(problem);
         }
         drop(kit);
 
         backoff.wait().await;
         let Some(kit) = outer.upgrade().map(Toolkit) else { return };
-        connecting = kit.connect_to(&entry, &host).unwrap_or_else(|error| Box::pin(async { Err(error) }));
+        let attempt = kit.connect_to(&entry, &host);
+        drop(kit);
+        connected = async { attempt?.await }.await;
     }
 }
