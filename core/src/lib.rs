@@ -87,5 +87,5 @@ pub use tool::{Event, Stream};
 pub use toolkit::host;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/rust.md")]
+#[doc = include_str!("../../docs/reference/rust.md")]
 struct Manual;

@@ -1,4 +1,4 @@
-"""Each limit in docs/files.md is refused, and special files never hang a call."""
+"""Each limit in docs/reference/files.md is refused, and special files never hang a call."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""The limits that hold for any tool: docs/settings.md, docs/providers.md, docs/durable.md and docs/saved.md."""
+"""The limits that hold for any tool: settings.md, providers.md, durable.md and saved.md in docs/reference."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""The limits in docs/shell.md, and those of command rules and named sandboxes in docs/security.md."""
+"""The limits in docs/reference/shell.md, and those of command rules and named sandboxes in security.md there."""
 
 import asyncio
 import resource

@@ -1,4 +1,4 @@
-"""The limits in docs/files.md."""
+"""The limits in docs/reference/files.md."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""The limits in docs/storage.md."""
+"""The limits in docs/reference/storage.md."""
 
 import pytest
 from refusals import KIB, MIB, check

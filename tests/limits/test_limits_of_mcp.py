@@ -1,4 +1,4 @@
-"""The limits in docs/mcp.md and docs/mounting.md."""
+"""The limits in docs/reference/mcp.md and docs/reference/mounting.md."""
 
 import threading
 

@@ -102,7 +102,7 @@ def test_both_refuse_a_misspelt_key_in_every_table(refusal):
 
 def files_in_the_docs():
     """The blocks that start with one of our keys. Others are such as a tool's arguments, or a package's manifest."""
-    for page in sorted([REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]):
+    for page in sorted([REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]):
         for language, text in re.findall(r"^```(json|toml)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL):
             first_key = re.search(r"^[^#\w$]*([\w$]+)", text, re.MULTILINE)[1]
             if first_key in SCHEMA["properties"] and first_key != "name":

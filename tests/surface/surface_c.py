@@ -42,7 +42,7 @@ def declarations(scope):
 
 def operations():
     """Those that the manual promises, each with the fields that the library names when it refuses another."""
-    page = (REPOSITORY / "docs/c.md").read_text()
+    page = (REPOSITORY / "docs/reference/c.md").read_text()
     promised = page[page.index("\n## Operations\n") : page.index("\n### Operations for bindings\n")]
     tables = re.findall(r"^\| `op` \|.*?\n\n", promised + "\n", re.MULTILINE | re.DOTALL)
     lines = []

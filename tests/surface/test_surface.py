@@ -25,7 +25,7 @@ FILES = {
     REPOSITORY / "bindings-python/python/toolhaft/_settings.py": python_settings,
     REPOSITORY / "bindings-node/js/generated/settings.ts": node_settings,
     REPOSITORY / "bindings-node/js/generated/arguments.ts": node_arguments,
-    REPOSITORY / "docs/tools.md": reference,
+    REPOSITORY / "docs/reference/tools.md": reference,
     **{SNAPSHOTS / f"{read.__name__}.txt": read for read in READERS},
 }
 

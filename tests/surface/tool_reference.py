@@ -1,4 +1,4 @@
-"""Writes docs/tools.md from the built-in tools' own specs."""
+"""Writes docs/reference/tools.md from the built-in tools' own specs."""
 
 from surface_core import TOOLSETS, built_in
 

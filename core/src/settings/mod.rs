@@ -48,7 +48,7 @@ pub(crate) use temporal::TemporalConfig;
 #[cfg(feature = "mcp")]
 pub(crate) use {secret::is_valid_token, tokens::TokenEntry};
 
-/// What a [`Toolkit`](crate::Toolkit) holds and may touch. `docs/settings.md` lists the keys.
+/// What a [`Toolkit`](crate::Toolkit) holds and may touch. `docs/reference/settings.md` lists the keys.
 ///
 /// Settings are data in every language, so that a new one adds a key and not a method.
 #[derive(Clone, Debug, Default)]

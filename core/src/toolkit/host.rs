@@ -126,7 +126,7 @@ pub fn begin(kit: &Toolkit, tool: &str, options: &Options) -> Option<Invocation>
 }
 
 /// Starts `operation`: an object with an `op`, that op's fields, and the [`Options`].
-/// `docs/c.md` lists them. Each one ends in an outcome, and an unknown one is `unsupported`.
+/// `docs/reference/c.md` lists them. Each one ends in an outcome, and an unknown one is `unsupported`.
 pub fn start(kit: &Toolkit, mut operation: Value) -> Call {
     let options = match take_options(&mut operation) {
         Ok(options) => options,

@@ -29,7 +29,7 @@ use crate::workspace::{Follow, Span, UndoTarget};
 const DEFAULT_TASK_LIMIT: usize = 100;
 const DEFAULT_CONCURRENCY: usize = 8;
 
-/// As JSON, `op` holds the variant's name, so renaming one breaks every binding. `docs/c.md` describes each.
+/// As JSON, `op` holds the variant's name, so renaming one breaks every binding. `docs/reference/c.md` describes each.
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Operation {

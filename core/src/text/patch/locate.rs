@@ -11,9 +11,9 @@
 //!                               4      return 0
 //! ```
 //!
-//! `docs/files.md` lists the rules in order. Three terms recur here. An *anchor* is text after `@@` that must be in the
-//! file, and a *heading* is such text that need not be. A *hint* is the hunk's line number, as an index, corrected by
-//! how far off the number of the hunk before was.
+//! `docs/reference/files.md` lists the rules in order. Three terms recur here. An *anchor* is text after `@@` that must
+//! be in the file, and a *heading* is such text that need not be. A *hint* is the hunk's line number, as an index,
+//! corrected by how far off the number of the hunk before was.
 
 use std::cell::{Cell, OnceCell};
 use std::cmp::Ordering;
