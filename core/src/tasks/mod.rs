@@ -28,8 +28,7 @@ pub(crate) fn backend(config: &Config) -> Result<Result<Arc<dyn Backend>>, Setup
     }
     if config.tasks.temporal.is_some() {
         return Err(SetupError(
-            "settings: `tasks.temporal` needs a build with the feature `temporal`. See docs/guides/temporal.md."
-                .into(),
+            "settings: `tasks.temporal` needs a build with the feature `temporal`. See docs/guides/temporal.md.".into(),
         ));
     }
     match store(config) {
