@@ -125,12 +125,12 @@ def test_langgraph_runs_no_call_that_was_cut_off_or_refused(make, invoke, metada
     assert (log, statuses) == (ran, ["success"] * len(ran) + ["error"] * (2 - len(ran)))
 
 
-def run_pydantic_ai(kit, *names, finish_reason=None):
+def run_pydantic_ai(kit, *names, **ending):
     """The model makes these calls, and then repeats the last thing that it was told."""
 
     def model(messages, _):
         if len(messages) == 1:
-            return ModelResponse([ToolCallPart(name, {}) for name in names], finish_reason=finish_reason)
+            return ModelResponse([ToolCallPart(name, {}) for name in names], **ending)
         return ModelResponse([TextPart(str(messages[-1].parts[-1].content))])
 
     agent = Agent(FunctionModel(model), toolsets=[kit.to_pydantic_ai()], output_type=[str, DeferredToolRequests])
@@ -157,6 +157,16 @@ def test_a_deferred_call_ends_the_run_with_its_request(error, field):
 def test_pydantic_ai_runs_no_call_that_was_cut_off_or_refused(reason, ran):
     log = []
     assert "not run" in run_pydantic_ai(logging_kit(log), "first", "second", finish_reason=reason)
+    assert log == ran
+
+
+@pytest.mark.parametrize(
+    ("reason", "ran"),
+    [("schema_enforcement_failed", []), ("OTHER", []), ("steered", ["first"]), ("pause_turn", ["first", "second"])],
+)
+def test_pydantic_ai_heeds_an_ending_that_only_the_provider_has_a_word_for(reason, ran):
+    log = []
+    run_pydantic_ai(logging_kit(log), "first", "second", provider_details={"finish_reason": reason})
     assert log == ran
 
 

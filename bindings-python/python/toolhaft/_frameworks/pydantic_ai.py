@@ -100,7 +100,9 @@ async def _call(offered: OfferedTool, context: RunContext[Any], arguments: Argum
         # This is no call of the model's, so the framework could not resume it.
         return await offered.acall(arguments)
     number = ids.index(context.tool_call_id)
-    if refusal := offered.refusal(reply.finish_reason, is_last_call=number == len(ids) - 1):
+    # pydantic-ai has no word for some endings, such as Anthropic's `server_timeout`, and keeps only the provider's.
+    reason = reply.finish_reason or (reply.provider_details or {}).get("finish_reason")
+    if refusal := offered.refusal(reason, is_last_call=number == len(ids) - 1):
         return refusal
     if not offered.approvals:
         return await offered.acall(arguments)
