@@ -6,8 +6,8 @@ import { cpSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
-import { ToolMessage } from "@langchain/core/messages";
-import { Command, interrupt } from "@langchain/langgraph";
+import { AIMessage, ToolMessage } from "@langchain/core/messages";
+import { Command, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { createMiddleware } from "langchain";
 import { z } from "zod";
 import { graphOf } from "./frameworks/langchain.mjs";
@@ -133,6 +133,20 @@ test("a call that middleware delays keeps its place", async (t) => {
   };
   const middleware = [createMiddleware({ name: "slow", wrapToolCall })];
   await graphOf("createAgent", tools, callsTo("note", "note"), { middleware }).invoke(GO, THREAD);
+  assert.deepEqual(ran, ["w0", "w1"]);
+});
+
+test("a node that gives its tools no state still keeps their order, and runs no call that was cut off", async (t) => {
+  const { tools, ran } = newTools(t, {});
+  const note = tools.find(({ name }) => name === "note");
+  const calls = ["w0", "w1", "w2"].map((word) => ({ type: "tool_call", name: "note", id: word, args: { word } }));
+  const reply = new AIMessage({ content: "", tool_calls: calls, response_metadata: { finish_reason: "length" } });
+  const lastFirst = async (_state, config) => ({
+    messages: await Promise.all(calls.toReversed().map((call) => note.invoke(call, config))),
+  });
+  const graph = new StateGraph(MessagesAnnotation).addNode("tools", lastFirst).addEdge(START, "tools").compile();
+  const [cut] = answers(await graph.invoke({ messages: [reply] }));
+  assert.match(cut, /not run/);
   assert.deepEqual(ran, ["w0", "w1"]);
 });
 

@@ -19,7 +19,7 @@ export interface Runtime {
     checkpoint_map?: Record<string, string>;
     /** One object for all the tasks of a step, which is new when the graph resumes. */
     __pregel_abort_signals?: object;
-    __pregel_scratchpad?: { nullResume?: unknown };
+    __pregel_scratchpad?: { nullResume?: unknown; currentTaskInput?: Runtime["state"] };
     __pregel_checkpointer?: { getTuple(config: object): Promise<{ pendingWrites?: unknown[][] } | undefined> };
   };
 }
@@ -121,7 +121,9 @@ export class Position {
 
 /** @internal Finds the call in the graph's state. `tools` says of each of the kit's tools whether it is read-only. */
 export function positionOf(runtime: Runtime, readOnly: boolean, tools: Map<string, boolean>): Position {
-  const { state, toolCall, configurable } = runtime;
+  const { toolCall, configurable } = runtime;
+  // LangGraph's older `ToolNode` gives a tool no `state`, and neither does a host's own node.
+  const state = runtime.state ?? configurable?.__pregel_scratchpad?.currentTaskInput;
   const messages = (Array.isArray(state) ? state : state?.messages) ?? [];
   const replyIndex = messages.findLastIndex((message) => message.type === "ai");
   const reply = messages[replyIndex];
