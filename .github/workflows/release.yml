@@ -31,7 +31,7 @@ jobs:
       - if: contains(matrix.target, 'windows')
         run: sudo apt-get update && sudo apt-get install --yes gcc-mingw-w64-x86-64
       - run: scripts/release ${{ matrix.target }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: part-${{ matrix.target }}
           path: target/packages
@@ -40,7 +40,7 @@ jobs:
     needs: build
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: part-*
           path: parts
@@ -53,7 +53,7 @@ jobs:
             cp "$part"/toolhaft* packages
           done
           cd packages && sha256sum toolhaft* > SHA256SUMS
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: packages
           path: packages

@@ -19,10 +19,11 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - uses: ./.github/actions/toolchains
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
       - name: Allow the user namespaces that bubblewrap needs
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      # Some tests act as other users, which takes root.
+      # Some tests act as other users. That takes root, and those users must be able to reach the checkout.
+      - run: chmod o+x "$HOME"
       - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
 
   macos:
@@ -51,7 +52,7 @@ jobs:
       - run: scripts/build tools
       - run: scripts/release x86_64-pc-windows-gnu
       - run: tests/windows/stage "$RUNNER_TEMP/stage"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: windows-stage
           path: ${{ runner.temp }}/stage
@@ -68,7 +69,7 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 22
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: windows-stage
       - run: python run-tests.py --numprocesses 3
