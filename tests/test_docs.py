@@ -1,17 +1,38 @@
-"""Every Python, JavaScript, C and C++ block of the manual is a whole program that works, and every link resolves."""
+"""The manual's examples work and print what it says, and its links resolve.
+
+A block of Python, JavaScript, C or C++ is a whole program. A `text` block that follows the words "It prints:" is the
+output of the program before it.
+
+A page can also be a walk-through, which runs in one folder from top to bottom. A block that follows the words
+"as `NAME`:" is saved under that name, and a `console` block has commands after `$ `, each with its output.
+
+In any output, `...` stands for a part of a line, or on a line of its own for any lines.
+"""
 
 import itertools
+import os
 import re
 import sys
+from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from support.builds import REPOSITORY, c_program
+from support.files import put
 from support.programs import commit, run
 
 SUFFIXES = {"python": ".py", "js": ".mjs", "c": ".c", "cpp": ".cpp"}
 INTERPRETERS = {"python": sys.executable, "js": "node"}
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+FENCE = re.compile(r"^(?P<before>[^\n]*)\n\n```(?P<language>\w*)\n(?P<text>.*?)^(?=```$)", re.MULTILINE | re.DOTALL)
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
+SAMPLE = {"README.md": "# Sample\n\nA repository for the documentation's programs.\n"}
+
+
+class Block(NamedTuple):
+    language: str
+    text: str
+    file_name: str | None
+    is_output: bool
 
 
 def page_id(page):
@@ -19,26 +40,76 @@ def page_id(page):
     return "_".join(page.relative_to(REPOSITORY).with_suffix("").parts)
 
 
-def blocks():
+def blocks(page):
+    for fence in FENCE.finditer(page.read_text()):
+        saved = re.search(r"\bas `([\w./-]+)`:$", fence["before"])
+        is_output = fence["before"].endswith("It prints:")
+        yield Block(fence["language"], fence["text"], saved and saved[1], is_output)
+
+
+def programs():
     for page in PAGES:
-        programs = [block for block in FENCE.findall(page.read_text()) if block[0] in SUFFIXES]
-        for number, (language, code) in enumerate(programs, 1):
-            name = f"{page_id(page)}_{number}"
-            yield pytest.param(name, language, code, id=name)
+        numbers = itertools.count(1)
+        for block, following in itertools.pairwise([*blocks(page), None]):
+            if block.language in SUFFIXES and not block.file_name:
+                name = f"{page_id(page)}_{next(numbers)}"
+                output = following.text if following and following.is_output else None
+                yield pytest.param(name, block.language, block.text, output, id=name)
+
+
+def walk_throughs():
+    return [page for page in PAGES if any(block.file_name or block.language == "console" for block in blocks(page))]
+
+
+def fits(printed, shown):
+    pattern = ""
+    for line in shown.splitlines():
+        parts = map(re.escape, line.split("..."))
+        pattern += r"(?:.*\n)*" if line == "..." else ".*".join(parts) + "\n"
+    return re.fullmatch(pattern, printed) is not None
+
+
+def test_output_must_fit_what_is_shown():
+    assert fits("id: 12\none\ntwo\nend\n", "id: ...\n...\nend\n")
+    assert not fits("id: 12\nTraceback\n", "id: ...\n")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=page_id)
+def test_no_block_is_missed(page):
+    assert 2 * len(list(blocks(page))) == len(re.findall("^```", page.read_text(), re.MULTILINE))
 
 
 def test_blocks_are_found_in_every_language():
-    assert {block.values[1] for block in blocks()} == set(SUFFIXES)
+    assert {program.values[1] for program in programs()} == set(SUFFIXES)
 
 
-@pytest.mark.parametrize(("name", "language", "code"), list(blocks()))
-def test_a_block_runs_to_its_end(name, language, code, root):
-    commit(root, {"README.md": "# Sample\n\nA repository for the documentation's programs.\n"})
+@pytest.mark.parametrize(("name", "language", "code", "output"), list(programs()))
+def test_a_program_runs_and_prints_what_is_shown(name, language, code, output, root):
+    commit(root, SAMPLE)
     source = root.parent / (name + SUFFIXES[language])
     source.write_text(code)
     (root.parent / "node_modules").symlink_to(REPOSITORY / "node_modules")
     command = [INTERPRETERS[language], source] if language in INTERPRETERS else [c_program(source)]
-    assert "Traceback" not in run(*command, cwd=root).stderr
+    ended = run(*command, cwd=root)
+    assert "Traceback" not in ended.stderr
+    assert output is None or fits(ended.stdout, output), ended.stdout
+
+
+@pytest.mark.parametrize("page", walk_throughs(), ids=page_id)
+def test_a_walk_through_goes_as_shown(page, root):
+    commit(root, SAMPLE)
+    (root / "node_modules").symlink_to(REPOSITORY / "node_modules")
+    environment = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for block in blocks(page):
+        if block.file_name:
+            put(root, {block.file_name: block.text})
+        elif block.language == "console":
+            lines = block.text.splitlines(keepends=True)
+            script = "".join(line.removeprefix("$ ") for line in lines if line.startswith("$ "))
+            shown = "".join(line for line in lines if not line.startswith("$ "))
+            # A terminal shows both streams, and some commands are meant to fail.
+            printed = run("bash", "-c", f"exec 2>&1\n{script}true", cwd=root, env=environment).stdout
+            assert fits(printed, shown), f"{script}\n{printed}"
 
 
 def prose(page):

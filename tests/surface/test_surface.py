@@ -1,4 +1,4 @@
-"""Each public surface is as its snapshot has it, and the tool reference and the generated types are current.
+"""Each public surface is as its snapshot has it, and the generated reference pages and types are current.
 
 `UPDATE_SURFACE=1 .venv/bin/pytest tests/surface` writes them again, from what scripts/build made last.
 """
@@ -9,6 +9,8 @@ import re
 from pathlib import Path
 
 import pytest
+from cli_reference import cli_reference
+from settings_reference import settings_reference
 from support.builds import REPOSITORY
 from surface_c import c, cpp, operations
 from surface_core import cli, settings, tools
@@ -19,6 +21,18 @@ from tool_reference import reference
 from types_node import node_arguments, node_settings
 from types_python import python_settings
 
+START = "<!-- This part is generated: see CONTRIBUTING.md. -->"
+END = "<!-- The generated part ends here. -->"
+
+
+def with_generated_part(page, generate):
+    """The page's lines, with those between its two markers made afresh."""
+    lines = page.read_text().splitlines()
+    return [*lines[: lines.index(START) + 1], "", *generate(), "", *lines[lines.index(END) :]]
+
+
+SETTINGS_PAGE = REPOSITORY / "docs/reference/settings.md"
+CLI_PAGE = REPOSITORY / "docs/reference/cli.md"
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 READERS = [rust, c, cpp, operations, python, node, cli, settings, tools]
 FILES = {
@@ -26,6 +40,8 @@ FILES = {
     REPOSITORY / "bindings-node/js/generated/settings.ts": node_settings,
     REPOSITORY / "bindings-node/js/generated/arguments.ts": node_arguments,
     REPOSITORY / "docs/reference/tools.md": reference,
+    SETTINGS_PAGE: lambda: with_generated_part(SETTINGS_PAGE, settings_reference),
+    CLI_PAGE: lambda: with_generated_part(CLI_PAGE, cli_reference),
     **{SNAPSHOTS / f"{read.__name__}.txt": read for read in READERS},
 }
 
