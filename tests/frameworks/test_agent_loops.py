@@ -8,7 +8,7 @@ import threading
 from datetime import date
 
 import pytest
-from agent_loops import LOOPS, PNG, OpenAiAgents, PydanticAi, Result
+from agent_loops import LOOPS, PNG, LangChain, OpenAiAgents, PydanticAi, Result
 from pydantic import BaseModel
 from support.processes import eventually, marked, new_marker
 from toolhaft import Decision, ToolContext, ToolError, Toolkit
@@ -256,7 +256,7 @@ def test_one_replys_calls_run_in_order_and_only_those_that_read_overlap(play, ne
         meeting.wait()
         log.append("look")
 
-    @kit.tool
+    @kit.tool(read_only=False)
     def change(number: int) -> None:
         # A command takes long enough for a later call to overtake this one, if any could.
         kit.run("cmd", command="true")
@@ -265,6 +265,18 @@ def test_one_replys_calls_run_in_order_and_only_those_that_read_overlap(play, ne
     looks = [("look", {})] * 2
     play(kit, [("change", {"number": 1}), *looks, ("change", {"number": 2}), ("change", {"number": 3}), *looks])
     assert log == [1, "look", "look", 2, 3, "look", "look"]
+
+
+@pytest.mark.parametrize("framework", [OpenAiAgents, LangChain])
+def test_calls_to_a_tool_with_no_hints_run_at_once(play, kit):
+    meeting = threading.Barrier(2, timeout=60)
+
+    @kit.tool
+    def meet() -> int:
+        return meeting.wait()
+
+    loop = play(kit, [("meet", {})] * 2)
+    assert sorted(result.text for result in loop.results) == ["0", "1"]
 
 
 def test_two_runs_of_one_kit_do_not_wait_for_each_other(framework, kit):

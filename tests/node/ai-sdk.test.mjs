@@ -162,7 +162,10 @@ for (const [version, ai, Model] of [
         log.push(`${name} ends`);
       };
       const kit = newKit(t, {
-        tools: { change: { execute: step("change") }, look: { readOnly: true, execute: step("look") } },
+        tools: {
+          change: { readOnly: false, execute: step("change") },
+          look: { readOnly: true, execute: step("look") },
+        },
       });
       await loop(
         kit,
@@ -170,6 +173,21 @@ for (const [version, ai, Model] of [
       );
       const change = ["change starts", "change ends"];
       assert.deepEqual(log, [...change, "look starts", "look starts", "look ends", "look ends", ...change]);
+    });
+
+    it("a step's calls to a tool with no hints run at once", async (t) => {
+      let arrived = 0;
+      const execute = async () => {
+        arrived += 1;
+        await eventually(() => arrived === 2);
+        return "met";
+      };
+      const meeting = ["meet", {}];
+      const { read } = await loop(newKit(t, { tools: { meet: { execute } } }), [meeting, meeting]);
+      assert.deepEqual(
+        read.map(({ value }) => value),
+        ["met", "met"],
+      );
     });
 
     it("no call runs in a reply that was cut off or refused", async (t) => {

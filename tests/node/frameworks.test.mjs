@@ -261,7 +261,9 @@ for (const name of LOOPS) {
         log.push(`${label} ends`);
       };
       const look = { readOnly: true, execute: step("look", () => overlaps && bothLook.opened) };
-      const kit = newKit(t, { tools: { change: { execute: step("change", setImmediate) }, look }, store: newStore() });
+      // With approvals, a tool that has no hints keeps its place too.
+      const changing = { execute: step("change", setImmediate), ...(!approvals && { readOnly: false }) };
+      const kit = newKit(t, { tools: { change: changing, look }, store: newStore() });
       await loop(kit, { approvals, calls: ["change", "look", "look", "change"].map((tool) => [tool, {}]) });
       const change = ["change starts", "change ends"];
       const looks = overlaps ? ["starts", "starts", "ends", "ends"] : ["starts", "ends", "starts", "ends"];

@@ -84,7 +84,7 @@ export function toAiSdk(tools: OfferedTool[]): Record<string, AiSdkTool> {
 async function requestFor(tool: OfferedTool, input: unknown, options: SdkOptions): Promise<ProposedCall | null> {
   const { pauses, unseen } = stepOf(options);
   const isResumed = isApproved(options);
-  return pauses.ask(options.toolCallId, tool.readOnly, async () => {
+  return pauses.ask(options.toolCallId, tool.mayOverlap, async () => {
     const call = await callOf(tool, input, options);
     const request = await call.propose({ fresh: !isResumed });
     if (isResumed && request?.is_new) unseen.add(options.toolCallId);
@@ -93,7 +93,7 @@ async function requestFor(tool: OfferedTool, input: unknown, options: SdkOptions
 }
 
 function execute(tool: OfferedTool, input: unknown, options: SdkOptions): Promise<unknown> {
-  return runInOrder(options.messages, tool.readOnly, async () => {
+  return runInOrder(options.messages, tool.mayOverlap, async () => {
     const call = await callOf(tool, input, options);
     const { pauses, unseen } = stepOf(options);
     if (!isApproved(options)) return toOutput(await call.run({ overtakes: pauses.overtakes(options.toolCallId) }));

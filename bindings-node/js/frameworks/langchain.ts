@@ -33,11 +33,11 @@ function loadLangChain(): LangChain {
 export function toLangChain(tools: OfferedTool[]): object[] {
   const langChain = loadLangChain();
   // The names are read at each call, since a host may change them.
-  const readOnlyByName = () => new Map(made.map((tool, index) => [tool.name, tools[index]?.readOnly === true]));
+  const mayOverlapByName = () => new Map(made.map((tool, index) => [tool.name, tools[index]?.mayOverlap === true]));
   const made: { name: string }[] = tools.map((tool) => {
     const { name, description, inputSchema, annotations } = tool.offer;
     const run = async (input: unknown, runtime: Runtime) => {
-      const position = positionOf(runtime, tool.readOnly, readOnlyByName());
+      const position = positionOf(runtime, tool.mayOverlap, mayOverlapByName());
       return toMessage(langChain, tool, runtime, await position.run(() => makeCall(tool, input, runtime, position)));
     };
     return withoutValidation(langChain.tool(run, { name, description, schema: inputSchema, metadata: annotations }));

@@ -60,7 +60,7 @@ class Slot {
 
   constructor(
     readonly id: string | undefined,
-    readonly readOnly: boolean,
+    readonly mayOverlap: boolean,
   ) {}
 }
 
@@ -114,13 +114,13 @@ export class Position {
       await waitForStart(absent().filter((other) => !answered.has(other.id)));
     }
     for (const other of this.earlier.filter(({ started }) => started.isSet)) {
-      await (other.readOnly && this.slot.readOnly ? other.decided : other.ended).reached;
+      await (other.mayOverlap && this.slot.mayOverlap ? other.decided : other.ended).reached;
     }
   }
 }
 
 /** @internal Finds the call in the graph's state. `tools` says of each of the kit's tools whether it is read-only. */
-export function positionOf(runtime: Runtime, readOnly: boolean, tools: Map<string, boolean>): Position {
+export function positionOf(runtime: Runtime, mayOverlap: boolean, tools: Map<string, boolean>): Position {
   const { toolCall, configurable } = runtime;
   // LangGraph's older `ToolNode` gives a tool no `state`, and neither does a host's own node.
   const state = runtime.state ?? configurable?.__pregel_scratchpad?.currentTaskInput;
@@ -129,7 +129,7 @@ export function positionOf(runtime: Runtime, readOnly: boolean, tools: Map<strin
   const reply = messages[replyIndex];
   const calls = reply?.tool_calls ?? [];
   const own = calls.findIndex((call) => call.id !== undefined && call.id === toolCall?.id);
-  if (!reply || own < 0) return new Position(runtime, new Slot(toolCall?.id, readOnly), []);
+  if (!reply || own < 0) return new Position(runtime, new Slot(toolCall?.id, mayOverlap), []);
 
   const step = configurable?.__pregel_abort_signals ?? reply;
   const slots = slotsByStep.get(step) ?? new Map<string, Slot>();
@@ -150,7 +150,7 @@ export function positionOf(runtime: Runtime, readOnly: boolean, tools: Map<strin
   for (const [number, { id, name }] of calls.slice(0, own).entries()) {
     if (tools.has(name) && !answered.has(id)) earlier.push(slotFor(number, tools.get(name) === true));
   }
-  const position = new Position(runtime, slotFor(own, readOnly), earlier);
+  const position = new Position(runtime, slotFor(own, mayOverlap), earlier);
   position.finishReason = finishReasonOf(reply.response_metadata ?? {});
   position.isLastCall = own === calls.length - 1;
   position.mayRepeat = calls.length > 1 && Boolean(configurable?.checkpoint_ns && configurable.__pregel_checkpointer);

@@ -64,7 +64,7 @@ function toTool(tool: OfferedTool): MastraTool {
     description,
     inputSchema: unchecked(inputSchema),
     execute: (input, context: ExecutionContext = {}) =>
-      runInOrder(context.runId, tool.readOnly, () => execute(tool, input, context)),
+      runInOrder(context.runId, tool.mayOverlap, () => execute(tool, input, context)),
     toModelOutput: (output) => toModelOutput(tool.kit.kitHandle, output),
   };
 }

@@ -54,8 +54,11 @@ export class OfferedTool {
     readonly options: AdapterOptions,
   ) {}
 
-  get readOnly(): boolean {
-    return this.offer.annotations?.readOnlyHint === true;
+  /** A tool with no hints runs at once, as the framework would run it, unless a pause needs the order kept. */
+  get mayOverlap(): boolean {
+    const { readOnlyHint, destructiveHint } = this.offer.annotations ?? {};
+    const saysItWrites = readOnlyHint === false || destructiveHint === true;
+    return readOnlyHint === true || !(saysItWrites || this.options.approvals);
   }
 
   /** Whether the caller that the framework's `context` names may use this tool. */

@@ -50,7 +50,7 @@ function sdksOwnNever(agent: Agent): () => Promise<boolean> {
 }
 
 function invoke(tool: OfferedTool, context: RunContext, input: string, { toolCall, signal }: CallDetails = {}) {
-  return runInOrder(context.usage, tool.readOnly, async () => {
+  return runInOrder(context.usage, tool.mayOverlap, async () => {
     const call = await tool.callFor(context, { input, id: toolCall?.callId, signal });
     const refusal = await call.refusal(toolCall?.status, true);
     const toolName = toolCall?.name ?? tool.offer.name;

@@ -42,7 +42,7 @@ export class Run {
   async needsApproval(tool: OfferedTool, context: RunContext, given: ModelCall): Promise<boolean> {
     const fresh = this.#isFirstTime(given.id);
     const propose = async () => (await tool.callFor(context, given)).propose({ fresh });
-    const request = await this.#pauses().ask(given.id, tool.readOnly, propose);
+    const request = await this.#pauses().ask(given.id, tool.mayOverlap, propose);
     if (request) this.#pausedIds.add(given.id);
     return request !== null;
   }

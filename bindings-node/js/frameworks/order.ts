@@ -1,6 +1,6 @@
 // Keeps the calls of one reply in the model's order, in frameworks that start them all at once and in that order.
 //
-// As in `handle`, only calls that change nothing overlap.
+// Only neighbours overlap, and only if each of them may.
 
 import { setImmediate } from "node:timers/promises";
 import { currentScope } from "../scope.js";
@@ -10,25 +10,25 @@ interface RunningCall {
   group: unknown;
   /** The tool that the agent runs inside, if any. That agent's calls must not wait for that tool. */
   parent: unknown;
-  readOnly: boolean;
+  mayOverlap: boolean;
   ended: Promise<unknown>;
 }
 
 const running = new Set<RunningCall>();
 
 /** Resolves once the group's calls have ended that a new one may not overlap. */
-function afterEarlier(group: unknown, readOnly: boolean): Promise<unknown> {
+function afterEarlier(group: unknown, mayOverlap: boolean): Promise<unknown> {
   const parent = currentScope.getStore()?.request;
   const earlier = [...running].filter((other) => other.group === group && other.parent === parent);
-  const blocking = earlier.filter((other) => !(other.readOnly && readOnly));
+  const blocking = earlier.filter((other) => !(other.mayOverlap && mayOverlap));
   return Promise.allSettled(blocking.map((other) => other.ended));
 }
 
 /** Does `work` after the earlier calls of its group. With no group, it stands alone. */
-export function runInOrder<Result>(group: unknown, readOnly: boolean, work: () => Promise<Result>): Promise<Result> {
+export function runInOrder<Result>(group: unknown, mayOverlap: boolean, work: () => Promise<Result>): Promise<Result> {
   if (group === undefined) return work();
-  const ended = afterEarlier(group, readOnly).then(work);
-  const call = { group, parent: currentScope.getStore()?.request, readOnly, ended };
+  const ended = afterEarlier(group, mayOverlap).then(work);
+  const call = { group, parent: currentScope.getStore()?.request, mayOverlap, ended };
   running.add(call);
   return ended.finally(() => running.delete(call));
 }
@@ -42,13 +42,13 @@ export class Pauses {
   constructor(readonly group: unknown) {}
 
   /** Answers in the order of the questions, since a framework may start each call as soon as it has its answer. */
-  ask<Request>(id: string | undefined, readOnly: boolean, propose: () => Promise<Request>): Promise<Request> {
+  ask<Request>(id: string | undefined, mayOverlap: boolean, propose: () => Promise<Request>): Promise<Request> {
     const previous = this.#lastAnswer;
     const answer = async () => {
       await previous;
       // The previous call is given time to start, so that this one's diff is made after that one's change.
       await setImmediate();
-      await afterEarlier(this.group, readOnly);
+      await afterEarlier(this.group, mayOverlap);
       const request = await propose();
       if (request) this.#isAnyPaused = true;
       else if (this.#isAnyPaused) this.#overtaking.add(id);

@@ -112,7 +112,7 @@ def tools(kit: PublicKit, approvals: bool, caller: CallerFunction | None) -> lis
 
 def _may_overlap(offered: OfferedTool) -> bool:
     # The graph hands out answers in the order in which they are asked for, so calls that may ask take turns.
-    return offered.read_only and not (offered.approvals and offered.may_ask)
+    return offered.may_overlap and not (offered.approvals and offered.may_ask)
 
 
 def _stored(offered: OfferedTool, call_id: str, arguments: Arguments) -> Driver:

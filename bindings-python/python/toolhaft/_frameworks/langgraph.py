@@ -45,13 +45,13 @@ class Position:
                 raise errors.GraphInterrupt()
 
 
-def position(call_id: str | None, arguments: object, read_only: bool, tools: Mapping[str, bool]) -> Position:
-    """Finds the call in the graph's state. `tools` says of each of the kit's tools whether it is read-only."""
+def position(call_id: str | None, arguments: object, may_overlap: bool, tools: Mapping[str, bool]) -> Position:
+    """Finds the call in the graph's state. `tools` says of each of the kit's tools whether it may overlap."""
     config = ensure_config()
     run = config.get("configurable", {})
     messages = _reply_and_later(run, call_id)
     if not messages:
-        return Position(Slot(read_only))
+        return Position(Slot(may_overlap))
 
     reply, *later = messages
     ids = [call["id"] for call in reply.tool_calls]
@@ -64,7 +64,7 @@ def position(call_id: str | None, arguments: object, read_only: bool, tools: Map
     for number, call in enumerate(reply.tool_calls[:own]):
         if call["name"] in tools and call["id"] not in answered:
             queue.slot(number, tools[call["name"]])
-    slot = queue.slot(own, read_only)
+    slot = queue.slot(own, may_overlap)
     slot.task = run.get("checkpoint_ns")
     # A task that `Send` has started holds one call.
     shares_task = len(ids) > 1 and "__pregel_push" not in config.get("metadata", {}).get("langgraph_path", ())

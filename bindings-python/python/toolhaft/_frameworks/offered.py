@@ -44,6 +44,12 @@ class OfferedTool:
     def read_only(self) -> bool:
         return bool(self.annotations.get("readOnlyHint"))
 
+    @property
+    def may_overlap(self) -> bool:
+        """A tool with no hints runs at once, as the framework would run it, unless a pause needs the order kept."""
+        says_it_writes = self.annotations.get("readOnlyHint") is False or self.annotations.get("destructiveHint")
+        return self.read_only or not (says_it_writes or self.approvals)
+
     def in_run(self, context: object) -> OfferedTool:
         """This tool for the caller of the run that the framework's `context` belongs to."""
         if self.caller is None:

@@ -68,13 +68,13 @@ def _take_place(offered: OfferedTool, context: object, call_id: str) -> tuple[Sl
             if invocations[other_id].completed:
                 queue.leave(number)
             elif kind in earlier_kinds:
-                queue.slot(number, read_only=False, start_seconds=_START_SECONDS)
+                queue.slot(number, may_overlap=False, start_seconds=_START_SECONDS)
 
     number = queue.number_of(call_id)
-    if queue.slot(number, offered.read_only).ended.done():
+    if queue.slot(number, offered.may_overlap).ended.done():
         # The call was paused, and the run has been resumed.
         queue.leave(number)
-    return queue.slot(number, offered.read_only), queue.ahead_of(number)
+    return queue.slot(number, offered.may_overlap), queue.ahead_of(number)
 
 
 def _queue_of(context: object) -> CallQueue:

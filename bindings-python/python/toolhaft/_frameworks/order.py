@@ -1,6 +1,6 @@
 """Keeps the calls of one reply in the model's order, in frameworks that start them all at once.
 
-As in `handle`, only calls that change nothing overlap. The calls may come on threads or on an event loop.
+Only neighbours overlap, and only if each of them may. The calls may come on threads or on an event loop.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ _START_SECONDS = 2.0
 class Slot:
     """One call's position in its reply, and the signals that later calls wait for."""
 
-    def __init__(self, read_only: bool, start_seconds: float = _START_SECONDS) -> None:
-        self.read_only = read_only
+    def __init__(self, may_overlap: bool, start_seconds: float = _START_SECONDS) -> None:
+        self.may_overlap = may_overlap
         self.start_deadline = time.monotonic() + start_seconds
         """When the later calls stop waiting for it to start."""
         self.started = _signal()
@@ -76,9 +76,9 @@ class CallQueue:
         """Numbers calls in the order in which they are first asked about."""
         return self._numbers.setdefault(call_id, len(self._numbers))
 
-    def slot(self, number: int, read_only: bool, start_seconds: float = _START_SECONDS) -> Slot:
+    def slot(self, number: int, may_overlap: bool, start_seconds: float = _START_SECONDS) -> Slot:
         """The call's slot, which is made if it has none."""
-        return self._slots.setdefault(number, Slot(read_only, start_seconds))
+        return self._slots.setdefault(number, Slot(may_overlap, start_seconds))
 
     def leave(self, number: int) -> None:
         self._slots.pop(number, None)
@@ -87,7 +87,7 @@ class CallQueue:
         """The earlier calls that must end before this one starts."""
         slots = self._slots.copy()
         earlier = [slots[other] for other in sorted(slots) if other < number]
-        return [other for other in earlier if not (other.read_only and slots[number].read_only)]
+        return [other for other in earlier if not (other.may_overlap and slots[number].may_overlap)]
 
 
 _queues: dict[Hashable, CallQueue] = {}
