@@ -1,7 +1,7 @@
 // The public methods that a kit and its bound views share. Each passes its handle to the module that does the work.
 
 import { Approvals, idOf } from "./approvals.js";
-import type { CallArguments, CallValue, ToolName } from "./calls.js";
+import type { CallArguments, CallValue, CheckedCalls, ToolName } from "./calls.js";
 import { AdapterMethods } from "./frameworks/methods.js";
 import type { KitHandle } from "./handle.js";
 import { type FileChange, historyOperation } from "./history.js";
@@ -58,6 +58,8 @@ export class BoundToolkit<Sets extends Toolset[] = Toolset[], Own = Tools> exten
     tool: Name,
     ...rest: CallArguments<Known<Sets, Own>, Name, Given, string | null>
   ): Promise<Outcome<CallValue<Known<Sets, Own>, Name, Value>>>;
+  /** Arguments that do not fit the tool's type are checked when it is called. See `checked`. */
+  call<Value = unknown>(tool: string, input?: object | string | null, options?: CallOptions): Promise<Outcome<Value>>;
   call(tool: string, input?: object | string | null, options?: CallOptions): Promise<Outcome> {
     return callTool(this.kitHandle, tool, input, options);
   }
@@ -72,8 +74,15 @@ export class BoundToolkit<Sets extends Toolset[] = Toolset[], Own = Tools> exten
     tool: Name,
     ...rest: CallArguments<Known<Sets, Own>, Name, Given>
   ): Promise<CallValue<Known<Sets, Own>, Name, Value>>;
+  /** Arguments that do not fit the tool's type are checked when it is called. See `checked`. */
+  run<Value = unknown>(tool: string, input?: object, options?: CallOptions): Promise<Value>;
   async run(this: BoundToolkit, tool: string, input?: object, options?: CallOptions): Promise<unknown> {
     return valueOrThrow(await this.call(tool, input, options));
+  }
+
+  /** Gives this same kit, with a type in which arguments that do not fit a known tool are a compile error. */
+  checked(): CheckedCalls<Sets, Own> {
+    return this;
   }
 
   /** Lists the tools that can be called, in a provider's format. The default is MCP's. */

@@ -3,7 +3,23 @@
 // A name that has no signature, which is any name on a plain `Toolkit`, takes any arguments.
 
 import type { CallOptions } from "./options.js";
-import type { Signature } from "./signatures.js";
+import type { Outcome } from "./outcome.js";
+import type { Known, Signature, Toolset } from "./signatures.js";
+import type { Tools } from "./tool.js";
+
+/** A kit's `call` and `run`, without the overloads that take any arguments. */
+export interface CheckedCalls<Sets extends Toolset[] = Toolset[], Own = Tools> {
+  /** Calls a tool with an object, or with the JSON text that a model wrote. A failure is an outcome too. */
+  call<Value = unknown, Name extends string = ToolName<Known<Sets, Own>>, Given = never>(
+    tool: Name,
+    ...rest: CallArguments<Known<Sets, Own>, Name, Given, string | null>
+  ): Promise<Outcome<CallValue<Known<Sets, Own>, Name, Value>>>;
+  /** Calls a tool, and gives its value. Throws `ToolError` if the call fails or is pending. */
+  run<Value = unknown, Name extends string = ToolName<Known<Sets, Own>>, Given = never>(
+    tool: Name,
+    ...rest: CallArguments<Known<Sets, Own>, Name, Given>
+  ): Promise<CallValue<Known<Sets, Own>, Name, Value>>;
+}
 
 /** Any name. As the default of a type parameter, it lets an editor offer the known ones. */
 export type ToolName<Tools extends Signature> = Tools["name"] | (string & {});
@@ -51,9 +67,9 @@ export type CallValue<Tools extends Signature, Name, Wanted> = IfKnown<
   Wanted
 >;
 
-/** Of a value that has several shapes, those that the caller expects. */
+/** Of a value that has several shapes, those that the caller expects. If none fits, the caller's word stands. */
 type Narrowed<Value, Wanted> = unknown extends Value
   ? Wanted
   : [Extract<Value, Wanted>] extends [never]
-    ? Value
+    ? Wanted
     : Extract<Value, Wanted>;

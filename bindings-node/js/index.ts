@@ -5,6 +5,7 @@ import "./bundled.js";
 
 export type { Approval } from "./approvals.js";
 export type { BoundToolkit, ResumeOptions, RunningJob } from "./bound-toolkit.js";
+export type { CheckedCalls } from "./calls.js";
 export type { Block, Content } from "./content.js";
 export { context, type SandboxResult, type ToolContext } from "./context.js";
 export { PluginError, SetupError } from "./errors.js";
@@ -13,7 +14,7 @@ export type { ApprovalRequest, AuditRecord, Decision, Hooks, Locations, ToolCall
 export type { FileChange } from "./history.js";
 export { type LogRecord, onLog } from "./logs.js";
 export type { CallOptions } from "./options.js";
-export type { ErrorCode, Outcome, Pending, ToolDefinition, ToolEvent } from "./outcome.js";
+export type { ErrorCode, JobEndedEvent, Outcome, Pending, ToolDefinition, ToolEvent } from "./outcome.js";
 export { ToolError } from "./outcome.js";
 export type { LoadOptions, SaveOptions } from "./saved.js";
 export type { HttpRequest, ServeOptions, Server } from "./serving.js";

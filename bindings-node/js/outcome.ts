@@ -56,8 +56,16 @@ export type ToolEvent = { callId: string } & (
   | { type: "progress"; progress: number; total: number | null; message: string | null }
   | { type: "output"; jobId: string; stream: "stdout" | "stderr"; text: string; omittedBytes: number }
   | { type: "changed"; paths: string[] }
-  | { type: "job_ended"; jobId: string; status: string; exitCode: number | null }
 );
+
+/** With the setting `announceJobs`, a listener gets this too. Declare its parameter as `ToolEvent | JobEndedEvent`. */
+export interface JobEndedEvent {
+  type: "job_ended";
+  callId: string;
+  jobId: string;
+  status: string;
+  exitCode: number | null;
+}
 
 export type Listener = (event: ToolEvent) => unknown;
 

@@ -8,11 +8,28 @@ export type { Settings };
 type ServerSettings = NonNullable<Settings["mcpServers"]>[string];
 
 /** How to reach an MCP server: a `command` with `args`, `env` and `cwd`, or a `url` with `headers`. */
-export interface McpServer extends Omit<ServerSettings, keyof MountOptions | "disabled"> {}
+export interface McpServer
+  extends Pick<ServerSettings, "app" | "language" | "envFile" | "allowlist" | "denylist" | "optional"> {
+  /** A program, or a program and its first arguments. */
+  command?: string | string[];
+  args?: string[];
+  env?: Record<string, string | undefined>;
+  cwd?: string;
+  url?: string | URL;
+  headers?: Record<string, string>;
+  type?: "stdio" | "http" | "streamable-http" | "local" | "streamable_http" | "streamableHttp";
+  /** In seconds, for connecting and for each call. */
+  timeout?: number;
+}
 
 export type AppOptions = Omit<McpServer, "app" | "url" | "headers" | "type">;
 
-export interface MountOptions extends Pick<ServerSettings, "prefix" | "permission"> {}
+export interface MountOptions {
+  /** Goes before each tool's name, as it is. */
+  prefix?: string;
+  /** What a caller with a principal must hold, besides any permission that the tool names. */
+  permission?: string;
+}
 
 /** Gives the settings with the core's keys. The core checks every key, so one that is unknown here is still refused. */
 export function coreSettings(settings: Settings): Record<string, unknown> {

@@ -116,10 +116,11 @@ fn a_tracked_command_is_listed_shown_and_undone() {
     let mark = kit.checkpoint();
     assert!(kit.call_blocking("cmd", json!({"command": "echo text > made"})).is_ok());
 
-    let changes = block_on(kit.changes(&mark)).unwrap();
+    let changes = block_on(kit.changes(Some(&mark))).unwrap();
     let listed: Vec<_> = changes.iter().map(|change| (change.path.as_str(), change.action)).collect();
     assert_eq!(listed, [("made", toolhaft::FileAction::Add)]);
-    assert!(block_on(kit.diff(&mark)).unwrap().contains("+text"));
+    assert_eq!(block_on(kit.changes(None)).unwrap(), changes);
+    assert!(block_on(kit.diff(Some(&mark))).unwrap().contains("+text"));
     assert!(block_on(kit.undo(&mark)).is_ok());
     assert!(!root.path().join("made").exists());
 }

@@ -4,8 +4,10 @@
 import {
   type BoundToolkit,
   type CallOptions,
+  type JobEndedEvent,
   type Outcome,
   type Tool,
+  type ToolEvent,
   Toolkit,
   type ToolkitOptions,
   task,
@@ -31,21 +33,21 @@ is<string>()((await new Toolkit("named", { toolsets: ["images"] }).run("generate
   is<string>()(expected.text);
 }
 // @ts-expect-error: a misspelt argument
-kit.call("read", { path, offest: 1 });
+kit.checked().call("read", { path, offest: 1 });
 // @ts-expect-error: a wrong type
-kit.bind().run("read", { path: 1 });
+kit.bind().checked().run("read", { path: 1 });
 // @ts-expect-error: no such choice
-kit.run("search", { pattern: "a", output: "names" });
+kit.checked().run("search", { pattern: "a", output: "names" });
 // @ts-expect-error: a misspelt argument in a list
-kit.run("edit", { path, edits: [{ old_string: "a", new_string: "b", all: true }] });
+kit.checked().run("edit", { path, edits: [{ old_string: "a", new_string: "b", all: true }] });
 // @ts-expect-error: `path` is required
-kit.call("read", {});
+kit.checked().call("read", {});
 // @ts-expect-error: `path` is required
-kit.call("read");
+kit.checked().call("read");
 // @ts-expect-error: the value has no such field
 (await kit.run("write", { path, content: "" })).text;
-// @ts-expect-error: the value is no number
-export const wrong: number = await kit.run("write", { path, content: "" });
+export const checked = kit.checked();
+is<boolean>()((await checked.run("write", { path, content: "" })).created);
 
 // The host's own tools.
 export const add = tool({
@@ -73,16 +75,16 @@ tool({ approval: () => 1, execute() {} });
   is<string[]>()((await own.run("undo")).files);
   is<unknown>()(await own.run("add", { any: "thing" }));
   // @ts-expect-error: a caller gives `a` as it is before the transform
-  own.run("sum", { a: 1 });
+  own.checked().run("sum", { a: 1 });
   // @ts-expect-error: a misspelt argument
-  own.bind().call("half", { n: 1, m: 2 });
+  own.bind().checked().call("half", { n: 1, m: 2 });
 
   const listed = new Toolkit("shop", [add, Counter], { toolsets: ["shell"] });
   is<Outcome<number>>()(await listed.call("add", { a: "1", b: 2 }));
   is<null>()(await listed.run("count", { by: 1 }));
   is<string>()((await listed.run("cmd", { command: "ls" })).id);
   // @ts-expect-error: `by` is a number
-  listed.run("count", { by: "1" });
+  listed.checked().run("count", { by: "1" });
 
   is<number>()(await new Toolkit({ add }).run("add", { a: "1" }));
   const inline = new Toolkit({ tools: [{ name: "hello", execute: (_, { userId }) => `Hello, ${userId}` }] });
@@ -109,9 +111,9 @@ tool({ approval: () => 1, execute() {} });
   is<number>()(await later.run("sum", { a: "1" }));
   is<string[]>()((await later.run("undo")).files);
   // @ts-expect-error: `n` is required
-  later.run("halve", {});
+  later.checked().run("halve", {});
   // @ts-expect-error: `a` is a string
-  new Toolkit().register(add).run("add", { a: 1 });
+  new Toolkit().register(add).checked().run("add", { a: 1 });
 }
 
 export const exported = kit.register(add).register({ half }).bind();
@@ -141,6 +143,31 @@ await kit.run("read", JSON.parse("{}"));
 await kit.run(JSON.parse('""'), { any: "thing" });
 export const generic = <Name extends string>(any: Toolkit, tool: Name, input: object) => any.call(tool, input);
 export const forward = (...given: Parameters<Toolkit["call"]>) => kit.call(...given);
+
+// The first release took any arguments, so these have compiled since then.
+{
+  const widened = { pattern: "a", output: "files" };
+  const loose: { path: unknown } = { path };
+  is<Outcome>()(await kit.call("read", { file_path: path }));
+  is<unknown>()(await kit.run("search", widened));
+  await kit.run("read", loose);
+  await kit.run("read", { path, limit: null });
+  await kit.bind().run("read", { path: process.argv.at(2) });
+  await kit.call("read", null);
+  await kit.call("read");
+  await kit.call("read", { path: 1 });
+  const readWith = <Input extends object>(input: Input) => kit.call("read", input);
+  const callNamed = <Name extends string>(tool: Name, input?: object) => kit.run(tool, input);
+  await Promise.all([readWith({ path }), callNamed("tree")]);
+  const ended: { exit_code: number } = await kit.run("cmd", { command: "ls" });
+  const cast = (await kit.run("cmd", { command: "ls" })) as Map<string, number>;
+  const outcomes = [await kit.call("read", { path })];
+  outcomes.push(await kit.call("cmd", { command: `echo ${ended.exit_code} ${cast.size}` }));
+  const standIn: Pick<typeof kit, "run"> = { run: async <Value,>(tool: string) => tool as Value };
+  await standIn.run("read");
+  new Toolkit({ onEvent: (event) => event.type === "progress" || event.type === "output" || event.paths });
+}
+new Toolkit({ announceJobs: true, onEvent: (event: ToolEvent | JobEndedEvent) => event.type === "job_ended" });
 
 // A host's own tool may have a built-in one's name.
 {

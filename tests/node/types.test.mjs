@@ -112,7 +112,9 @@ test("the built-in tools' real values and the vendors' real definitions have the
     const { error, value } = await kit.call(name, input);
     assert.equal(error?.code, code, error?.message);
     uncalled.delete(name);
-    lines.push(`{ let value = await kit.run("${name}", ${JSON.stringify(input)}); value = ${JSON.stringify(value)}; }`);
+    lines.push(
+      `{ let value = await kit.checked().run("${name}", ${JSON.stringify(input)}); value = ${JSON.stringify(value)}; }`,
+    );
     return value;
   });
   // `zsh` is `bash` with another shell, and is only there if that is installed.

@@ -39,7 +39,7 @@ test("a deferred tool is the host's to list, and can be removed and added again"
 
 test("a background job's end reaches the listener and a direct call's text", async (t) => {
   const ends = [];
-  const kit = newKit(t, { tools: { count: { execute: () => 3 } } });
+  const kit = newKit(t, { tools: { count: { execute: () => 3 } }, announceJobs: true });
   const listening = kit.bind({ onEvent: (event) => event.type === "job_ended" && ends.push(event) });
   const { id } = await listening.run("cmd", {
     command: "until test -e go; do sleep 0.02; done; exit 7",

@@ -83,7 +83,9 @@ def test_the_schema_and_the_core_agree_on_values_of_every_key(refusal):
 
 def test_the_schema_has_every_key_that_the_core_knows():
     """The core's own list, with its aliases, is the snapshot of its surface."""
-    lines = (REPOSITORY / "tests/surface/snapshots/settings.txt").read_text().splitlines()
+    snapshot = (REPOSITORY / "tests/surface/snapshots/settings.txt").read_text()
+    # A choice that was added later is on a line of its own.
+    lines = snapshot.replace("\n    + ", " ").splitlines()
     assert len(lines) > 100
     for line in lines:
         key, _, choices = line.partition(": ")

@@ -1,4 +1,4 @@
-"""Both type checkers flag a misspelt setting, and nothing that is right."""
+"""Both type checkers flag a misspelt keyword and a wrong value in `Settings`, and nothing that works."""
 
 import inspect
 import json

@@ -54,7 +54,7 @@ def test_output_is_still_heard_from_the_background(make_kit, root, call):
 
 def test_a_stuck_listener_does_not_stall_the_job_and_is_told_what_it_missed(make_kit, root):
     events, released = [], threading.Event()
-    kit = make_kit(on_event=lambda event: (released.wait(60), events.append(event)))
+    kit = make_kit(on_event=lambda event: (released.wait(60), events.append(event)), announce_jobs=True)
     job = background(kit, f"{after_file('go')}; seq 1000000")
     (root / "go").touch()
     status = kit.run("ps", id=job, wait=30)["status"]

@@ -24,7 +24,7 @@ def ping() -> str:
 
 @pytest.mark.parametrize("call", [("ping", {}), ("read", {"path": "go"}), ("read", {"path": "absent"}), ("ps", {})])
 def test_the_next_result_tells_of_the_end_once(make_kit, root, call):
-    kit = make_kit(tools=[ping])
+    kit = make_kit(tools=[ping], announce_jobs=True)
     job = start(kit, f"{WAITING}; exit 7")
     assert kit.call("ping", {}).text == "pong"
     end_jobs(kit, root)
@@ -33,8 +33,29 @@ def test_the_next_result_tells_of_the_end_once(make_kit, root, call):
     assert told.value == later.value
 
 
+def test_by_default_only_a_built_in_tool_tells_of_the_end_and_no_event_does(make_kit, root):
+    events = []
+    kit = make_kit(tools=[ping], on_event=events.append)
+    job = start(kit, WAITING)
+    end_jobs(kit, root)
+    assert kit.call("ping", {}).text == "pong"
+    assert f"[Background job {job} has ended" in kit.call("read", {"path": "go"}).text
+    kit.close()
+    assert events == []
+
+
+@pytest.mark.parametrize("outer_asks", [True, False])
+def test_the_kit_that_listens_decides_whether_it_gets_the_event(make_kit, root, outer_asks):
+    events, inner = [], make_kit(announce_jobs=not outer_asks)
+    with Toolkit(on_event=events.append, announce_jobs=outer_asks) as outer:
+        outer.mount(inner)
+        start(outer, WAITING)
+        end_jobs(inner, root)
+    assert [event.type for event in events] == ["job_ended"] * outer_asks
+
+
 def test_only_its_own_caller_is_told_and_not_inside_another_tool(make_kit, root):
-    kit = make_kit(tools=[ping])
+    kit = make_kit(tools=[ping], announce_jobs=True)
     kit.register(lambda: kit.call("ping", {}).text.upper(), name="outer")
     job = start(kit.bind(user_id="a"), WAITING)
     end_jobs(kit, root)
@@ -47,7 +68,7 @@ def test_only_its_own_caller_is_told_and_not_inside_another_tool(make_kit, root)
 
 @pytest.mark.parametrize("seen_by", [{"id": None, "wait": 30}, {"kill": None}])
 def test_an_end_that_ps_has_shown_is_not_told_again(make_kit, root, seen_by):
-    kit = make_kit(tools=[ping])
+    kit = make_kit(tools=[ping], announce_jobs=True)
     job = start(kit, WAITING)
     (root / "go").touch()
     assert "Background job" not in kit.call("ps", {key: value or job for key, value in seen_by.items()}).text
@@ -55,7 +76,7 @@ def test_an_end_that_ps_has_shown_is_not_told_again(make_kit, root, seen_by):
 
 
 def test_a_mounted_kits_job_is_told_of_too(kit, root):
-    with Toolkit(tools=[ping]) as outer:
+    with Toolkit(tools=[ping], announce_jobs=True) as outer:
         outer.mount(kit)
         job = start(outer, WAITING)
         end_jobs(kit, root)
@@ -63,7 +84,7 @@ def test_a_mounted_kits_job_is_told_of_too(kit, root):
 
 
 def test_news_keeps_within_the_limit_and_none_is_lost(make_kit, root):
-    kit = make_kit(tools={"long": lambda: "x" * 5000}, limits={"output_bytes": 700})
+    kit = make_kit(tools={"long": lambda: "x" * 5000}, limits={"output_bytes": 700}, announce_jobs=True)
     jobs = [start(kit, WAITING) for _ in range(5)]
     end_jobs(kit, root)
     texts = [kit.call("long", {}).text for _ in range(6)]
@@ -73,7 +94,7 @@ def test_news_keeps_within_the_limit_and_none_is_lost(make_kit, root):
 
 def test_the_host_gets_an_event_for_a_background_job_alone(make_kit, root):
     events = []
-    kit = make_kit(on_event=lambda event: event.type == "job_ended" and events.append(event))
+    kit = make_kit(on_event=lambda event: event.type == "job_ended" and events.append(event), announce_jobs=True)
     kit.call("cmd", {"command": "true"})
     job = start(kit, f"{WAITING}; exit 7")
     end_jobs(kit, root)
@@ -122,7 +143,7 @@ def test_until_needs_a_valid_pattern_and_a_job(kit, arguments):
 
 @pytest.mark.parametrize("keeps_state", [True, False])
 def test_with_a_lasting_shell_the_end_of_what_was_left_running_is_told_too(make_kit, root, keeps_state):
-    kit = make_kit(tools=[ping], keep_shell_state=keeps_state)
+    kit = make_kit(tools=[ping], announce_jobs=True, keep_shell_state=keeps_state)
     job = kit.call("cmd", {"command": f"({WAITING}) &"}).value["id"]
     assert "Background job" not in kit.call("ps", {"id": job}).text
     end_jobs(kit, root)

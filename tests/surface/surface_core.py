@@ -24,10 +24,18 @@ def cli(*words):
     page = run(NATIVE, *words, "-h").stdout
     [usage] = re.findall(r"^Usage: (.*)", page, re.MULTILINE)
     rows = re.findall(r"^ +([-<\[].*?)(?:  +(.*))?$", page, re.MULTILINE)
-    flags = [" ".join([flag, *re.findall(r"\[(?:default|possible values): .*?\]", words)]) for flag, words in rows]
+    flags = [form for flag, words in rows for form in forms(flag, words)]
     listed = page.partition("\nCommands:\n")[2].partition("\n\n")[0]
     commands = sorted(set(re.findall(r"^  (\S+)", listed, re.MULTILINE)) - {"help"})
     return [usage, *indented(flags), *(one for command in commands for one in cli(*words, command))]
+
+
+def forms(flag, words):
+    """A flag whose value may be left out has two forms: with the value, and with its default."""
+    notes = re.findall(r"\[(?:default|possible values): .*?\]", words)
+    if optional := re.fullmatch(r"(--\S+) \[(<.*>)\]", flag):
+        return [f"{optional[1]} {optional[2]}", " ".join([optional[1], *notes])]
+    return [" ".join([flag, *notes])]
 
 
 def known(path, value, complaint):

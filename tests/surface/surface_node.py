@@ -12,6 +12,8 @@ from surface_syntax import descendants, field, indented, line, parse
 PACKAGE = REPOSITORY / "node_modules/toolhaft"
 # Their members are listed under the class that extends them.
 PRIVATE_BASES = {"AdapterMethods"}
+# Private aliases, whose names are no part of the surface. One that contains another's name comes before it.
+SETTINGS_TABLES = [f"{kind}Settings" for kind in ("Command", "Env", "Limit", "NamedSandbox", "Sandbox", "Task")]
 
 
 @functools.cache
@@ -82,4 +84,12 @@ def node():
     named = [one for key in sorted(exported.items()) for one in described[key]]
     unnamed = sorted(key for key in described.keys() - exported.items() if key[0] not in PRIVATE_BASES)
     others = [one for key in unnamed for one in described[key]]
-    return [*entries, "", *named, "", "// Not exported, but part of the above", *others]
+    return with_tables_spelt_out([*entries, "", *named, "", "// Not exported, but part of the above", *others])
+
+
+def with_tables_spelt_out(lines):
+    """Puts the keys of each of those tables where it is used."""
+    for name in SETTINGS_TABLES:
+        [alias] = [one for one in lines if one.startswith(f"type {name} = ")]
+        lines = [one.replace(name, alias.partition(" = ")[2]) for one in lines if one != alias]
+    return lines

@@ -4,11 +4,13 @@
 """
 
 import difflib
+import functools
 import os
 import re
 from pathlib import Path
 
 import pytest
+from additions import with_additions_apart
 from cli_reference import cli_reference
 from settings_reference import settings_reference
 from support.builds import REPOSITORY
@@ -31,6 +33,10 @@ def with_generated_part(page, generate):
     return [*lines[: lines.index(START) + 1], "", *generate(), "", *lines[lines.index(END) :]]
 
 
+def snapshot(read):
+    return with_additions_apart(read.__name__, read())
+
+
 SETTINGS_PAGE = REPOSITORY / "docs/reference/settings.md"
 CLI_PAGE = REPOSITORY / "docs/reference/cli.md"
 SNAPSHOTS = Path(__file__).parent / "snapshots"
@@ -42,7 +48,7 @@ FILES = {
     REPOSITORY / "docs/reference/tools.md": reference,
     SETTINGS_PAGE: lambda: with_generated_part(SETTINGS_PAGE, settings_reference),
     CLI_PAGE: lambda: with_generated_part(CLI_PAGE, cli_reference),
-    **{SNAPSHOTS / f"{read.__name__}.txt": read for read in READERS},
+    **{SNAPSHOTS / f"{read.__name__}.txt": functools.partial(snapshot, read) for read in READERS},
 }
 
 ONLY_IN_PYTHON = {
@@ -57,6 +63,8 @@ ONLY_IN_NODE = {
     "signal",
     # Python has `FileSystemTool.validate_path` and `PermissionManager`
     "resolve_path",
+    # Only for TypeScript's types
+    "checked",
 }
 
 

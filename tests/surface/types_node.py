@@ -14,6 +14,8 @@ SCALARS = {"string": "string", "integer": "number", "number": "number", "boolean
 # These differ from a file's: a program may give a `URL` or `process.env`, and should not mix numbers and strings.
 OWN_TYPES = {
     "Settings": {"port": "number"},
+    # The first release took any key here, with any value.
+    "TaskSettings": {"temporal": "TemporalSettings | { address: string; [key: string]: unknown }"},
     "ServerSettings": {
         "command": "string | string[]",
         "args": "string[]",

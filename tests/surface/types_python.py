@@ -28,15 +28,6 @@ SCALARS = {"string": "Text", "integer": "int", "number": "float", "boolean": "bo
 
 # These are parameters of `load` too, which takes no path for them.
 SAVED_AS = ("namespace", "version")
-# Some of a table's keys are in base classes, for `load` and `from_mcp`, which take only a part of the table.
-BASES = {
-    "Settings": {
-        "SavedAsKeys": lambda key: key in SAVED_AS,
-        "EnvKey": lambda key: key == "env",
-        "CommonKeys": lambda key: True,
-    },
-    "ServerSettings": {"ServerKeywords": lambda key: key in ENTRY_KEYS},
-}
 
 
 def annotation(schema):
@@ -61,7 +52,7 @@ def of_kind(kind, schema):
     return SCALARS[kind]
 
 
-def typed_dict(name, keys, bases=(), total=False):
+def typed_dict(name, keys, bases=(), total=False, takes_any_value=False):
     """A class with these keys. Those that cannot be an attribute's name are in a base of their own."""
     lines, body = [], []
     odd = {key: annotation(schema) for key, schema in keys.items() if not key.isidentifier() or keyword.iskeyword(key)}
@@ -71,6 +62,8 @@ def typed_dict(name, keys, bases=(), total=False):
     for key, schema in keys.items():
         if key not in odd:
             type_ = annotation(schema).replace("Text", "str") if key in SAVED_AS else annotation(schema)
+            if takes_any_value:
+                type_ = f"{type_.removesuffix(' | None')} | object | None"
             body += [f"{key}: {type_}", *textwrap.wrap(f'"""{described(schema)}"""', 116)]
     heading = f"class {name}({', '.join(bases) or 'TypedDict'}, total={total}):"
     return [*lines, heading, *(f"    {line}" for line in body or ["pass"])]
@@ -83,17 +76,32 @@ def classes(table):
     if required := {key: keys.pop(key) for key in table.get("required", ())}:
         bases.append(f"Required{name}")
         lines += typed_dict(bases[-1], required, total=True)
-    for base, holds in BASES.get(name, {}).items():
-        bases.append(base)
-        lines += typed_dict(base, {key: keys.pop(key) for key in list(keys) if holds(key)})
     if name == "Settings":
+        heading, *body = typed_dict(name, keys)
         summary = "The settings that every language shares, as keywords of `Toolkit`. None stands for the default."
-        return [*lines, f"class Settings({', '.join(bases)}, total=False):", f'    """{summary}"""']
+        return [heading, f'    """{summary}"""', *body]
     return lines + typed_dict(name, keys, bases)
 
 
+def keyword_classes(tables):
+    """The keys as keywords. They are in parts, because `load` and `from_mcp` do not take them all."""
+    settings, server = (dict(tables[name]["properties"]) for name in ("Settings", "ServerSettings"))
+    parts = {
+        "SavedAsKeys": {key: settings.pop(key) for key in SAVED_AS},
+        "EnvKey": {"env": settings.pop("env")},
+        "CommonKeys": settings,
+        "ServerKeywords": {key: schema for key, schema in server.items() if key in ENTRY_KEYS},
+    }
+    return [
+        "# A keyword's name is checked, and its type is only a hint. A table in a variable with no annotation fits no",
+        "# TypedDict, and a value from a dict of mixed values is an `object`, but both work.",
+        *(line for name, keys in parts.items() for line in typed_dict(name, keys, takes_any_value=True)),
+    ]
+
+
 def python_settings():
-    lines = [line for table in settings_tables(settings_schema()) for line in classes(table)]
+    tables = {table["title"]: table for table in settings_tables(settings_schema())}
+    lines = [line for table in tables.values() for line in classes(table)] + keyword_classes(tables)
     return run(
         sys.executable, "-m", "ruff", "format", "-", input="\n".join([HEADER, *lines]), cwd=REPOSITORY
     ).stdout.splitlines()

@@ -209,7 +209,7 @@ def test_a_running_job_cannot_read_the_undo_data_of_later_edits(kit):
 
 def test_a_sandbox_ends_when_idle_and_on_close_but_not_while_it_has_a_job(make_kit, backend):
     before = sandboxes()
-    kit = make_kit(sandbox={"backend": backend, "idle_seconds": 0.2})
+    kit = make_kit(sandbox={"backend": backend, "idle_timeout": 0.2})
     out(kit, 'echo kept > "$TMPDIR/a"')
     eventually(lambda: sandboxes() <= before)
     started = out(kit, "sleep 100 > /dev/null 2>&1 & echo $!")

@@ -210,5 +210,5 @@ def test_every_interface_reports_the_same(interface_name, serve, root):
 def test_the_command_line_takes_hosts(serve, root):
     site = serve()
     call = [NATIVE, "call", "cmd", json.dumps({"command": f"curl -s {site.address}"}), "--toolsets", "shell"]
-    assert run(*call, "--allow-host", site.address, cwd=root).stdout == "walnut\n"
-    assert "sandbox.allow_hosts" in run(*call, "--allow-host", "example.org", cwd=root, code=1).stdout
+    assert run(*call, "--sandbox-allow-host", site.address, cwd=root).stdout == "walnut\n"
+    assert "sandbox.allow_hosts" in run(*call, "--sandbox-allow-host", "example.org", cwd=root, code=1).stdout

@@ -36,7 +36,7 @@ type TaskSettings = {
   /** For how many seconds what has finished is kept. 0 is for ever. The default is 604,800. */
   retention?: number;
   /** A Temporal server that keeps tasks and waiting calls. It needs a build with the feature `temporal`. */
-  temporal?: TemporalSettings;
+  temporal?: TemporalSettings | { address: string; [key: string]: unknown };
 };
 
 type CommandSettings = {
@@ -74,7 +74,7 @@ type SandboxSettings = {
   /** The most processes and threads for each command. */
   processes?: number;
   /** How long a caller's sandbox stays after its last job. The default is 60. */
-  idleSeconds?: number;
+  idleTimeout?: number;
 };
 
 type NamedSandboxSettings = {
@@ -110,7 +110,7 @@ type LimitSettings = {
    */
   callTimeout?: number;
   /** How many seconds a job may have a process, whatever its call says. The default is 0. */
-  commandSeconds?: number;
+  commandTimeout?: number;
   /** The seconds to wait for an approver, and the life of a stored approval. The default is 900. */
   approvalTimeout?: number;
   /**
@@ -229,7 +229,7 @@ export interface Settings {
   /** Tools that are not on offer, as names and globs. It wins over `allowlist`. */
   denylist?: string[];
   /**
-   * Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for
+   * Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `:changes` for
    * all that are not read-only. The default is `open`.
    */
   ask?: string[];
@@ -241,6 +241,11 @@ export interface Settings {
   memoryRoot?: string;
   /** Lets the folder and the exported variables last from one command to the next. */
   keepShellState?: boolean;
+  /**
+   * Tells of a background job's end with the event `job_ended`, and in any tool's result, not only a built-in
+   * one's.
+   */
+  announceJobs?: boolean;
   /** Which commands run, need approval or are refused. A rule is a prefix of whole words, such as `git push`. */
   commands?: CommandSettings;
   /** Records what commands change, so that it can be listed and undone. */

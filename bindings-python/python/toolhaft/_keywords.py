@@ -8,30 +8,34 @@ from typing import Any, Literal, TypedDict
 from ._classes import BaseTool
 from ._handlers import Approver, AuditListener, Hooks, Locator, Resolver
 from ._outcome import Listener
-from ._settings import CommonKeys, EnvKey, SavedAsKeys, ServerKeywords, Settings
+from ._settings import CommonKeys, EnvKey, SavedAsKeys, ServerKeywords
+
+
+class SettingKeywords(CommonKeys, EnvKey, SavedAsKeys, total=False):
+    """The keys of `Settings`, with values of any type."""
 
 
 class HostKeywords(TypedDict, total=False):
-    """What `Toolkit` takes besides a name and the settings."""
+    """What `Toolkit` takes besides a name and the settings. As with those, a type is only a hint."""
 
-    tools: Mapping[str, Callable[..., Any] | BaseTool] | Iterable[Callable[..., Any] | BaseTool]
-    on_event: Listener | None
-    approver: Approver | Literal["defer"] | None
-    hooks: Hooks | None
-    resources: Mapping[str, Any] | None
-    credentials: Resolver | None
-    locations: Locator | None
-    on_audit: AuditListener | None
+    tools: Mapping[str, Callable[..., Any] | BaseTool] | Iterable[Callable[..., Any] | BaseTool] | object
+    on_event: Listener | object | None
+    approver: Approver | Literal["defer"] | object | None
+    hooks: Hooks | object | None
+    resources: Mapping[str, Any] | object | None
+    credentials: Resolver | object | None
+    locations: Locator | object | None
+    on_audit: AuditListener | object | None
 
 
-class KitKeywords(Settings, HostKeywords, total=False):
-    name: str | None
+class KitKeywords(SettingKeywords, HostKeywords, total=False):
+    name: str | object | None
 
 
 class McpKeywords(ServerKeywords, CommonKeys, SavedAsKeys, HostKeywords, total=False):
     """Here, `env` is the server's."""
 
-    name: str | None
+    name: str | object | None
 
 
 class LoadKeywords(CommonKeys, EnvKey, HostKeywords, total=False):

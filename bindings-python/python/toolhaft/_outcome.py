@@ -119,7 +119,9 @@ def value_of(outcome: Outcome) -> Any:
 class Event:
     """A report from a running call. `type` says which of the other fields are set."""
 
-    type: Literal["progress", "output", "changed", "job_ended"]
+    # `Any` lets a program compare it with `job_ended`, and one that never gets that still covers every case without it.
+    type: Literal["progress", "output", "changed"] | Any
+    """With the setting `announce_jobs`, it may be `job_ended` too."""
     call_id: str
     progress: float | None = None
     total: float | None = None

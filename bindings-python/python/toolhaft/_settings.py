@@ -88,7 +88,7 @@ class SandboxSettings(TypedDict, total=False):
     """The most memory for each command, in MiB."""
     processes: int | None
     """The most processes and threads for each command."""
-    idle_seconds: float | None
+    idle_timeout: float | None
     """How long a caller's sandbox stays after its last job. The default is 60."""
 
 
@@ -123,7 +123,7 @@ class LimitSettings(TypedDict, total=False):
     call_timeout: float | None
     """The seconds for a hook, and for a tool with no timeout of its own. Commands have `kill_after` instead. The
     default is 600."""
-    command_seconds: float | None
+    command_timeout: float | None
     """How many seconds a job may have a process, whatever its call says. The default is 0."""
     approval_timeout: float | None
     """The seconds to wait for an approver, and the life of a stored approval. The default is 900."""
@@ -165,7 +165,13 @@ class TokenSettings(TypedDict, total=False):
     """Lets the caller change nothing."""
 
 
-class ServerKeywords(TypedDict, total=False):
+_ServerSettings = TypedDict("_ServerSettings", {"$comment": "Any", "//": "Any"}, total=False)
+
+
+class ServerSettings(_ServerSettings, total=False):
+    app: Text | None
+    """A live kit in Python or JavaScript, as `FILE:NAME`, `MODULE:NAME` or a folder of tools. It runs as a child
+    process."""
     language: Literal["python", "node"] | str | None
     """The language of an `app` whose name does not show it."""
     command: Text | Iterable[Text | float | bool] | None
@@ -175,41 +181,32 @@ class ServerKeywords(TypedDict, total=False):
     """The program's arguments. No shell reads them."""
     env: Mapping[str, Text | float | bool | None] | None
     """The program's variables, on top of those that commands get."""
+    envFile: Text | None
+    """A file of further variables, as `NAME=value` lines."""
     cwd: Text | None
     """Where the program starts. The default is the settings file's folder, or else the working directory."""
     url: Text | None
     """The address of a server on streamable HTTP."""
     headers: Mapping[str, Text | float | bool | None] | None
     """The headers to send to `url`."""
+    type: Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | None
+    """The transport. It follows from `command` or `url`, so this is only checked against them."""
     timeout: float | None
     """The time limit in seconds, for connecting and for each call."""
     prefix: Text | None
     """The text to put before each tool's name, with no separator. In `mcp_servers`, the default is `NAME_`."""
     permission: Text | None
     """A permission that a caller with a principal must hold, besides any that the tool names."""
-    optional: bool | None
-    """Lets the kit start while this server is down. It is tried again, and its tools are added once it answers."""
-    transport: Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | None
-    """Another spelling of `type`."""
-
-
-_ServerSettings = TypedDict("_ServerSettings", {"$comment": "Any", "//": "Any"}, total=False)
-
-
-class ServerSettings(ServerKeywords, _ServerSettings, total=False):
-    app: Text | None
-    """A live kit in Python or JavaScript, as `FILE:NAME`, `MODULE:NAME` or a folder of tools. It runs as a child
-    process."""
-    envFile: Text | None
-    """A file of further variables, as `NAME=value` lines."""
-    type: Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | None
-    """The transport. It follows from `command` or `url`, so this is only checked against them."""
     allowlist: Iterable[Text] | None
     """The only tools to take from it, as its own names and globs."""
     denylist: Iterable[Text] | None
     """Tools not to take from it, as its own names and globs. It wins over `allowlist`."""
+    optional: bool | None
+    """Lets the kit start while this server is down. It is tried again, and its tools are added once it answers."""
     disabled: bool | None
     """Skips this server."""
+    transport: Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | None
+    """Another spelling of `type`."""
     httpUrl: Text | None
     """Another spelling of `url`."""
     serverUrl: Text | None
@@ -290,21 +287,15 @@ class ServerSettings(ServerKeywords, _ServerSettings, total=False):
     """A key of other MCP clients."""
 
 
-class SavedAsKeys(TypedDict, total=False):
+class Settings(TypedDict, total=False):
+    """The settings that every language shares, as keywords of `Toolkit`. None stands for the default."""
+
+    config: Text | None
+    """A settings file, whose keys the other settings replace."""
     namespace: str | None
     """The kit's namespace in the store. The default is `TOOLHAFT_NAMESPACE`, or else `default`."""
     version: str | int | None
     """The version that the kit is saved as. The default is 1."""
-
-
-class EnvKey(TypedDict, total=False):
-    env: EnvSettings | AnyDict | None
-    """The variables that commands get."""
-
-
-class CommonKeys(TypedDict, total=False):
-    config: Text | None
-    """A settings file, whose keys the other settings replace."""
     store: Text | None
     """The store of saved kits, approvals and tasks, as `file:PATH`. By default, it is in the user's data folder."""
     tasks: TaskSettings | AnyDict | None
@@ -326,7 +317,7 @@ class CommonKeys(TypedDict, total=False):
     denylist: Iterable[Text] | None
     """Tools that are not on offer, as names and globs. It wins over `allowlist`."""
     ask: Iterable[Text] | None
-    """Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for all that
+    """Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `:changes` for all that
     are not read-only. The default is `open`."""
     defer_tools: Iterable[Text] | None
     """Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`."""
@@ -336,6 +327,9 @@ class CommonKeys(TypedDict, total=False):
     """The folder for Anthropic's memory tool. It needs `native_tools` and the toolset `files`."""
     keep_shell_state: bool | None
     """Lets the folder and the exported variables last from one command to the next."""
+    announce_jobs: bool | None
+    """Tells of a background job's end with the event `job_ended`, and in any tool's result, not only a built-in
+    one's."""
     commands: CommandSettings | AnyDict | None
     """Which commands run, need approval or are refused. A rule is a prefix of whole words, such as `git push`."""
     track_commands: bool | None
@@ -350,6 +344,8 @@ class CommonKeys(TypedDict, total=False):
     """Gives each call an OpenTelemetry span, through the host's own SDK."""
     trace_content: bool | None
     """Adds a call's arguments, result and error message to its span. It needs `tracing`."""
+    env: EnvSettings | AnyDict | None
+    """The variables that commands get."""
     limits: LimitSettings | AnyDict | None
     """Limits on sizes and times. Times are in seconds, and a time of 0 means no limit."""
     show_exceptions: bool | None
@@ -385,5 +381,131 @@ class CommonKeys(TypedDict, total=False):
     """Another spelling of `mcp_servers`."""
 
 
-class Settings(SavedAsKeys, EnvKey, CommonKeys, total=False):
-    """The settings that every language shares, as keywords of `Toolkit`. None stands for the default."""
+# A keyword's name is checked, and its type is only a hint. A table in a variable with no annotation fits no
+# TypedDict, and a value from a dict of mixed values is an `object`, but both work.
+class SavedAsKeys(TypedDict, total=False):
+    namespace: str | object | None
+    """The kit's namespace in the store. The default is `TOOLHAFT_NAMESPACE`, or else `default`."""
+    version: str | int | object | None
+    """The version that the kit is saved as. The default is 1."""
+
+
+class EnvKey(TypedDict, total=False):
+    env: EnvSettings | AnyDict | object | None
+    """The variables that commands get."""
+
+
+class CommonKeys(TypedDict, total=False):
+    config: Text | object | None
+    """A settings file, whose keys the other settings replace."""
+    store: Text | object | None
+    """The store of saved kits, approvals and tasks, as `file:PATH`. By default, it is in the user's data folder."""
+    tasks: TaskSettings | AnyDict | object | None
+    """How tasks and waiting calls are kept."""
+    toolsets: Iterable[Literal["files", "shell", "storage", "images"] | str] | object | None
+    """The groups of built-in tools to offer."""
+    roots: Iterable[Text] | object | None
+    """Folders to read and write, by default the working directory. A tool's relative paths start at the first."""
+    read_only_roots: Iterable[Text] | object | None
+    """Folders to read. Where roots nest, the inner one decides."""
+    deny_paths: Iterable[Text] | object | None
+    """What the file tools may not touch: absolute paths, or gitignore-style globs."""
+    default_deny: bool | object | None
+    """Denies `.env`, `.ssh` and other usual places for secrets. The default is true."""
+    read_only: bool | object | None
+    """Hides the tools that write, and keeps commands from writing to the roots."""
+    allowlist: Iterable[Text] | object | None
+    """The only tools on offer, as names and globs."""
+    denylist: Iterable[Text] | object | None
+    """Tools that are not on offer, as names and globs. It wins over `allowlist`."""
+    ask: Iterable[Text] | object | None
+    """Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `:changes` for all that
+    are not read-only. The default is `open`."""
+    defer_tools: Iterable[Text] | object | None
+    """Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`."""
+    native_tools: bool | object | None
+    """Offers each vendor's own tools in place of those that do the same job."""
+    memory_root: Text | object | None
+    """The folder for Anthropic's memory tool. It needs `native_tools` and the toolset `files`."""
+    keep_shell_state: bool | object | None
+    """Lets the folder and the exported variables last from one command to the next."""
+    announce_jobs: bool | object | None
+    """Tells of a background job's end with the event `job_ended`, and in any tool's result, not only a built-in
+    one's."""
+    commands: CommandSettings | AnyDict | object | None
+    """Which commands run, need approval or are refused. A rule is a prefix of whole words, such as `git push`."""
+    track_commands: bool | object | None
+    """Records what commands change, so that it can be listed and undone."""
+    sandbox: SandboxSettings | AnyDict | object | None
+    """What commands may touch."""
+    sandboxes: Mapping[str, NamedSandboxSettings | AnyDict | None] | object | None
+    """Sandboxes for untrusted code, by name. A tool reaches them through its context."""
+    audit_log: Text | object | None
+    """A JSON Lines file that records the calls."""
+    tracing: bool | object | None
+    """Gives each call an OpenTelemetry span, through the host's own SDK."""
+    trace_content: bool | object | None
+    """Adds a call's arguments, result and error message to its span. It needs `tracing`."""
+    limits: LimitSettings | AnyDict | object | None
+    """Limits on sizes and times. Times are in seconds, and a time of 0 means no limit."""
+    show_exceptions: bool | object | None
+    """Shows the model an exception's message, and not only its type."""
+    account: Text | object | None
+    """The folder in `sandbox_root` that is the location `sandbox`."""
+    storage_root: Text | object | None
+    """The absolute path of the folder for saved files, for the toolset `storage`."""
+    storage_namespace: Text | object | None
+    """The folder in `storage_root` that is the location `storage`."""
+    sandbox_root: Text | object | None
+    """The absolute path of the folder for commands, for the toolset `storage`."""
+    external_roots: Mapping[str, Text | None] | object | None
+    """Names and absolute paths of folders, for the location `external`."""
+    fonts: Iterable[Text] | object | None
+    """Font files or folders, for the toolset `images`. The first font found is the default."""
+    host: Text | object | None
+    """The HTTP server's address, by default 127.0.0.1. Only a loopback one, unless `allow_remote` is on. With it,
+    `serve` uses HTTP."""
+    port: int | Text | object | None
+    """The port of the HTTP server, by default 8765. With it, `serve` uses HTTP."""
+    http_token: Text | object | None
+    """A bearer token that the HTTP server demands. The default is `TOOLHAFT_HTTP_TOKEN`."""
+    http_tokens: Mapping[str, TokenSettings | AnyDict | None] | object | None
+    """Bearer tokens by name. Each stands for a caller, who may have roots and permissions of its own."""
+    allow_remote: bool | object | None
+    """Lets `host` be any address. The server then insists on tokens and on `allowed_hosts`."""
+    allowed_hosts: Iterable[Text] | object | None
+    """The names under which clients reach the HTTP server, as in their header `Host`. A port is optional."""
+    mcp_servers: Mapping[str, ServerSettings | AnyDict | None] | object | None
+    """MCP servers and apps to mount, by name. Making the kit waits for them."""
+    mcpServers: Mapping[str, ServerSettings | AnyDict | None] | object | None
+    """Another spelling of `mcp_servers`."""
+
+
+class ServerKeywords(TypedDict, total=False):
+    language: Literal["python", "node"] | str | object | None
+    """The language of an `app` whose name does not show it."""
+    command: Text | Iterable[Text | float | bool] | object | None
+    """A program that speaks MCP on standard input and output, or a list of it and its first arguments. Beside `app`, it
+    is the interpreter."""
+    args: Iterable[Text | float | bool] | object | None
+    """The program's arguments. No shell reads them."""
+    env: Mapping[str, Text | float | bool | None] | object | None
+    """The program's variables, on top of those that commands get."""
+    cwd: Text | object | None
+    """Where the program starts. The default is the settings file's folder, or else the working directory."""
+    url: Text | object | None
+    """The address of a server on streamable HTTP."""
+    headers: Mapping[str, Text | float | bool | None] | object | None
+    """The headers to send to `url`."""
+    timeout: float | object | None
+    """The time limit in seconds, for connecting and for each call."""
+    prefix: Text | object | None
+    """The text to put before each tool's name, with no separator. In `mcp_servers`, the default is `NAME_`."""
+    permission: Text | object | None
+    """A permission that a caller with a principal must hold, besides any that the tool names."""
+    optional: bool | object | None
+    """Lets the kit start while this server is down. It is tried again, and its tools are added once it answers."""
+    transport: (
+        Literal["stdio", "http", "local", "streamable-http", "streamable_http", "streamableHttp"] | str | object | None
+    )
+    """Another spelling of `type`."""

@@ -28,11 +28,10 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from ._frameworks.fastmcp import HostedServer
-    from ._keywords import KitKeywords, LoadKeywords, McpKeywords
-    from ._settings import Settings
+    from ._keywords import KitKeywords, LoadKeywords, McpKeywords, SettingKeywords
 else:
     # The real types are slow to import. With these in their place, `get_type_hints` still reads the constructor.
-    Settings = Any
+    SettingKeywords = Any
     Unpack = {Any: Any}
 
 AnyTool = Callable[..., Any] | BaseTool
@@ -54,7 +53,7 @@ class Toolkit(BoundToolkit, ToolkitBase):
         credentials: Resolver | None = None,
         locations: Locator | None = None,
         on_audit: AuditListener | None = None,
-        **settings: Unpack[Settings],
+        **settings: Unpack[SettingKeywords],
     ) -> None:
         self.name = name
         self._loaded_plugins: set[tuple[str, str]] = set()
@@ -127,12 +126,12 @@ class Toolkit(BoundToolkit, ToolkitBase):
         return kit
 
     @classmethod
-    def _with_session(cls, server: Any, keywords: KitKeywords) -> tuple[Self, HostedServer]:
+    def _with_session(cls, server: Any, keywords: Mapping[str, Any]) -> tuple[Self, HostedServer]:
         with needing("fastmcp", "from_fastmcp"):
             from ._frameworks.fastmcp import HostedServer
         name = getattr(server, "name", None)
-        keywords.setdefault("name", name if isinstance(name, str) else None)
-        kit = cls(**keywords)
+        named: dict[str, Any] = {"name": name if isinstance(name, str) else None, **keywords}
+        kit = cls(**named)
         return kit, HostedServer(server, kit._handle.functions)
 
     def mount(self, other: Toolkit, prefix: str | None = None, *, permission: str | None = None) -> None:

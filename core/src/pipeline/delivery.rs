@@ -25,7 +25,9 @@ impl Pipeline {
         let own_limit = self.config.limits.output_bytes;
         let limit = entry.map_or(own_limit, |entry| entry.output_limit(own_limit));
         let mut ending = String::new();
-        if reaches_model(context, outcome) {
+        // A program may parse the text of its own tool, or of a server's.
+        let may_add_news = self.config.announce_jobs || entry.is_some_and(Entry::is_own_built_in);
+        if may_add_news && reaches_model(context, outcome) {
             // What does not fit comes with the next result.
             let mut most = (limit / 4 / NEWS_BYTES).max(1);
             self.add_job_news(context.caller(), &mut most, &mut ending);

@@ -163,7 +163,7 @@ impl Sandbox {
         let kept = Arc::new(engine.keep(policy).map_err(setup_failed)?);
         let forwarding = forward_listed_ports(settings, &caller.network, &kept).map_err(setup_failed)?;
         let sandbox = Arc::new(RunningSandbox { kept, _forwarding: forwarding });
-        end_when_idle(caller, &sandbox, settings.idle_seconds.duration())?;
+        end_when_idle(caller, &sandbox, settings.idle_timeout.duration())?;
         Ok((current.insert(sandbox).clone(), leaves_jobs))
     }
 }

@@ -62,7 +62,7 @@ pub(crate) struct SandboxConfig {
     /// How long a caller's sandbox stays after its last job.
     #[serde(deserialize_with = "super::limits::positive_seconds")]
     #[cfg_attr(test, schemars(extend("exclusiveMinimum" = 0)))]
-    pub(crate) idle_seconds: Seconds,
+    pub(crate) idle_timeout: Seconds,
 }
 
 impl Default for SandboxConfig {
@@ -79,7 +79,7 @@ impl Default for SandboxConfig {
             sockets: None,
             memory_mb: None,
             processes: None,
-            idle_seconds: Seconds::whole(60),
+            idle_timeout: Seconds::whole(60),
         }
     }
 }

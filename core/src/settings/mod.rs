@@ -107,7 +107,7 @@ pub(crate) struct Config {
     pub(crate) allowlist: Option<Vec<String>>,
     /// Tools that are not on offer, as names and globs. It wins over `allowlist`.
     pub(crate) denylist: Vec<String>,
-    /// Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for all
+    /// Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `:changes` for all
     /// that are not read-only. The default is `open`.
     pub(crate) ask: Option<Vec<String>>,
     /// Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`.
@@ -118,6 +118,8 @@ pub(crate) struct Config {
     pub(crate) memory_root: Option<PathBuf>,
     /// Lets the folder and the exported variables last from one command to the next.
     pub(crate) keep_shell_state: bool,
+    /// Tells of a background job's end with the event `job_ended`, and in any tool's result, not only a built-in one's.
+    pub(crate) announce_jobs: bool,
     /// Which commands run, need approval or are refused. A rule is a prefix of whole words, such as `git push`.
     pub(crate) commands: CommandConfig,
     /// Records what commands change, so that it can be listed and undone.

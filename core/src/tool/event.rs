@@ -41,7 +41,7 @@ pub enum Event {
         /// The files, written as in a tool's result.
         paths: Vec<String>,
     },
-    /// A job that had gone to the background ended.
+    /// A job that had gone to the background ended. It comes only with the setting `announce_jobs`.
     #[non_exhaustive]
     JobEnded {
         /// The call that started the job.

@@ -125,13 +125,13 @@ impl BoundToolkit {
     }
 
     /// See [`Toolkit::changes`].
-    pub async fn changes(&self, mark: &str) -> Result<Vec<FileChange>, ToolError> {
-        self.kit.changes_in(&self.start().1, Span::of_caller(Some(mark.into()))).await
+    pub async fn changes(&self, since: Option<&str>) -> Result<Vec<FileChange>, ToolError> {
+        self.kit.changes_in(&self.start().1, Span::of_caller(since.map(Into::into))).await
     }
 
     /// See [`Toolkit::diff`].
-    pub async fn diff(&self, mark: &str) -> Result<String, ToolError> {
-        self.kit.diff_in(&self.start().1, Span::of_caller(Some(mark.into()))).await
+    pub async fn diff(&self, since: Option<&str>) -> Result<String, ToolError> {
+        self.kit.diff_in(&self.start().1, Span::of_caller(since.map(Into::into))).await
     }
 
     /// See [`Toolkit::undo`].

@@ -23,7 +23,7 @@ impl Toolkit {
     /// let mark = kit.checkpoint();
     /// kit.call("write", json!({"path": "a.txt", "content": "hello\n"})).await;
     ///
-    /// assert!(kit.diff(&mark).await?.contains("+hello"));
+    /// assert!(kit.diff(Some(&mark)).await?.contains("+hello"));
     /// assert!(kit.undo(&mark).await.is_ok());
     /// assert!(!project.join("a.txt").exists());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -44,14 +44,14 @@ impl Toolkit {
         self.as_host().undo(mark).await
     }
 
-    /// Lists the net changes since `mark`, in path order.
-    pub async fn changes(&self, mark: &str) -> Result<Vec<FileChange>, ToolError> {
-        self.as_host().changes(mark).await
+    /// Lists the net changes since a mark, or else all that can be undone, in path order.
+    pub async fn changes(&self, since: Option<&str>) -> Result<Vec<FileChange>, ToolError> {
+        self.as_host().changes(since).await
     }
 
-    /// Gives the net changes since `mark` as one diff, which `git apply` takes.
-    pub async fn diff(&self, mark: &str) -> Result<String, ToolError> {
-        self.as_host().diff(mark).await
+    /// Gives those changes as one diff, which `git apply` takes.
+    pub async fn diff(&self, since: Option<&str>) -> Result<String, ToolError> {
+        self.as_host().diff(since).await
     }
 
     pub(super) async fn undo_in(&self, context: ToolContext, which: UndoTarget) -> Outcome {

@@ -64,7 +64,7 @@ impl Source {
         flags.values("timeout", self.timeout.map(|timeout| timeout.as_f64().to_string()));
         flags.values("sandbox", &self.sandbox);
         flags.values("sandbox-backend", &self.sandbox_backend);
-        flags.values("allow-host", &self.allow_host);
+        flags.values("sandbox-allow-host", &self.sandbox_allow_host);
         flags.values("deny", &self.deny);
         flags.values("deny-tools", &self.deny_tools);
         flags.values("defer-tools", &self.defer_tools);

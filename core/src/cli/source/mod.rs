@@ -82,7 +82,7 @@ pub(super) struct Source {
     no_network: bool,
     /// Let commands reach this host, and none that is not listed here or in the file
     #[arg(long, value_name = "HOST", conflicts_with = "no_network", help_heading = "What they may do")]
-    allow_host: Vec<String>,
+    sandbox_allow_host: Vec<String>,
     /// Record what commands change, so that it can be listed and undone
     #[arg(long, help_heading = "What they may do")]
     track_commands: bool,
@@ -194,7 +194,11 @@ impl Source {
     fn confines(&self) -> bool {
         let has_folders = !self.root.is_empty() || !self.read_only_root.is_empty() || !self.deny.is_empty();
         let has_sandbox = self.sandbox.is_some() || self.sandbox_backend.is_some() || self.no_network;
-        has_folders || has_sandbox || !self.allow_host.is_empty() || self.track_commands || self.keep_shell_state
+        has_folders
+            || has_sandbox
+            || !self.sandbox_allow_host.is_empty()
+            || self.track_commands
+            || self.keep_shell_state
     }
 
     /// Whether the command works on the very kit that the launcher has loaded.
@@ -218,7 +222,8 @@ impl Source {
         }
 
         // These flags hold names that the settings' own parser checks.
-        let sandbox = json!({"mode": self.sandbox, "backend": self.sandbox_backend, "allow_hosts": self.allow_host});
+        let sandbox =
+            json!({"mode": self.sandbox, "backend": self.sandbox_backend, "allow_hosts": self.sandbox_allow_host});
         let named = json!({"toolsets": self.toolsets.as_deref().map(trimmed), "sandbox": sandbox});
         let named = Settings::from_json(named).map_err(|error| self.locate_error(error))?.config;
         if named.toolsets.is_some() {
@@ -251,7 +256,7 @@ impl Source {
         config.read_only |= self.read_only;
         config.track_commands |= self.track_commands;
         config.allow_remote |= self.allow_remote;
-        if !self.allow_host.is_empty() {
+        if !self.sandbox_allow_host.is_empty() {
             config.sandbox.allow_hosts.get_or_insert_default().extend(named.sandbox.allow_hosts.into_iter().flatten());
         }
         if self.no_network {

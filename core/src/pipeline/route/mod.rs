@@ -319,6 +319,11 @@ impl Services for Route {
         if let Some(events) = &self.client.events {
             events.send_event(event.clone());
         }
+        // The listener is the outermost kit's, and one that has not asked for this type of event may not know it.
+        let listening_kit = self.mounts.kits().next().unwrap_or(&self.pipeline);
+        if matches!(event, Event::JobEnded { .. }) && !listening_kit.config.announce_jobs {
+            return;
+        }
         if let Some(events) = &self.host.events {
             events.send_event(event);
         }
