@@ -27,3 +27,19 @@ def test_format_1_keeps_its_kit_calls_and_tasks(tmp_path):
         assert [kit.tasks.handle(ids[name]).result_sync() for name in ("finished_task", "keyed_task")] == [9, 25]
         assert kit.resume(ids["awaits_task"]).value == 16
         assert [task.attempts for task in kit.tasks.list()] == [1, 1, 1]
+
+
+def test_format_1_keeps_the_later_settings_narrowed_callers_and_a_frameworks_calls(tmp_path):
+    ids = json.loads((HERE / "format-1-extended.json").read_text())
+    store = shutil.copy(HERE / "format-1-extended.db", tmp_path)
+    with Toolkit.load("demo/shop:1", store=f"file:{store}") as kit:
+        assert [tool["name"] for tool in kit.definitions()] == ["refund"]
+        assert kit.check("refund") == "ask"
+        waiting = [(request.user_id, request.tool_call_id) for request in kit.approvals.list()]
+        assert waiting == [("clerk", None), ("agent", ids["tool_call"])]
+
+        # Neither the resumer nor the worker is read-only, so that can only come from the store.
+        kit.approvals.approve(ids["narrowed_call"])
+        assert kit.bind(user_id="clerk").resume(ids["narrowed_call"]).value == [True, False]
+        kit.work_sync(until_idle=True)
+        assert kit.tasks.handle(ids["narrowed_task"]).result_sync() is False
