@@ -43,9 +43,7 @@ Toolkit.from_fastmcp(object(), **mixed)
 Toolkit.load("shop", **words)
 
 Toolkit(toolset=["files"])  # wrong
-Toolkit.load("shop", stor="file:a.db")  # wrong
-Toolkit.from_mcp("a", header={"A": "b"})  # wrong
-Toolkit.from_fastmcp(object(), alowlist=[])  # wrong
+Toolkit.from_app("a", cdw=".")  # wrong
 misspelt: Settings = {"rots": ["."]}  # wrong
 Settings(read_only="yes")  # wrong
 Settings(limits={"output_byte": 1000})  # wrong
@@ -58,11 +56,19 @@ Settings(tasks={"temporal": {"namespace": "a"}})  # wrong
 Settings(tasks={"temporal": {"address": "a", "tls": {"certificate": "a"}}})  # wrong
 
 
+class Shop(Toolkit):
+    def __init__(self, *, region: str = "", **keywords: Any) -> None:
+        super().__init__(**keywords)
+
+
+shops: list[Shop] = [Shop.load("a", region="eu"), Shop.from_mcp("a", region="eu"), Shop.from_fastmcp(1, region="eu")]
+
+
 async def make() -> None:
-    await Toolkit.aload("shop", store="file:a.db")
-    await Toolkit.aload("shop", stor="file:a.db")  # wrong
-    await Toolkit.afrom_mcp(ulr="a")  # wrong
-    await Toolkit.afrom_fastmcp(object(), alowlist=[])  # wrong
+    await Shop.aload("shop", store="file:a.db", region="eu")
+    await Shop.afrom_mcp(url="a", region="eu")
+    await Shop.afrom_fastmcp(object(), region="eu")
+    await Toolkit.afrom_app("a", cdw=".")  # wrong
 
 
 def unreachable(_: NoReturn) -> None: ...

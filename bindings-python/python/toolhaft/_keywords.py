@@ -16,26 +16,26 @@ class SettingKeywords(CommonKeys, EnvKey, SavedAsKeys, total=False):
 
 
 class HostKeywords(TypedDict, total=False):
-    """What `Toolkit` takes besides a name and the settings. As with those, a type is only a hint."""
+    """What `Toolkit` takes besides a name and the settings."""
 
-    tools: Mapping[str, Callable[..., Any] | BaseTool] | Iterable[Callable[..., Any] | BaseTool] | object
-    on_event: Listener | object | None
-    approver: Approver | Literal["defer"] | object | None
-    hooks: Hooks | object | None
-    resources: Mapping[str, Any] | object | None
-    credentials: Resolver | object | None
-    locations: Locator | object | None
-    on_audit: AuditListener | object | None
+    tools: Mapping[str, Callable[..., Any] | BaseTool] | Iterable[Callable[..., Any] | BaseTool]
+    on_event: Listener | None
+    approver: Approver | Literal["defer"] | None
+    hooks: Hooks | None
+    resources: Mapping[str, Any] | None
+    credentials: Resolver | None
+    locations: Locator | None
+    on_audit: AuditListener | None
 
 
 class KitKeywords(SettingKeywords, HostKeywords, total=False):
-    name: str | object | None
+    name: str | None
 
 
 class McpKeywords(ServerKeywords, CommonKeys, SavedAsKeys, HostKeywords, total=False):
     """Here, `env` is the server's."""
 
-    name: str | object | None
+    name: str | None
 
 
 class LoadKeywords(CommonKeys, EnvKey, HostKeywords, total=False):

@@ -71,8 +71,17 @@ class Toolkit(BoundToolkit, ToolkitBase):
         )
         super().__init__(handle)
 
+    # The second overload of this and the like admits a subclass's own keywords. An editor completes from the first.
+    @overload
     @classmethod
-    def from_mcp(cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Unpack[McpKeywords]) -> Self:
+    def from_mcp(
+        cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Unpack[McpKeywords]
+    ) -> Self: ...
+    @overload
+    @classmethod
+    def from_mcp(cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Any) -> Self: ...
+    @classmethod
+    def from_mcp(cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Any) -> Self:
         """A kit of an MCP server's tools. Raises `ToolError` if the server is not reached.
 
         It takes `url=` with `headers=`, or `command=` with `env=` and `cwd=`, and `timeout=` for connecting and for
@@ -83,10 +92,16 @@ class Toolkit(BoundToolkit, ToolkitBase):
             start(kit._handle, "mount", server=entry).value()
         return kit
 
+    @overload
     @classmethod
     async def afrom_mcp(
         cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Unpack[McpKeywords]
-    ) -> Self:
+    ) -> Self: ...
+    @overload
+    @classmethod
+    async def afrom_mcp(cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Any) -> Self: ...
+    @classmethod
+    async def afrom_mcp(cls, server: Command | Mapping[str, Any] | None = None, /, **keywords: Any) -> Self:
         """Like `from_mcp`."""
         entry, for_kit = split_keywords(server, keywords)
         with _closing_on_failure(cls(**for_kit)) as kit:
@@ -107,16 +122,28 @@ class Toolkit(BoundToolkit, ToolkitBase):
         """Like `from_app`."""
         return await cls.afrom_mcp({"app": app}, **keywords)
 
+    @overload
     @classmethod
-    def from_fastmcp(cls, server: Any, **keywords: Unpack[KitKeywords]) -> Self:
+    def from_fastmcp(cls, server: Any, **keywords: Unpack[KitKeywords]) -> Self: ...
+    @overload
+    @classmethod
+    def from_fastmcp(cls, server: Any, **keywords: Any) -> Self: ...
+    @classmethod
+    def from_fastmcp(cls, server: Any, **keywords: Any) -> Self:
         """A kit of a FastMCP server's tools, called in this process. The keywords are the kit's."""
         kit, session = cls._with_session(server, keywords)
         with _closing_on_failure(kit):
             session.mount().result()
         return kit
 
+    @overload
     @classmethod
-    async def afrom_fastmcp(cls, server: Any, **keywords: Unpack[KitKeywords]) -> Self:
+    async def afrom_fastmcp(cls, server: Any, **keywords: Unpack[KitKeywords]) -> Self: ...
+    @overload
+    @classmethod
+    async def afrom_fastmcp(cls, server: Any, **keywords: Any) -> Self: ...
+    @classmethod
+    async def afrom_fastmcp(cls, server: Any, **keywords: Any) -> Self:
         """Like `from_fastmcp`."""
         import asyncio
 
@@ -199,6 +226,7 @@ class Toolkit(BoundToolkit, ToolkitBase):
 
         return str(await start(self._handle, "save", **save_request(self, self.name)).avalue())
 
+    @overload
     @classmethod
     def load(
         cls,
@@ -207,6 +235,15 @@ class Toolkit(BoundToolkit, ToolkitBase):
         namespace: str | None = None,
         version: str | int | None = None,
         **keywords: Unpack[LoadKeywords],
+    ) -> Self: ...
+    @overload
+    @classmethod
+    def load(
+        cls, name: str, *, namespace: str | None = None, version: str | int | None = None, **keywords: Any
+    ) -> Self: ...
+    @classmethod
+    def load(
+        cls, name: str, *, namespace: str | None = None, version: str | int | None = None, **keywords: Any
     ) -> Self:
         """A saved kit, by `namespace/name:version` or by those parts. With no version, the one saved last.
 
@@ -220,6 +257,7 @@ class Toolkit(BoundToolkit, ToolkitBase):
             kit._start_restoring(saved).value()
         return kit
 
+    @overload
     @classmethod
     async def aload(
         cls,
@@ -228,6 +266,15 @@ class Toolkit(BoundToolkit, ToolkitBase):
         namespace: str | None = None,
         version: str | int | None = None,
         **keywords: Unpack[LoadKeywords],
+    ) -> Self: ...
+    @overload
+    @classmethod
+    async def aload(
+        cls, name: str, *, namespace: str | None = None, version: str | int | None = None, **keywords: Any
+    ) -> Self: ...
+    @classmethod
+    async def aload(
+        cls, name: str, *, namespace: str | None = None, version: str | int | None = None, **keywords: Any
     ) -> Self:
         """Like `load`."""
         wanted = {"name": name, "namespace": namespace, "version": version}
