@@ -122,6 +122,15 @@ def test_only_the_tool_that_strict_mode_cannot_express_is_not_strict(serving):
     assert [one["strict"] for one in offered(serving(schemas), "openai-strict")] == [True] + [False] * len(free)
 
 
+@pytest.mark.parametrize("choices", [["'", '"'], [",", "\n"], [f"{number:060}" for number in range(251)]])
+def test_strict_mode_is_told_in_words_of_an_enum_that_it_would_refuse(serving, choices):
+    kit = serving({"t": {"properties": {"a": {"enum": choices}, "b": {"enum": choices[:1]}}, "required": ["a", "b"]}})
+    [tool] = offered(kit, "openai-strict")
+    described = STRING | {"description": f"(enum: {json.dumps(choices, separators=(',', ':'))})"}
+    assert tool["strict"] and tool["schema"]["properties"] == {"a": described, "b": STRING | {"enum": choices[:1]}}
+    assert kit.call("t", {"a": "other", "b": choices[0]}).error.code == "invalid_arguments"
+
+
 def test_gemini_gets_no_required_loop_and_requires_only_listed_fields(serving):
     tree = {"properties": {"children": {"type": "array", "items": {"$ref": "#"}}}, "required": ["children", "id"]}
     [tool] = offered(serving({"t": tree}), "gemini")

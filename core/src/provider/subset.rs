@@ -275,6 +275,7 @@ impl<'a> Rewrite<'a> {
         match (self.strict, key) {
             (true, "format") => value.as_str().is_some_and(|format| STRICT_FORMATS.contains(&format)),
             (true, "pattern") => value.as_str().is_some_and(is_portable_pattern),
+            (true, "enum") => value.as_array().is_some_and(|choices| is_strict_enum(choices)),
             (true, _) => KEPT.contains(&key) || KEPT_IN_STRICT.contains(&key),
             (false, "enum") => value.as_array().is_some_and(|choices| choices.iter().all(is_listable)),
             (false, _) => KEPT.contains(&key) || key == "format",
@@ -342,6 +343,13 @@ impl<'a> Rewrite<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether strict mode takes these values. It refuses a quote or a line break in one, and a long list of long ones.
+fn is_strict_enum(choices: &[Value]) -> bool {
+    let texts = || choices.iter().filter_map(Value::as_str);
+    let is_too_long = choices.len() > 250 && texts().map(|text| text.chars().count()).sum::<usize>() > 15_000;
+    !is_too_long && !texts().any(|text| text.contains(['"', '\n']))
 }
 
 fn refuse(path: &str, problem: &str) -> String {
