@@ -67,8 +67,8 @@ def test_each_of_anthropics_stop_reasons(kit, ran, reason):
 
 @pytest.mark.parametrize("reason", FinishReason)
 def test_each_of_geminis_finish_reasons(kit, ran, reason):
-    words = {"STOP": "ab", "FINISH_REASON_UNSPECIFIED": "ab", "MAX_TOKENS": "a"}.get(reason.value, "")
-    assert_runs(kit, ran, GenerateContentResponse.model_validate(gemini(reason.value)), words)
+    words = {"STOP": "ab", "FINISH_REASON_UNSPECIFIED": "ab", "MAX_TOKENS": "a", "CONTINUATION": "a"}
+    assert_runs(kit, ran, GenerateContentResponse.model_validate(gemini(reason.value)), words.get(reason.value, ""))
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,8 @@ const FINISHED: [&str; 25] = [
     "tooluse",
     "unspecified",
 ];
-const OUT_OF_TOKENS: [&str; 5] =
-    ["length", "modellength", "maxtokens", "maxoutputtokens", "modelcontextwindowexceeded"];
+const OUT_OF_TOKENS: [&str; 6] =
+    ["length", "modellength", "maxtokens", "maxoutputtokens", "modelcontextwindowexceeded", "continuation"];
 const INTERRUPTED: [&str; 5] = ["incomplete", "servertimeout", "maxmessages", "steered", "reasoningdeadlineexceeded"];
 /// Gemini gives these in place of the call that the model tried to make.
 const LOST_A_CALL: [&str; 3] = ["malformedfunctioncall", "unexpectedtoolcall", "toomanytoolcalls"];
