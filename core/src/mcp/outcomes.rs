@@ -15,6 +15,8 @@ const CODE: &str = "toolhaft/code";
 const VALUE: &str = "toolhaft/value";
 /// The client name that Codex sends.
 const CODEX: &str = "codex-mcp-client";
+/// How the names start of the clients that show their model the structured content in place of the text.
+const HIDE_TEXT: [&str; 3] = [CODEX, "claude-code", "Visual Studio Code"];
 
 /// Converts an outcome for the client that sent `request`.
 pub(super) fn to_result(
@@ -34,8 +36,11 @@ pub(crate) fn to_result_json(outcome: Outcome, output_schema: Option<&Value>, cl
 fn result_for_client(outcome: Outcome, output_schema: Option<&Value>, client_name: Option<&str>) -> CallToolResult {
     let Outcome { text, value, content, error, .. } = outcome;
     let has_only_blocks = value.is_null() && !content.is_empty();
-    // Codex shows its model the structured content and nothing else, which would hide a picture or a failure's message.
-    let must_omit_value = client_name == Some(CODEX) && (error.is_some() || !content.is_empty());
+    let hides_text = client_name.is_some_and(|name| HIDE_TEXT.iter().any(|start| name.starts_with(start)));
+    // Only the text says that a call failed. Where the value is a string, the text is that string cut to the limit.
+    let needs_text = error.is_some() || (value.is_string() && output_schema.is_none());
+    // Codex hides the other blocks too.
+    let must_omit_value = (hides_text && needs_text) || (client_name == Some(CODEX) && !content.is_empty());
 
     let mut blocks = Vec::new();
     // The text of a tool that returns only a picture is a label for that picture. The client gets the picture instead.
