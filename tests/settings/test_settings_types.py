@@ -21,6 +21,8 @@ def test_mypy_flags_just_the_wrong_lines():
     source = {"MYPYPATH": str(REPOSITORY / "bindings-python/python")}
     report = run(sys.executable, "-m", "mypy", *options, "--cache-dir", os.devnull, PROGRAM, env=source, code=1).stdout
     assert {json.loads(line)["line"] for line in report.splitlines()} == WRONG, report
+    # mypy names no key of a table that may also be None, so the expected type has to tell the cause.
+    assert "ValueOfAKnownKey" in report and "Never" not in report
 
 
 def test_pyright_flags_just_the_wrong_lines():

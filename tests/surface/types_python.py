@@ -17,12 +17,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Any, Literal, NoReturn, TypedDict
+from typing import Any, Literal, TypedDict
 
 # A path is taken wherever a string is.
 Text = str | PathLike[str]
+
+
+class ValueOfAKnownKey:
+    """No value has this type. mypy names it for a table with a misspelt key or a wrong value, so it says why."""
+
+
 # A `dict[str, Any]` fits this although it fits no TypedDict. A dict that is written out does not, and so is checked.
-AnyDict = Mapping[str, NoReturn]
+AnyDict = Mapping[str, ValueOfAKnownKey]
 '''
 SCALARS = {"string": "Text", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 
