@@ -51,8 +51,12 @@ def invoke(request):
     return lambda graph, given: asyncio.run(graph.ainvoke(given, THREAD))
 
 
-def logging_kit(log):
-    return Toolkit(tools={name: lambda name=name: log.append(name) for name in ["first", "second"]})
+def logging_kit(log, **settings):
+    """Its tools say that they write, so their calls keep their order."""
+    kit = Toolkit(**settings)
+    for name in ["first", "second"]:
+        kit.tool(lambda name=name: log.append(name), name=name, read_only=False)
+    return kit
 
 
 @graphs
@@ -74,8 +78,7 @@ def test_an_approver_can_ask_through_an_interrupt_in_a_graph_with_its_own_key_fo
         chat: list
 
     log = []
-    tools = {name: lambda name=name: log.append(name) for name in ["first", "second"]}
-    kit = Toolkit(tools=tools, ask=["first"], approver=lambda request: interrupt(request.tool))
+    kit = logging_kit(log, ask=["first"], approver=lambda request: interrupt(request.tool))
     node = ToolNode(kit.to_langchain(), messages_key="chat")
     graph = StateGraph(State).add_node("tools", node).set_entry_point("tools").compile(checkpointer=InMemorySaver())
     paused = invoke(graph, {"chat": [reply("first", "second")]})

@@ -27,7 +27,7 @@ function newTools(t, options = { approvals: true }) {
   const tools = {
     pay: { inputSchema, execute, approval: true },
     peek: { inputSchema, execute, approval: true, readOnly: true },
-    note: { inputSchema, execute },
+    note: { inputSchema, execute, readOnly: false },
     ask: { inputSchema, execute: ({ word }) => execute({ word: interrupt(word) }) },
   };
   const kit = newKit(t, { toolsets: [], tools, store: join(newFolder(), "store.db") });
