@@ -53,9 +53,14 @@ pub(crate) fn usual_path(path: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 /// Copies the access control list, which macOS does not keep among the extended attributes.
+///
+/// Those are copied again too, because one can be of any size here, as a resource fork with a custom icon shows.
 pub(crate) fn copy_access_list(source: &File, target: &File) {
-    // SAFETY: both descriptors are open, and the state may be null.
-    unsafe { libc::fcopyfile(source.as_raw_fd(), target.as_raw_fd(), std::ptr::null_mut(), libc::COPYFILE_ACL) };
+    // Each part has a call of its own, since a call stops at its first failure.
+    for part in [libc::COPYFILE_XATTR, libc::COPYFILE_ACL] {
+        // SAFETY: both descriptors are open, and the state may be null.
+        unsafe { libc::fcopyfile(source.as_raw_fd(), target.as_raw_fd(), std::ptr::null_mut(), part) };
+    }
 }
 
 /// Returns `None`, because macOS cannot create a file without a name.
