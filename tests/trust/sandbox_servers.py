@@ -9,8 +9,8 @@ import threading
 class Site(http.server.ThreadingHTTPServer):
     """Serves a folder, answers a POST with its body, and acts as a proxy that sends every client to `tunnel_to`."""
 
-    def __init__(self, address, folder, tls=None, tunnel_to=None):
-        super().__init__((address, 0), functools.partial(Handler, directory=folder))
+    def __init__(self, address, folder, tls=None, tunnel_to=None, port=0):
+        super().__init__((address, port), functools.partial(Handler, directory=folder))
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.tunnel_to = tunnel_to

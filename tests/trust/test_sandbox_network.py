@@ -1,5 +1,6 @@
 """`sandbox.allow_hosts` and asking for more, against servers on loopback. `own_network.py` has the cases with names."""
 
+import contextlib
 import json
 import sys
 import threading
@@ -133,6 +134,25 @@ def test_the_approver_is_asked_once_for_each_caller_and_the_grant_is_audited(mak
         ("a", request.arguments, True, None),
         ("b", request.arguments, None, "denied"),
     ]
+
+
+@pytest.mark.parametrize("whose", ["its own", "another job's"])
+def test_a_host_port_with_the_number_of_a_jobs_proxy_still_leads_to_the_host(make_kit, serve, whose):
+    kit = make_kit(sandbox={"allow_hosts": [], "on_block": "ask"}, approver=lambda request: True)
+    command = 'echo "${HTTP_PROXY##*:}"; read address; curl -sS "$address"'
+    site = None
+    while site is None:
+        job = kit.run("bash", command=command, interactive=True)["id"]
+        port = int(kit.run("ps", id=job, until=r"\d+", wait=20)["stdout"])
+        # The host may be using that port for something else.
+        with contextlib.suppress(OSError):
+            site = serve(port=port)
+    if whose == "its own":
+        kit.run("send", id=job, input=f"{site.address}\n")
+        ended = kit.run("ps", id=job, wait=20)
+    else:
+        ended = kit.run("bash", command=f"curl -sS {site.address}")
+    assert ended["stdout"].endswith("walnut\n")
 
 
 def test_with_no_approver_or_a_broken_one_the_answer_is_no(make_kit, serve):

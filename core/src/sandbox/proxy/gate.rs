@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tokio::net::TcpStream;
+use tokio::net::TcpSocket;
 
 use super::traffic::{Cause, Traffic};
 use super::upstream::{Purpose, Upstream};
@@ -145,15 +145,19 @@ impl Gate {
         Err(Failure::Blocked(Cause::HostsLoopback))
     }
 
+    /// Connects to a server that one of the caller's commands runs.
     async fn connect_inside(&self, addresses: &[SocketAddr]) -> Option<Stream> {
         for &address in addresses {
+            // A proxy gets a random port on the sandbox's loopback, and a server on the host may have the same number.
+            if self.caller.has_proxy_at(address) {
+                continue;
+            }
             let sandbox = self.sandbox.as_ref()?.upgrade()?;
             let Ok(Ok(socket)) = runtime::blocking(move || Ok(open_socket(Some(&sandbox), address))).await else {
                 continue;
             };
-            if let Ok(stream) = socket.connect(address).await {
-                let _ = stream.set_nodelay(true);
-                return Some(Box::new(stream));
+            if let Ok(stream) = connect(socket, address).await {
+                return Some(stream);
             }
         }
         None
@@ -230,17 +234,28 @@ pub(super) async fn resolve(Destination { host, port }: &Destination) -> io::Res
 /// Connects from the host's network to the first of `addresses` that answers.
 pub(super) async fn connect_to_any(addresses: &[SocketAddr]) -> io::Result<Stream> {
     let mut last_error = io::Error::other("it has no address");
-    for address in addresses {
-        match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
-            Ok(Ok(stream)) => {
-                let _ = stream.set_nodelay(true);
-                return Ok(Box::new(stream));
-            }
+    for &address in addresses {
+        let connecting = async { connect(open_socket(None, address)?, address).await };
+        match tokio::time::timeout(CONNECT_TIMEOUT, connecting).await {
+            Ok(Ok(stream)) => return Ok(stream),
             Ok(Err(error)) => last_error = error,
             Err(timeout) => last_error = timeout.into(),
         }
     }
     Err(last_error)
+}
+
+async fn connect(socket: TcpSocket, address: SocketAddr) -> io::Result<Stream> {
+    let stream = socket.connect(address).await?;
+    // If nothing listens on a local port, the system may pick that very port as the source. TCP then joins the socket
+    // to itself.
+    if stream.local_addr()? == address {
+        // A plain close would keep the port from its server for a minute.
+        let _ = stream.set_zero_linger();
+        return Err(io::ErrorKind::ConnectionRefused.into());
+    }
+    let _ = stream.set_nodelay(true);
+    Ok(Box::new(stream))
 }
 
 /// Whether something on the host has `address`. It is found out by binding, which that server never notices.
@@ -257,6 +272,15 @@ fn is_taken(address: SocketAddr) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_socket_that_reaches_only_itself_is_refused() {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let address = socket.local_addr().unwrap();
+        assert!(runtime::start().unwrap().block_on(connect(socket, address)).is_err());
+        TcpSocket::new_v4().unwrap().bind(address).unwrap();
+    }
 
     #[test]
     fn a_name_leads_only_to_its_public_and_its_listed_addresses() {

@@ -12,7 +12,7 @@ mod upstream;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -20,6 +20,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::os::lock;
 use crate::os::sandbox::KeptSandbox;
 use crate::policy::Variables;
 use crate::runtime;
@@ -68,12 +69,27 @@ pub(super) struct CallerNetwork {
     /// Whoever asks the approver holds this, so that many connections to one destination make one question.
     asking: tokio::sync::Mutex<()>,
     slots: Arc<Semaphore>,
+    /// Where its jobs' proxies listen. Each entry dies when that port closes.
+    proxies: Mutex<Vec<Weak<SocketAddr>>>,
 }
 
 impl Default for CallerNetwork {
     fn default() -> Self {
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS_PER_CALLER));
-        Self { granted: Mutex::default(), asking: Default::default(), slots }
+        Self { granted: Mutex::default(), asking: Default::default(), slots, proxies: Mutex::default() }
+    }
+}
+
+impl CallerNetwork {
+    /// Notes that a proxy listens at `address`, for as long as that value lives.
+    fn add_proxy(&self, address: &Arc<SocketAddr>) {
+        let mut proxies = lock(&self.proxies);
+        proxies.retain(|proxy| proxy.strong_count() > 0);
+        proxies.push(Arc::downgrade(address));
+    }
+
+    fn has_proxy_at(&self, address: SocketAddr) -> bool {
+        lock(&self.proxies).iter().filter_map(Weak::upgrade).any(|proxy| *proxy == address)
     }
 }
 
@@ -94,7 +110,9 @@ impl Proxy {
         variables: &mut Variables,
     ) -> io::Result<Self> {
         let listener = listen(sandbox.map(Arc::as_ref), (Ipv4Addr::LOCALHOST, 0).into())?;
-        let port = listener.local_addr()?.port();
+        let address = Arc::new(listener.local_addr()?);
+        caller.add_proxy(&address);
+        let port = address.port();
         let traffic = Arc::new(Traffic::new(settings.on_block == OnBlock::Ask));
         let context = context.detached(None);
         let stop = context.token().clone();
@@ -106,7 +124,11 @@ impl Proxy {
             upstream: Upstream::new(variables)?,
             traffic: traffic.clone(),
         });
-        let serve = move |client, slot| -> BoxFuture<()> { Box::pin(serve(gate.clone(), client, slot)) };
+        let serve = move |client, slot| -> BoxFuture<()> {
+            // This closure is dropped with the listener, so holding the address here keeps it noted until then.
+            let _noted = &address;
+            Box::pin(serve(gate.clone(), client, slot))
+        };
         accept_all(listener, caller, &stop, Box::new(serve));
         point_at(port, variables);
         Ok(Self { port, traffic, _stop: stop.drop_guard() })
