@@ -10,18 +10,21 @@ pub const CONTROL: i32 = 3;
 /// A file with the [`Options`], followed by strings that each end in a NUL: the path of the folder to start in, which
 /// may be empty; the program's path; its arguments from its name on; and its variables.
 pub const COMMAND: i32 = 4;
+/// The keeper only keeps this open. If it is locked, any process can tell from that whether the tree is gone.
+#[allow(dead_code, reason = "the keeper never uses it, and the library passes it by its position")]
+pub const HELD: i32 = 5;
 /// Files through which the command joins its cgroups. [`Options::cgroups`] says how many are in use.
-pub const CGROUPS: [i32; 2] = [5, 6];
+pub const CGROUPS: [i32; 2] = [6, 7];
 /// A pidfd of the host.
-pub const HOST: i32 = 7;
+pub const HOST: i32 = 8;
 /// The folder to start in.
-pub const FOLDER: i32 = 8;
+pub const FOLDER: i32 = 9;
 /// A Landlock ruleset.
-pub const RULESET: i32 = 9;
+pub const RULESET: i32 = 10;
 /// A packet socket. With it, the keeper starts no command but a server, which takes the requests below.
-pub const REQUESTS: i32 = 10;
+pub const REQUESTS: i32 = 11;
 /// Every descriptor from here on is closed.
-pub const FIRST_UNUSED: i32 = 11;
+pub const FIRST_UNUSED: i32 = 12;
 
 pub const GRACE_MILLISECONDS: i64 = 2000;
 /// The most instructions that a seccomp program may have.
@@ -86,7 +89,7 @@ pub const LAUNCH: u8 = 2;
 pub const SOCKET_V4: u8 = 3;
 pub const SOCKET_V6: u8 = 4;
 /// The most descriptors in one packet.
-pub const MAX_DESCRIPTORS: usize = 7;
+pub const MAX_DESCRIPTORS: usize = 8;
 
 /// The capabilities that root keeps in a sandbox, since builds and installers use them: ownership, file modes, signals,
 /// user ids and low ports.

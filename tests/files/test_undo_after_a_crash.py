@@ -158,6 +158,28 @@ def test_a_killed_undo_to_a_mark_is_finished_one_change_at_a_time(tmp_path, orig
         assert {name: entry for name, entry in snapshot(root).items() if ".toolhaft-" not in name} == original
 
 
+IN_TWO_FOLDERS = """
+import sys
+from toolhaft import Toolkit
+kit = Toolkit(toolsets=["files"], roots=[sys.argv[1]])
+mark = kit.checkpoint()
+kit.run("delete", path="a")
+kit.run("write", path="d/run", content="new")
+kit.undo(to=mark)
+"""
+
+
+@needs_strace
+def test_finishing_a_killed_undo_removes_the_temporary_names_of_the_changes_that_it_got_through(root, original):
+    put(root, GIVEN)
+    # The second such rename would bring the deleted file back.
+    subprocess.run([*killing("renameat2", 2), sys.executable, "-c", IN_TWO_FOLDERS, root])
+    assert (root / "d/run").read_text() == "x" and list(root.glob("d/.toolhaft-*"))
+    assert call_here(root, "undo").ok
+    assert snapshot(root) == original
+    assert list(Path(os.environ["XDG_STATE_HOME"]).glob("toolhaft/undo/*/*")) == []
+
+
 @needs_strace
 @pytest.mark.parametrize("edited", ["a", "linked", "twin", "c"])
 def test_undo_of_a_killed_patch_keeps_an_edit_to_any_of_its_files(root, edited):

@@ -227,3 +227,16 @@ def test_a_mark_of_another_history_is_refused(kit, root, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "elsewhere"))
     for mark in *marks, tracking(root).checkpoint():
         assert kit.undo(to=mark).error.code == "invalid_arguments"
+
+
+@pytest.mark.parametrize("editor", ["the same kit", "another kit"])
+def test_an_edit_of_a_hard_linked_file_is_not_a_running_jobs_work_under_its_other_name(kit, root, editor):
+    put(root, {"linked": "old", "twin": {"hardlink": "linked"}})
+    with tracking(root) as other:
+        editing = kit if editor == "the same kit" else other
+        mark = editing.checkpoint()
+        job = Job(kit)
+        editing.run("write", path="linked", content="new")
+        assert job.finish().value["changes"] == []
+        undo(editing, mark)
+    assert (root / "twin").read_text() == "old"

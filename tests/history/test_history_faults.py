@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from support.builds import NATIVE
 from support.files import put, snapshot
+from support.machine import require_backend
 from support.processes import eventually, marked, new_marker
 from support.programs import run
 from tracked import Job, listed, state_folder, tracking, undo
@@ -82,6 +83,43 @@ def test_a_killed_undo_of_a_command_can_be_run_again(tmp_path):
         assert snapshot(root) == original, root.name
 
 
+BESIDE_A_JOB = """
+import sys
+from toolhaft import Toolkit
+kit = Toolkit(toolsets=["files", "shell"], roots=["."], track_commands=True, sandbox={"mode": "off"})
+mark = kit.checkpoint()
+if sys.argv[1] == "its own":
+    kit.run("cmd", command="sleep 60", timeout=0.01)
+kit.run("delete", path="d/run")
+kit.run("write", path="linked", content="2")
+kit.run("patch", patch="*** Begin Patch\\n*** Update File: a\\n*** Move to: b\\n-one\\n+1\\n*** End Patch")
+kit.undo(to=mark)
+"""
+
+
+@needs_strace
+@pytest.mark.parametrize("whose", ["its own", "another kit's"])
+def test_an_edit_or_an_undo_that_is_killed_beside_a_job_is_not_taken_for_that_jobs_work(tmp_path, whose):
+    for use in itertools.count(1):
+        root = tmp_path.resolve() / str(use)
+        put(root, GIVEN)
+        original = snapshot(root)
+        with tracking(root) as kit:
+            mark = tracking(root).checkpoint()
+            if whose != "its own":
+                kit.run("cmd", command="sleep 60", timeout=0.01)
+            strace = ["strace", "-f", "-b", "execve", "-o", os.devnull, "-etrace=renameat2"]
+            strace.append(f"-einject=renameat2:signal=KILL:when={use}")
+            ended = subprocess.run([*strace, sys.executable, "-c", BESIDE_A_JOB, whose], cwd=root)
+        with tracking(root) as kit:
+            undo(kit, mark)
+        assert snapshot(root) == original, use
+        if ended.returncode == 0:
+            break
+        assert ended.returncode == -9
+    assert use > 4
+
+
 HOST = """
 import sys
 from toolhaft import Toolkit
@@ -135,6 +173,31 @@ def test_what_changed_well_after_a_hosts_death_is_a_persons(killed_host, root):
     assert outcome.value["not_covered"] == [{"path": name, "reason": "later"} for name in ("a", "later")]
     assert [(root / name).read_text() for name in ("later", "a")] == ["a person's", "a person's too"]
     assert snapshot(root, skip=["a", "later"]) == {name: entry for name, entry in original.items() if name != "a"}
+
+
+SLOW_TO_END = """
+import json, sys
+from toolhaft import Toolkit
+kit = Toolkit(toolsets=["shell"], roots=["."], track_commands=True, sandbox=json.loads(sys.argv[1]))
+kit.run("bash", command=sys.argv[2])
+"""
+
+
+@pytest.mark.keeper
+@pytest.mark.parametrize("backend", ["none", "landlock", "bubblewrap"])
+def test_what_a_command_changes_while_it_ends_after_its_hosts_death_is_undone_too(root, backend):
+    sandbox = {"mode": "off"} if backend == "none" else {"backend": require_backend(backend)}
+    put(root, GIVEN)
+    mark, original, marker = tracking(root).checkpoint(), snapshot(root), new_marker()
+    script = "trap 'sleep 0.5; echo late > a; exit' TERM; sleep 60 & touch ready; wait"
+    command = f'sh -c "{script}" {marker}'
+    with subprocess.Popen([sys.executable, "-c", SLOW_TO_END, json.dumps(sandbox), command], cwd=root) as host:
+        eventually((root / "ready").exists)
+        host.kill()
+    with tracking(root) as kit:
+        undo(kit, mark)
+    eventually(lambda: not marked(marker))
+    assert snapshot(root) == original
 
 
 def test_a_silent_command_has_a_heartbeat(kit):

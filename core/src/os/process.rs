@@ -8,6 +8,7 @@
 //! This file has the types that every platform shares.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 
 pub(crate) use super::family::process::{ProcessTree, Reaper, Terminal, decode_output, probe, wait};
@@ -60,6 +61,9 @@ pub(crate) struct Command<'a> {
     /// Only the Linux launcher enforces one.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub(crate) quota: Quota,
+    /// The Linux launcher keeps this file locked until the last process is gone, even if the host dies before then.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(crate) lock: Option<&'a File>,
 }
 
 /// Limits on a whole process tree. A field that is 0 sets no limit.

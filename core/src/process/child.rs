@@ -58,6 +58,7 @@ impl Child {
             streams: Streams::Piped { stdin: &their_stdin, stdout: &their_stdout },
             restrictions: None,
             quota: Default::default(),
+            lock: None,
         })?;
         let child = Self {
             output: output.try_clone()?,

@@ -217,6 +217,7 @@ impl Supervisor {
                         streams: self.streams(),
                         restrictions: self.setup.confinement.restrictions.as_ref(),
                         quota: self.setup.limits.quota,
+                        lock: self.setup.recording.as_ref().map(Recording::note),
                     };
                     match ProcessTree::spawn(&command) {
                         Ok(tree) => self.commands.push(RunningCommand { step, tree }),

@@ -167,6 +167,9 @@ pub(super) struct CommandChange {
     pub(super) overlapped: bool,
     /// Whether the command's host died, so that the differences were found only later.
     pub(super) recovered: bool,
+    /// If this is set, the record is no command's. It warns that an undo has begun to change these paths.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) undoing: Vec<StoredPath>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use super::batch::{Batch, check_unchanged};
 use super::change::check_not_read_only;
 use super::lock::Locks;
 use super::record::{Record, SavedAttributes, SavedFile, Step};
-use super::staging::{OWNER_ACCESS, is_temporary};
+use super::staging::{OWNER_ACCESS, is_fixed_temporary, is_temporary};
 use super::writing::WriteGuard;
 use super::{Follow, Workspace, failure, hash};
 use crate::os::fs::{self, Attributes, Kind, Metadata};
@@ -75,14 +75,16 @@ impl Reverser<'_> {
     }
 
     /// Has the batch delete the temporary names beside the change's paths. We hold the locks, so nobody is using them.
-    fn remove_stale_temporaries(&mut self) {
-        // A step may have moved one of the user's files to a temporary name, and that is no leftover.
+    pub(super) fn remove_stale_temporaries(&mut self) {
+        // A step of this change or another may have moved one of the user's files to a temporary name, and that is no
+        // leftover.
         let own: HashSet<&Path> = self.record.manifest.all_paths().collect();
         let folders: HashSet<_> = own.iter().filter_map(|path| path.parent()).collect();
         for folder in folders {
             for (name, _) in fs::list(folder).unwrap_or_default() {
                 let path = folder.join(&name);
-                if is_temporary(&name) && !own.contains(&*path) && self.checked_metadata(&path).is_ok() {
+                let is_leftover = is_temporary(&name) && !is_fixed_temporary(&name) && !own.contains(&*path);
+                if is_leftover && self.checked_metadata(&path).is_ok() {
                     self.batch.remove_on_success(path);
                 }
             }

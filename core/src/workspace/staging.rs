@@ -22,6 +22,11 @@ pub(super) fn fixed_temporary_sibling(path: &Path) -> PathBuf {
     path.with_file_name(format!(".toolhaft-0-{:.16}.tmp", hash(path_bytes(path))))
 }
 
+/// Whether [`fixed_temporary_sibling`] could have given this name.
+pub(super) fn is_fixed_temporary(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".toolhaft-0-")
+}
+
 /// Whether [`temporary_sibling`] could have given this name.
 pub(super) fn is_temporary(name: &OsStr) -> bool {
     let middle = name.to_str().and_then(|name| name.strip_prefix(".toolhaft-")?.strip_suffix(".tmp"));

@@ -79,6 +79,11 @@ impl Recording {
         Ok(Self { workspace, id, note, next_heartbeat: Instant::now() + HEARTBEAT })
     }
 
+    /// Returns the file that notes the command as running. While that is locked, no other process recovers the command.
+    pub(crate) fn note(&self) -> &File {
+        &self.note
+    }
+
     /// Notes on disk that the command still runs, if that is due. Returns when to call this again.
     ///
     /// If the host dies, this is what tells the command's changes from those that a person makes afterwards.

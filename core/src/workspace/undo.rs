@@ -86,7 +86,9 @@ impl Workspace {
         guard.defer_signals()?;
 
         let notice = self.prepare_notice(context, &ids);
+        let warning = self.leave_warning(&ids, notice.is_some());
         let mut progress = Progress::default();
+        let drafts = self.sweep_drafts(&guard, &mut progress.batch);
         let reversed = self.reverse_all(&guard, &ids, &mut progress);
         let Progress { batch, kept, mut touched, named, mut left, undone } = progress;
         let finished = batch.finish(reversed);
@@ -94,6 +96,7 @@ impl Workspace {
         if let Err(failed) = finished {
             if failed.is_rolled_back {
                 kept.discard();
+                self.remove_warning(warning);
             } else {
                 // Any of these changes may be undone in part, so they are all marked as interrupted.
                 for id in &ids {
@@ -103,13 +106,14 @@ impl Workspace {
             }
             return Err(failed.error);
         }
-        for id in &ids {
+        for id in ids.iter().chain(&drafts) {
             self.journal.remove(id);
         }
         if let Some(differences) = notice {
             // Without the notice, the other toolkit only takes this undo for its command's work.
             let _ = self.leave_notice(differences);
         }
+        self.remove_warning(warning);
 
         touched.sort();
         let paths = self.show_distinct(touched.iter().map(PathBuf::as_path));
@@ -156,6 +160,26 @@ impl Workspace {
             "{} is not a change that can be undone: {why}. Check the `change_id`, or leave it out for the latest.",
             clip(id, 60)
         ))
+    }
+
+    /// Has `batch` delete the temporary names that a killed undo has left beside the changes that it got through.
+    ///
+    /// Returns the ids of those changes, and of all other drafts. We hold the locks, so nobody is writing one.
+    fn sweep_drafts(&self, guard: &WriteGuard<'_>, batch: &mut Batch) -> Vec<String> {
+        let mut drafts = Vec::new();
+        for listed in self.journal.list().unwrap_or_default() {
+            if listed.stage != Stage::Draft {
+                continue;
+            }
+            let id = &listed.id;
+            if let Ok(record) = self.journal.record_path(id, Stage::Draft).and_then(Record::open) {
+                let mut reverser =
+                    Reverser { workspace: self, guard, batch, id, record: &record, was_interrupted: true };
+                reverser.remove_stale_temporaries();
+            }
+            drafts.push(listed.id);
+        }
+        drafts
     }
 
     fn reverse_all(&self, guard: &WriteGuard<'_>, ids: &[String], progress: &mut Progress) -> Result<()> {

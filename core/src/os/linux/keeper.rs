@@ -98,7 +98,12 @@ impl KeeperProcess {
 
         let (control, their_control) = UnixStream::pair()?;
         control.set_nonblocking(true)?;
-        let descriptors = Descriptors { streams, control: their_control.as_fd(), cgroups: &entrances };
+        if let Some(file) = command.lock {
+            // A file system may have no locks, and that is no reason to refuse the command.
+            let _ = file.try_lock();
+        }
+        let descriptors =
+            Descriptors { streams, control: their_control.as_fd(), held: command.lock, cgroups: &entrances };
         let process = match &restrictions.kept {
             Some((sandbox, folder)) => {
                 let file = command_file(command, &Options { folder: Some(folder), ..options })?;
@@ -153,6 +158,7 @@ impl KeeperProcess {
 struct Descriptors<'a> {
     streams: [BorrowedFd<'a>; 3],
     control: BorrowedFd<'a>,
+    held: Option<&'a File>,
     cgroups: &'a [File],
 }
 
@@ -160,7 +166,7 @@ impl<'a> Descriptors<'a> {
     /// Lists them so that each one's index is its number in the keeper.
     fn in_order(&self, command_file: &'a File) -> Vec<BorrowedFd<'a>> {
         let mut descriptors = self.streams.to_vec();
-        descriptors.extend([self.control, command_file.as_fd()]);
+        descriptors.extend([self.control, command_file.as_fd(), self.held.unwrap_or(command_file).as_fd()]);
         descriptors.extend(self.cgroups.iter().map(AsFd::as_fd));
         descriptors
     }
@@ -213,6 +219,7 @@ fn bare_command<'a>(words: &'a [std::ffi::OsString], restrictions: Option<&'a Re
         streams: Streams::Captured { input: None, discard_stdout: true },
         restrictions,
         quota: Quota::default(),
+        lock: None,
     }
 }
 

@@ -122,6 +122,12 @@ impl Slot {
         Ok(notes)
     }
 
+    /// Whether the launcher of the command `id` still holds its note, and so has processes left.
+    pub(in crate::workspace) fn has_processes(&self, id: &str) -> bool {
+        let note = fs::File::open(self.running_path(id));
+        note.is_ok_and(|note| matches!(note.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     fn running_path(&self, id: &str) -> PathBuf {
         self.path.join(id).with_extension(RUNNING)
     }

@@ -23,7 +23,7 @@ pub(super) struct Session {
     pub(super) snapshot: Snapshot,
     /// These are in the order of their start.
     commands: Vec<Command>,
-    /// The paths that this toolkit's edits have changed since the snapshot was saved.
+    /// The paths that this toolkit's edits, or anyone's that were cut short, have changed since the snapshot was saved.
     edited: HashSet<PathBuf>,
     /// If the commands' host has died, this is the time by which they had ended too.
     dead_by: Option<SystemTime>,
@@ -38,6 +38,11 @@ impl Session {
     pub(super) fn recover(workspace: &Workspace, snapshot: Snapshot, check: Check<'_>) -> io::Result<()> {
         let notes = snapshot.slot.running()?;
         let dead_by = notes.iter().map(|note| note.alive_at + LIFE_AFTER_HEARTBEAT).max();
+        // A command gets a moment to end after its host's death, and what it changes until then must be recorded too.
+        while notes.iter().any(|note| snapshot.slot.has_processes(&note.id)) && Some(SystemTime::now()) < dead_by {
+            check().map_err(io::Error::other)?;
+            std::thread::sleep(Duration::from_millis(10));
+        }
         let recovered = |RunningNote { id, parts, .. }| Command {
             id,
             parts,

@@ -1,6 +1,7 @@
 //! Decides whose work each difference is. No system says who wrote a file, so this goes by when it changed.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Session;
@@ -10,7 +11,8 @@ use crate::workspace::history::History;
 use crate::workspace::journal::{Stage, tag_of, time_of};
 use crate::workspace::record::Record;
 use crate::workspace::snapshot::{Findings, Slots};
-use crate::workspace::state::Difference;
+use crate::workspace::staging::is_temporary;
+use crate::workspace::state::{Difference, State};
 use crate::workspace::tracking::command::Phase;
 
 impl Session {
@@ -21,17 +23,26 @@ impl Session {
     pub(super) fn attribute(&mut self, workspace: &Workspace, findings: Findings) {
         let ending = self.commands.iter().rposition(|command| command.phase != Phase::Running);
         let Some(likeliest) = ending.or(self.commands.len().checked_sub(1)) else { return };
-        let is_edited = |path: &Path| path.ancestors().any(|outer| self.edited.contains(outer));
+        let mut others = History::default();
+        if !findings.differences.iter().all(|difference| is_within(&self.edited, difference.path())) {
+            others = self.changes_by_others(workspace);
+        }
+        let is_edited = |path: &Path| is_within(&self.edited, path);
         let command = &mut self.commands[likeliest];
         let moves = findings.moves().into_iter().filter(|moved| !is_edited(&moved.to.0));
         command.add_uncovered(findings.uncovered_folders.into_iter().filter(|(path, _)| !is_edited(path)), moves);
         let mut differences = findings.differences;
-        differences.retain(|difference| !is_edited(difference.path()));
+        // What an edit writes to a file with hard links shows under the file's other names too.
+        let is_recorded = |found: &Difference| others.differences.get(found.path()).is_some();
+        let explained = differences.iter().filter(|found| is_edited(found.path()) || is_recorded(found));
+        let written: HashSet<_> = explained.filter_map(inode_written_to).collect();
+        let is_other_name =
+            |found: &Difference| !is_recorded(found) && inode_written_to(found).is_some_and(|it| written.contains(&it));
+        differences.retain(|found| !is_edited(found.path()) && !is_other_name(found));
         if differences.is_empty() {
             return;
         }
 
-        let others = self.changes_by_others(workspace);
         let is_another_running =
             || Slots::of(workspace).is_ok_and(|slots| slots.is_any_running(Some(&self.snapshot.slot)));
         let is_shared = self.commands.len() > 1 || others.has_commands || is_another_running();
@@ -79,7 +90,9 @@ impl Session {
     }
 
     /// Returns what other toolkits have recorded since the snapshot was saved, as far as that can be read.
-    fn changes_by_others(&self, workspace: &Workspace) -> History {
+    ///
+    /// An edit or an undo that was cut short may have left its paths in any state, so those count as edited from now on.
+    fn changes_by_others(&mut self, workspace: &Workspace) -> History {
         let mut history = History::default();
         let journal = &workspace.journal;
         for listed in journal.list().unwrap_or_default().iter().rev() {
@@ -89,10 +102,30 @@ impl Session {
             if (listed.stage.can_be_undone() || listed.stage == Stage::Part)
                 && let Ok(record) = journal.record_path(&listed.id, listed.stage).and_then(Record::open)
             {
-                let _ = history.add_earlier(workspace, &record);
+                let undoing = record.manifest.command.as_ref().map_or(&[][..], |command| &command.undoing);
+                if !undoing.is_empty() {
+                    self.edited.extend(undoing.iter().map(|path| path.0.clone()));
+                } else if listed.stage == Stage::Begun {
+                    self.edited.extend(record.manifest.all_paths().map(PathBuf::from));
+                } else {
+                    let _ = history.add_earlier(workspace, &record);
+                }
             }
         }
         history
+    }
+}
+
+/// Whether `path` is or lies in one of the `edited` paths, or in a temporary name that an edit has left.
+fn is_within(edited: &HashSet<PathBuf>, path: &Path) -> bool {
+    path.ancestors().any(|outer| edited.contains(outer) || outer.file_name().is_some_and(is_temporary))
+}
+
+/// Returns the inode of a file that has been written to, and not replaced.
+fn inode_written_to(difference: &Difference) -> Option<u64> {
+    match difference.after {
+        State::File { inode, .. } if inode != 0 && difference.is_same_file() => Some(inode),
+        _ => None,
     }
 }
 
