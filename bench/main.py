@@ -18,6 +18,7 @@ from table import HEADING, MISSED, Row, line
 
 GROUPS = ["python", "node", "c", "mcp-read", "mcp-python", "mcp-node", "apps", "native"]
 GROUPS += ["scale", "sizes", "files", "shell", "history", "sandbox", "tasks", "http", "tool-search"]
+GROUPS += ["soak-callers"]
 SOAKS = ["soak-python", "soak-node", "soak-c", "soak-mcp"]
 
 

@@ -1,6 +1,7 @@
 """`bind(roots=..., read_only=...)`: everything that a caller starts keeps to its own folders."""
 
 import asyncio
+import re
 
 import pytest
 from support import files
@@ -165,3 +166,27 @@ def test_an_approval_and_a_task_keep_the_roots_in_another_kit(root):
         assert (root / "a/new").exists() and not (root / "new").exists()
         asyncio.run(kit.work(until_idle=True))
         assert kit.tasks.get(task).outcome.value == [True, False]
+
+
+@pytest.mark.keeper
+@pytest.mark.usefixtures("bubblewrap", "no_host_proxy")
+def test_callers_with_tracking_and_the_proxy_see_only_their_own_marker_everywhere(make_kit, serve, root):
+    sites = {"a": serve(), "b": serve()}
+    kit = make_kit(
+        track_commands=True,
+        keep_shell_state=True,
+        sandbox={"allow_hosts": [], "on_block": "ask"},
+        approver=lambda request: request.arguments["port"] == sites[request.user_id].port,
+    )
+    views = {name: kit.bind(user_id=name, roots=[root / name]) for name in sites}
+    for name, view in views.items():
+        view.run("bash", command=f"export MARK=marker-{name}; echo $MARK | tee mark $TMPDIR/mark /dev/shm/mark-{name}")
+        view.run("bash", command=f"curl -sf {sites[name].address}/?$MARK; sleep 60 &")
+
+    places = ["../*/mark", "$TMPDIR/../../*/tmp/mark", "/dev/shm/mark-*", "/proc/[0-9]*/environ"]
+    for (name, view), other in zip(views.items(), "ba", strict=True):
+        seen = [view.call("bash", {"command": f"grep -aho 'marker-[ab]' {place}"}).text for place in places]
+        seen += [view.diff(), view.call("ps").text]
+        assert [set(re.findall(r"marker-[ab]\b", text)) for text in seen] == [{f"marker-{name}"}] * len(seen)
+        assert view.call("bash", {"command": f"curl {sites[other].address}"}).value["blocked"] == [sites[other].address]
+    assert [len(site.requests) for site in sites.values()] == [1, 1]
