@@ -48,7 +48,7 @@ pub(super) enum Stage {
     Draft,
     /// The change is being applied or undone. If it is found at this stage later, it was interrupted.
     Begun,
-    /// This means the same as `Begun`. Only earlier versions write it.
+    /// Like `Begun`, once a file is being overwritten in place. Only the first release writes it.
     Rewriting,
     Done,
     /// This is what a command has changed so far. It becomes `Done` when the command ends.

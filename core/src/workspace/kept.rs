@@ -23,6 +23,24 @@ pub(super) struct Kept {
 impl Kept {
     /// Copies the file or the link `path`, which the change `id` has left in that `state`.
     pub(super) fn add(&mut self, workspace: &Workspace, id: &str, path: &Path, state: &State) -> io::Result<()> {
+        match state {
+            State::File { attributes, .. } => self.add_file(workspace, id, path, attributes.mode),
+            State::Link { target, is_folder_link } => {
+                let copy = self.place_for(workspace, id, path)?;
+                let folder = copy.parent().unwrap_or(&copy).real_path()?;
+                os::fs::make_symlink(&target.0, &folder.join(copy.file_name().unwrap_or_default()), *is_folder_link)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Like [`Self::add`], for a file with that `mode`.
+    pub(super) fn add_file(&mut self, workspace: &Workspace, id: &str, path: &Path, mode: u32) -> io::Result<()> {
+        copy_file(path, &self.place_for(workspace, id, path)?, mode)
+    }
+
+    /// Returns where the copy of `path` goes, and makes its folder.
+    fn place_for(&mut self, workspace: &Workspace, id: &str, path: &Path) -> io::Result<PathBuf> {
         let journal = &workspace.journal;
         let folder = match &self.folder {
             Some(folder) => folder,
@@ -35,14 +53,7 @@ impl Kept {
         let relative = path.strip_prefix(workspace.first_root()).unwrap_or(path);
         copy.extend(relative.components().filter(|part| matches!(part, Component::Normal(_))));
         user::create_private_folder(copy.parent().unwrap_or(folder))?;
-        match state {
-            State::File { attributes, .. } => copy_file(path, &copy, attributes.mode),
-            State::Link { target, is_folder_link } => {
-                let folder = copy.parent().unwrap_or(folder).real_path()?;
-                os::fs::make_symlink(&target.0, &folder.join(copy.file_name().unwrap_or_default()), *is_folder_link)
-            }
-            _ => Ok(()),
-        }
+        Ok(copy)
     }
 
     /// Deletes the copies, because the undo has been rolled back.

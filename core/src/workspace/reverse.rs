@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use super::batch::{Batch, check_unchanged};
 use super::change::check_not_read_only;
+use super::kept::Kept;
 use super::lock::Locks;
 use super::record::{Record, SavedAttributes, SavedFile, Step};
 use super::staging::{OWNER_ACCESS, is_fixed_temporary, is_temporary};
@@ -32,6 +33,9 @@ pub(super) struct Reverser<'a> {
     pub(super) record: &'a Record,
     /// If this is set, some steps may never have run, or may have been reversed already.
     pub(super) was_interrupted: bool,
+    /// This is set if the first release was interrupted as it overwrote a file. It did not save the new content, so a
+    /// half-written file cannot be told from later work. Such a file is restored, and a copy of it goes here.
+    pub(super) unknown_contents: Option<&'a mut Kept>,
 }
 
 impl Reverser<'_> {
@@ -219,7 +223,8 @@ impl Reverser<'_> {
             if self.was_interrupted && current_hash == before.hash {
                 return Ok(false);
             }
-            return Err(self.conflict(path));
+            let Some(kept) = &mut self.unknown_contents else { return Err(self.conflict(path)) };
+            kept.add_file(self.workspace, self.id, path, current.mode)?;
         }
         check_not_read_only(current, &self.workspace.show(path)).map_err(io::Error::other)?;
 

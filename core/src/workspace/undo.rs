@@ -193,7 +193,15 @@ impl Workspace {
             self.set_stage_in_batch(batch, id, stage, Stage::Begun)?;
             named.extend(record.manifest.all_paths().map(PathBuf::from));
             let was_interrupted = stage != Stage::Done;
-            let reverser = Reverser { workspace: self, guard, batch, id, record: &record, was_interrupted };
+            let reverser = Reverser {
+                workspace: self,
+                guard,
+                batch,
+                id,
+                record: &record,
+                was_interrupted,
+                unknown_contents: None,
+            };
             match &record.manifest.command {
                 Some(command) => {
                     let reversed = reverser.run_command(command, kept)?;
@@ -204,7 +212,10 @@ impl Workspace {
                     undone.overlapped |= command.overlapped;
                     undone.recovered |= command.recovered;
                 }
-                None => touched.extend(reverser.run()?),
+                None => {
+                    let unknown_contents = (stage == Stage::Rewriting).then_some(&mut *kept);
+                    touched.extend(Reverser { unknown_contents, ..reverser }.run()?);
+                }
             }
         }
         Ok(())

@@ -103,9 +103,8 @@ fn remarks(undone: &Undone, tracks_commands: bool, budget: usize) -> Vec<String>
     }
     if let Some(folder) = &undone.kept {
         let folder = folder.display();
-        notes.push(format!(
-            "A person may have written files while a command ran, so those replaced are kept in {folder}."
-        ));
+        let when = if undone.has_commands { "while a command ran" } else { "since the crash" };
+        notes.push(format!("A person may have written files {when}, so those replaced are kept in {folder}."));
     }
     notes.extend(not_covered_note(&undone.not_covered, undone.not_covered.len(), budget));
     if tracks_commands || undone.has_commands {
