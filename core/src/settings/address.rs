@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Config;
 use super::secret::is_valid_token;
+use super::strict::Strict;
 use crate::outcome::{Result, error};
 use crate::text::clip;
 
@@ -131,7 +132,7 @@ impl TryFrom<Value> for Port {
     type Error = &'static str;
 
     fn try_from(port: Value) -> Result<Self, Self::Error> {
-        match crate::outcome::text_of(&port).trim().parse() {
+        match crate::outcome::text_of(&Strict(port).whole().0).trim().parse() {
             Ok(port @ 1..) => Ok(Self(port)),
             _ => Err("must be a whole number from 1 to 65535"),
         }

@@ -63,3 +63,9 @@ pub(crate) fn home() -> Option<PathBuf> {
     let named = variable("HOME").map(PathBuf::from).filter(|home| home.is_absolute() || !IS_WINDOWS);
     named.or_else(std::env::home_dir).filter(|home| home.is_absolute())
 }
+
+/// Whether `${name}` stands for a variable, by a shell's rule: letters, digits and `_`, with no digit first.
+pub(super) fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}

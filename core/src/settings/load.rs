@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::parse::{drop_nulls, parse};
-use super::strict::UniqueKeys;
+use super::parse::{drop_nulls, parse, parse_with_top_keys};
+use super::strict::{UniqueKeys, field_names};
 use super::{Config, Given, Settings, home, servers};
 use crate::os;
 use crate::outcome::SetupError;
-use crate::text::{Document, with_endings};
+use crate::text::{Document, clip, with_endings};
 
-const MAX_FILE_BYTES: u64 = 1024 * 1024;
+pub(super) const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
 /// JSON pointers to the keys that hold a path, or a list of paths.
 const PATH_KEYS: [&str; 8] = [
@@ -153,10 +153,12 @@ pub(super) fn read_text(file: &Path) -> Result<String, String> {
 fn read_json_or_toml(file: &Path) -> Result<Value, String> {
     let mut text = read_text(file)?;
     if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        return toml::from_str(&text).map_err(|error| {
+        let stored = toml::from_str(&text).map_err(|error| {
             let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
             format!("is not valid TOML: {} at line {line}.", error.message())
-        });
+        })?;
+        check_toml_values(&stored, "")?;
+        return Ok(stored);
     }
     // VS Code and Cursor allow comments and trailing commas.
     json_strip_comments::strip(&mut text).map_err(|_| "is not valid JSON: it has a / that starts no comment.")?;
@@ -171,10 +173,29 @@ fn read_json_or_toml(file: &Path) -> Result<Value, String> {
     serde_json::from_str(&text).map_err(|error| format!("is not valid JSON: {error}."))
 }
 
+/// Refuses what TOML has and JSON has not. `inf` and `nan` have become null, which would stand for the default, and a
+/// date has become a table.
+fn check_toml_values(value: &Value, path: &str) -> Result<(), String> {
+    let problem = match value {
+        Value::Null => "cannot be `inf` or `nan`. Where a time may have no limit, write 0",
+        Value::Object(fields) if fields.contains_key("$__toml_private_datetime") => {
+            "is a date or a time to TOML. Put it in quotes"
+        }
+        Value::Object(fields) => {
+            let dot = if path.is_empty() { "" } else { "." };
+            let inner_path = |key: &str| format!("{path}{dot}{}", clip(key, 100));
+            return fields.iter().try_for_each(|(key, field)| check_toml_values(field, &inner_path(key)));
+        }
+        Value::Array(items) => return items.iter().try_for_each(|item| check_toml_values(item, path)),
+        _ => return Ok(()),
+    };
+    Err(format!("`{path}` {problem}."))
+}
+
 fn parse_config(mut value: Value) -> Result<Config, String> {
     if !value.is_object() {
         return Err("must be an object of keys and values.".into());
     }
     servers::adapt_entries(&mut value)?;
-    parse(value)
+    parse_with_top_keys(value, field_names::<Config>())
 }

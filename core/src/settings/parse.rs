@@ -4,29 +4,36 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::strict::Strict;
-use crate::text::did_you_mean;
+use crate::text::{clip, did_you_mean};
 
 /// Deserialises `value`, in which null stands for the default. For an unknown name, the error suggests the nearest.
-pub(crate) fn parse<T: DeserializeOwned>(mut value: Value) -> Result<T, String> {
+pub(crate) fn parse<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    parse_with_top_keys(value, &[])
+}
+
+/// Like [`parse`], but the error also says if a key in a table is one of the `top_keys`. In TOML, that is where a key
+/// lands that is added at the end of a file.
+pub(super) fn parse_with_top_keys<T: DeserializeOwned>(mut value: Value, top_keys: &[&str]) -> Result<T, String> {
     drop_nulls(&mut value);
     serde_path_to_error::deserialize(Strict(value))
-        .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string()))
+        .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string(), top_keys))
 }
 
 /// Rewords serde's `message` about the key at `path`.
-fn describe(path: &str, message: &str) -> String {
+fn describe(path: &str, message: &str, top_keys: &[&str]) -> String {
+    let path = clip(path, 200);
     // serde writes "unknown field `a`, expected one of `b`, `c`", and the same with "unknown variant".
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    if message.starts_with("unknown")
-        && let Some(unknown) = quoted.next()
+    if let Some((kind @ ("unknown field" | "unknown variant"), rest)) = message.split_once(" `")
+        && let Some((unknown, expected)) = rest.rsplit_once("`, expected ")
     {
-        let known: Vec<_> = quoted.collect();
-        let problem = if message.starts_with("unknown field") {
-            "is not a known key".into()
+        let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+        let is_key = kind == "unknown field";
+        let problem = if is_key { "is not a known key".into() } else { format!("cannot be `{}`", clip(unknown, 100)) };
+        let suggestion = if is_key && top_keys.contains(&unknown) {
+            format!(" If you mean the top-level `{unknown}`, write it outside any table.")
         } else {
-            format!("cannot be `{unknown}`")
+            did_you_mean(unknown, known.iter().copied())
         };
-        let suggestion = did_you_mean(unknown, known.iter().copied());
         return format!("`{path}` {problem}.{suggestion} Known: {}.", known.join(", "));
     }
     // This message of serde's names Rust's types. It also quotes the value, which may be a secret under the wrong key.
@@ -43,6 +50,8 @@ fn in_plain_words(expected: &str) -> &str {
         "a sequence" => "a list",
         "a boolean" => "true or false",
         "path string" => "a path",
+        // This is how an enum is asked for, and no setting's has fields.
+        "string or map" => "a string",
         "f64" => "a number",
         "usize" | "u64" | "u32" => "a whole number, 0 or more",
         "u16" => "a whole number from 0 to 65535",

@@ -13,6 +13,17 @@ pub(super) struct Strict(pub(super) Value);
 
 type Names = &'static [&'static str];
 
+impl Strict {
+    /// Takes `1e6` and `8080.0` for the whole numbers that they are, as JSON Schema does.
+    pub(super) fn whole(self) -> Self {
+        match self.0.as_f64() {
+            // Past this size, a float has lost digits.
+            Some(number) if number.fract() == 0.0 && (0.0..9e15).contains(&number) => Self((number as u64).into()),
+            _ => self,
+        }
+    }
+}
+
 impl<'de> Deserializer<'de> for Strict {
     type Error = Error;
 
@@ -33,6 +44,14 @@ impl<'de> Deserializer<'de> for Strict {
         self.deserialize_any(visitor)
     }
 
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_u64(visitor)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.whole().deserialize_any(visitor)
+    }
+
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
@@ -46,7 +65,7 @@ impl<'de> Deserializer<'de> for Strict {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf
+        bool i8 i16 i32 i64 i128 u8 u16 u128 f32 f64 char str string bytes byte_buf
         unit unit_struct seq tuple tuple_struct map identifier ignored_any
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::Config;
+use super::environment::is_variable_name;
 use super::secret::Secret;
 
 /// A bearer token, and on whose behalf the requests that have it are made.
@@ -32,7 +33,7 @@ impl TokenEntry {
     /// The name of the variable that holds the token, if one does.
     pub(crate) fn variable(&self) -> Option<&str> {
         let name = self.token.as_ref()?.0.trim().strip_prefix("${")?.strip_suffix('}')?;
-        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_').then_some(name)
+        is_variable_name(name).then_some(name)
     }
 }
 

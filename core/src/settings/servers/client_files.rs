@@ -1,11 +1,11 @@
 //! Lets the files in which Claude, Cursor and VS Code keep their servers be used as settings files.
 
-use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
 use super::variables::{substitute, workspace_variable};
+use crate::settings::load::MAX_FILE_BYTES;
 use crate::settings::{Config, absolute, home, strict};
 
 /// The prefixes of the clients' top-level keys that list what is forbidden, such as `disabledMcpServers`.
@@ -33,6 +33,7 @@ pub(in crate::settings) fn adapt_file(stored: &mut Value, file: &Path) -> Result
     let folder = file.parent().unwrap_or(file);
     let workspace = workspace_of(folder)?;
     let is_in_project = is_editor_folder(folder) && folder.starts_with(&workspace);
+    let mut room = MAX_FILE_BYTES;
     for entry in entries(top) {
         if folder.ends_with(".cursor") {
             split_command_line(entry, &workspace);
@@ -40,7 +41,7 @@ pub(in crate::settings) fn adapt_file(stored: &mut Value, file: &Path) -> Result
         if IN_MILLISECONDS.iter().any(|name| file.ends_with(name)) {
             convert_milliseconds(entry);
         }
-        fill_in(entry, &workspace, &inputs);
+        fill_in(entry, &workspace, &inputs, &mut room)?;
         // Cursor's manual shows `env` beside `url`, where there is no process to give it to.
         if let Some(fields) = entry.as_object_mut()
             && fields.contains_key("url")
@@ -147,25 +148,31 @@ fn is_editor_folder(folder: &Path) -> bool {
 }
 
 /// Fills in what only the file knows: where it lies, and the defaults of VS Code's `inputs`.
-fn fill_in(value: &mut Value, workspace: &Path, inputs: &Value) {
+///
+/// `room` is how many more bytes may be filled in, since a long default that is used many times would fill the memory.
+fn fill_in(value: &mut Value, workspace: &Path, inputs: &Value, room: &mut u64) -> Result<(), String> {
     match value {
         Value::String(text) => {
-            let lookup = |inside: &str| Ok::<_, Infallible>(known_to_file(inside, workspace, inputs));
-            let Ok(filled) = substitute(text, lookup);
-            *text = filled;
+            *text = substitute(text, |inside| {
+                let known = known_to_file(inside, workspace, inputs);
+                let left = room.checked_sub(known.as_ref().map_or(0, String::len) as u64);
+                *room = left.ok_or(format!("has variables that stand for more than {MAX_FILE_BYTES} bytes."))?;
+                Ok::<_, String>(known)
+            })?;
         }
         Value::Array(items) => {
             for item in items {
-                fill_in(item, workspace, inputs);
+                fill_in(item, workspace, inputs, room)?;
             }
         }
         Value::Object(fields) => {
             for field in fields.values_mut() {
-                fill_in(field, workspace, inputs);
+                fill_in(field, workspace, inputs, room)?;
             }
         }
         _ => {}
     }
+    Ok(())
 }
 
 /// What replaces `${inside}`. A variable that the host may still set stays one, and gains a default.
@@ -176,7 +183,8 @@ fn known_to_file(inside: &str, workspace: &Path, inputs: &Value) -> Option<Strin
     let Some(id) = inside.strip_prefix("input:") else { return workspace_variable(inside, workspace) };
     let input = inputs.as_array()?.iter().find(|input| input["id"] == id)?;
     let mut default = input["default"].clone();
-    fill_in(&mut default, workspace, &Value::Null);
+    let mut room = MAX_FILE_BYTES;
+    fill_in(&mut default, workspace, &Value::Null, &mut room).ok()?;
     // A brace would end the variable early.
     let default = default.as_str().filter(|default| !default.contains('}'))?;
     Some(format!("${{{inside}:-{default}}}"))

@@ -19,32 +19,52 @@ fn parse(text: &str) -> Result<BTreeMap<String, String>, String> {
     let mut variables = BTreeMap::new();
     let mut lines = text.lines().zip(1..);
     while let Some((line, number)) = lines.next() {
-        let line = line.trim_start();
+        // Files that have been joined may have a byte order mark at the start of any line.
+        let line = line.trim_start_matches('\u{feff}').trim_start();
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
-        let assignment = line.strip_prefix("export ").unwrap_or(line);
-        let (name, value) = assignment.split_once('=').ok_or(format!("has no NAME=value at line {number}."))?;
+        let (name, value) = split_assignment(line).ok_or(format!("has no NAME=value at line {number}."))?;
         let value = match value.trim_start().split_at_checked(1) {
             Some((quote @ ("\"" | "'" | "`"), start)) => {
                 let later_lines = lines.by_ref().map(|(line, _)| line);
-                quoted(quote, start, later_lines).ok_or(format!("has a quote at line {number} that is not closed."))?
+                let unclosed = format!("has a quote at line {number} that is not closed.");
+                let (value, rest) = quoted(quote, start, later_lines).ok_or(unclosed)?;
+                // A password with a quote in it would otherwise be cut short there.
+                if !matches!(rest.trim_start().chars().next(), None | Some('#')) {
+                    return Err(format!("has a value at line {number} that goes on after its closing quote."));
+                }
+                value
             }
-            _ => value.split(" #").next().unwrap_or_default().trim().to_owned(),
+            _ => without_comment(value).trim().to_owned(),
         };
-        variables.insert(name.trim().to_owned(), value);
+        variables.insert(name.to_owned(), value);
     }
     Ok(variables)
 }
 
-/// The text up to the closing quote, which may be on a later line, as a private key's is.
-fn quoted<'a>(quote: &str, start: &'a str, later_lines: impl Iterator<Item = &'a str>) -> Option<String> {
+/// Splits a line into its name and all that follows the `=`. As in dotenv, a name may also hold dots and hyphens.
+fn split_assignment(line: &str) -> Option<(&str, &str)> {
+    let (start, value) = line.split_once('=')?;
+    let (["export", name] | [name]) = start.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+    let is_name = name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '.' | '-'));
+    is_name.then_some((name, value))
+}
+
+/// A comment starts only after a space or a tab, since passwords hold `#` too.
+fn without_comment(value: &str) -> &str {
+    let comment = value.match_indices('#').find(|(at, _)| value[..*at].ends_with([' ', '\t']));
+    comment.map_or(value, |(at, _)| &value[..at])
+}
+
+/// The text up to the closing quote, and the rest of that quote's line. It may be a later one, as for a private key.
+fn quoted<'a>(quote: &str, start: &'a str, later_lines: impl Iterator<Item = &'a str>) -> Option<(String, &'a str)> {
     let mut value = String::new();
     for line in std::iter::once(start).chain(later_lines) {
         let mut characters = line.chars();
         while let Some(character) = characters.next() {
             match character {
-                _ if quote.starts_with(character) => return Some(value),
+                _ if quote.starts_with(character) => return Some((value, characters.as_str())),
                 '\\' if quote == "\"" => match characters.next() {
                     Some('n') => value.push('\n'),
                     Some('r') => value.push('\r'),

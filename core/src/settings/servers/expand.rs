@@ -7,6 +7,7 @@ use std::path::{MAIN_SEPARATOR_STR, Path};
 use super::variables::{substitute, workspace_variable};
 use super::{ServerEntry, env_file};
 use crate::outcome::{Result, error};
+use crate::settings::environment::is_variable_name;
 use crate::settings::{absolute, home};
 
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
@@ -68,7 +69,7 @@ impl Expander<'_> {
         substitute(word, |inside| {
             let may_be_its_own = env.contains_key(inside) || inside.contains(char::is_lowercase);
             let is_unknown = self.variable(inside).is_none() && predefined(inside).is_none();
-            if is_name(inside) && may_be_its_own && is_unknown {
+            if is_variable_name(inside) && may_be_its_own && is_unknown {
                 return Ok(None);
             }
             self.value(inside)
@@ -80,7 +81,7 @@ impl Expander<'_> {
     fn fill_script(&mut self, script: &str, env: &mut BTreeMap<String, String>) -> Result<String> {
         substitute(script, |inside| {
             let (name, _) = split_default(inside);
-            if !is_name(name) || predefined(name).is_some() {
+            if !is_variable_name(name) || predefined(name).is_some() {
                 return self.value(inside);
             }
             if let Some(value) = self.variable(name) {
@@ -108,7 +109,7 @@ impl Expander<'_> {
                     "only an editor can fill in `${{{reference}}}`. Write its value."
                 ));
             }
-            None if is_name(reference) => reference.to_owned(),
+            None if is_variable_name(reference) => reference.to_owned(),
             _ => return Ok(None),
         };
         match (self.variable(&name), default) {
@@ -147,7 +148,7 @@ fn refuse_nested_default(text: &str) -> Result<()> {
         let holds_another = parts.peek().is_some() && !part.contains('}');
         if holds_another
             && let (name, Some(_)) = split_default(part)
-            && is_name(name.trim_start_matches("env:"))
+            && is_variable_name(name.trim_start_matches("env:"))
         {
             return Err(error!(InvalidArguments, "the default for {name} holds another variable. Write its value."));
         }
@@ -160,11 +161,6 @@ fn split_default(inside: &str) -> (&str, Option<&str>) {
         Some((name, default)) => (name, Some(default)),
         None => (inside, None),
     }
-}
-
-fn is_name(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 fn is_shell(word: &str) -> bool {
