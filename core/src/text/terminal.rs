@@ -46,7 +46,13 @@ impl TerminalCleaner {
             let mut used = 1;
             match (self.escape.take(), byte) {
                 // An unfinished sequence ends with its line, so that it cannot swallow the rest of the output.
-                (Some(state), _) if byte != b'\n' => self.escape = self.continue_escape(state, byte),
+                (Some(state), _) if byte != b'\n' => {
+                    self.escape = self.continue_escape(state, byte);
+                    // A character that is not ASCII ends a sequence too, but is text, and must keep its first byte.
+                    if self.escape.is_none() && !byte.is_ascii() {
+                        used = 0;
+                    }
+                }
                 (_, ESCAPE) => {
                     self.escape = Some(State::Escape);
                     self.parameter = 0;
@@ -165,6 +171,7 @@ mod tests {
             ("busy\r\x1b[K\n", "\n"),
             ("at 10%\x1b[3D55%\n", "at 55%\n"),
             ("\x1b]0;título\x07text\x1b]8;;http://x\x1b\\link\n", "textlink\n"),
+            ("a\x1bé\x1b[1😀\n", "aé😀\n"),
             ("\x1b]never closed\nnext\n", "\nnext\n"),
             ("-\x08|\x08é\x08done\ttab\n", "done\ttab\n"),
         ];

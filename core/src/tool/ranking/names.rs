@@ -62,6 +62,11 @@ pub(super) fn matches(names: &[Name], query: &str) -> Vec<NameMatch> {
         });
     }
 
+    // A name that ends with a dot must not tie with the same name without it.
+    if matches.contains(&NameMatch::Exact) {
+        return matches;
+    }
+
     // A plain word such as `search` may be a tool's name by chance. It counts as one only in a list of names, and
     // `search files` is no such list if there is a tool `search_files`.
     let tokens = tokens(query);

@@ -31,6 +31,12 @@ fn catalogue() -> Vec<ToolSpec> {
 }
 
 #[test]
+fn a_name_that_ends_with_a_dot_finds_its_own_tool() {
+    let specs = plain_tools(&[("list", ""), ("list.", "")]);
+    assert_eq!(search(&specs, "list."), ["list.", "list"]);
+}
+
+#[test]
 fn the_right_tools_come_first() {
     let cases: &[(&str, &[&str])] = &[
         // These are keywords and questions.
