@@ -62,9 +62,29 @@ def test_a_settings_file(root):
         Toolkit(config=str(root / "settings.json"))
 
 
+def test_only_the_start_of_a_tool_search_counts(root):
+    kit = Toolkit(toolsets=["files"], roots=[root], defer_tools=["mkdir"])
+    assert "mkdir" in kit.call("tool_search", {"query": "mkdir " + "a_b " * 8 * MIB}).text
+    assert "No tool matches" in kit.call("tool_search", {"query": "a_b " * 1024 + "mkdir"}).text
+
+
+@pytest.mark.parametrize("size", [4 * MIB + 1, 16 * MIB])
+def test_the_credentials_of_one_call(size):
+    def use(context: ToolContext):
+        context.credentials.resolve_sync("key")
+
+    check(Toolkit(tools=[use], credentials=lambda *_: "x" * size).call("use", {}).error, "too_large", 4 * MIB)
+
+
 def test_a_tools_name():
     with pytest.raises(SetupError, match="1 to 128"):
         Toolkit(tools={"a" * 129: lambda: 1})
+
+
+def test_the_answered_calls_in_a_message_take_linear_time():
+    kinds = ["shell_call", "shell_call_output"]
+    items = [{"type": kind, "call_id": str(number)} for kind in kinds for number in range(20_000)]
+    assert Toolkit().handle({"output": items}).calls == []
 
 
 def test_the_calls_in_a_message():

@@ -4,7 +4,7 @@ import asyncio
 import resource
 
 import pytest
-from refusals import MIB, check
+from refusals import KIB, MIB, check
 from support.machine import require_backend
 from toolhaft import ToolContext, ToolError, Toolkit
 
@@ -51,6 +51,31 @@ def test_typed_input(root):
     with shell(root) as kit:
         job = kit.run("cmd", command="sleep 120", shell="sh", interactive=True, timeout=0.01)["id"]
         check(kit.call("send", {"id": job, "input": "a" * (MIB + 1)}).error, "too_large", MIB)
+
+
+@pytest.mark.parametrize(
+    ("part", "times", "limit"), [("(", 4097, 4096), ("(", 32 * MIB, 4096), (r"\w{1000}{1000}{1000}", 1, 32 * MIB)]
+)
+def test_a_pattern_to_wait_for(root, part, times, limit):
+    with shell(root) as kit:
+        job = kit.run("cmd", command="sleep 120", shell="sh", timeout=0.01)["id"]
+        check(kit.call("ps", {"id": job, "until": part * times}).error, "too_large", limit)
+
+
+@pytest.mark.parametrize(("size", "said"), [(100 * KIB + 1, f"pass {100 * KIB} bytes"), (8 * MIB, "did not hand on")])
+def test_a_shells_kept_state(root, size, said):
+    with shell(root, keep_shell_state=True) as kit:
+        assert said in kit.call("bash", {"command": f"export LARGE=$(printf %0{size}d 0)"}).text
+        assert kit.call("bash", {"command": 'test -z "$LARGE"'}).ok
+
+
+def test_folders_that_a_caller_is_granted(root):
+    folders = [root.parent / "outside" / str(number) for number in range(65)]
+    for folder in folders:
+        folder.mkdir(parents=True)
+    sandbox = {"backend": require_backend("bubblewrap"), "on_block": "ask"}
+    with Toolkit(toolsets=["shell"], roots=[root], sandbox=sandbox, approver=pytest.fail) as kit:
+        check(kit.call("cmd", {"command": "true", "writable": list(map(str, folders))}).error, "too_large", 64)
 
 
 # Each job's thread has a stack of 2 MiB, which counts although little of it is touched.

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 from mcp_client.peers import RawPeer
-from mcp_server.wire import STATELESS, HttpWire, StdioWire
+from mcp_server.wire import HANDSHAKES, STATELESS, HttpWire, StdioWire
 from refusals import MIB
 from support.builds import NATIVE
 from support.interfaces import McpInterface
@@ -50,6 +50,13 @@ def test_http_calls():
         response = wire.post("tools/call", {"name": "wait"})
         done.set()
         assert (response.status, b"limits.http_calls" in response.read()) == (503, True)
+
+
+def test_http_sessions():
+    with Toolkit(limits={"http_sessions": 2}) as kit:
+        url = kit.serve(port=0, wait=False).url
+        wires = [HttpWire(url, HANDSHAKES[-1], {}).greet() for _ in range(50)]
+        assert [wire.post().status for wire in wires] == [404] * 48 + [200] * 2
 
 
 def test_calls_that_wait_for_a_clients_user(root):

@@ -56,7 +56,7 @@ struct CallFinder<'a> {
 
 impl CallFinder<'_> {
     fn visit_list(&mut self, items: Vec<Value>) -> Result<()> {
-        let waiting: Vec<_> = items.iter().map(|item| unanswerable::waits_for_host(item, &items)).collect();
+        let waiting = unanswerable::which_wait_for_host(&items);
         for (item, waits_for_host) in items.into_iter().zip(waiting) {
             if waits_for_host { self.add_native_call(item)? } else { self.visit(item)? }
         }

@@ -2,6 +2,8 @@
 //!
 //! Ignoring the call would give an empty turn, which tells the host that the model is done.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::ending::fold_word;
@@ -64,13 +66,14 @@ pub(super) fn check(node: &Value) -> Result<()> {
     }
 }
 
-/// Whether `item`, one of `items`, is a call to one of OpenAI's own tools that the host must run or decide.
-pub(super) fn waits_for_host(item: &Value, items: &[Value]) -> bool {
-    let is_answered = || {
-        let mut outputs =
-            items.iter().filter(|item| item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")));
-        outputs.any(|output| output["call_id"] == item["call_id"])
-    };
+/// For each of `items`, whether it is a call to one of OpenAI's own tools that the host must run or decide.
+pub(super) fn which_wait_for_host(items: &[Value]) -> Vec<bool> {
+    let outputs = items.iter().filter(|item| item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")));
+    let answered: HashSet<_> = outputs.map(|output| &output["call_id"]).collect();
+    items.iter().map(|item| waits_for_host(item, answered.contains(&item["call_id"]))).collect()
+}
+
+fn waits_for_host(item: &Value, is_answered: bool) -> bool {
     match item["type"].as_str().unwrap_or_default() {
         "function_call" | "custom_tool_call" | "clock_call" => false,
         "mcp_approval_request" => true,
@@ -79,7 +82,7 @@ pub(super) fn waits_for_host(item: &Value, items: &[Value]) -> bool {
             // These two are always the host's to run, so one that lacks its id is an error and is not passed over.
             let is_native = matches!(kind, "shell_call" | "apply_patch_call");
             let is_for_host = is_native || item["call_id"].is_string() || item["execution"] == "client";
-            kind.ends_with("_call") && is_for_host && !is_hosted && !is_answered()
+            kind.ends_with("_call") && is_for_host && !is_hosted && !is_answered
         }
     }
 }

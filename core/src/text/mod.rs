@@ -53,6 +53,9 @@ pub(crate) use stream::TextStream;
 pub(crate) use surrogates::replace_lone_surrogates;
 pub(crate) use terminal::TerminalCleaner;
 
+/// Called now and then during long work, which stops if it fails.
+pub(crate) type Check<'a> = &'a dyn Fn() -> crate::outcome::Result<()>;
+
 #[cfg(test)]
 mod intent;
 #[cfg(test)]

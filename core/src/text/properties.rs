@@ -98,7 +98,7 @@ pub(super) fn edit(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
 
 pub(super) fn apply(bytes: &[u8], diff: &str) -> Result<Vec<u8>> {
     let files = patch::parse(diff, &mut |_| String::from_utf8_lossy(bytes).into_owned())?;
-    files.iter().try_fold(bytes.to_vec(), |bytes, file| patch::apply(&bytes, &file.hunks))
+    files.iter().try_fold(bytes.to_vec(), |bytes, file| patch::apply(&bytes, &file.hunks, &|| Ok(())))
 }
 
 fn awkward_lines(rng: &mut Rng, most: usize) -> Vec<&'static str> {

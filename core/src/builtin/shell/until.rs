@@ -13,6 +13,7 @@ use crate::text::clip;
 use crate::tool::ToolContext;
 
 const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_COMPILED_BYTES: usize = 32 * 1024 * 1024;
 /// How much of the log is searched at a time, and how much of one line is kept for a match across two pages.
 const PAGE_BYTES: usize = 64 * 1024;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -64,12 +65,16 @@ impl Watch {
             return Err(error!(TooLarge, "`until` may have at most {MAX_PATTERN_BYTES} bytes. Use a shorter one."));
         }
         let mut builder = RegexMatcherBuilder::new();
-        let Ok(matcher) = builder.multi_line(true).line_terminator(Some(b'\n')).build(pattern) else {
-            return Err(error!(
+        builder.multi_line(true).line_terminator(Some(b'\n')).size_limit(MAX_COMPILED_BYTES);
+        let matcher = builder.build(pattern).map_err(|error| {
+            if error.to_string().starts_with("compiled regex exceeds") {
+                return error!(TooLarge, "`until` needs more than {MAX_COMPILED_BYTES} bytes once compiled. Use smaller repeats.");
+            }
+            error!(
                 InvalidArguments,
                 "`until` is not a regular expression for one line. Put a backslash before a ( [ {{ * + or ? that is plain text."
-            ));
-        };
+            )
+        })?;
         Ok(Self { matcher, cursor: since, open_line: String::new() })
     }
 

@@ -44,7 +44,14 @@ impl Notebook<'_> {
             let replaced = replaced.map_err(|error| error.within(format_args!("cell {number}")))?;
             let range = source.range_in(self.json);
             result.text.push_str(&self.json[copied..range.start]);
-            result.text.push_str(&spell_like(source, &replaced.text));
+            let room = max_bytes.saturating_sub(result.text.len());
+            let Some(spelt) = spell_like(source, &replaced.text, room) else {
+                return Err(error!(
+                    TooLarge,
+                    "the result would pass the limit of {max_bytes} bytes (limits.file_bytes). Replace less."
+                ));
+            };
+            result.text.push_str(&spelt);
             result.count += replaced.count;
             copied = range.end;
         }
@@ -54,12 +61,14 @@ impl Notebook<'_> {
 }
 
 /// Writes `text` as JSON in the layout of `old`. A line that `old` has too keeps its escapes, so its bytes stay.
-fn spell_like(old: Json<'_>, text: &str) -> String {
+///
+/// The space between two lines is repeated for each new one, so this returns `None` if that would pass `max_bytes`.
+fn spell_like(old: Json<'_>, text: &str, max_bytes: usize) -> Option<String> {
     let quoted = |text: &str| Value::from(text).to_string();
     let items: Vec<_> = old.items().collect();
-    let (Some(first), Some(last)) = (items.first(), items.last()) else { return quoted(text) };
+    let (Some(first), Some(last)) = (items.first(), items.last()) else { return Some(quoted(text)) };
     if text.is_empty() {
-        return "[]".into();
+        return Some("[]".into());
     }
     let opening = &old.0[..first.range_in(old.0).start];
     let closing = &old.0[last.range_in(old.0).end..];
@@ -69,6 +78,15 @@ fn spell_like(old: Json<'_>, text: &str) -> String {
     };
     let spellings: HashMap<_, _> = items.iter().map(|item| (item.text(), item.0)).collect();
     let spell = |line: &str| spellings.get(line).map_or_else(|| quoted(line), |spelling| spelling.to_string());
-    let lines: Vec<_> = text.split_inclusive('\n').map(spell).collect();
-    format!("{opening}{}{closing}", lines.join(&separator))
+    let mut json = opening.to_owned();
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        if index > 0 {
+            json.push_str(&separator);
+        }
+        json.push_str(&spell(line));
+        if json.len() > max_bytes {
+            return None;
+        }
+    }
+    Some(json + closing)
 }

@@ -17,16 +17,16 @@ use std::ops::Range;
 use super::Hunk;
 use super::locate::Locator;
 use crate::outcome::{Result, error};
-use crate::text::Document;
 use crate::text::adapt::adapt;
 use crate::text::indent::{IndentPair, NEARBY_LINES, Reindent, Style, columns, indent_of, indent_pairs, is_blank};
 use crate::text::lines::{Line, lines};
 use crate::text::rewrite::{Mark, OutputLine, rewrite};
+use crate::text::{Check, Document};
 
 const BOM: char = '\u{feff}';
 
-/// Returns the bytes of a file after `hunks`.
-pub(crate) fn apply(bytes: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
+/// Returns the bytes of a file after `hunks`. Placing each hunk can take a pass over the file, so `check` may stop that.
+pub(crate) fn apply(bytes: &[u8], hunks: &[Hunk<'_>], check: Check<'_>) -> Result<Vec<u8>> {
     let mut document = Document::open(bytes)?;
     // Git sees a BOM as part of the first line, and a file with CR line ends as one line. If the old lines show that
     // the patch was made that way, the file is read that way too.
@@ -34,10 +34,10 @@ pub(crate) fn apply(bytes: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
     let includes_bom = document.format.bom && old_lines().any(|line| line.starts_with(BOM));
     let cr_lines = document.format.cr_lines && !old_lines().any(|line| line.contains('\r'));
     if !includes_bom {
-        let text = apply_to_text(&document.text, cr_lines, hunks)?;
+        let text = apply_to_text(&document.text, cr_lines, hunks, check)?;
         return document.save(document.format.without_bom(text));
     }
-    let text = apply_to_text(&format!("{BOM}{}", document.text), cr_lines, hunks)?;
+    let text = apply_to_text(&format!("{BOM}{}", document.text), cr_lines, hunks, check)?;
     document.format.bom = text.starts_with(BOM) || document.format.is_utf16();
     document.save(document.format.without_bom(text))
 }
@@ -54,8 +54,8 @@ struct Placed<'h, 'a> {
 }
 
 /// Locates every hunk, and returns those that change something, in the file's order.
-fn place_hunks<'h, 'a>(file: &[Line<'_>], hunks: &'h [Hunk<'a>]) -> Result<Vec<Placed<'h, 'a>>> {
-    let mut locator = Locator::new(file);
+fn place_hunks<'h, 'a>(file: &[Line<'_>], hunks: &'h [Hunk<'a>], check: Check<'_>) -> Result<Vec<Placed<'h, 'a>>> {
+    let mut locator = Locator::new(file, check);
     let mut placed = Vec::with_capacity(hunks.len());
     for (index, hunk) in hunks.iter().enumerate() {
         let number = index + 1;
@@ -80,7 +80,7 @@ fn place_hunks<'h, 'a>(file: &[Line<'_>], hunks: &'h [Hunk<'a>]) -> Result<Vec<P
     Ok(placed)
 }
 
-fn apply_to_text<'a>(text: &'a str, cr_lines: bool, hunks: &[Hunk<'a>]) -> Result<String> {
+fn apply_to_text<'a>(text: &'a str, cr_lines: bool, hunks: &[Hunk<'a>], check: Check<'_>) -> Result<String> {
     let file: Vec<Line<'_>> = lines(text, cr_lines).collect();
     // Lines may be added after a last line that has no ending, so every line gets one until the text is whole.
     let last_ending = file.iter().map(|line| line.ending).rfind(|ending| !ending.is_empty()).unwrap_or("\n");
@@ -99,7 +99,7 @@ fn apply_to_text<'a>(text: &'a str, cr_lines: bool, hunks: &[Hunk<'a>]) -> Resul
         final_ending = line.ending;
     };
     let (mut copied, mut indent_bytes) = (0, 0);
-    for Placed { hunk, number, span, changed } in place_hunks(&file, hunks)? {
+    for Placed { hunk, number, span, changed } in place_hunks(&file, hunks, check)? {
         if changed.start < copied {
             return Err(error!(
                 InvalidArguments,

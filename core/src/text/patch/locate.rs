@@ -22,11 +22,11 @@ use std::ops::Range;
 use super::Hunk;
 use super::anchor::{Anchor, FoldedLines, block, next_sibling};
 use crate::outcome::{Result, ToolError, error};
-use crate::text::clip;
 use crate::text::fold::fold;
 use crate::text::indent::{indent_of, is_blank};
 use crate::text::lines::Line;
 use crate::text::nearest::describe_nearest;
+use crate::text::{Check, clip};
 
 /// How closely a hunk's old lines must match the file's.
 #[derive(Clone, Copy)]
@@ -44,9 +44,9 @@ const STRICTEST_FIRST: [Fit; 3] = [Fit::Exact, Fit::Indented, Fit::Loose];
 const MAX_ANCHOR_LINES: usize = 100;
 
 /// Places the hunks of one file, in the patch's order.
-#[derive(Default)]
 pub(super) struct Locator<'a> {
     lines: &'a [Line<'a>],
+    check: Check<'a>,
     /// Each line's [`fingerprint`] and index, sorted. It is built only if a line number is wrong or absent.
     index: OnceCell<Vec<(u64, usize)>>,
     /// This is built only if an anchor is not a whole line.
@@ -60,12 +60,14 @@ pub(super) struct Locator<'a> {
 }
 
 impl<'a> Locator<'a> {
-    pub(super) fn new(lines: &'a [Line<'a>]) -> Self {
-        Self { lines, ..Self::default() }
+    pub(super) fn new(lines: &'a [Line<'a>], check: Check<'a>) -> Self {
+        let (index, folded, last_heading) = Default::default();
+        Self { lines, check, index, folded, cursor: 0, drift: 0, last_heading }
     }
 
     /// Returns the index of the first line that `hunk` covers.
     pub(super) fn place(&mut self, hunk: &Hunk<'_>) -> Result<usize> {
+        (self.check)()?;
         let old: Vec<&str> = hunk.old_lines().map(|line| line.strip_suffix('\r').unwrap_or(line)).collect();
         // A hunk that only adds gives the number of the line before it. For any other, line 0 is a placeholder.
         let stated = if old.is_empty() { hunk.line } else { hunk.line.and_then(|line| line.checked_sub(1)) };
@@ -227,6 +229,7 @@ impl<'a> Locator<'a> {
     fn anchor_lines(&self, anchors: &[&str]) -> Result<Vec<usize>> {
         let mut found: Vec<usize> = Vec::new();
         for text in anchors {
+            (self.check)()?;
             let anchor = Anchor::new(text);
             let outers = found.iter().take(MAX_ANCHOR_LINES);
             let mut regions: Vec<_> = outers.map(|outer| outer + 1..block(self.lines, *outer).end).collect();

@@ -19,11 +19,9 @@ mod stream;
 
 use hayro_syntax::{DecryptionError, LoadPdfError};
 
+use super::Check;
 use crate::outcome::{Result, ToolError, error};
 use content::Interpreter;
-
-/// Called now and then during long work, which stops if it fails.
-pub(crate) type Check<'a> = &'a dyn Fn() -> Result<()>;
 
 pub(crate) struct Pdf(hayro_syntax::Pdf);
 

@@ -8,11 +8,15 @@ use std::str::Chars;
 
 use globset::{Candidate, GlobBuilder, GlobSet, GlobSetBuilder};
 
+/// About how many bytes of globs are compiled together. `globset` refuses a whole set whose automaton is too large.
+const MAX_SET_BYTES: usize = 32 * 1024;
+/// A longer pattern is left out. No path is this long, and compiling a glob takes hundreds of times its size.
+const MAX_PATTERN_BYTES: usize = 4096;
+
 /// The patterns that apply from one folder down.
 pub(super) struct Rules {
-    globs: GlobSet,
-    /// The rule of each glob, in the same order.
-    rules: Vec<Rule>,
+    /// Each set of globs, with the rule of each glob in the same order. All but huge files make one set.
+    sets: Vec<(GlobSet, Vec<Rule>)>,
 }
 
 struct Rule {
@@ -25,30 +29,42 @@ impl Rules {
     /// Compiles the patterns of whole files, in which a later one overrides an earlier one. Returns `None` if there
     /// is no pattern.
     pub(super) fn new(texts: &[String], ignores_case: bool) -> Option<Self> {
-        let mut globs = GlobSetBuilder::new();
-        let mut rules = Vec::new();
-        for line in texts.iter().flat_map(|text| text.split('\n')) {
-            // A pattern that cannot be read matches nothing, as with git.
-            let Some((rule, glob)) = parse(line) else { continue };
-            let mut builder = GlobBuilder::new(&glob);
-            builder.literal_separator(true).backslash_escape(true).case_insensitive(ignores_case);
-            let Ok(glob) = builder.build() else { continue };
-            globs.add(glob);
-            rules.push(rule);
+        let lines = texts.iter().flat_map(|text| text.split('\n'));
+        // A pattern that cannot be read matches nothing, as with git.
+        let mut patterns = lines.filter(|line| line.len() <= MAX_PATTERN_BYTES).filter_map(parse).peekable();
+        let mut sets = Vec::new();
+        while patterns.peek().is_some() {
+            let mut globs = GlobSetBuilder::new();
+            let mut rules = Vec::new();
+            let mut bytes = 0;
+            while bytes < MAX_SET_BYTES
+                && let Some((rule, glob)) = patterns.next()
+            {
+                bytes += glob.len();
+                let mut builder = GlobBuilder::new(&glob);
+                builder.literal_separator(true).backslash_escape(true).case_insensitive(ignores_case);
+                let Ok(glob) = builder.build() else { continue };
+                globs.add(glob);
+                rules.push(rule);
+            }
+            if let Ok(globs) = globs.build() {
+                sets.push((globs, rules));
+            }
         }
-        if rules.is_empty() {
-            return None;
-        }
-        Some(Self { globs: globs.build().ok()?, rules })
+        if sets.is_empty() { None } else { Some(Self { sets }) }
     }
 
     /// Whether the last pattern that matches `path` ignores it, or `None` if no pattern matches. The path is relative
     /// to the rules' folder.
     pub(super) fn ignores(&self, path: &[u8], is_dir: bool) -> Option<bool> {
-        let matches = self.globs.matches_candidate(&Candidate::from_bytes(path));
-        let mut last_first = matches.into_iter().rev().map(|index| &self.rules[index]);
-        let rule = last_first.find(|rule| is_dir || !rule.folders_only)?;
-        Some(!rule.is_negated)
+        let candidate = Candidate::from_bytes(path);
+        for (globs, rules) in self.sets.iter().rev() {
+            let mut last_first = globs.matches_candidate(&candidate).into_iter().rev().map(|index| &rules[index]);
+            if let Some(rule) = last_first.find(|rule| is_dir || !rule.folders_only) {
+                return Some(!rule.is_negated);
+            }
+        }
+        None
     }
 }
 

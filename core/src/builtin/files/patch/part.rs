@@ -63,7 +63,9 @@ pub(super) fn plan_part(change: &mut Change<'_>, file: &FilePatch<'_>, source: S
     let new_bytes = match (&file.action, &file.hunks[..]) {
         (Action::Delete, []) => Vec::new(),
         (_, []) => old_bytes.to_vec(),
-        (_, hunks) => patch::apply(old_bytes, hunks).map_err(|error| error.within(&source.shown))?,
+        (_, hunks) => {
+            patch::apply(old_bytes, hunks, &|| change.context.check()).map_err(|error| error.within(&source.shown))?
+        }
     };
     let [old_text, new_text] =
         [old_bytes, &new_bytes].map(|bytes| Document::open(bytes).map(|document| document.text).unwrap_or_default());

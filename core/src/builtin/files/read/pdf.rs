@@ -16,8 +16,8 @@ use super::page::{Page, Start};
 use super::window::{Window, past_the_end, position};
 use crate::builtin::merged;
 use crate::outcome::{Output, Result, error};
-use crate::text::pdf::{Check, Pdf};
-use crate::text::{clip, count};
+use crate::text::pdf::Pdf;
+use crate::text::{Check, clip, count};
 use crate::workspace::hash;
 
 /// The most text that is extracted on the way to an `offset`.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::os::{PerProcess, lock};
 use crate::outcome::{Result, ToolError, error};
 use crate::runtime;
-use crate::text::pdf::Check;
+use crate::text::Check;
 use crate::tool::ToolContext;
 
 const STACK_BYTES: usize = 128 * 1024 * 1024;
