@@ -32,6 +32,8 @@ pub(crate) use findings::{Finding, Rule};
 use named::Python;
 use once_cell::race::OnceBox;
 use proxy::Proxy;
+#[cfg(fuzzing)]
+pub(crate) use proxy::requested_destination;
 pub(crate) use scratch::Scratch;
 use shell_policy::ShellPolicy;
 pub(crate) use summary::Summary;

@@ -51,6 +51,8 @@ pub(crate) use location::make_location;
 pub(crate) use read::LoadedFile;
 pub(crate) use resolve::{Follow, ResolvedPath};
 pub(crate) use scratch::ScratchSpace;
+#[cfg(fuzzing)]
+pub(crate) use snapshot::rewrite_log;
 pub(crate) use tracking::{NotCovered, Receipt, Recording};
 pub(crate) use undo::{UndoTarget, Undone};
 pub(crate) use walk::{Entry, Filter, Walk};

@@ -26,6 +26,8 @@ use crate::os::fs::Metadata;
 use contents::Contents;
 use listing::Listing;
 use log::Log;
+#[cfg(fuzzing)]
+pub(crate) use log::rewrite_log;
 pub(super) use scan::Findings;
 use scan::Scan;
 pub(super) use slot::{RunningNote, Slot, Slots};

@@ -78,12 +78,21 @@ async fn respond(gate: Arc<Gate>, mut request: Request<Incoming>, slot: Slot) ->
 }
 
 fn destination_of(url: &Uri, purpose: Purpose) -> Option<Destination> {
+    // A port that is no number below 65536 reads as none at all, which must not make it the default.
+    let has_port = url.authority()?.as_str().rsplit(['@', ']']).next()?.trim_end_matches(':').contains(':');
     let port = match purpose {
         Purpose::Tunnel => url.port_u16()?,
-        Purpose::Request if url.scheme_str() == Some("http") => url.port_u16().unwrap_or(80),
-        Purpose::Request => return None,
+        Purpose::Request if url.scheme_str() != Some("http") => return None,
+        Purpose::Request if has_port => url.port_u16()?,
+        Purpose::Request => 80,
     };
     Some(Destination { host: Host::parse(url.host()?)?, port })
+}
+
+/// Where a request line with this `target` asks to go.
+#[cfg(fuzzing)]
+pub(crate) fn requested_destination(target: &str, is_connect: bool) -> Option<Destination> {
+    destination_of(&target.parse().ok()?, if is_connect { Purpose::Tunnel } else { Purpose::Request })
 }
 
 fn own_response(status: StatusCode, text: &str) -> Response<Body> {
@@ -153,4 +162,25 @@ async fn send(stream: Stream, request: Request<Body>) -> io::Result<Response<Inc
 
 async fn upgraded(upgrade: OnUpgrade) -> io::Result<Stream> {
     Ok(Box::new(TokioIo::new(upgrade.await.map_err(io::Error::other)?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_url_with_no_port_gets_the_default() {
+        let cases = [
+            ("a.test", Some(80)),
+            ("a.test:", Some(80)),
+            ("me:secret@[::1]", Some(80)),
+            ("[::1]:8080", Some(8080)),
+            ("a.test:65536", None),
+            ("a.test:https", None),
+        ];
+        for (authority, port) in cases {
+            let url = format!("http://{authority}/a:b").parse().unwrap();
+            assert_eq!(destination_of(&url, Purpose::Request).map(|found| found.port), port, "{authority}");
+        }
+    }
 }

@@ -27,6 +27,8 @@ use crate::runtime;
 use crate::settings::{HostRule, OnBlock, SandboxConfig};
 use crate::tool::{BoxFuture, ToolContext};
 use gate::Gate;
+#[cfg(fuzzing)]
+pub(crate) use http::requested_destination;
 pub(super) use traffic::Traffic;
 use upstream::Upstream;
 

@@ -6,9 +6,9 @@
 
 mod client_files;
 pub(super) mod entries;
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", fuzzing))]
 mod env_file;
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", fuzzing))]
 mod expand;
 mod variables;
 

@@ -146,6 +146,14 @@ pub(super) fn load(folder: &Path) -> io::Result<Loaded> {
     Ok(Loaded { log: Log { file, length }, listing, contents, saved_at })
 }
 
+/// Loads the snapshot in `folder` and writes its log anew. Returns how many entries it has.
+#[cfg(fuzzing)]
+pub(crate) fn rewrite_log(folder: &Path) -> io::Result<usize> {
+    let Loaded { listing, contents, saved_at, .. } = load(folder)?;
+    Log::replace(folder, &listing, &contents, saved_at)?;
+    Ok(listing.entry_count)
+}
+
 /// Returns where the last whole batch in `file` ends.
 fn saved_length(file: &File) -> io::Result<u64> {
     let mut input = BufReader::new(file);
