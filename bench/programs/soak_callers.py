@@ -236,7 +236,7 @@ def main(root: str, ports: list[int], limits: Any, tally_file: str) -> None:
             "backend": "bubblewrap",
             "allow_hosts": [f"127.0.0.1:{listed_port}"],
             "on_block": "ask",
-            "idle_seconds": 3600,
+            "idle_timeout": 3600,
         },
         limits=limits,
         approver=approver,

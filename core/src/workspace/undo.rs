@@ -173,8 +173,15 @@ impl Workspace {
             }
             let id = &listed.id;
             if let Ok(record) = self.journal.record_path(id, Stage::Draft).and_then(Record::open) {
-                let mut reverser =
-                    Reverser { workspace: self, guard, batch, id, record: &record, was_interrupted: true };
+                let mut reverser = Reverser {
+                    workspace: self,
+                    guard,
+                    batch,
+                    id,
+                    record: &record,
+                    was_interrupted: true,
+                    unknown_contents: None,
+                };
                 reverser.remove_stale_temporaries();
             }
             drafts.push(listed.id);
