@@ -17,7 +17,7 @@ from paths import PROFILE
 from table import HEADING, MISSED, Row, line
 
 GROUPS = ["python", "node", "c", "mcp-read", "mcp-python", "mcp-node", "apps", "native"]
-GROUPS += ["scale", "sizes", "files", "shell", "history", "sandbox", "tasks", "http", "tool-search"]
+GROUPS += ["turn", "search", "scale", "sizes", "files", "shell", "history", "sandbox", "tasks", "http", "tool-search"]
 GROUPS += ["soak-callers"]
 SOAKS = ["soak-python", "soak-node", "soak-c", "soak-mcp"]
 

@@ -64,6 +64,11 @@ def time_row(
     return judged(row, lambda bound: ours / theirs <= bound, "≤ {:g}x", target, goal)
 
 
+def growth_row(work: str, large: float, small: float) -> Row:
+    """Compares the times for some work and for a tenth of it. Linear growth would be 10x, and quadratic 100x."""
+    return time_row(work, large, small, "a tenth of the size", target=15, goal=11)
+
+
 def rate_row(work: str, ours: float, theirs: float, peer: str, target: float, goal: float | None = None) -> Row:
     """Shows two times in seconds as rates. The target and the goal are the least that the rates' ratio may be."""
     row = Row(work, f"{1 / ours:,.0f} a second", f"{1 / theirs:,.0f} ({peer})", times(theirs / ours))

@@ -1,58 +1,15 @@
-"""The file tools: search beside ripgrep, memory for a window of a huge log, and growth with size."""
+"""The file tools: memory for a window of a huge log, and growth with size."""
 
 import json
-import os
-import random
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from measure import Sampler, expect, in_turns, timed
-from paths import RIPGREP, ripgrep
+from measure import Sampler, in_turns, timed
 from processes import peak_memory
-from table import MB, Row, memory_row, time_row
+from project import source_line
+from table import MB, Row, growth_row, memory_row
 from toolhaft import Toolkit
-
-FILES = 50_000
-# Ten times the size, with room for the caches that the larger file outgrows. Quadratic would be 100.
-LINEAR = 15
-
-
-def source_line(number: int) -> str:
-    return f"    let value_{number} = compute(input, {number % 97}); // step {number}\n"
-
-
-def search(kit: Toolkit, root: Path) -> Iterator[Row]:
-    rg = ripgrep()
-    rng = random.Random(0)
-    lines = [source_line(number) for number in range(5000)]
-    for number in range(FILES):
-        file = root / f"tree/{number // 1000}/{number // 25}/{number}.rs"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        rare = "fn rare_needle_7() {}\n" if number % 2500 == 7 else ""
-        file.write_text("".join(rng.choices(lines, k=rng.randint(10, 150))) + rare)
-    os.sync()
-
-    def compare(pattern: str) -> Row:
-        def ours() -> list[str]:
-            matches = kit.run("search", pattern=pattern, path="tree")["matches"]
-            return [f"{match['path']}:{match['line']}:{match['text']}" for match in matches]
-
-        def theirs() -> list[str]:
-            command = [str(rg), "--no-config", "--line-number", pattern, "tree"]
-            return subprocess.check_output(command, cwd=root, text=True).splitlines()
-
-        right = sorted(theirs())
-        expect(len(right), FILES // 2500)
-        our_time, their_time = in_turns(
-            timed(lambda: sorted(ours()), right), timed(lambda: sorted(theirs()), right), rounds=11
-        )
-        return time_row(
-            f"`search` for `{pattern}` in {FILES:,} files", our_time, their_time, f"ripgrep {RIPGREP}", target=1.1
-        )
-
-    yield from map(compare, ["rare_needle", r"fn \w+_needle_\d+"])
 
 
 def read_memory(root: Path) -> Row:
@@ -99,11 +56,10 @@ def growth(kit: Toolkit, root: Path) -> Iterator[Row]:
         ("patch", "an unnumbered hunk every 20 lines", hunks, "+x\n"),
     ]:
         large, small = in_turns(*(work(tool, build, lines, added) for lines in (200_000, 20_000)), rounds=9)
-        yield time_row(f"`{tool}`, {name}, 200,000 lines", large, small, "a tenth of the size", target=LINEAR)
+        yield growth_row(f"`{tool}`, {name}, 200,000 lines", large, small)
 
 
 def rows(root: Path) -> Iterator[Row]:
     with Toolkit(toolsets=["files"], roots=[root]) as kit:
-        yield from search(kit, root)
         yield read_memory(root)
         yield from growth(kit, root)

@@ -3,13 +3,13 @@
 import json
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 from measure import Sampler, expect, in_turns, timed
 from paths import NATIVE
 from processes import peak_memory
+from shadow_git import ShadowGit
 from table import Row, memory_row, time_row
 from toolhaft import Toolkit
 
@@ -32,28 +32,13 @@ def make_tree(root: Path, files: int) -> None:
     os.sync()
 
 
-class ShadowGit:
-    """A repository outside the tree, which takes a snapshot before and after each command."""
+def sees_a_change(git: ShadowGit) -> Sampler:
+    def around_a_command() -> bool:
+        before = git.snapshot()
+        git.shell(COMMAND)
+        return git.snapshot() != before
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.folder = root.with_suffix(".git")
-        self.variables = os.environ | {"GIT_DIR": str(self.folder), "GIT_WORK_TREE": str(root)}
-
-    def shell(self, script: str) -> str:
-        return subprocess.check_output(["sh", "-c", script], cwd=self.root, env=self.variables, text=True)
-
-    def start_again(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self.shell("git init --quiet")
-
-    def snapshot(self) -> str:
-        return self.shell("git add -A && git write-tree")
-
-    def sees_a_change(self) -> bool:
-        before = self.snapshot()
-        self.shell(COMMAND)
-        return self.snapshot() != before
+    return timed(around_a_command, True)
 
 
 def tracking(root: Path) -> Toolkit:
@@ -100,13 +85,13 @@ def rows(root: Path) -> Iterator[Row]:
         ours, theirs = first_snapshots(tree, git)
         yield time_row(f"{files:,} files: the first snapshot", ours, theirs, PEER, 0.25, 0.1)
         with tracking(tree) as kit:
-            ours, theirs = in_turns(one_change(kit), timed(git.sees_a_change, True), rounds=15)
+            ours, theirs = in_turns(one_change(kit), sees_a_change(git), rounds=15)
         yield time_row(f"{files:,} files: a command that changes one file", ours, theirs, PEER, 0.5, 0.05)
 
         def in_a_new_kit(tree: Path = tree) -> float:
             with tracking(tree) as kit:
                 return one_change(kit)()
 
-        ours, theirs = in_turns(in_a_new_kit, timed(git.sees_a_change, True), rounds=5)
+        ours, theirs = in_turns(in_a_new_kit, sees_a_change(git), rounds=5)
         yield time_row(f"{files:,} files: the same as a new kit's first command", ours, theirs, PEER)
     yield memory_row(f"{files:,} files: peak memory of the whole process", memory_of_a_first_command(tree), 100, 40)

@@ -12,5 +12,5 @@ CALLER = PROGRAMS / "caller.mjs"
 
 def rows(_: Path) -> Iterator[Row]:
     ours, theirs = callers_in_turns(["node", CALLER, "toolhaft"], ["node", CALLER, "zod"])
-    peer = f"`JSON.parse` and {node_package('zod')}"
-    yield time_row("Node: `kit.call` of `add`", ours, theirs, peer, target=15, goal=5)
+    peer = f"`JSON.parse` and {node_package('zod')}, awaited"
+    yield time_row("Node: `kit.call` of `add`", ours, theirs, peer, target=6, goal=2)

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any
 import agents
 import fastmcp
 import pydantic
+from agents.tool import invoke_function_tool
 from agents.tool_context import ToolContext
 from measure import Sampler, expect, in_turns, per_call, timed
 from paths import python_package
@@ -67,7 +70,7 @@ def call(kit: Toolkit) -> Row:
         warm_up=5,
     )
     peer = f"`validate_call`, {python_package('pydantic')}"
-    return time_row("Python: `kit.call` of `add`", ours, theirs, peer, target=4, goal=2)
+    return time_row("Python: `kit.call` of `add`", ours, theirs, peer, target=3, goal=2)
 
 
 def acall(kit: Toolkit) -> Iterator[Row]:
@@ -75,6 +78,7 @@ def acall(kit: Toolkit) -> Iterator[Row]:
     tool = agents.function_tool(add_async)
     # A run makes a context for each call. That is left out of the peer's time.
     context = ToolContext(None, tool_name=tool.name, tool_call_id="1", tool_arguments="{}")
+    limited = agents.function_tool(add_async, timeout=60)
     server = fastmcp.FastMCP("bench", tools=[add_async])
 
     async def through_toolhaft(inputs: list[str]) -> list[Any]:
@@ -83,20 +87,40 @@ def acall(kit: Toolkit) -> Iterator[Row]:
     async def through_agents(inputs: list[str]) -> list[Any]:
         return [await tool.on_invoke_tool(context, text) for text in inputs]
 
+    async def with_time_limit(inputs: list[str]) -> list[Any]:
+        return [await invoke_function_tool(function_tool=limited, context=context, arguments=text) for text in inputs]
+
     async def through_fastmcp(inputs: list[str]) -> list[Any]:
         results = [(await server.call_tool("add_async", json.loads(text))).structured_content for text in inputs]
         return [result and result["result"] for result in results]
 
     loop = asyncio.new_event_loop()
-    samplers = [awaited(loop, work) for work in (through_toolhaft, through_agents, through_fastmcp)]
-    ours, with_agents, with_fastmcp = in_turns(*samplers, rounds=41, warm_up=5)
+    samplers = [awaited(loop, work) for work in (through_toolhaft, through_agents, with_time_limit, through_fastmcp)]
+    ours, with_agents, with_limit, with_fastmcp = in_turns(*samplers, rounds=41, warm_up=5)
     loop.close()
     work = "Python: `acall` of an async `add` that awaits"
-    yield time_row(work, ours, with_agents, python_package("openai-agents"))
+    yield time_row(work, ours, with_agents, python_package("openai-agents"), target=1, goal=0.5)
+    yield time_row(work, ours, with_limit, f"{python_package('openai-agents')}, with a time limit")
     yield time_row(work, ours, with_fastmcp, python_package("fastmcp"))
 
 
-def rows(_: Path) -> Iterator[Row]:
+def start(root: Path) -> Row:
+    (root / "notes.txt").write_text("A note.\n")
+    first_read = (
+        "from toolhaft import Toolkit\n"
+        "kit = Toolkit(toolsets=['files'], roots=['.'])\n"
+        "assert 'A note.' in kit.call('read', {'path': 'notes.txt'}).text\n"
+    )
+
+    def program(code: str) -> Sampler:
+        return timed(lambda: subprocess.run([sys.executable, "-c", code], cwd=root, check=True))
+
+    ours, theirs = in_turns(program(first_read), program("pass"), rounds=41, warm_up=3)
+    return time_row("Python: import, a kit and its first `read`", ours, theirs, "`python -c pass`", target=3, goal=2)
+
+
+def rows(root: Path) -> Iterator[Row]:
     with Toolkit("bench", [add, add_async]) as kit:
         yield call(kit)
         yield from acall(kit)
+    yield start(root)

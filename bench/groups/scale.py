@@ -8,7 +8,7 @@ from pathlib import Path
 from measure import Sampler, in_turns, timed
 from paths import NATIVE
 from stdio import connect
-from table import MB, Row, time_row
+from table import MB, Row, growth_row
 from toolhaft import Toolkit
 
 TOOLS, ARGUMENT, FILES = 1000, 10 * MB, 100_000
@@ -16,7 +16,7 @@ TOOLS, ARGUMENT, FILES = 1000, 10 * MB, 100_000
 
 def tenfold(work: str, sampler: Callable[[int], Sampler], size: int, rounds: int = 9) -> Row:
     large, small = in_turns(sampler(size), sampler(size // 10), rounds=rounds)
-    return time_row(work, large, small, "a tenth of the size")
+    return growth_row(work, large, small)
 
 
 def adder(number: int) -> Callable[[int, int], int]:

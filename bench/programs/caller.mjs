@@ -7,14 +7,14 @@ const inputSchema = z.object({ left: z.int(), right: z.int() });
 const execute = ({ left, right }) => left + right;
 const kit = new Toolkit("bench", { tools: { add: { inputSchema, execute } } });
 const texts = Array.from({ length: 1000 }, (_, left) => JSON.stringify({ left, right: 1 }));
+const parseAndExecute = async (text) => execute(inputSchema.parse(JSON.parse(text)));
 
 const sides = {
   async toolhaft(sums) {
     for (let at = 0; at < sums.length; at++) sums[at] = (await kit.call("add", texts[at % texts.length])).value;
   },
-  zod(sums) {
-    for (let at = 0; at < sums.length; at++)
-      sums[at] = execute(inputSchema.parse(JSON.parse(texts[at % texts.length])));
+  async zod(sums) {
+    for (let at = 0; at < sums.length; at++) sums[at] = await parseAndExecute(texts[at % texts.length]);
   },
 };
 
