@@ -1,5 +1,6 @@
 //! A file's encoding, BOM and kind of line end, which are detected on reading and kept on writing.
 
+use bstr::ByteSlice;
 use encoding_rs::{Encoding, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
 use memchr::memchr;
 
@@ -21,8 +22,9 @@ impl Format {
     /// Detects the format of a whole file. Returns `None` for a binary file.
     pub(super) fn detect(bytes: &[u8]) -> Option<Self> {
         let mut format = Self::from_head(bytes)?;
-        let ascii = Encoding::ascii_valid_up_to(bytes);
-        if format.may_be_legacy() && ascii < bytes.len() {
+        if format.may_be_legacy()
+            && let Some(ascii) = bytes.find_non_ascii_byte()
+        {
             format.encoding = guess::utf8_or_legacy(bytes, ascii);
         }
         Some(format)

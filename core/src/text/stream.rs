@@ -2,7 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 
-use encoding_rs::{Decoder, Encoding, UTF_8};
+use bstr::ByteSlice;
+use encoding_rs::{Decoder, UTF_8};
 use memchr::{memchr, memchr_iter};
 
 use super::encoding::Format;
@@ -97,8 +98,7 @@ impl<R: Read> TextStream<R> {
 
     /// Fixes the encoding at the first byte that is not ASCII, from the same sample that [`Format::detect`] takes.
     fn guess_if_not_ascii(&mut self) -> io::Result<()> {
-        let ascii = Encoding::ascii_valid_up_to(&self.buffer);
-        if ascii < self.buffer.len() {
+        if let Some(ascii) = self.buffer.find_non_ascii_byte() {
             self.read_more((ascii + SAMPLE).saturating_sub(self.buffer.len()))?;
             self.format.encoding = match self.lead_in.len() {
                 0 => utf8_or_legacy(&self.buffer, ascii),
@@ -106,7 +106,7 @@ impl<R: Read> TextStream<R> {
             };
             self.may_be_legacy = false;
         } else if !self.ended {
-            self.lead_in = self.buffer[ascii.saturating_sub(LEAD_IN)..].to_vec();
+            self.lead_in = self.buffer[self.buffer.len().saturating_sub(LEAD_IN)..].to_vec();
         }
         Ok(())
     }
