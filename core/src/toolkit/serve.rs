@@ -179,3 +179,32 @@ impl Toolkit {
 pub(super) fn no_mcp() -> ToolError {
     error!(Unsupported, "this build has no MCP. Turn on the feature `mcp`.")
 }
+
+/// The operation `serve`. Without `wait`, it gives the server's URL as soon as that listens.
+pub(super) async fn serve_for_host(
+    kit: &Toolkit,
+    route: Arc<Route>,
+    context: ToolContext,
+    endpoint: Endpoint,
+    wait: bool,
+    identify: bool,
+) -> Result<Value> {
+    let Some(address) = kit.address(endpoint)? else {
+        if !wait || identify {
+            return Err(error!(
+                InvalidArguments,
+                "only a server on the transport `http` can run without waiting, or tell callers apart."
+            ));
+        }
+        kit.serve_stdio_on(route, context, false).await?;
+        return Ok(Value::Null);
+    };
+    if wait {
+        kit.listen(route, context, &address, identify)?.stopped().await;
+        return Ok(Value::Null);
+    }
+    // The operation's context ends with its outcome, so a server that outlives it needs one of its own.
+    let server_context = route.context_for(None, context.caller().clone());
+    let server = kit.listen(route, server_context, &address, identify)?;
+    Ok(json!({"url": server.url()}))
+}
