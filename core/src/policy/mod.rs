@@ -15,7 +15,7 @@ pub(crate) use commands::{CommandRules, Judgement, SHELLS, each_command};
 #[cfg(feature = "mcp")]
 pub(crate) use deny_rules::spans_folders;
 pub(crate) use mask::{Mask, StreamMask};
-pub(crate) use paths::{Access, PathRules, Root};
+pub(crate) use paths::{Access, FolderRules, PathRules, Root};
 pub use secret_names::{is_secret_field, is_secret_variable};
 pub(crate) use shared_paths::SharedPaths;
 pub(crate) use shell_state::{PublicShellState, ShellState};

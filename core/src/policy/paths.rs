@@ -231,6 +231,27 @@ impl PathRules {
         }
         None
     }
+
+    /// Prepares [`Self::denial`] for each entry of `folder`.
+    pub(crate) fn in_folder(&self, folder: &Path) -> FolderRules<'_> {
+        let folded = Folded::new(folder);
+        let mut listed_folders = self.private.iter().chain(&self.denied_paths).filter_map(|listed| listed.parent());
+        let may_deny_any_name = !self.denied_globs.is_empty() || listed_folders.any(|listed| folded.is(listed));
+        FolderRules { rules: self, may_deny_any_name }
+    }
+}
+
+/// The rules for the entries of one folder. In most folders only a secret's name can be denied, which is quick to see.
+pub(crate) struct FolderRules<'a> {
+    rules: &'a PathRules,
+    may_deny_any_name: bool,
+}
+
+impl FolderRules<'_> {
+    /// Whether the entry `name`, whose whole path is `path`, may not be read.
+    pub(crate) fn denies(&self, path: &Path, name: &OsStr, is_dir: bool) -> bool {
+        (self.may_deny_any_name || is_secret_name(name)) && self.rules.denial(path, is_dir).is_some()
+    }
 }
 
 /// Whether `path`, which folds to `folded`, opens the same file as `listed` would.

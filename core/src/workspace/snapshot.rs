@@ -3,7 +3,8 @@
 //! A command may overwrite any file, so its old content has to be saved beforehand. The `listing` says what is at each
 //! path, and `contents` keeps each content once, under its hash. A `scan` compares the listing with the disk, at the
 //! paths that `watches` cannot vouch for. The `log` keeps the listing on disk, so that another process can go on from
-//! it, even after a crash. One process at a time uses a snapshot, in a folder that it has locked (`slot`).
+//! it, even after a crash. One process at a time uses a snapshot, in a folder that it has locked (`slot`). A walk reads
+//! the listing's `names` in place of the folders that have not changed.
 //!
 //! The journal never refers to a snapshot. So one that no command is using can be deleted without loss.
 
@@ -11,6 +12,7 @@ mod contents;
 mod ignored;
 mod listing;
 mod log;
+mod names;
 mod scan;
 mod slot;
 mod watches;
@@ -43,6 +45,8 @@ pub(super) struct Snapshot {
     watches: Watches,
     /// The paths that every scan looks at, because they can change with no notice from a watch.
     polled: BTreeSet<PathBuf>,
+    /// The folders that hold an entry which the listing lacks, such as another root.
+    partly_listed: HashSet<PathBuf>,
     /// The folders that are being listed for the first time, although they are not new. What they hold is no change.
     newly_covered: Vec<PathBuf>,
     /// The folders in which a command has changed something. They stay covered even if they come to be ignored, since
@@ -69,13 +73,14 @@ impl Snapshot {
             Err(error) => return Err(error),
         };
         let log::Loaded { log, listing, contents, saved_at } = loaded;
-        let (watches, polled, newly_covered, changed_folders, indexes, secrets) = Default::default();
+        let (watches, polled, partly_listed, newly_covered, changed_folders, indexes, secrets) = Default::default();
         Ok(Self {
             listing,
             contents,
             log,
             watches,
             polled,
+            partly_listed,
             newly_covered,
             changed_folders,
             indexes,

@@ -5,6 +5,7 @@
 //! person's work, and is not recorded. All of this happens under the workspace's locks, which are taken first.
 
 mod command;
+mod kept_listing;
 mod notice;
 mod receipt;
 mod session;
@@ -25,6 +26,7 @@ use crate::os::{is_shortage, lock};
 use crate::outcome::{Result, ToolError, error};
 use crate::tool::{Caller, ToolContext};
 use command::Phase;
+pub(super) use kept_listing::KeptListing;
 pub(crate) use receipt::{NotCovered, Receipt};
 use session::Session;
 

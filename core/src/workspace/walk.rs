@@ -3,18 +3,22 @@
 //! The `ignore` crate's walker cannot do this job: it opens folders and ignore files by path, so a folder that is
 //! swapped for a symlink leads it out of the roots, it hides ignored files that git tracks, and it does not count what
 //! it skips.
+//!
+//! In a tracked tree, a folder that has not changed is listed from memory, and is opened only if one of its files is.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use super::ignores::Ignores;
+use super::tracking::KeptListing;
 use super::{ResolvedPath, Workspace, failure};
 use crate::os::fs::{Folder, Kind};
 use crate::os::is_shortage;
 use crate::outcome::{Result, error};
+use crate::policy::FolderRules;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Filter {
@@ -27,9 +31,31 @@ pub(crate) enum Filter {
     Everything,
 }
 
+impl Filter {
+    fn leaves_out_git(self) -> bool {
+        matches!(self, Self::Unignored | Self::Allowed)
+    }
+}
+
+/// A folder of a walk, which is opened when it is first needed.
+struct LazyFolder {
+    path: PathBuf,
+    handle: OnceLock<Folder>,
+}
+
+impl LazyFolder {
+    fn handle(&self) -> io::Result<&Folder> {
+        if let Some(handle) = self.handle.get() {
+            return Ok(handle);
+        }
+        let handle = Folder::open(&self.path)?;
+        Ok(self.handle.get_or_init(|| handle))
+    }
+}
+
 /// One entry of a walk. It keeps its folder open, so it is opened there and not by its path.
 pub(crate) struct Entry {
-    folder: Arc<Folder>,
+    folder: Arc<LazyFolder>,
     pub(crate) path: PathBuf,
     pub(crate) kind: Kind,
     /// The entries of the folder that the walk starts at have depth 1.
@@ -43,11 +69,11 @@ impl Entry {
 
     /// Opens the file for reading. This never waits, even if a FIFO has taken the file's place.
     pub(crate) fn open(&self) -> io::Result<File> {
-        self.folder.open_file(self.name())
+        self.folder.handle()?.open_file(self.name())
     }
 
     pub(crate) fn size(&self) -> Option<u64> {
-        Some(self.folder.metadata(self.name()).ok()?.size)
+        Some(self.folder.handle().ok()?.metadata(self.name()).ok()?.size)
     }
 }
 
@@ -59,8 +85,11 @@ pub(crate) struct Walk<'a> {
     filter: Filter,
     max_depth: usize,
     /// The folders that are being listed, from the start inwards.
-    stack: Vec<Level>,
+    stack: Vec<Level<'a>>,
     ignores: Ignores,
+    kept: Option<KeptListing<'a>>,
+    /// The path of the entry that is being judged. It is copied only for an entry that is returned.
+    path: PathBuf,
     /// How many entries the ignore rules have hidden so far.
     pub(crate) ignored: usize,
     /// How many folders could not be listed.
@@ -74,9 +103,9 @@ pub(crate) struct Walk<'a> {
 }
 
 /// A folder that is being listed.
-struct Level {
-    folder: Arc<Folder>,
-    path: PathBuf,
+struct Level<'a> {
+    folder: Arc<LazyFolder>,
+    rules: FolderRules<'a>,
     remaining: std::vec::IntoIter<(OsString, Kind)>,
 }
 
@@ -101,14 +130,16 @@ impl Workspace {
             max_depth,
             stack: Vec::new(),
             ignores,
+            // The kept listing does not say whether a `.git` is a file or a folder.
+            kept: if filter.leaves_out_git() { KeptListing::of(self) } else { None },
+            path: PathBuf::new(),
             ignored: 0,
             unreadable: 0,
             denied: 0,
             skipped_git: false,
             shortage: None,
         };
-        let folder = Folder::open(&start.path).map_err(failed)?;
-        walk.enter(folder, start.path.clone()).map_err(failed)?;
+        walk.enter(&start.path, || Folder::open(&start.path)).map_err(failed)?;
         Ok(walk)
     }
 
@@ -133,33 +164,39 @@ impl Walk<'_> {
         self.stack.clear();
     }
 
-    /// Lists `folder`, so that its entries come next.
-    fn enter(&mut self, folder: Folder, path: PathBuf) -> io::Result<()> {
-        let entries = folder.list()?;
+    /// Lists the folder `path`, so that its entries come next. It calls `open` if it has to read the disk for that.
+    fn enter(&mut self, path: &Path, open: impl FnOnce() -> io::Result<Folder>) -> io::Result<()> {
+        let (entries, handle) = match self.kept.as_ref().and_then(|kept| kept.entries(path)) {
+            Some(entries) => (entries, OnceLock::new()),
+            None => {
+                let folder = open()?;
+                (folder.list()?, OnceLock::from(folder))
+            }
+        };
         if self.filter == Filter::Unignored {
             let has = |name: &str| entries.binary_search_by(|entry| entry.0.as_os_str().cmp(name.as_ref())).is_ok();
-            self.ignores.enter(self.workspace, &path, has(".gitignore"), has(".git"))?;
+            self.ignores.enter(self.workspace, path, has(".gitignore"), has(".git"))?;
         }
-        self.stack.push(Level { folder: Arc::new(folder), path, remaining: entries.into_iter() });
+        let folder = Arc::new(LazyFolder { path: path.into(), handle });
+        self.stack.push(Level { folder, rules: self.workspace.rules.in_folder(path), remaining: entries.into_iter() });
         Ok(())
     }
 
     /// Enters the folder `entry`, or counts it as unreadable.
     fn descend(&mut self, entry: &Entry) {
-        let entered = entry.folder.open_folder(entry.name()).and_then(|folder| self.enter(folder, entry.path.clone()));
-        if let Err(error) = entered {
+        if let Err(error) = self.enter(&entry.path, || entry.folder.handle()?.open_folder(entry.name())) {
             self.unreadable += 1;
             if is_shortage(&error) {
                 self.abort(error);
             }
         }
     }
-}
 
-impl Iterator for Walk<'_> {
-    type Item = Entry;
-
-    fn next(&mut self) -> Option<Entry> {
+    /// Like `next`, but passes over the regular files for which `is_wanted` is false.
+    ///
+    /// That spares them the ignore rules, which are slow, so they are not counted as ignored. They do count as denied,
+    /// or else the count would tell whether a denied name is a wanted one.
+    pub(crate) fn next_wanted(&mut self, is_wanted: impl Fn(&Path) -> bool) -> Option<Entry> {
         loop {
             let depth = self.stack.len();
             let level = self.stack.last_mut()?;
@@ -168,20 +205,23 @@ impl Iterator for Walk<'_> {
                 self.ignores.leave();
                 continue;
             };
-            // `join` would allocate twice for each entry.
-            let mut path = PathBuf::with_capacity(level.path.as_os_str().len() + name.len() + 1);
-            path.extend([level.path.as_os_str(), &name]);
+            let path = &mut self.path;
+            level.folder.path.clone_into(path);
+            path.push(&name);
             let is_dir = kind == Kind::Dir;
 
-            if matches!(self.filter, Filter::Unignored | Filter::Allowed) && name == ".git" {
+            if self.filter.leaves_out_git() && name == ".git" {
                 self.skipped_git = true;
                 continue;
             }
-            if self.filter != Filter::Everything && self.workspace.rules.denial(&path, is_dir).is_some() {
+            if self.filter != Filter::Everything && level.rules.denies(path, &name, is_dir) {
                 self.denied += 1;
                 continue;
             }
-            match self.ignores.hides(&path, is_dir) {
+            if kind == Kind::File && !is_wanted(path) {
+                continue;
+            }
+            match self.ignores.hides(path, is_dir) {
                 Ok(false) => {}
                 Ok(true) => {
                     self.ignored += 1;
@@ -193,11 +233,19 @@ impl Iterator for Walk<'_> {
                 }
             }
 
-            let entry = Entry { folder: level.folder.clone(), path, kind, depth };
+            let entry = Entry { folder: level.folder.clone(), path: path.clone(), kind, depth };
             if is_dir && depth < self.max_depth {
                 self.descend(&entry);
             }
             return Some(entry);
         }
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Entry;
+
+    fn next(&mut self) -> Option<Entry> {
+        self.next_wanted(|_| true)
     }
 }

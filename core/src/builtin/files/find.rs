@@ -55,7 +55,7 @@ fn run(workspace: &Workspace, context: &ToolContext, arguments: Arguments) -> Re
     // These two explain an empty result.
     let mut links = Vec::new();
     let mut of_other_type = 0;
-    for entry in &mut walk {
+    while let Some(entry) = walk.next_wanted(|file| glob.matches(file, false)) {
         context.check()?;
         let is_dir = entry.kind == Kind::Dir;
         if found == 0 && entry.kind == Kind::Symlink {

@@ -1,10 +1,11 @@
 //! Matches the globs that `find` and `search` take, and explains why one matched nothing.
 
-use std::path::Path;
+use std::path::{Path, is_separator};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{Candidate, GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::os::path::with_slashes;
+use crate::os::user::path_bytes;
 use crate::outcome::{Result, error};
 
 const MAX_GLOB_BYTES: usize = 4096;
@@ -23,6 +24,8 @@ struct Pattern {
     /// The ways to read the pattern, any of which may match.
     readings: GlobSet,
     folders_only: bool,
+    /// Whether it has no slash, and so is matched against a path's last name alone.
+    names_only: bool,
     /// Whether its last name has no wildcard.
     has_plain_name: bool,
 }
@@ -44,22 +47,29 @@ impl<'a> Glob<'a> {
         Ok(Self { text, start, negated, patterns })
     }
 
+    /// Whether the glob matches `path`, which lies below the folder that it starts at.
     pub(super) fn matches(&self, path: &Path, is_dir: bool) -> bool {
-        let relative = path.strip_prefix(self.start).unwrap_or(path);
+        let relative = self.relative(path);
         self.patterns.iter().any(|pattern| pattern.matches(relative, is_dir)) != self.negated
     }
 
     /// Whether the glob matches the file, or a folder that holds it.
     pub(super) fn covers(&self, file: &Path) -> bool {
-        let relative = file.strip_prefix(self.start).unwrap_or(file);
+        let relative = self.relative(file);
         let is_covered_by = |pattern: &Pattern| {
             // `*.js` is about files, and a folder named `chart.js` must not bring in all that it holds.
             let may_match_folder = pattern.folders_only || self.negated || pattern.has_plain_name;
-            let mut folders = relative.ancestors().skip(1).take_while(|folder| !folder.as_os_str().is_empty());
+            let mut folders = (0..relative.len()).filter(|at| is_slash(&relative[*at])).map(|end| &relative[..end]);
             pattern.matches(relative, false)
                 || (may_match_folder && folders.any(|folder| pattern.matches(folder, true)))
         };
         self.patterns.iter().any(is_covered_by) != self.negated
+    }
+
+    /// Works on bytes, since `Path::strip_prefix` would take longer than the matching does.
+    fn relative<'p>(&self, path: &'p Path) -> &'p [u8] {
+        let below = &path_bytes(path)[path_bytes(self.start).len()..];
+        if below.first().is_some_and(is_slash) { &below[1..] } else { below }
     }
 
     /// Returns the likely reason why the glob matched nothing. `shown` is the folder that it starts at.
@@ -122,7 +132,9 @@ impl Pattern {
         }
         let folders_only = pattern.ends_with('/');
         let pattern = pattern.trim_end_matches('/');
-        let any_depth = if pattern.contains('/') { "" } else { "**/" };
+        let names_only = !pattern.contains('/');
+        // With this start, `globset` looks a plain name or an extension up, and needs no regular expression.
+        let any_depth = if names_only { "**/" } else { "" };
         let pattern = pattern.trim_start_matches("./").trim_start_matches('/');
         if pattern.split('/').any(|name| name == "..") {
             return Err(error!(InvalidArguments, "a glob cannot hold `..`. Use `path` to start somewhere else."));
@@ -131,8 +143,10 @@ impl Pattern {
         // Names such as `app/[id]/page.tsx` are common, so brackets and braces also stand for themselves.
         let with_plain_brackets = escape(pattern, |c| "[]{}".contains(c));
         let literal = escape(pattern, |c| c != '/' && c.is_ascii_punctuation());
+        let mut spellings = vec![pattern, &with_plain_brackets, &literal];
+        spellings.dedup();
         let mut readings = GlobSetBuilder::new();
-        for reading in [pattern, &with_plain_brackets, &literal] {
+        for reading in spellings {
             let text = format!("{any_depth}{reading}");
             let mut builder = GlobBuilder::new(&text);
             if let Ok(glob) = builder.literal_separator(true).backslash_escape(true).empty_alternates(true).build() {
@@ -143,12 +157,17 @@ impl Pattern {
             error!(InvalidArguments, "the glob cannot be used: {}. Write a simpler one, such as *.py.", error.kind())
         })?;
         let last_name = pattern.rsplit('/').next().unwrap_or_default();
-        Ok(Self { readings, folders_only, has_plain_name: !last_name.contains(['*', '?']) })
+        Ok(Self { readings, folders_only, names_only, has_plain_name: !last_name.contains(['*', '?']) })
     }
 
-    fn matches(&self, relative: &Path, is_dir: bool) -> bool {
-        (is_dir || !self.folders_only) && self.readings.is_match(relative)
+    fn matches(&self, relative: &[u8], is_dir: bool) -> bool {
+        let subject = if self.names_only { relative.rsplit(is_slash).next().unwrap_or_default() } else { relative };
+        (is_dir || !self.folders_only) && self.readings.is_match_candidate(&Candidate::from_bytes(subject))
     }
+}
+
+fn is_slash(byte: &u8) -> bool {
+    byte.is_ascii() && is_separator(char::from(*byte))
 }
 
 /// Puts a backslash before each character for which `is_special` holds.

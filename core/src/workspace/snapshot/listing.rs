@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -77,6 +78,12 @@ pub(super) struct Listing {
 impl Listing {
     pub(super) fn folders(&self) -> &BTreeMap<PathBuf, Vec<Entry>> {
         &self.folders
+    }
+
+    /// Returns the folder `top`, if it is listed, and every listed folder below it.
+    pub(super) fn folders_within(&self, top: &Path) -> impl Iterator<Item = &PathBuf> {
+        let following = self.folders.range::<Path, _>((Bound::Included(top), Bound::Unbounded));
+        following.map(|(folder, _)| folder).take_while(move |folder| folder.starts_with(top))
     }
 
     pub(super) fn get(&self, path: &Path) -> Option<Node> {

@@ -86,15 +86,14 @@ impl<'a> Scan<'a> {
     }
 
     fn fill_queue(&mut self) {
-        let mut root_inodes = Vec::new();
-        for root in self.workspace.rules.roots.iter().filter(|root| root.writable) {
-            root_inodes.push(fs::metadata(&root.path).ok().flatten().map(|metadata| metadata.inode));
+        let roots = self.workspace.rules.roots.iter().filter(|root| root.writable);
+        for root in roots.clone() {
             let is_writable = self.workspace.rules.root_of(&root.path).is_some_and(|root| root.writable);
             if is_writable && !self.snapshot.listing.folders().contains_key(&root.path) {
                 self.cover(&root.path, false);
             }
         }
-        for (folder, name) in self.snapshot.watches.drain(root_inodes) {
+        for (folder, name) in self.snapshot.watches.drain(roots.map(|root| root.path.as_path())) {
             self.snapshot.listing.doubt(&folder, &name);
             if name == ".gitignore" {
                 self.queue_within(&folder);
@@ -123,8 +122,7 @@ impl<'a> Scan<'a> {
 
     /// Queues the folder `top`, and every listed folder below it.
     fn queue_within(&mut self, top: &Path) {
-        let folders = self.snapshot.listing.folders().range(top.to_path_buf()..).map(|(folder, _)| folder);
-        let within = folders.take_while(|folder| folder.starts_with(top));
+        let within = self.snapshot.listing.folders_within(top);
         self.queue.extend(within.map(|folder| (folder.clone(), Scope::Whole)));
     }
 
@@ -189,6 +187,7 @@ impl<'a> Scan<'a> {
         is_whole: bool,
     ) -> io::Result<()> {
         if is_whole {
+            self.snapshot.partly_listed.remove(&folder.path);
             // Only the list can say that a name is gone, since some volumes also find a file by another spelling.
             let is_gone = |name: &&OsStr| names.binary_search_by(|listed| listed.as_os_str().cmp(name)).is_err();
             let gone: Vec<OsString> = folder.names().filter(is_gone).map(Into::into).collect();
@@ -200,6 +199,9 @@ impl<'a> Scan<'a> {
             let path = folder.path.join(name);
             let old = folder.get(name);
             if self.is_left_out(&path, name) {
+                if !handle.metadata(name).is_err_and(|error| fs::is_missing(&error)) {
+                    self.snapshot.partly_listed.insert(folder.path.clone());
+                }
                 self.leave_out(folder, name, old)?;
                 continue;
             }
@@ -274,6 +276,7 @@ impl<'a> Scan<'a> {
                 }
             }
             self.snapshot.changed_folders.remove(&folder);
+            self.snapshot.partly_listed.remove(&folder);
         }
         Ok(())
     }

@@ -1,47 +1,66 @@
 //! Which folders are watched. A folder that is not has to be read by every scan.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::os::Watcher;
-use crate::os::fs::{Folder, Notice, WatchId};
+use crate::os::fs::{self, Folder, Notice, WatchId};
 
 /// A smaller tree is read in a few milliseconds. That misses nothing, and a user may have only a few watchers.
 const MIN_ENTRIES: usize = 1000;
+/// Past this many changes that no scan has taken, it is cheaper to read the whole tree again.
+const MAX_CHANGES: usize = 100_000;
+
+/// The folder and the name of each entry that has changed.
+pub(super) type Changes = HashSet<(PathBuf, OsString)>;
 
 #[derive(Default)]
 pub(super) struct Watches {
     watcher: Option<Watcher>,
     paths: HashMap<WatchId, Arc<Path>>,
     ids: HashMap<Arc<Path>, WatchId>,
-    /// The inode of each root. No watch reports that a root has been replaced.
-    root_inodes: Vec<Option<u64>>,
+    /// Each root with its inode. No watch reports that a root has been replaced.
+    roots: Vec<(PathBuf, Option<u64>)>,
+    changes: Changes,
     /// Whether the present scan has asked the system for a watcher.
     has_asked: bool,
 }
 
 impl Watches {
-    /// Returns the folder and the name of each entry that has changed since the last call.
-    ///
-    /// If the watcher has lost events, or the roots no longer have those inodes, nothing counts as watched any more.
-    pub(super) fn drain(&mut self, root_inodes: Vec<Option<u64>>) -> Vec<(PathBuf, OsString)> {
+    /// Returns what has changed below `roots` since the last call.
+    pub(super) fn drain<'a>(&mut self, roots: impl Iterator<Item = &'a Path>) -> Changes {
+        let roots = roots.map(|root| (root.to_path_buf(), inode_of(root))).collect();
+        if roots != self.roots {
+            *self = Self { roots, ..Self::default() };
+        }
         self.has_asked = false;
-        let notices = self.watcher.as_mut().and_then(Watcher::drain);
-        let Some(notices) = notices.filter(|_| root_inodes == self.root_inodes) else {
-            *self = Self { root_inodes, ..Self::default() };
-            return Vec::new();
-        };
-        let mut changed = Vec::new();
+        self.peek();
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Returns what the next [`Self::drain`] would, and keeps it for that.
+    ///
+    /// If the watcher has lost events, or a root has been replaced, nothing counts as watched any more.
+    pub(super) fn peek(&mut self) -> &Changes {
+        let has_same_roots = self.roots.iter().all(|(root, inode)| inode_of(root) == *inode);
+        match self.watcher.as_mut().and_then(Watcher::drain) {
+            Some(notices) if has_same_roots && self.changes.len() <= MAX_CHANGES => self.note(notices),
+            _ => *self = Self { roots: std::mem::take(&mut self.roots), ..Self::default() },
+        }
+        &self.changes
+    }
+
+    fn note(&mut self, notices: Vec<Notice>) {
         for Notice { watch, name } in notices {
             let Some(folder) = self.paths.get(&watch).map(|path| path.to_path_buf()) else { continue };
-            match name {
-                Some(name) => changed.push((folder, name)),
-                None => self.unwatch(&folder),
+            if let Some(name) = name {
+                self.changes.insert((folder, name));
+            } else {
+                self.unwatch(&folder);
             }
         }
-        changed
     }
 
     /// Watches `folder` if that is possible, and is worth it in a tree with `entry_count` entries.
@@ -80,4 +99,8 @@ impl Watches {
     pub(super) fn len(&self) -> usize {
         self.ids.len()
     }
+}
+
+fn inode_of(path: &Path) -> Option<u64> {
+    Some(fs::metadata(path).ok()??.inode)
 }

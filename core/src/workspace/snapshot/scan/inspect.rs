@@ -76,6 +76,7 @@ impl Scan<'_> {
 
     fn keep_polling(&mut self, path: &Path, node: Option<Node>) -> Option<Node> {
         self.snapshot.polled.insert(path.into());
+        self.snapshot.partly_listed.extend(path.parent().map(Into::into));
         node
     }
 
