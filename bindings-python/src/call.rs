@@ -1,6 +1,7 @@
 //! Calls in progress, and the descriptor that wakes an event loop for them.
 
 use std::sync::{Mutex, PoisonError};
+use std::task::Waker;
 use std::time::Duration;
 
 use pyo3::exceptions::PyRuntimeError;
@@ -41,6 +42,11 @@ impl Call {
     /// Makes `wakeup` report `token` once `poll` may return something.
     fn notify(&self, wakeup: &Wakeup, token: u32) {
         self.0.notify(wakeup.0.waker(token));
+    }
+
+    /// Takes back `notify`, for a host that will poll again anyway.
+    fn stop_notifying(&self) {
+        self.0.notify(Waker::noop().clone());
     }
 
     /// Has each new log record wake this call, so that a server's records do not wait for its next request.

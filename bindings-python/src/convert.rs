@@ -18,6 +18,18 @@ pub(crate) fn to_json_with(fallback: &str, value: &Bound<'_, PyAny>) -> Result<V
     convert(value, fallback, 0)
 }
 
+/// Converts a call's arguments. JSON text is parsed where it lies, which saves a copy of what may be megabytes.
+/// Any text that is not an object goes to the core as it is, to be judged there.
+pub(crate) fn read_arguments(arguments: &Bound<'_, PyAny>) -> Result<Value, String> {
+    if let Ok(text) = arguments.cast::<PyString>()
+        && let Ok(text) = text.to_str()
+        && let Ok(object @ Value::Object(_)) = serde_json::from_str(text)
+    {
+        return Ok(object);
+    }
+    to_json_with("argument", arguments)
+}
+
 fn convert(value: &Bound<'_, PyAny>, fallback: &str, depth: usize) -> Result<Value, String> {
     if depth > MAX_DEPTH {
         return Err(format!("a value is nested more than {MAX_DEPTH} deep, or contains itself."));

@@ -15,7 +15,7 @@ use toolhaft::host::{self, Options};
 use toolhaft::{Settings, Tool, Toolkit};
 
 use call::{Call, Invocation, Wakeup};
-use convert::{to_json, to_json_with};
+use convert::{read_arguments, to_json, to_json_with};
 
 pyo3::create_exception!(toolhaft, SetupError, PyValueError, "Settings or a tool's definition were refused.");
 
@@ -99,7 +99,7 @@ impl Kit {
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let py = arguments.py();
         let Some(invocation) = host::begin(&self.0, tool, &options_for(callers)?) else { return Ok(None) };
-        let begun = match invocation.admit(to_json_with("argument", arguments)) {
+        let begun = match invocation.admit(read_arguments(arguments)) {
             Ok(arguments) => {
                 let context = invocation.context();
                 let request =

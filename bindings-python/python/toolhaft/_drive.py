@@ -214,12 +214,10 @@ class Driver:
     async def _dispatch_until(self, op: str) -> HostRequest:
         import asyncio
 
-        from ._wakeup import when_ready
-
         while True:
             request = self.call.poll()
             if request is None:
-                await when_ready(self.call)
+                await self.runner.until_ready()
                 continue
             if request["op"] == op:
                 return request

@@ -28,12 +28,14 @@ if TYPE_CHECKING:
 class Runner:
     """The functions that are running for one native call, and what they have raised."""
 
-    __slots__ = ("_call", "_cancellers", "cause", "causes", "exit", "is_shared", "loop")
+    __slots__ = ("_call", "_cancellers", "_waiter", "cause", "causes", "exit", "is_shared", "loop")
 
     def __init__(self, call: _native.Call) -> None:
         self._call = call
         self._cancellers: dict[int, Callable[[], None]] = {}
         """What cancels each running async function, by its request's id."""
+        self._waiter: asyncio.Future[None] | None = None
+        """What the driver last waited on, on the caller's loop."""
         self.loop: asyncio.AbstractEventLoop | None = None
         """The caller's loop. Without one, async functions run on the kit's."""
         self.is_shared = False
@@ -69,6 +71,14 @@ class Runner:
         self._call.abandon()
         for cancel in list(self._cancellers.values()):
             cancel()
+
+    def until_ready(self) -> Awaitable[None]:
+        """Waits on the caller's loop until the call may have a request."""
+        from ._wakeup import when_ready
+
+        assert self.loop is not None
+        self._waiter = self.loop.create_future()
+        return when_ready(self._call, self._waiter)
 
     def take_result(self, function: Function, context: RunningCall, result: object) -> None:
         """Answers with what the function returned, after awaiting it if that is needed."""
@@ -144,7 +154,10 @@ class Runner:
         # A record must arrive even if its call is interrupted.
         if not _is_audit(context):
             self._cancellers[request_id] = cancel
-        loop.call_soon_threadsafe(start)
+        if loop is running_loop():
+            start()
+        else:
+            loop.call_soon_threadsafe(start)
 
     async def _await_result(self, function: Function, context: RunningCall, pending: Awaitable[Any]) -> None:
         import asyncio
@@ -156,6 +169,7 @@ class Runner:
                 result = collect(result, context)
                 if inspect.isawaitable(result):
                     result = await result
+            self._wake_driver()
             self._succeed(function, context, result)
         except asyncio.CancelledError:
             # A loop that ends cancels all its tasks at once. The answer waits a step so that the core first hears
@@ -168,6 +182,13 @@ class Runner:
             # Ctrl-C strikes in whichever task is running, but it is meant for the whole loop.
             if self.loop and isinstance(error, KeyboardInterrupt) and error is not self.exit:
                 raise
+
+    def _wake_driver(self) -> None:
+        """An answer would wake the driver through a socket. On the same loop, this is a turn of that loop sooner."""
+        waiter = self._waiter
+        if waiter and not waiter.done() and waiter.get_loop() is running_loop():
+            self._call.stop_notifying()
+            waiter.set_result(None)
 
     def _succeed(self, function: Function, context: RunningCall, result: object) -> None:
         context._returned = True

@@ -65,9 +65,9 @@ def _relayed_wakeup() -> _Wakeup:
     return wakeup
 
 
-async def when_ready(call: _native.Call) -> None:
-    """Returns when `call.poll()` may give something."""
-    loop = asyncio.get_running_loop()
+async def when_ready(call: _native.Call, waiter: asyncio.Future[None]) -> None:
+    """Returns when `call.poll()` may give something, or when someone else sets the new future `waiter`."""
+    loop = waiter.get_loop()
     wakeup = _wakeups.get(loop)
     if wakeup is None:
         try:
@@ -77,7 +77,7 @@ async def when_ready(call: _native.Call) -> None:
             await asyncio.sleep(_RETRY_SECONDS)
             return
     token = next(wakeup.tokens) % 2**32
-    waiter = wakeup.waiting[token] = loop.create_future()
+    wakeup.waiting[token] = waiter
     try:
         call.notify(wakeup.native, token)
         await waiter

@@ -198,12 +198,12 @@ class Signature:
         if required := [name for name, (_, default) in self._fields.items() if default is ...]:
             schema["required"] = required
         schema["additionalProperties"] = more.schema or True
-        numbers = [(name, form.convert) for name, form in forms.items() if form.convert]
+        numbers = [(name, self._fields[name][0], form.convert) for name, form in forms.items() if form.convert]
         tool = self._name
 
         def convert(arguments: dict[str, Any]) -> dict[str, Any]:
-            for name, exact in numbers:
-                if name in arguments:
+            for name, hint, exact in numbers:
+                if name in arguments and type(arguments[name]) is not hint:
                     try:
                         arguments[name] = exact(arguments[name])
                     except OverflowError:
