@@ -105,7 +105,10 @@ pub(super) enum Command {
     },
     /// Print a completion script for a shell
     #[command(after_help = "Example: source <(toolhaft completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to print it for
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]

@@ -41,11 +41,13 @@ pub(super) enum Kits {
     List,
     /// Show a kit's settings, tools and code
     Show {
+        /// The kit, as `kits list` shows it
         #[arg(value_name = "NAMESPACE/NAME:VERSION")]
         kit: String,
     },
     /// Remove one version of a kit
     Remove {
+        /// The kit, as `kits list` shows it
         #[arg(value_name = "NAMESPACE/NAME:VERSION")]
         kit: String,
     },
@@ -69,6 +71,7 @@ pub(super) enum Approvals {
 
 #[derive(Args)]
 pub(super) struct Decision {
+    /// The request, as `approvals list` shows it
     id: String,
     /// Who decides, for the record [default: $USER]
     #[arg(long, value_name = "NAME")]
@@ -90,9 +93,15 @@ pub(super) enum Tasks {
         limit: Option<usize>,
     },
     /// Show a task's arguments, progress and outcome
-    Show { id: String },
+    Show {
+        /// The task, as `tasks list` shows it
+        id: String,
+    },
     /// Cancel a task that has not ended
-    Cancel { id: String },
+    Cancel {
+        /// The task, as `tasks list` shows it
+        id: String,
+    },
 }
 
 /// A subcommand that is one operation on the store.
