@@ -28,6 +28,9 @@ const SPEC_KEYS = [
   "durable",
 ];
 
+/** Other libraries' names for `inputSchema`. */
+const FOREIGN_SCHEMA_KEYS = ["parameters", "schema"];
+
 /** How many of a Standard Schema's issues the model is told about. */
 const MAX_ISSUES = 8;
 
@@ -50,6 +53,8 @@ export function prepare(name: string, tool: Tool<unknown>): Pick<RegisteredTool,
   // The function stays here, and the core only learns that there is one.
   if (typeof all.approval === "function") all.approval = { by: "function" };
   const { execute, inputJsonSchema, outputJsonSchema, ...fields } = all;
+  const foreign = FOREIGN_SCHEMA_KEYS.find((key) => fields[key]);
+  if (foreign) throw new Error(`tool \`${name}\`: \`${foreign}\` is not an option here. Name it \`inputSchema\`.`);
   const options = plainOptions(isTask(tool) ? asTaskFields(fields) : fields, `tool \`${name}\``);
   const spec = snakeKeys({ ...options, checksPatterns: !!input.standard }) as unknown as Spec;
   return { spec, run: runner(name, tool, input.standard, output.standard) };

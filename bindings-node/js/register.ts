@@ -34,7 +34,9 @@ export function addTool(kit: KitHandle, given: unknown, key?: string, known: Par
   const isClass = typeof given === "function" && isTool(given);
   const definition = (isClass ? new (given as new () => unknown)() : given) as Tool<unknown> | null;
   if (typeof definition !== "object" || definition === null) {
-    throw new SetupError(`${key ? `\`${key}\`: ` : ""}a tool is an object with \`inputSchema\` and \`execute\`.`);
+    const where = key ? `\`${key}\`: ` : "";
+    const advice = typeof definition === "string" ? " Built-in tools are chosen with the option `toolsets`." : "";
+    throw new SetupError(`${where}a tool is an object with \`inputSchema\` and \`execute\`.${advice}`);
   }
   const name = key ?? definition.name;
   if (typeof name !== "string") throw new SetupError("a tool needs a `name`, which is a string.");

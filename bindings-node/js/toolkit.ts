@@ -129,6 +129,9 @@ export class Toolkit<const Sets extends Toolset[] = Toolset[], const Own extends
   >(
     definition: Declared<Input, In, Out, Result, Name> & { name: string },
   ): Tool<InputOf<In, Input>, Result, CallOf<Input, In, Out, Name>> {
+    if (typeof definition === "string") {
+      throw new SetupError("`tool` takes one object, which holds the name: kit.tool({ name, inputSchema, execute }).");
+    }
     // biome-ignore lint/complexity/noArguments: the extra argument must not show in the signature
     refuseExtraOptions(arguments[1], MISPLACED_TOOL_OPTIONS);
     addTool(this.kitHandle, definition);

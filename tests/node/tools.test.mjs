@@ -90,6 +90,21 @@ test("a free-standing tool goes into a constructor or register, alone, in a list
   assert.throws(() => new Toolkit([() => 1]), { name: "SetupError", message: /a tool is an object/ });
 });
 
+test("a tool that is written as for another library is refused, with what to write instead", () => {
+  const execute = () => 1;
+  const kit = new Toolkit();
+  assert.throws(() => kit.tool("one", { execute }), { name: "SetupError", message: /kit\.tool\(\{ name,/ });
+  for (const key of ["parameters", "schema"]) {
+    const message = `tool \`one\`: \`${key}\` is not an option here. Name it \`inputSchema\`.`;
+    assert.throws(() => kit.tool({ name: "one", [key]: z.object({}), execute }), { name: "SetupError", message });
+  }
+  assert.deepEqual(kit.items(), []);
+});
+
+test("a toolset's name among the tools points to the option toolsets", () => {
+  assert.throws(() => new Toolkit({ tools: ["files"] }), { name: "SetupError", message: /the option `toolsets`/ });
+});
+
 test("get and items show the tools that can be called", async (t) => {
   const [mine, hidden] = ["mine", "hidden"].map((name) => tool({ name, execute: () => name }));
   const kit = newKit(t, { tools: [mine, hidden], allowlist: ["tree", "mine"] });

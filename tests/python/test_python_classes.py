@@ -108,6 +108,11 @@ def test_what_is_no_tool_is_refused():
         Repeat().register(object())
 
 
+def test_a_toolsets_name_among_the_tools_points_to_the_keyword_toolsets():
+    with pytest.raises(SetupError, match="the keyword `toolsets`"):
+        Toolkit(tools=["files"])
+
+
 def test_a_path_is_judged_by_the_kit_that_runs_the_tool(root):
     (root / "out").symlink_to(root.parent)
     tool = Where()

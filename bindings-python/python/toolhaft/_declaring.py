@@ -85,7 +85,8 @@ def _instance_of(tool: object) -> ToolObject:
         except TypeError as error:
             raise SetupError(f"`{tool.__name__}()` failed: {error}. Pass an instance.") from error
     if not isinstance(tool, ClassStyleTool) and not callable(tool):
-        raise SetupError(f"a tool must be a function or a BaseTool, not {type(tool).__name__}.")
+        advice = " Built-in tools are chosen with the keyword `toolsets`." if isinstance(tool, str) else ""
+        raise SetupError(f"a tool must be a function or a BaseTool, not {type(tool).__name__}.{advice}")
     return tool
 
 
