@@ -18,13 +18,15 @@ import pytest
 from support.files import put, snapshot
 from support.machine import require_backend
 from support.processes import new_marker
-from tracked import tracking, undo
+from tracked import state_folder, tracking, undo
 
 pytestmark = pytest.mark.keeper
 
 # In a recovery, a second host is killed while it records and undoes the command that the first one died in.
 PHASES = ["first snapshot", "later snapshot", "command", "closing snapshot", "edit", "undo", "recovery"]
 POINTS = int(os.environ.get("TOOLHAFT_TEST_KILLS", len(PHASES)))
+# These phases mostly prepare, so their clock starts only once the undo data shows that writing has begun.
+FIRST_TRACES = {"first snapshot": ("snapshots", "*/*"), "edit": ("undo", "*/*.begun")}
 SANDBOXES = ["bubblewrap", "off", "landlock"]
 HOST = Path(__file__).with_name("host_to_kill.py")
 PATIENCE = 30
@@ -139,6 +141,10 @@ def kill_host(root, plan, phase, delay):
             lines = read_lines(progress, PATIENCE)
             assert lines, f"the host got no further than {begun}"
             begun += lines
+        if phase in FIRST_TRACES:
+            name, pattern = FIRST_TRACES[phase]
+            while begun[-1] == phase and not any(state_folder(name).glob(pattern)):
+                begun += read_lines(progress, 0.0002)
         started = time.monotonic()
         if begun[-1] == phase:
             begun += read_lines(progress, delay)
@@ -227,7 +233,9 @@ def test_a_kill_at_a_random_point_loses_nothing_and_leaves_nothing(tmp_path, mon
     # The first host is killed at the phase's end, which measures it. A busy machine can make later ones miss it too.
     delay = PATIENCE
     for attempt in range(20):
-        has_landed, seconds = kill_and_recover(tmp_path.resolve() / str(attempt), point, sandbox, phase, delay)
+        folder = tmp_path.resolve() / str(attempt)
+        monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+        has_landed, seconds = kill_and_recover(folder, point, sandbox, phase, delay)
         if has_landed:
             return
         delay = rng.random() * seconds
