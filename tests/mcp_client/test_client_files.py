@@ -159,6 +159,15 @@ def test_a_shell_reads_its_scripts_variables_itself(mount, entry, monkeypatch):
     assert mount({"command": "sh", "args": args}).run("about")["args"] == ['"; exit; "', "here"]
 
 
+def test_an_editors_variable_cannot_become_a_part_of_a_script(mount, entry, monkeypatch):
+    args = ["-c", 'exec "$@" "${env:SHOP}"', "sh", entry["command"], *entry["args"]]
+    monkeypatch.setenv("SHOP", "a b")
+    assert mount({"command": "sh", "args": args}).run("about")["args"] == ["a b"]
+    monkeypatch.setenv("SHOP", "$(exit)")
+    with pytest.raises(SetupError, match=r"the value of `\${env:SHOP}` would be run"):
+        mount({"command": "sh", "args": args})
+
+
 def test_servers_whose_names_give_one_prefix_are_all_mounted(load, entry):
     kit = load({"mcpServers": dict.fromkeys(["文件", "搜索", "a b", "a.b"], entry)})
     assert len({kit.run(name)["pid"] for name in names(kit) if name.endswith("_about")}) == 4

@@ -11,6 +11,8 @@ use crate::settings::environment::is_variable_name;
 use crate::settings::{absolute, home};
 
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
+/// The characters that end a quotation or start a command. A backslash is left out, since paths on Windows hold those.
+const SHELL_SYNTAX: [char; 12] = ['"', '\'', '`', '$', ';', '&', '|', '<', '>', '(', ')', '\n'];
 
 impl ServerEntry {
     /// Returns the entry with its variables filled in, and the values that were used, which may be secrets.
@@ -82,13 +84,26 @@ impl Expander<'_> {
         substitute(script, |inside| {
             let (name, _) = split_default(inside);
             if !is_variable_name(name) || predefined(name).is_some() {
-                return self.value(inside);
+                return self.value_in_script(inside);
             }
             if let Some(value) = self.variable(name) {
                 env.entry(name.into()).or_insert(value);
             }
             Ok(None)
         })
+    }
+
+    /// Like [`Self::value`], for a reference that no shell could expand. It refuses a value that could act as code.
+    fn value_in_script(&mut self, inside: &str) -> Result<Option<String>> {
+        let value = self.value(inside)?;
+        if value.as_ref().is_some_and(|value| value.contains(SHELL_SYNTAX)) {
+            return Err(error!(
+                InvalidArguments,
+                "the value of `${{{inside}}}` would be run as a part of the shell's script. \
+                 Give it a name in the entry's `env`, and write that in the script, as in \"$NAME\"."
+            ));
+        }
+        Ok(value)
     }
 
     /// What `${inside}` stands for, or `None` if it is no variable.
