@@ -46,6 +46,7 @@ export async function performForValue<Value>(
 }
 
 export async function callTool(kit: KitHandle, tool: string, input: unknown, options?: CallOptions): Promise<Outcome> {
+  if (typeof tool !== "string") throw new TypeError('give the name and then the arguments: call("read", { path })');
   const signal = options ? signalIn(options) : undefined;
   let json = "";
   // Arguments with no JSON form still go to the core, which refuses them and records that.

@@ -116,3 +116,7 @@ test("closing cancels the calls in flight and refuses later ones", async (t) => 
   const codes = (await Promise.all([...calls, kit.call("tree")])).map((outcome) => outcome.error.code);
   assert.deepEqual(codes, ["cancelled", "cancelled", "cancelled"]);
 });
+
+test("a call in the form that an MCP client takes says what to write", async (t) => {
+  await assert.rejects(newKit(t).call({ name: "tree", arguments: {} }), /give the name and then the arguments/);
+});

@@ -155,7 +155,9 @@ impl PathRules {
         let Some(root) = self.root_of(path) else {
             if self.roots.is_empty() {
                 return Some(
-                    "cannot be reached, since no folder is allowed. The host must set `roots` (--root)".into(),
+                    "cannot be reached, since no folder is allowed. The host must set `roots` (--root), \
+                     and keep a caller's own roots within those"
+                        .into(),
                 );
             }
             let roots: Vec<_> = self.roots.iter().map(|root| root.path.to_string_lossy()).collect();

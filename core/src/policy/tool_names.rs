@@ -42,7 +42,10 @@ impl ToolPattern {
         if self.is_glob() {
             return SetupError(format!("settings: `{key}` has `{text}`, which matches none of this kit's tools."));
         }
-        let hint = did_you_mean(text, names);
+        let mut hint = did_you_mean(text, names);
+        if hint.is_empty() && *key == "ask" {
+            hint = " To ask before a command, name it in `commands.ask`.".into();
+        }
         SetupError(format!("settings: `{key}` names `{text}`, which is not one of this kit's tools.{hint}"))
     }
 }
