@@ -130,7 +130,7 @@ fn a_call_that_is_dropped_inside_a_hook_is_cancelled_and_audited() {
 #[test]
 fn a_turn_waits_in_one_kit_and_is_resumed_in_another() {
     let folder = tempfile::tempdir().unwrap();
-    let settings = json!({"ask": [":changes"], "store": format!("file:{}", folder.path().join("app.db").display())});
+    let settings = json!({"ask": ["changes"], "store": format!("file:{}", folder.path().join("app.db").display())});
     let (first, second) = (kit_with(settings.clone()), kit_with(settings));
     first.set_approver(|_| async { Decision::defer() });
     let call = |id: &str| json!({"type": "tool_use", "id": id, "name": "echo", "input": {"id": id}});

@@ -128,7 +128,7 @@ def test_the_hosts_approver_sees_the_diff_and_binds_the_app_to_it(mount, project
         return True
 
     records = []
-    kit = mount({"toolsets": ["files"]}, "app_", ask=[":changes"], approver=approver, on_audit=records.append)
+    kit = mount({"toolsets": ["files"]}, "app_", ask=["changes"], approver=approver, on_audit=records.append)
     (project / "a.txt").write_text("old\n")
     meddles = True
     assert kit.call("app_write", {"path": "a.txt", "content": "new\n"}).error.code == "conflict"

@@ -12,7 +12,7 @@ from toolhaft import Toolkit
 
 @pytest.fixture
 def kit(root):
-    with Toolkit(toolsets=["files"], roots=[root], ask=[":changes"], approver="defer") as kit:
+    with Toolkit(toolsets=["files"], roots=[root], ask=["changes"], approver="defer") as kit:
         yield kit
 
 

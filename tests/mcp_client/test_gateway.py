@@ -1,4 +1,4 @@
-"""One settings file in front of several servers: optional ones, each one's lists, and `ask = [":changes"]`."""
+"""One settings file in front of several servers: optional ones, each one's lists, and `ask = ["changes"]`."""
 
 import json
 import sys
@@ -124,8 +124,13 @@ def test_a_gateways_client_hears_of_the_late_servers_tools(root, late):
         eventually(lambda: "late_read" in names(client))
 
 
+def test_a_command_in_ask_is_pointed_to_its_own_setting():
+    outcome = Toolkit(toolsets=["shell"], ask=["git push"]).call("cmd", {"command": "true"})
+    assert "name it in `commands.ask`" in outcome.error.message
+
+
 def test_changes_stands_for_every_tool_that_is_not_read_only(root, files):
-    keywords = {"toolsets": ["files", "shell"], "roots": [root], "ask": [":changes"], "defer_tools": ["a_*"]}
+    keywords = {"toolsets": ["files", "shell"], "roots": [root], "ask": ["changes"], "defer_tools": ["a_*"]}
     with Toolkit(mcp_servers={"a": files}, **keywords) as kit:
         kit.register(lambda: None, name="unmarked")
         kit.register(lambda: None, name="marked", read_only=True)

@@ -83,7 +83,7 @@ def test_a_call_that_outlasts_the_limit_is_cancelled_and_its_client_is_told(serv
 
 
 def test_an_approval_can_still_be_answered_while_it_drains(serve, servers, era, root):
-    process, url = serve(NATIVE, "--ask", ":changes")
+    process, url = serve(NATIVE, "--ask", "changes")
     wire = servers.join(url, era, {"elicitation": {}})
 
     def answer():

@@ -82,7 +82,7 @@ test("with tracing off there is no span", async () => {
 test("onAudit is awaited, and is told who approved and what changed", async (t) => {
   const records = [];
   const onAudit = async (record) => records.push(await setTimeout(10, record));
-  const kit = newKit(t, { ask: [":changes"], approver: () => ({ decision: "allow", by: "ann" }), onAudit });
+  const kit = newKit(t, { ask: ["changes"], approver: () => ({ decision: "allow", by: "ann" }), onAudit });
   const { change_id } = await kit.run("write", { path: "a", content: "" });
   const [{ approvedBy, changed, changeId }] = records;
   assert.deepEqual({ approvedBy, changed, changeId }, { approvedBy: "ann", changed: ["a"], changeId: change_id });

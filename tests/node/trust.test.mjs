@@ -132,7 +132,7 @@ test("a caller keeps to its own roots, and the host lists and ends its jobs", as
   const root = newFolder();
   mkdirSync(join(root, "ann"));
   writeFileSync(join(root, "secret"), "walnut");
-  const kit = newKit(t, { toolsets: ["files", "shell"], roots: [root], limits: { commandTimeout: 60 } });
+  const kit = newKit(t, { toolsets: ["files", "shell"], roots: [root], limits: { commandSeconds: 60 } });
   const ann = kit.bind({ userId: "ann", roots: ["ann"] });
   assert.equal((await ann.call("read", { path: "../secret" })).error.code, "denied");
   assert.equal((await ann.call("cmd", { command: "cat ../secret" })).error.code, "command_failed");

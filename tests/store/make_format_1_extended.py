@@ -17,9 +17,9 @@ kit = Toolkit(
     store=sys.argv[1],
     approver="defer",
     roots=["/usr"],
-    ask=[":changes"],
+    ask=["changes"],
     denylist=["hidden"],
-    limits={"approval_timeout": 0, "command_timeout": 5},
+    limits={"approval_timeout": 0, "command_seconds": 5},
     tasks={"retention": 0},
 )
 

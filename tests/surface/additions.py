@@ -53,7 +53,7 @@ ADDITIONS = {
             "memoryMb?: number; processes?: number; idleTimeout?: number; ",
         ],
         r"limits\?:": [
-            "commandTimeout?: number; ",
+            "commandSeconds?: number; ",
             "httpCallsPerCaller?: number; httpSessions?: number; httpSessionsPerCaller?: number; ",
             "drainTimeout?: number; ",
         ],

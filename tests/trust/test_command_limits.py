@@ -58,26 +58,26 @@ def test_processes_are_limited_for_the_whole_tree(kit_with, others):
 
 @pytest.mark.parametrize("arguments", [{}, {"kill_after": 0}, {"kill_after": 100, "timeout": 0}])
 def test_no_argument_lifts_the_time_limit(make_kit, arguments):
-    outcome = make_kit(limits={"command_timeout": 0.2}).call("bash", {"command": "sleep 20", **arguments})
-    assert (outcome.error.code, outcome.value["limit"]) == ("timeout", "limits.command_timeout")
-    assert "0.2 s (limits.command_timeout)" in outcome.text
+    outcome = make_kit(limits={"command_seconds": 0.2}).call("bash", {"command": "sleep 20", **arguments})
+    assert (outcome.error.code, outcome.value["limit"]) == ("timeout", "limits.command_seconds")
+    assert "0.2 s (limits.command_seconds)" in outcome.text
 
 
 def test_the_time_limit_covers_what_a_command_leaves_behind(make_kit):
-    kit = make_kit(limits={"command_timeout": 1})
+    kit = make_kit(limits={"command_seconds": 1})
     marker = new_marker()
     job = kit.run("bash", command=f"sleep {marker} > /dev/null 2>&1 &")["id"]
     eventually(lambda: not kit.jobs())
     ended = kit.call("ps", {"id": job})
-    assert not marked(marker) and ended.value["status"] == "timed_out" and "limits.command_timeout" in ended.text
+    assert not marked(marker) and ended.value["status"] == "timed_out" and "limits.command_seconds" in ended.text
     own = kit.call("bash", {"command": "sleep 20", "kill_after": 0.1})
     assert "kill_after" in own.text and "limit" not in own.value
 
 
 def test_the_storage_tools_name_the_limit_too(make_kit, root):
-    kit = make_kit(toolsets=["storage"], locations=lambda ctx: {"sandbox": str(root)}, limits={"command_timeout": 0.2})
+    kit = make_kit(toolsets=["storage"], locations=lambda ctx: {"sandbox": str(root)}, limits={"command_seconds": 0.2})
     outcome = kit.call("execute_command", {"command": "sleep 20"})
-    assert (outcome.error.code, outcome.value["limit"]) == ("timeout", "limits.command_timeout")
+    assert (outcome.error.code, outcome.value["limit"]) == ("timeout", "limits.command_seconds")
 
 
 def test_a_launcher_that_cannot_keep_a_limit_runs_nothing(make_kit, monkeypatch):

@@ -210,11 +210,11 @@ def test_what_a_hook_adds_to_the_text_follows_the_output(make_kit):
 
 
 def test_a_server_outlives_the_timeout_but_not_the_hosts_limit(make_kit):
-    kit = make_kit(native_tools=True, limits={"command_timeout": 3})
+    kit = make_kit(native_tools=True, limits={"command_seconds": 3})
     shell(kit, "(sleep 1; echo alive; sleep 60) &", timeout_ms=700)
     [job] = kit.jobs()
     assert kit.call("ps", {"id": job["id"], "until": "alive"}).value["matched"]
-    assert kit.call("ps", {"id": job["id"], "until": "never"}).value["limit"] == "limits.command_timeout"
+    assert kit.call("ps", {"id": job["id"], "until": "never"}).value["limit"] == "limits.command_seconds"
 
 
 def test_a_denied_shell_is_neither_offered_nor_run(make_kit, root):

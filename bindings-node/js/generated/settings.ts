@@ -110,7 +110,7 @@ type LimitSettings = {
    */
   callTimeout?: number;
   /** How many seconds a job may have a process, whatever its call says. The default is 0. */
-  commandTimeout?: number;
+  commandSeconds?: number;
   /** The seconds to wait for an approver, and the life of a stored approval. The default is 900. */
   approvalTimeout?: number;
   /**
@@ -229,7 +229,7 @@ export interface Settings {
   /** Tools that are not on offer, as names and globs. It wins over `allowlist`. */
   denylist?: string[];
   /**
-   * Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `:changes` for
+   * Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for
    * all that are not read-only. The default is `open`.
    */
   ask?: string[];

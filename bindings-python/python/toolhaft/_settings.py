@@ -129,7 +129,7 @@ class LimitSettings(TypedDict, total=False):
     call_timeout: float | None
     """The seconds for a hook, and for a tool with no timeout of its own. Commands have `kill_after` instead. The
     default is 600."""
-    command_timeout: float | None
+    command_seconds: float | None
     """How many seconds a job may have a process, whatever its call says. The default is 0."""
     approval_timeout: float | None
     """The seconds to wait for an approver, and the life of a stored approval. The default is 900."""
@@ -323,7 +323,7 @@ class Settings(TypedDict, total=False):
     denylist: Iterable[Text] | None
     """Tools that are not on offer, as names and globs. It wins over `allowlist`."""
     ask: Iterable[Text] | None
-    """Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `:changes` for all that
+    """Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for all that
     are not read-only. The default is `open`."""
     defer_tools: Iterable[Text] | None
     """Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`."""
@@ -425,7 +425,7 @@ class CommonKeys(TypedDict, total=False):
     denylist: Iterable[Text] | object | None
     """Tools that are not on offer, as names and globs. It wins over `allowlist`."""
     ask: Iterable[Text] | object | None
-    """Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `:changes` for all that
+    """Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for all that
     are not read-only. The default is `open`."""
     defer_tools: Iterable[Text] | object | None
     """Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`."""

@@ -26,7 +26,7 @@ impl JobLimits {
     pub(crate) const NONE: Self = Self { quota: Quota { tasks: 0, memory_bytes: 0 }, time: Seconds::NONE };
 
     pub(crate) fn of(config: &Config) -> Self {
-        Self { quota: config.sandbox.quota(), time: config.limits.command_timeout }
+        Self { quota: config.sandbox.quota(), time: config.limits.command_seconds }
     }
 
     /// Whether the time limit comes no later than a call's own `kill_after`.
@@ -40,7 +40,7 @@ impl JobLimits {
     }
 
     pub(super) fn time_hit(&self) -> LimitHit {
-        LimitHit { setting: "limits.command_timeout", amount: self.time.to_string(), status: Status::TimedOut }
+        LimitHit { setting: "limits.command_seconds", amount: self.time.to_string(), status: Status::TimedOut }
     }
 
     pub(super) fn quota_hit(&self, limit: Limit) -> LimitHit {

@@ -55,7 +55,7 @@ const RULES: [(Rule, &str); 20] = [
     (Rule::CallerRoots, "a caller with roots of its own cannot read the kit's others"),
     (Rule::Memory, "a command's processes keep to `memory_mb` together"),
     (Rule::Processes, "a command keeps to `processes`"),
-    (Rule::Time, "a job ends after `limits.command_timeout`"),
+    (Rule::Time, "a job ends after `limits.command_seconds`"),
     (Rule::NamedSandboxes, "named sandboxes"),
 ];
 
@@ -143,7 +143,7 @@ impl Sandbox {
             Rule::Sockets if !settings.closes_sockets() => Some("`sandbox.sockets` is not set"),
             Rule::Memory if settings.memory_mb.is_none() => Some("`sandbox.memory_mb` is not set"),
             Rule::Processes if settings.processes.is_none() => Some("`sandbox.processes` is not set"),
-            Rule::Time if self.config.limits.command_timeout == Seconds::NONE => Some("that limit is not set"),
+            Rule::Time if self.config.limits.command_seconds == Seconds::NONE => Some("that limit is not set"),
             _ => None,
         }
     }

@@ -19,7 +19,7 @@ pub(crate) struct Limits {
     /// The seconds for a hook, and for a tool with no timeout of its own. Commands have `kill_after` instead.
     pub(crate) call_timeout: Seconds,
     /// How many seconds a job may have a process, whatever its call says.
-    pub(crate) command_timeout: Seconds,
+    pub(crate) command_seconds: Seconds,
     /// The seconds to wait for an approver, and the life of a stored approval.
     pub(crate) approval_timeout: Seconds,
     /// The largest file that is changed or tracked. Reading and searching have no such limit.
@@ -70,7 +70,7 @@ impl Default for Limits {
             output_bytes: 30_000,
             background_after: Seconds::whole(30),
             call_timeout: Seconds::whole(600),
-            command_timeout: Seconds::NONE,
+            command_seconds: Seconds::NONE,
             approval_timeout: Seconds::whole(900),
             file_bytes: 128 * MIB,
             undo_bytes: 1024 * MIB,

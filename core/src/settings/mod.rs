@@ -107,7 +107,7 @@ pub(crate) struct Config {
     pub(crate) allowlist: Option<Vec<String>>,
     /// Tools that are not on offer, as names and globs. It wins over `allowlist`.
     pub(crate) denylist: Vec<String>,
-    /// Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `:changes` for all
+    /// Tools that need approval, as names and globs. `cmd` stands for all that run commands, and `changes` for all
     /// that are not read-only. The default is `open`.
     pub(crate) ask: Option<Vec<String>>,
     /// Tools to leave out of the definitions, as names and globs. A model finds them with `tool_search`.

@@ -117,7 +117,7 @@ impl Toolkit {
     /// use serde_json::json;
     /// use toolhaft::{Decision, Settings, Toolkit};
     ///
-    /// let kit = Toolkit::new(Settings::from_json(json!({"toolsets": ["files"], "roots": ["."], "ask": [":changes"]}))?)?;
+    /// let kit = Toolkit::new(Settings::from_json(json!({"toolsets": ["files"], "roots": ["."], "ask": ["changes"]}))?)?;
     /// kit.set_approver(|request| async move {
     ///     assert!(request.diff.unwrap().contains("+hello"));
     ///     Decision::deny("not today.").by("ann")

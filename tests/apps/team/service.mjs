@@ -26,5 +26,5 @@ new NodeTracerProvider({
   spanProcessors: [new BatchSpanProcessor(exporter, { scheduledDelayMillis: 1e6 })],
 }).register();
 
-export const kit = new Toolkit({ config: "toolhaft.toml", ask: [":changes"] });
+export const kit = new Toolkit({ config: "toolhaft.toml", ask: ["changes"] });
 kit.mount(await Toolkit.fromApp("payments.py:kit"));

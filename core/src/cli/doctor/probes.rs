@@ -113,7 +113,7 @@ impl Prober {
                 self.check_limit(json!({"sandbox": {"processes": 4}}), script, "sandbox.processes").await
             }
             Rule::Time => {
-                self.check_limit(json!({"limits": {"command_timeout": 0.05}}), "sleep 5", "limits.command_timeout")
+                self.check_limit(json!({"limits": {"command_seconds": 0.05}}), "sleep 5", "limits.command_seconds")
                     .await
             }
             Rule::NamedSandboxes => self.check_named().await,

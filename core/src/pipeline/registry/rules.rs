@@ -11,8 +11,8 @@ use crate::schema::Schema;
 use crate::settings::{Config, Toolset};
 use crate::tool::{Body, Tool};
 
-/// In the setting `ask`, it stands for every tool that is not read-only. The colon keeps it from being a tool's name.
-const CHANGES: &str = ":changes";
+/// In the setting `ask`, it stands for every tool that is not read-only.
+const CHANGES: &str = "changes";
 
 pub(crate) struct Rules {
     allowlist: Option<ToolNames>,
