@@ -88,6 +88,13 @@ def test_what_the_snapshot_does_not_hold_is_listed_too(any_kit, root):
         assert_same_as_the_disk(kit, root, **settings)
 
 
+def test_a_file_of_any_size_is_searched_to_its_end(any_kit, root):
+    sizes = [size + step for size in (512, 8192, 65536, 131072) for step in (-1, 0, 1)]
+    put(root, {f"a/{size}": "needle".rjust(size, "\n") for size in sizes})
+    any_kit.run("cmd", command="true")
+    assert set(any_kit.run("search", pattern="needle", output="files")["paths"]) == {f"a/{size}" for size in sizes}
+
+
 def test_a_look_during_a_command_takes_nothing_from_its_receipt(any_kit):
     job = Job(any_kit, first="touch made.txt")
     assert any_kit.run("find", pattern="*.txt")["paths"] == ["made.txt"]

@@ -283,6 +283,10 @@ const TEMPLATE_ENDINGS: [&[u8]; 3] = [b".example", b".sample", b".template"];
 
 /// Whether files or folders of this name hold secrets. It is folded, since some file systems do that.
 fn is_secret_name(name: &OsStr) -> bool {
+    // A walk asks this of every name, and folding cannot turn a leading letter or digit into a dot.
+    if name.as_encoded_bytes().first().is_some_and(u8::is_ascii_alphanumeric) {
+        return false;
+    }
     let name = Folded::new(name);
     if !name.as_str().starts_with('.') {
         return IS_WINDOWS && name.is("_netrc");

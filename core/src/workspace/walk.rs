@@ -6,9 +6,9 @@
 //!
 //! In a tracked tree, a folder that has not changed is listed from memory, and is opened only if one of its files is.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -19,6 +19,9 @@ use crate::os::fs::{Folder, Kind};
 use crate::os::is_shortage;
 use crate::outcome::{Result, error};
 use crate::policy::FolderRules;
+
+/// The smallest block that a disk has.
+const BLOCK_BYTES: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Filter {
@@ -41,6 +44,8 @@ impl Filter {
 struct LazyFolder {
     path: PathBuf,
     handle: OnceLock<Folder>,
+    /// Whether it is known to lie on a local disk, as every folder of the kept listing does.
+    is_local: bool,
 }
 
 impl LazyFolder {
@@ -68,12 +73,34 @@ impl Entry {
     }
 
     /// Opens the file for reading. This never waits, even if a FIFO has taken the file's place.
-    pub(crate) fn open(&self) -> io::Result<File> {
-        self.folder.handle()?.open_file(self.name())
+    pub(crate) fn open(&self) -> io::Result<impl Read> {
+        let file = self.folder.handle()?.open_file(self.name())?;
+        Ok(EntryReader { file, is_local: self.folder.is_local, offset: 0, has_ended: false })
     }
 
     pub(crate) fn size(&self) -> Option<u64> {
         Some(self.folder.handle().ok()?.metadata(self.name()).ok()?.size)
+    }
+}
+
+/// Reads a file, and spares a local one the last read, which only says that nothing is left.
+struct EntryReader {
+    file: File,
+    is_local: bool,
+    offset: usize,
+    has_ended: bool,
+}
+
+impl Read for EntryReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.has_ended {
+            return Ok(0);
+        }
+        let count = self.file.read(buffer)?;
+        self.offset += count;
+        // A local disk also stops short before a block that it cannot read, but never inside one.
+        self.has_ended = self.is_local && count < buffer.len() && !self.offset.is_multiple_of(BLOCK_BYTES);
+        Ok(count)
     }
 }
 
@@ -106,7 +133,7 @@ pub(crate) struct Walk<'a> {
 struct Level<'a> {
     folder: Arc<LazyFolder>,
     rules: FolderRules<'a>,
-    remaining: std::vec::IntoIter<(OsString, Kind)>,
+    remaining: std::vec::IntoIter<(Arc<OsStr>, Kind)>,
 }
 
 impl Workspace {
@@ -166,18 +193,21 @@ impl Walk<'_> {
 
     /// Lists the folder `path`, so that its entries come next. It calls `open` if it has to read the disk for that.
     fn enter(&mut self, path: &Path, open: impl FnOnce() -> io::Result<Folder>) -> io::Result<()> {
-        let (entries, handle) = match self.kept.as_ref().and_then(|kept| kept.entries(path)) {
+        let kept = self.kept.as_ref().and_then(|kept| kept.entries(path));
+        let is_local = kept.is_some();
+        let (entries, handle) = match kept {
             Some(entries) => (entries, OnceLock::new()),
             None => {
                 let folder = open()?;
-                (folder.list()?, OnceLock::from(folder))
+                let entries = folder.list()?.into_iter().map(|(name, kind)| (name.into(), kind));
+                (entries.collect(), OnceLock::from(folder))
             }
         };
         if self.filter == Filter::Unignored {
-            let has = |name: &str| entries.binary_search_by(|entry| entry.0.as_os_str().cmp(name.as_ref())).is_ok();
+            let has = |name: &str| entries.binary_search_by(|entry| (*entry.0).cmp(name.as_ref())).is_ok();
             self.ignores.enter(self.workspace, path, has(".gitignore"), has(".git"))?;
         }
-        let folder = Arc::new(LazyFolder { path: path.into(), handle });
+        let folder = Arc::new(LazyFolder { path: path.into(), handle, is_local });
         self.stack.push(Level { folder, rules: self.workspace.rules.in_folder(path), remaining: entries.into_iter() });
         Ok(())
     }
@@ -207,10 +237,10 @@ impl Walk<'_> {
             };
             let path = &mut self.path;
             level.folder.path.clone_into(path);
-            path.push(&name);
+            path.push(&*name);
             let is_dir = kind == Kind::Dir;
 
-            if self.filter.leaves_out_git() && name == ".git" {
+            if self.filter.leaves_out_git() && &*name == ".git" {
                 self.skipped_git = true;
                 continue;
             }

@@ -203,7 +203,7 @@ class Signature:
 
         def convert(arguments: dict[str, Any]) -> dict[str, Any]:
             for name, hint, exact in numbers:
-                if name in arguments and type(arguments[name]) is not hint:
+                if type(arguments.get(name)) is not hint and name in arguments:
                     try:
                         arguments[name] = exact(arguments[name])
                     except OverflowError:

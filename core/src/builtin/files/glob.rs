@@ -24,8 +24,9 @@ struct Pattern {
     /// The ways to read the pattern, any of which may match.
     readings: GlobSet,
     folders_only: bool,
-    /// Whether it has no slash, and so is matched against a path's last name alone.
-    names_only: bool,
+    /// A pattern with no slash is matched against a path's last name alone. For such a one, this is its plain text
+    /// before the first wildcard and after the last, which rules most names out cheaply.
+    name_ends: Option<(String, String)>,
     /// Whether its last name has no wildcard.
     has_plain_name: bool,
 }
@@ -132,9 +133,8 @@ impl Pattern {
         }
         let folders_only = pattern.ends_with('/');
         let pattern = pattern.trim_end_matches('/');
-        let names_only = !pattern.contains('/');
-        // With this start, `globset` looks a plain name or an extension up, and needs no regular expression.
-        let any_depth = if names_only { "**/" } else { "" };
+        let is_name = !pattern.contains('/');
+        let any_depth = if is_name { "**/" } else { "" };
         let pattern = pattern.trim_start_matches("./").trim_start_matches('/');
         if pattern.split('/').any(|name| name == "..") {
             return Err(error!(InvalidArguments, "a glob cannot hold `..`. Use `path` to start somewhere else."));
@@ -142,9 +142,13 @@ impl Pattern {
 
         // Names such as `app/[id]/page.tsx` are common, so brackets and braces also stand for themselves.
         let with_plain_brackets = escape(pattern, |c| "[]{}".contains(c));
+        // A name may hold a backslash too. A wildcard needs no such care, since it matches itself.
         let literal = escape(pattern, |c| c != '/' && c.is_ascii_punctuation());
-        let mut spellings = vec![pattern, &with_plain_brackets, &literal];
+        let mut spellings = vec![pattern, &with_plain_brackets];
         spellings.dedup();
+        if pattern.contains('\\') {
+            spellings.push(&literal);
+        }
         let mut readings = GlobSetBuilder::new();
         for reading in spellings {
             let text = format!("{any_depth}{reading}");
@@ -157,13 +161,27 @@ impl Pattern {
             error!(InvalidArguments, "the glob cannot be used: {}. Write a simpler one, such as *.py.", error.kind())
         })?;
         let last_name = pattern.rsplit('/').next().unwrap_or_default();
-        Ok(Self { readings, folders_only, names_only, has_plain_name: !last_name.contains(['*', '?']) })
+        let name_ends = if is_name { Some(plain_ends(pattern)) } else { None };
+        Ok(Self { readings, folders_only, name_ends, has_plain_name: !last_name.contains(['*', '?']) })
     }
 
     fn matches(&self, relative: &[u8], is_dir: bool) -> bool {
-        let subject = if self.names_only { relative.rsplit(is_slash).next().unwrap_or_default() } else { relative };
+        let mut subject = relative;
+        if let Some((start, end)) = &self.name_ends {
+            subject = relative.rsplit(is_slash).next().unwrap_or_default();
+            if !subject.starts_with(start.as_bytes()) || !subject.ends_with(end.as_bytes()) {
+                return false;
+            }
+        }
         (is_dir || !self.folders_only) && self.readings.is_match_candidate(&Candidate::from_bytes(subject))
     }
+}
+
+/// Returns what a pattern has before its first special character, and after its last.
+fn plain_ends(pattern: &str) -> (String, String) {
+    let mut parts = pattern.split(['*', '?', '[', ']', '{', '}', '\\']);
+    let start = parts.next().unwrap_or_default();
+    (start.into(), parts.next_back().unwrap_or(start).into())
 }
 
 fn is_slash(byte: &u8) -> bool {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -59,7 +60,8 @@ impl Node {
 }
 
 pub(super) struct Entry {
-    pub(super) name: Box<OsStr>,
+    /// A walk shares this, so that it need not copy every name.
+    pub(super) name: Arc<OsStr>,
     pub(super) node: Node,
     pub(super) is_saved: bool,
 }
@@ -177,7 +179,7 @@ impl OpenFolder {
         match (position(&self.entries, name), entry) {
             (Ok(index), Some(entry)) => self.entries[index] = entry,
             (Err(index), Some(entry)) => self.entries.insert(index, entry),
-            (Ok(index), None) => self.removed.push(self.entries.remove(index).name.into()),
+            (Ok(index), None) => self.removed.push(self.entries.remove(index).name.to_os_string()),
             (Err(_), None) => return,
         }
         self.is_changed = true;

@@ -3,8 +3,9 @@
 //! It takes no notice away from the next scan, and needs none of the workspace's locks.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Snapshot;
 use super::listing::Item;
@@ -34,14 +35,14 @@ impl Snapshot {
 
     /// Returns the entries of `folder` as they were at the last scan, sorted by name, if all of them are known.
     /// A `.git` is always given as a folder.
-    pub(in crate::workspace) fn names_in(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>> {
+    pub(in crate::workspace) fn names_in(&self, folder: &Path) -> Option<Vec<(Arc<OsStr>, Kind)>> {
         if !self.watches.has(folder) || self.partly_listed.contains(folder) {
             return None;
         }
         let entries = self.listing.folders().get(folder)?;
         let mut names = Vec::with_capacity(entries.len());
         for entry in entries {
-            names.push((entry.name.to_os_string(), kind_of(entry.node.item)?));
+            names.push((entry.name.clone(), kind_of(entry.node.item)?));
         }
         Some(names)
     }

@@ -1,8 +1,9 @@
 //! Lends the snapshot's listing to a walk.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Tracker;
 use crate::os::fs::Kind;
@@ -25,7 +26,7 @@ impl<'a> KeptListing<'a> {
     }
 
     /// Returns the entries of `folder` sorted by name, unless they have to be read from the disk.
-    pub(in crate::workspace) fn entries(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>> {
+    pub(in crate::workspace) fn entries(&self, folder: &Path) -> Option<Vec<(Arc<OsStr>, Kind)>> {
         if self.stale.contains(folder) {
             return None;
         }
