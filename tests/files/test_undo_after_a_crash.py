@@ -158,22 +158,22 @@ def test_a_killed_undo_to_a_mark_is_finished_one_change_at_a_time(tmp_path, orig
         assert {name: entry for name, entry in snapshot(root).items() if ".toolhaft-" not in name} == original
 
 
-IN_TWO_FOLDERS = """
+UNDO_TO = """
 import sys
 from toolhaft import Toolkit
-kit = Toolkit(toolsets=["files"], roots=[sys.argv[1]])
-mark = kit.checkpoint()
-kit.run("delete", path="a")
-kit.run("write", path="d/run", content="new")
-kit.undo(to=mark)
+Toolkit(toolsets=["files"], roots=[sys.argv[1]]).undo(to=sys.argv[2])
 """
 
 
 @needs_strace
 def test_finishing_a_killed_undo_removes_the_temporary_names_of_the_changes_that_it_got_through(root, original):
     put(root, GIVEN)
-    # The second such rename would bring the deleted file back.
-    subprocess.run([*killing("renameat2", 2), sys.executable, "-c", IN_TWO_FOLDERS, root])
+    with Toolkit(toolsets=["files"], roots=[root]) as kit:
+        mark = kit.checkpoint()
+        kit.run("delete", path="a")
+        kit.run("write", path="d/run", content="new")
+    # This rename would bring the deleted file back. strace counts for each thread, so the undo has a process to itself.
+    subprocess.run([*killing("renameat2", 1), sys.executable, "-c", UNDO_TO, root, mark])
     assert (root / "d/run").read_text() == "x" and list(root.glob("d/.toolhaft-*"))
     assert call_here(root, "undo").ok
     assert snapshot(root) == original
