@@ -87,37 +87,45 @@ BESIDE_A_JOB = """
 import sys
 from toolhaft import Toolkit
 kit = Toolkit(toolsets=["files", "shell"], roots=["."], track_commands=True, sandbox={"mode": "off"})
-mark = kit.checkpoint()
 if sys.argv[1] == "its own":
     kit.run("cmd", command="sleep 60", timeout=0.01)
-kit.run("delete", path="d/run")
-kit.run("write", path="linked", content="2")
-kit.run("patch", patch="*** Begin Patch\\n*** Update File: a\\n*** Move to: b\\n-one\\n+1\\n*** End Patch")
-kit.undo(to=mark)
+exec(sys.argv[2])
 """
+# strace counts for each thread, and each call may get another thread. So only one call runs under it.
+CALLS = [
+    'kit.run("delete", path="d/run")',
+    'kit.run("write", path="linked", content="2")',
+    'kit.run("patch", patch="*** Begin Patch\\n*** Update File: a\\n*** Move to: b\\n-one\\n+1\\n*** End Patch")',
+    "kit.undo(to=sys.argv[3])",
+]
 
 
 @needs_strace
 @pytest.mark.parametrize("whose", ["its own", "another kit's"])
 def test_an_edit_or_an_undo_that_is_killed_beside_a_job_is_not_taken_for_that_jobs_work(tmp_path, whose):
-    for use in itertools.count(1):
-        root = tmp_path.resolve() / str(use)
-        put(root, GIVEN)
-        original = snapshot(root)
-        with tracking(root) as kit:
-            mark = tracking(root).checkpoint()
-            if whose != "its own":
-                kit.run("cmd", command="sleep 60", timeout=0.01)
-            strace = ["strace", "-f", "-b", "execve", "-o", os.devnull, "-etrace=renameat2"]
-            strace.append(f"-einject=renameat2:signal=KILL:when={use}")
-            ended = subprocess.run([*strace, sys.executable, "-c", BESIDE_A_JOB, whose], cwd=root)
-        with tracking(root) as kit:
-            undo(kit, mark)
-        assert snapshot(root) == original, use
-        if ended.returncode == 0:
-            break
-        assert ended.returncode == -9
-    assert use > 4
+    kills = 0
+    for number, call in enumerate(CALLS):
+        for use in itertools.count(1):
+            root = tmp_path.resolve() / f"{number}-{use}"
+            put(root, GIVEN)
+            original = snapshot(root)
+            with tracking(root) as kit:
+                mark = tracking(root).checkpoint()
+                if whose != "its own":
+                    kit.run("cmd", command="sleep 60", timeout=0.01)
+                for earlier in CALLS[:number]:
+                    exec(earlier, {"kit": kit})
+                strace = ["strace", "-f", "-b", "execve", "-o", os.devnull, "-etrace=renameat2"]
+                strace.append(f"-einject=renameat2:signal=KILL:when={use}")
+                ended = subprocess.run([*strace, sys.executable, "-c", BESIDE_A_JOB, whose, call, mark], cwd=root)
+            with tracking(root) as kit:
+                undo(kit, mark)
+            assert snapshot(root) == original, (call, use)
+            if ended.returncode == 0:
+                break
+            assert ended.returncode == -9
+            kills += 1
+    assert kills >= 4
 
 
 HOST = """
