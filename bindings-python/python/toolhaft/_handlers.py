@@ -94,7 +94,8 @@ def as_around_hook(hook: Callable[..., Any]) -> Function:
             # Once the hook has returned, only the coroutine that it returned can be calling.
             if has_returned:
                 return await_rest()
-            if loop := request["loop"]:
+            # The loop of a call that was cancelled may have ended, and the core refuses at once anyway.
+            if (loop := request["loop"]) and not context.cancelled:
                 import asyncio
 
                 # The hook has a thread of its own, but the tool may need the loop that it was called on.
