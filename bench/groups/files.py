@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measure import Sampler, in_turns, timed
 from processes import peak_memory
-from project import source_line
+from repository import source_line
 from table import MB, Row, growth_row, memory_row
 from toolhaft import Toolkit
 

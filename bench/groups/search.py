@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measure import Sampler, expect, in_turns, timed
 from paths import RIPGREP, ripgrep
-from project import RARE, make_project
+from repository import RARE, make_project
 from table import Row, time_row
 from toolhaft import Toolkit
 

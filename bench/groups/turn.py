@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from deepagents.backends import LocalShellBackend
 from measure import expect, in_turns, timed
 from paths import python_package, ripgrep
-from project import RARE, make_project
+from repository import RARE, make_project
 from shadow_git import ShadowGit
 from table import Row, time_row
 from toolhaft import Toolkit
