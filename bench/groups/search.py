@@ -20,17 +20,19 @@ def rg(root: Path, *arguments: str) -> list[str]:
     return sorted(subprocess.check_output(command, cwd=root, stdin=subprocess.DEVNULL, text=True).splitlines())
 
 
-def search(kit: Toolkit, root: Path, pattern: str) -> list[float]:
+def search(kit: Toolkit, root: Path, pattern: str) -> tuple[float, float]:
     def ours() -> list[str]:
         matches = kit.run("search", pattern=pattern)["matches"]
         return sorted(f"{match['path']}:{match['line']}:{match['text']}" for match in matches)
 
     right = rg(root, "--line-number", pattern)
     expect(len(right), FILES // RARE)
-    return in_turns(timed(ours, right), timed(lambda: rg(root, "--line-number", pattern), right), rounds=15)
+    theirs = timed(lambda: rg(root, "--line-number", pattern), right)
+    our_time, their_time = in_turns(timed(ours, right), theirs, rounds=15)
+    return our_time, their_time
 
 
-def find(kit: Toolkit, root: Path) -> list[float]:
+def find(kit: Toolkit, root: Path) -> tuple[float, float]:
     """Each sample follows the making of a file, which must be among those found."""
     numbers = itertools.count()
     glob = "needle_*.rs"
@@ -50,7 +52,8 @@ def find(kit: Toolkit, root: Path) -> list[float]:
 
         return sample
 
-    return in_turns(after_a_new_file(True), after_a_new_file(False), rounds=31)
+    our_time, their_time = in_turns(after_a_new_file(True), after_a_new_file(False), rounds=31)
+    return our_time, their_time
 
 
 def rows(root: Path) -> Iterator[Row]:
