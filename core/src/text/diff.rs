@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, InternedInput};
+use memchr::memchr_iter;
 
 use super::patch::is_bare_name;
 
@@ -63,7 +64,9 @@ pub(crate) fn unified_diff(old_name: Option<&str>, new_name: Option<&str>, old: 
 
 /// Writes the part of a diff that follows the files' names.
 pub(super) fn hunks(old: &str, new: &str) -> String {
-    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let (head, tail) = unshown_ends(old.as_bytes(), new.as_bytes());
+    let head_lines = memchr_iter(b'\n', &old.as_bytes()[..head]).count();
+    let [old, new] = [old, new].map(|text| text[head..text.len() - tail].split_inclusive('\n').collect::<Vec<_>>());
     let changes = changed_in_place(&old, &new).unwrap_or_else(|| changed_ranges(&old, &new));
     let mut diff = String::new();
     // Changes whose context would touch share a hunk.
@@ -71,8 +74,8 @@ pub(super) fn hunks(old: &str, new: &str) -> String {
         let (first, last) = (&hunk[0], &hunk[hunk.len() - 1]);
         let before = first.old.start.min(CONTEXT);
         let after = (old.len() - last.old.end).min(CONTEXT);
-        let old_range = header_range(first.old.start - before..last.old.end + after);
-        let new_range = header_range(first.new.start - before..last.new.end + after);
+        let old_range = header_range(first.old.start - before..last.old.end + after, head_lines);
+        let new_range = header_range(first.new.start - before..last.new.end + after, head_lines);
         let _ = writeln!(diff, "@@ -{old_range} +{new_range} @@");
         let mut shown = first.old.start - before;
         for change in hunk {
@@ -86,9 +89,23 @@ pub(super) fn hunks(old: &str, new: &str) -> String {
     diff
 }
 
-/// One side of a `@@` line. Lines count from 1, and an empty range names the line before it.
-fn header_range(lines: Range<usize>) -> String {
-    let start = if lines.is_empty() { lines.start } else { lines.start + 1 };
+/// How many bytes of whole lines, at the start and at the end, are common to both texts and too far from any change
+/// to be its context. A small edit to a large file thus splits only a few of its lines.
+fn unshown_ends(old: &[u8], new: &[u8]) -> (usize, usize) {
+    const STEP: usize = 256;
+    let head = old.chunks_exact(STEP).zip(new.chunks_exact(STEP)).take_while(|(a, b)| a == b).count() * STEP;
+    let tail = old.rchunks_exact(STEP).zip(new.rchunks_exact(STEP)).take_while(|(a, b)| a == b).count() * STEP;
+    // Where lines repeat the two may overlap. The head then wins, as it does in `changed_ranges`.
+    let tail = tail.min(old.len().min(new.len()).saturating_sub(head + STEP));
+    let last_of_head = memchr_iter(b'\n', &old[..head]).nth_back(CONTEXT);
+    let before_tail = memchr_iter(b'\n', &old[old.len() - tail..]).nth(CONTEXT);
+    (last_of_head.map_or(0, |at| at + 1), before_tail.map_or(0, |at| tail - at - 1))
+}
+
+/// One side of a `@@` line, for `lines` that follow `skipped` others. Lines count from 1, and an empty range names the
+/// line before it.
+fn header_range(lines: Range<usize>, skipped: usize) -> String {
+    let start = skipped + if lines.is_empty() { lines.start } else { lines.start + 1 };
     format!("{start},{}", lines.len())
 }
 
@@ -110,5 +127,30 @@ fn push_marked(diff: &mut String, mark: char, lines: &[&str]) {
         if !line.ends_with('\n') {
             diff.push_str("\n\\ No newline at end of file\n");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_anywhere_in_a_long_file_has_its_numbers_and_its_context() {
+        let lines: Vec<_> = (0..200).map(|number| format!("l\u{ed}ne {number}\n")).collect();
+        for at in 0..lines.len() {
+            let mut edited = lines.clone();
+            edited[at] = "new\n".into();
+            let (start, end) = (at.saturating_sub(CONTEXT), lines.len().min(at + 1 + CONTEXT));
+            let context = |lines: &[String]| lines.iter().map(|line| format!(" {line}")).collect::<String>();
+            let (before, after) = (context(&lines[start..at]), context(&lines[at + 1..end]));
+            let range = format!("{},{}", start + 1, end - start);
+            let expected = format!("@@ -{range} +{range} @@\n{before}-{}+new\n{after}", lines[at]);
+            assert_eq!(hunks(&lines.concat(), &edited.concat()), expected);
+        }
+    }
+
+    #[test]
+    fn a_line_that_is_added_among_its_likes_comes_last() {
+        assert_eq!(hunks(&"a\n".repeat(1000), &"a\n".repeat(1001)), "@@ -998,3 +998,4 @@\n a\n a\n a\n+a\n");
     }
 }
