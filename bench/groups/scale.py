@@ -39,15 +39,14 @@ def many_tools() -> Iterator[Row]:
         kit = kit_of(tools)
         return timed(lambda: len(kit.definitions()), tools)
 
-    def call_each(tools: int, calls: int = 2000) -> Sampler:
-        kit, names = kit_of(tools), [f"add_{number % tools}" for number in range(calls)]
-        right = [number % tools + 1 for number in range(calls)]
-        sample = timed(lambda: [kit.call(name, {"left": 1, "right": 0}).value for name in names], right)
-        return lambda: sample() / calls
+    def call_each(tools: int) -> Sampler:
+        kit, names = kit_of(tools), [f"add_{number}" for number in range(tools)]
+        right = [number + 1 for number in range(tools)]
+        return timed(lambda: [kit.call(name, {"left": 1, "right": 0}).value for name in names], right)
 
     yield tenfold(f"{TOOLS:,} Python tools: making the kit, and its first call", make, TOOLS, rounds=5)
     yield tenfold(f"{TOOLS:,} Python tools: listing them", list_tools, TOOLS)
-    yield tenfold(f"{TOOLS:,} Python tools: a call to each in turn", call_each, TOOLS)
+    yield tenfold(f"{TOOLS:,} Python tools: a call to each", call_each, TOOLS)
 
 
 def length(text: str) -> int:

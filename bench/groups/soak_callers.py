@@ -23,8 +23,6 @@ from groups.soak import GROWTH, QUARTERS, REST, SAMPLES
 CALLERS = 50
 # A kit keeps 2,000 finished jobs, and its memory grows until it has that many, after about 5,000 steps.
 STEPS = 20_000
-# Each job has a thread, so glibc spreads what jobs keep over all its arenas, and the gaps in those settle only slowly.
-RESIDENT_GROWTH = 10 * MB
 # The limits are low, so that every caller reaches them in the first half.
 LIMITS = {"undo_bytes": 96_000, "log_bytes": 200_000, "output_bytes": 4000}
 # A caller keeps its last 100 cut results, and 8 finished jobs keep their logs on disk.
@@ -102,8 +100,8 @@ def held_at_rest(process: int) -> dict[str, int]:
     }
 
 
-def memory_row(work: str, sizes: list[float], growth: int = GROWTH) -> Row:
-    is_flat, bound = sizes[-1] - sizes[1] < growth, f"under {growth // MB} MB more"
+def memory_row(work: str, sizes: list[float]) -> Row:
+    is_flat, bound = sizes[-1] - sizes[1] < GROWTH, f"under {GROWTH // MB} MB more"
     return Row(work, ", ".join(map(megabytes, sizes)), target=bound, result=verdict(is_flat))
 
 
@@ -138,7 +136,7 @@ def rows(root: Path, steps: int = STEPS) -> Iterator[Row]:
     yield Row(f"{work}: crossings between callers", crossings, target="none", result=verdict(not tally["crossings"]))
     heap = [statistics.median(tally["heap"][quarter * SAMPLES :][:SAMPLES]) for quarter in range(QUARTERS)]
     yield memory_row(f"{work}: heap in use", heap)
-    yield memory_row(f"{work}: resident memory", sizes, RESIDENT_GROWTH)
+    yield memory_row(f"{work}: resident memory", sizes)
     yield memory_row(f"{work}: the sandboxes' memory", [*quarters("the sandboxes' memory")])
     for name in "descriptors", "the sandboxes' descriptors", "threads", "processes":
         counts = quarters(name)
