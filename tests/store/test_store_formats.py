@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
+import pytest
 from toolhaft import Toolkit
 
 HERE = Path(__file__).parent
@@ -29,6 +31,7 @@ def test_format_1_keeps_its_kit_calls_and_tasks(tmp_path):
         assert [task.attempts for task in kit.tasks.list()] == [1, 1, 1]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the saved kit's root is /usr")
 def test_format_1_keeps_the_later_settings_narrowed_callers_and_a_frameworks_calls(tmp_path):
     ids = json.loads((HERE / "format-1-extended.json").read_text())
     store = shutil.copy(HERE / "format-1-extended.db", tmp_path)
