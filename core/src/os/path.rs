@@ -3,12 +3,17 @@
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use unicode_normalization::UnicodeNormalization;
 
 pub(crate) use super::family::path::{is_in_windows_folder, is_remote, join, with_slashes};
 use super::user::path_from_bytes;
+
+/// Whether a byte of a path separates its names on this system.
+pub(crate) fn is_slash(byte: &u8) -> bool {
+    byte.is_ascii() && is_separator(char::from(*byte))
+}
 
 pub(crate) fn is_file_url(spelling: &str) -> bool {
     spelling.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:/"))

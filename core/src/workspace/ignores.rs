@@ -5,10 +5,11 @@ mod rules;
 mod tracked;
 
 use std::io::{self, Read};
-use std::path::{Path, is_separator};
+use std::path::Path;
 
 use super::Workspace;
 use super::resolve::repository_top;
+use crate::os::path::is_slash;
 use crate::os::user::path_bytes;
 use crate::os::{fs, is_shortage};
 use git::Repository;
@@ -148,5 +149,5 @@ fn read_bytes(path: &Path, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
 
 /// A relative path with slashes, as git has it on every platform.
 fn as_git_spells(path: &[u8]) -> Vec<u8> {
-    path.iter().map(|byte| if byte.is_ascii() && is_separator(char::from(*byte)) { b'/' } else { *byte }).collect()
+    path.iter().map(|byte| if is_slash(byte) { b'/' } else { *byte }).collect()
 }

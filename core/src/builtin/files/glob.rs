@@ -1,10 +1,10 @@
 //! Matches the globs that `find` and `search` take, and explains why one matched nothing.
 
-use std::path::{Path, is_separator};
+use std::path::Path;
 
 use globset::{Candidate, GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::os::path::with_slashes;
+use crate::os::path::{is_slash, with_slashes};
 use crate::os::user::path_bytes;
 use crate::outcome::{Result, error};
 
@@ -182,10 +182,6 @@ fn plain_ends(pattern: &str) -> (String, String) {
     let mut parts = pattern.split(['*', '?', '[', ']', '{', '}', '\\']);
     let start = parts.next().unwrap_or_default();
     (start.into(), parts.next_back().unwrap_or(start).into())
-}
-
-fn is_slash(byte: &u8) -> bool {
-    byte.is_ascii() && is_separator(char::from(*byte))
 }
 
 /// Puts a backslash before each character for which `is_special` holds.
