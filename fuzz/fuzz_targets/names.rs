@@ -9,7 +9,7 @@
 #[path = "../../core/src/os/windows/text"]
 #[allow(dead_code, reason = "the core uses the rest")]
 mod os {
-    mod command_line;
+    pub(crate) mod command_line;
     mod spelling;
 
     /// The line that carries `arguments` to `program`, which for a batch file is a variable's value.
@@ -86,42 +86,13 @@ fn a_path_has_one_spelling(path: &str) {
 fn arguments_arrive_as_they_were(arguments: &[&str]) {
     for program in ["a.exe", "a.cmd"] {
         let Some(line) = os::command_line(program, arguments) else { continue };
-        assert_eq!(split_as_the_c_runtime_does(&line)[1..], *arguments, "{line}");
+        assert_eq!(os::command_line::split(&line)[1..], *arguments, "{line}");
         if program == "a.cmd" {
             // To cmd, every quote opens or closes a quotation.
             let unquoted: String = line.split('"').step_by(2).collect();
             assert!(!unquoted.contains(['&', '|', '<', '>', '^', '(', ')']), "{line}");
         }
     }
-}
-
-fn split_as_the_c_runtime_does(line: &str) -> Vec<String> {
-    let mut words = Vec::new();
-    let mut word: Option<String> = None;
-    let mut is_quoted = false;
-    let mut rest = line.chars().peekable();
-    while let Some(c) = rest.next() {
-        if !is_quoted && matches!(c, ' ' | '\t') {
-            words.extend(word.take());
-            continue;
-        }
-        let word = word.get_or_insert_default();
-        match c {
-            '\\' => {
-                let count = 1 + std::iter::from_fn(|| rest.next_if_eq(&'\\')).count();
-                let is_before_quote = rest.peek() == Some(&'"');
-                word.push_str(&"\\".repeat(if is_before_quote { count / 2 } else { count }));
-                if is_before_quote && count % 2 == 1 {
-                    word.extend(rest.next());
-                }
-            }
-            '"' if is_quoted && rest.peek() == Some(&'"') => word.extend(rest.next()),
-            '"' => is_quoted = !is_quoted,
-            _ => word.push(c),
-        }
-    }
-    words.extend(word);
-    words
 }
 
 /// The first line is also tried as a query, and as the description of every tool.

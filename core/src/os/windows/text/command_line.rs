@@ -96,37 +96,38 @@ fn in_quotes(text: &str, inner_quote: &str) -> String {
     format!("\"{}\"", pieces.collect::<Vec<_>>().join(inner_quote))
 }
 
+/// Splits arguments as Microsoft's "Parsing C command-line arguments" describes. Tests check the quoting by it.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn split(line: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut is_quoted = false;
+    let mut rest = line.chars().peekable();
+    while let Some(c) = rest.next() {
+        if matches!(c, ' ' | '\t') && !is_quoted {
+            words.extend(word.take());
+            continue;
+        }
+        let word = word.get_or_insert_default();
+        match c {
+            '\\' => {
+                let count = 1 + std::iter::from_fn(|| rest.next_if_eq(&'\\')).count();
+                let is_before_quote = rest.peek() == Some(&'"');
+                *word += &"\\".repeat(if is_before_quote { count / 2 } else { count });
+                word.extend(rest.next_if(|_| is_before_quote && count % 2 == 1));
+            }
+            '"' if is_quoted && rest.next_if_eq(&'"').is_some() => word.push('"'),
+            '"' => is_quoted = !is_quoted,
+            c => word.push(c),
+        }
+    }
+    words.extend(word);
+    words
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    /// Splits arguments as Microsoft's "Parsing C command-line arguments" describes.
-    fn split(line: &str) -> Vec<String> {
-        let mut words = Vec::new();
-        let mut word: Option<String> = None;
-        let mut is_quoted = false;
-        let mut rest = line.chars().peekable();
-        while let Some(c) = rest.next() {
-            if matches!(c, ' ' | '\t') && !is_quoted {
-                words.extend(word.take());
-                continue;
-            }
-            let word = word.get_or_insert_default();
-            match c {
-                '\\' => {
-                    let count = 1 + std::iter::from_fn(|| rest.next_if_eq(&'\\')).count();
-                    let is_before_quote = rest.peek() == Some(&'"');
-                    *word += &"\\".repeat(if is_before_quote { count / 2 } else { count });
-                    word.extend(rest.next_if(|_| is_before_quote && count % 2 == 1));
-                }
-                '"' if is_quoted && rest.next_if_eq(&'"').is_some() => word.push('"'),
-                '"' => is_quoted = !is_quoted,
-                c => word.push(c),
-            }
-        }
-        words.extend(word);
-        words
-    }
 
     fn random_arguments(random: &mut fastrand::Rng) -> Vec<String> {
         let pieces = ["\\", "\"", " ", "\t", "a", "é", "&", "|", "%PATH%", "^", "(", ">", "*", "!"];
