@@ -166,6 +166,18 @@ def test_two_kits_in_one_node_ask_in_the_models_order(kit, new_kit, root):
     assert "echo ran" in second.asked[0][0] and not (root / "log").exists()
 
 
+def test_a_langchain_call_is_not_upset_by_tools_that_are_made_meanwhile(new_kit):
+    kit = new_kit(tools={"ping": lambda: "pong"}, toolsets=[], ask=["ping"], approver=lambda _: True)
+    made = [kit.to_langchain(approvals=True) for _ in range(2)]
+    # Python may switch threads at the start of any function, so this does another thread's work at each of them.
+    sys.setprofile(lambda _frame, event, _: event == "call" and made.append(kit.to_langchain(approvals=True)))
+    try:
+        told = made[0][0].invoke({})
+    finally:
+        sys.setprofile(None)
+    assert told == "pong"
+
+
 @editing_loops
 def test_edited_arguments_run_and_the_model_is_told(loop, kit, root):
     agent = loop(kit, [EDIT])

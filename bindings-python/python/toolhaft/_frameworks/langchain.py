@@ -81,7 +81,7 @@ class KitTool(BaseTool):
 
     def _position(self, call_id: str | None, arguments: Arguments) -> Position:
         # A call that may ask must not overtake one of another kit's that may, or it could get that one's answer.
-        others = _asking_tools.copy().values() if self._offered.approvals else []
+        others = _live_asking_tools() if self._offered.approvals else []
         may_overlap = {tool.name: _may_overlap(tool._offered) for tool in (*others, *self._siblings)}
         return position(call_id, arguments, _may_overlap(self._offered), may_overlap)
 
@@ -99,6 +99,12 @@ class KitTool(BaseTool):
 
 # The tools of every kit that can interrupt a graph, by their `id`.
 _asking_tools: weakref.WeakValueDictionary[int, KitTool] = weakref.WeakValueDictionary()
+
+
+def _live_asking_tools() -> list[KitTool]:
+    # Another thread may add a tool at any time. `valuerefs` takes its list in one step, unlike `values` and `copy`.
+    references = _asking_tools.valuerefs()
+    return [tool for reference in references if (tool := reference()) is not None]
 
 
 def tools(kit: PublicKit, approvals: bool, caller: CallerFunction | None) -> list[BaseTool]:

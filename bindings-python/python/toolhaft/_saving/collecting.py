@@ -195,7 +195,7 @@ class Collector(Walk):
         """Refuses a tool from an installed module if importing it again would not give the same tool."""
         if package.startswith("toolhaft."):
             raise Unsavable("belongs to a mounted server or to another kit. Add that after loading")
-        variables = vars(sys.modules[package]).values() if package in sys.modules else ()
+        variables = vars(sys.modules[package]).copy().values() if package in sys.modules else ()
         if any(map(self._is_own_task, variables)):
             # Importing the module would make a second kit, and its tools would defer to that one.
             raise Unsavable(f"is in the installed module `{package}`, which adds tasks to this kit. Use `--app` for it")

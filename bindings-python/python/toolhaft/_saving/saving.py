@@ -23,7 +23,8 @@ Code = dict[str, Any]
 
 def save_request(kit: HasHandle, kit_name: str | None) -> dict[str, Any]:
     """The fields of the operation `save`."""
-    tools = [tool for tool in kit._handle.functions.tools.values() if isinstance(tool, DeclaredTool)]
+    # The dictionary is copied, since another thread may add a tool meanwhile.
+    tools = [tool for tool in kit._handle.functions.tools.copy().values() if isinstance(tool, DeclaredTool)]
     # Code that was loaded is stored as it was, whatever its variables have come to hold since.
     codes = {tool.name: tool.saved_code for tool in tools if tool.saved_code is not None}
     if len(codes) < len(tools):
