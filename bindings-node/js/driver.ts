@@ -1,11 +1,11 @@
 // Drives one native call: runs the JavaScript functions that it asks for, until its outcome comes.
 
-import { setImmediate } from "node:timers/promises";
+import { setImmediate, setTimeout } from "node:timers/promises";
 import { errorAnswer, required, toolAnswer, valueAnswer } from "./answers.js";
 import { classNameOf, printable, stackFrames } from "./errors.js";
 import { ActiveRequest, findKit, type KitHandle } from "./handle.js";
 import { camelKeys } from "./json.js";
-import { eventSink } from "./listeners.js";
+import { eventSink, noteFollower } from "./listeners.js";
 import type { NativeCall } from "./native.js";
 import { isOutcome, type Outcome, readOutcome, ToolError, type ToolEvent } from "./outcome.js";
 import { isThenable } from "./promises.js";
@@ -41,6 +41,7 @@ export class Driver {
   /** What a function of the call itself threw, as opposed to one of its steps. */
   #cause: unknown;
   #isUnrefed = false;
+  #yieldedAt = 0;
 
   constructor(call: NativeCall, kit: KitHandle, options: DriverOptions = {}) {
     this.#call = call;
@@ -58,9 +59,7 @@ export class Driver {
     signal?.addEventListener("abort", cancel);
     const last = await this.#serveRequests(keepAlive).finally(() => signal?.removeEventListener("abort", cancel));
     if (last.op !== "done") throw new Error("the call ended with no outcome");
-    // Listening to a job's events must not keep the kit alive, since the kit keeps the job alive.
-    if (last.more === "events") this.#kit = undefined;
-    if (last.more) void this.#serveRequests(last.more === "requests").finally(() => this.#call.free());
+    if (last.more) this.#follow(last.more === "requests");
     else this.#call.free();
     return readOutcome(last.outcome, this.#cause);
   }
@@ -99,6 +98,15 @@ export class Driver {
     this.#wake?.();
   }
 
+  /** Serves what goes on after the outcome. */
+  #follow(hasRequests: boolean): void {
+    const kit = required(this.#kit);
+    // Listening to a job's events must not keep the kit alive, since the kit keeps the job alive.
+    if (!hasRequests) this.#kit = undefined;
+    const ended = this.#serveRequests(hasRequests).finally(() => this.#call.free());
+    noteFollower(kit, ended);
+  }
+
   async #serveRequests(keepAlive: boolean): Promise<FinalRequest> {
     for (;;) {
       const text = this.#call.poll();
@@ -119,10 +127,19 @@ export class Driver {
       } else {
         const { op, ...fields } = request;
         this.#emit({ type: op, ...camelKeys<object>(fields) } as ToolEvent);
-        // Yield after each event, so that a flood of them leaves the event loop time for other work.
-        await setImmediate(undefined, { ref: keepAlive && !this.#isUnrefed });
+        await this.#yieldToLoop(keepAlive && !this.#isUnrefed);
       }
     }
+  }
+
+  /** Leaves the event loop time for other work, even in a flood of events. */
+  async #yieldToLoop(keepAlive: boolean): Promise<void> {
+    if (keepAlive) return setImmediate();
+    // An idle loop sleeps without running an unreferenced immediate, so this needs a timer.
+    // A timer takes a millisecond, which is too long to spend on each event.
+    if (performance.now() - this.#yieldedAt < 1) return;
+    await setTimeout(0, undefined, { ref: false });
+    this.#yieldedAt = performance.now();
   }
 
   #startOrEndSpan(question: Question & { op: "start_span" | "end_span" }): void {

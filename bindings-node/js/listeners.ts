@@ -47,8 +47,13 @@ class Backlog {
 /** A busy listener has a backlog for each source, which is a kit and a caller. One source never waits for another. */
 const backlogs = new WeakMap<Listener, Map<string, Backlog>>();
 
-/** A promise for the end of each backlog, with the id of the kit that its events came from. */
-const draining = new Map<Promise<void>, number>();
+/** Promises for events that are on their way to a listener, each with the id of the kit that they came from. */
+type Unheard = Map<Promise<unknown>, number>;
+
+/** The background jobs whose events are still being taken from the core. */
+const following: Unheard = new Map();
+/** The backlogs that are not yet empty. */
+const draining: Unheard = new Map();
 
 /** Gives a function that passes an event to the kit's listeners. That function does not keep the kit alive. */
 export function eventSink({ id, callers, listeners }: KitHandle): (event: ToolEvent) => void {
@@ -58,10 +63,23 @@ export function eventSink({ id, callers, listeners }: KitHandle): (event: ToolEv
   };
 }
 
-/** Waits, for a limited time, until the listeners have had the kit's remaining events. */
-export async function waitForListeners(kit: KitHandle): Promise<void> {
-  const unfinished = [...draining.keys()].filter((drained) => draining.get(drained) === kit.id);
-  if (unfinished.length > 0) await waitAtMost(CLOSE_TIMEOUT_MS, Promise.all(unfinished));
+/** Makes `close` wait for `ended`, which settles once a background job's last event has been taken from the core. */
+export function noteFollower(kit: KitHandle, ended: Promise<unknown>): void {
+  if (kit.listeners.length > 0) keepUntilSettled(following, ended, kit.id);
+}
+
+/** Waits, for a limited time, until the listeners have had the closed kit's remaining events. */
+export async function waitForListeners({ id }: KitHandle): Promise<void> {
+  const remaining = (unheard: Unheard) => [...unheard.keys()].filter((ended) => unheard.get(ended) === id);
+  if (remaining(following).length + remaining(draining).length === 0) return;
+  // The backlogs are listed only after the first wait, since a job's last events may start one.
+  const heard = Promise.allSettled(remaining(following)).then(() => Promise.all(remaining(draining)));
+  await waitAtMost(CLOSE_TIMEOUT_MS, heard);
+}
+
+function keepUntilSettled(unheard: Unheard, ended: Promise<unknown>, kitId: number): void {
+  unheard.set(ended, kitId);
+  void ended.finally(() => unheard.delete(ended));
 }
 
 function deliver(listener: Listener, event: ToolEvent, kitId: number, source: string): void {
@@ -71,11 +89,7 @@ function deliver(listener: Listener, event: ToolEvent, kitId: number, source: st
     return;
   }
   const busy = callListener(listener, event);
-  if (!busy) return;
-  const drained: Promise<void> = drainAfter(busy, listener, source).then(() => {
-    draining.delete(drained);
-  });
-  draining.set(drained, kitId);
+  if (busy) keepUntilSettled(draining, drainAfter(busy, listener, source), kitId);
 }
 
 /** Collects events in a backlog until `busy` settles, and then passes them to the listener until none is left. */

@@ -123,6 +123,28 @@ test("a context for tests does not keep the process alive", () => {
   assert.equal(printed(`console.log(require("toolhaft").createToolContext({ timeout: 600 }).enableWrite);`), "true\n");
 });
 
+/** Leaves the many events of a job that has ended waiting in the core. The last of them ends the program. */
+const unheardJob = `
+  const onEvent = (event) => {
+    if (event.type !== "job_ended") return;
+    console.log(event.status);
+    process.exit(0);
+  };
+  const listening = new Toolkit({ ...settings, announceJobs: true, onEvent });
+  const burst = "for n in $(seq 20); do echo $n; echo $n >&2; sleep 0.002; done";
+  await listening.run("cmd", { command: "until test -e go; do sleep 0.02; done; " + burst, timeout: 0.05 });
+  require("node:fs").writeFileSync(process.env.ROOT + "/go", "");
+  while (listening.jobs().length > 0) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+`;
+
+test("a job's events all come although nothing else wakes the program", () => {
+  assert.equal(printed(`${unheardJob} setTimeout(() => process.exit(0), 20_000);`), "succeeded\n");
+});
+
+test("a job's last events are heard before close resolves", () => {
+  assert.equal(printed(`${unheardJob} await listening.close(); process.exit(0);`), "succeeded\n");
+});
+
 test("the package adds no listener to the process", () => {
   const source = `
     const listeners = () => process.eventNames().map((name) => String(name) + process.listenerCount(name)).join();

@@ -1,8 +1,11 @@
 """A caller hears once that its background job has ended, and `ps` can wait for a line of a job's output."""
 
+import asyncio
+import time
+
 import pytest
 from support.processes import eventually
-from toolhaft import Toolkit
+from toolhaft import Toolkit, _drive
 
 WAITING = "until test -e go; do sleep 0.02; done"
 
@@ -44,8 +47,43 @@ def test_by_default_only_a_built_in_tool_tells_of_the_end_and_no_event_does(make
     assert events == []
 
 
+@pytest.fixture
+def slow_events(monkeypatch):
+    """Events leave the core slowly, as on a loaded machine, and `close` has the time to wait for them."""
+    deliver = _drive.deliver
+    monkeypatch.setattr(_drive, "deliver", lambda *arguments: time.sleep(0.02) or deliver(*arguments))
+    monkeypatch.setattr("toolhaft._listening.CLOSING_SECONDS", 60)
+
+
+@pytest.mark.parametrize("way", ["sync", "async", "after its loop has ended"])
+def test_a_jobs_last_events_are_heard_before_close_returns(make_kit, root, slow_events, way):
+    events = []
+    kit = make_kit(on_event=events.append, announce_jobs=True)
+    command = f"{WAITING}; for n in $(seq 20); do echo $n; echo $n >&2; sleep 0.002; done"
+    arguments = {"command": command, "timeout": 0.05}
+
+    async def on_one_loop():
+        await kit.acall("cmd", arguments)
+        end_jobs(kit, root)
+        await kit.aclose()
+        return list(events)
+
+    if way == "async":
+        heard = asyncio.run(on_one_loop())
+    else:
+        if way == "sync":
+            kit.call("cmd", arguments)
+        else:
+            asyncio.run(kit.acall("cmd", arguments))
+        end_jobs(kit, root)
+        kit.close()
+        heard = list(events)
+    assert "".join(event.text for event in heard if event.stream == "stderr").split() == [*map(str, range(1, 21))]
+    assert heard[-1].type == "job_ended"
+
+
 @pytest.mark.parametrize("outer_asks", [True, False])
-def test_the_kit_that_listens_decides_whether_it_gets_the_event(make_kit, root, outer_asks):
+def test_the_kit_that_listens_decides_whether_it_gets_the_event(make_kit, root, slow_events, outer_asks):
     events, inner = [], make_kit(announce_jobs=not outer_asks)
     with Toolkit(on_event=events.append, announce_jobs=outer_asks) as outer:
         outer.mount(inner)

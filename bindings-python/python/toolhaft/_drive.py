@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from . import _native
 from ._functions import Function
 from ._handle import Handle, RunningCall, current, not_json
-from ._listening import CALL_SECONDS, Backlog, EventSource, acatch_up, catch_up, deliver
+from ._listening import CALL_SECONDS, Backlog, EventSource, Follower, acatch_up, catch_up, deliver
 from ._logs import follow_level
 from ._outcome import Event, Outcome, ToolError, read_outcome, value_of
 from ._reporting import logger
@@ -58,6 +58,7 @@ class Driver:
     __slots__ = (
         "_background_loop",
         "_backlogs",
+        "_follower",
         "_handle",
         "_identifier",
         "_is_server",
@@ -78,6 +79,7 @@ class Driver:
         self._background_loop = handle.functions.loop
         self._source = EventSource(handle.functions.kit_id, repr(handle.callers)) if handle.listeners else None
         self._backlogs: list[Backlog] = []
+        self._follower: Follower | None = None
 
     def shared(self) -> Driver:
         """Marks a server or a worker, where one function must not stall or end the calls beside it."""
@@ -144,8 +146,7 @@ class Driver:
             raise
         if "more" in request:
             self._release_unneeded_kit(request)
-            following = keep_alive(asyncio.ensure_future(self._dispatch_until("end")))
-            following.add_done_callback(self._move_to_thread)
+            self._follow_in_task()
         if self._backlogs:
             await acatch_up(self._backlogs, CALL_SECONDS)
         outcome = self._outcome_of(request)
@@ -226,17 +227,29 @@ class Driver:
                 # A flood of events must leave the loop time for other work.
                 await asyncio.sleep(0)
 
-    def _move_to_thread(self, following: asyncio.Future[Any]) -> None:
-        """A background plan can outlive the loop that started it, which cancels its tasks as it ends."""
-        if following.cancelled():
-            self._follow_in_thread()
+    def _follow_in_task(self) -> None:
+        """Serves what goes on after the outcome, on the caller's loop."""
+        import asyncio
+
+        def leave_loop(following: asyncio.Future[Any]) -> None:
+            # A background plan can outlive the loop that started it, which cancels its tasks as it ends.
+            if following.cancelled():
+                self._follow_in_thread()
+            else:
+                self._stop_following()
+
+        self._start_following()
+        keep_alive(asyncio.ensure_future(self._dispatch_until("end"))).add_done_callback(leave_loop)
 
     def _follow_in_thread(self) -> bool:
         """Serves what goes on after the outcome. Returns False if no thread can be started for that."""
 
         def follow() -> None:
-            while (request := self.call.next())["op"] != "end":
-                self.dispatch(request)
+            try:
+                while (request := self.call.next())["op"] != "end":
+                    self.dispatch(request)
+            finally:
+                self._stop_following()
 
         self.runner.loop = None
         self.runner.is_shared = True
@@ -246,15 +259,28 @@ class Driver:
             if request is None:
                 break
             if request["op"] == "end":
+                self._stop_following()
                 return True
             self.dispatch(request)
+        self._start_following()
         try:
             in_thread(functools.partial(contextvars.copy_context().run, follow))
         except RuntimeError:
+            self._stop_following()
             self.runner.abandon()
             logger.exception("what goes on in the background is not followed")
             return False
         return True
+
+    def _start_following(self) -> None:
+        """Makes `close` wait for the events that are still in the core, since the program may end right after it."""
+        if self._source:
+            self._follower = self._follower or Follower(self._source.kit_id)
+            self._follower.loop = self.runner.loop
+
+    def _stop_following(self) -> None:
+        if self._follower:
+            self._follower.end()
 
     def _deliver(self, request: HostRequest) -> None:
         if self._source is None:

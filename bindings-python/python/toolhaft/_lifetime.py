@@ -98,7 +98,7 @@ def _require_opentelemetry() -> None:
 
 def close_kit(handle: Handle) -> None:
     start(handle, "close").finish()
-    catch_up_with_kit(handle.functions.kit_id)
+    catch_up_with_kit(handle.functions.kit_id, is_closed=True)
     for closing in _close_python_side(handle):
         closing.result()
 
@@ -107,7 +107,7 @@ async def aclose_kit(handle: Handle) -> None:
     import asyncio
 
     await start(handle, "close").afinish()
-    await acatch_up_with_kit(handle.functions.kit_id)
+    await acatch_up_with_kit(handle.functions.kit_id, is_closed=True)
     for closing in _close_python_side(handle):
         await asyncio.wrap_future(closing)
 

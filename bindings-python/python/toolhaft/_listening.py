@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from ._native import MAX_EVENT_BYTES
@@ -41,17 +41,44 @@ class _Key(NamedTuple):
     loop: asyncio.AbstractEventLoop | None
 
 
-class Backlog:
+class _Unheard:
+    """Some of a kit's events that are on their way to its listeners, on `loop` or else on a thread."""
+
+    def __init__(self, kit_id: int, loop: asyncio.AbstractEventLoop | None) -> None:
+        self.kit_id = kit_id
+        self.loop = loop
+        self.ended = threading.Event()
+
+    def can_go_on_elsewhere(self) -> bool:
+        """Whether to block for them is of any use. It is not if their loop is this thread's own, or has stopped."""
+        return self.loop is None or (self.loop.is_running() and self.loop is not running_loop())
+
+
+class Follower(_Unheard):
+    """Stands for the thread or task that takes a background job's events from the core, until `end` is called."""
+
+    def __init__(self, kit_id: int) -> None:
+        super().__init__(kit_id, None)
+        with _lock:
+            _followers.add(self)
+
+    def end(self) -> None:
+        with _lock:
+            _followers.discard(self)
+        self.ended.set()
+
+
+class Backlog(_Unheard):
     """The events that wait while a listener is busy with an earlier one. It exists only for that long."""
 
     def __init__(self, key: _Key, listener: Listener, background_loop: BackgroundLoop) -> None:
+        super().__init__(key.source.kit_id, key.loop)
         self.key = key
         self._listener = listener
         self._background_loop = background_loop
         self._events: deque[tuple[Event, contextvars.Context]] = deque()
         self._bytes = 0
         self._omitted_bytes = 0
-        self.ended = threading.Event()
 
     def add(self, event: Event) -> None:
         """Queues an event, and drops the oldest beyond the limit that the core has too. The caller holds `_lock`."""
@@ -119,13 +146,15 @@ class Backlog:
             return event, context
 
 
+_followers: set[Follower] = set()
 _backlogs: dict[_Key, Backlog] = {}
 _lock = threading.RLock()
 
 
 def _reset_after_fork() -> None:
-    """A forked child has none of the threads that were draining the backlogs, or holding the lock."""
-    global _backlogs, _lock
+    """A forked child has none of the threads that were passing events on, or holding the lock."""
+    global _followers, _backlogs, _lock
+    _followers = set()
     _backlogs = {}
     _lock = threading.RLock()
 
@@ -175,37 +204,44 @@ def deliver(
     return backlog if registered is backlog else None
 
 
-def catch_up_with_kit(kit_id: int) -> None:
+def catch_up_with_kit(kit_id: int, *, is_closed: bool) -> None:
     """Gives all of a kit's listeners time to hear what is left."""
-    catch_up(_backlogs_of(kit_id), CLOSING_SECONDS)
+    catch_up(_unheard_of(kit_id, is_closed), CLOSING_SECONDS)
 
 
-async def acatch_up_with_kit(kit_id: int) -> None:
+async def acatch_up_with_kit(kit_id: int, *, is_closed: bool) -> None:
     """Like `catch_up_with_kit`."""
-    await acatch_up(_backlogs_of(kit_id), CLOSING_SECONDS)
+    await acatch_up(_unheard_of(kit_id, is_closed), CLOSING_SECONDS)
 
 
-def _backlogs_of(kit_id: int) -> list[Backlog]:
+def _unheard_of(kit_id: int, is_closed: bool) -> Iterator[_Unheard]:
+    # An open kit's jobs may run for long yet, so their ends are not waited for.
+    if is_closed:
+        with _lock:
+            followers = [follower for follower in _followers if follower.kit_id == kit_id]
+        yield from followers
+    # The backlogs are listed only after that wait, since a job's last events may start one.
     with _lock:
-        return [backlog for key, backlog in _backlogs.items() if key.source.kit_id == kit_id]
+        backlogs = [backlog for backlog in _backlogs.values() if backlog.kit_id == kit_id]
+    yield from backlogs
 
 
-def catch_up(backlogs: list[Backlog], seconds: float) -> None:
+def catch_up(unheard: Iterable[_Unheard], seconds: float) -> None:
     """Waits for the listeners to hear what is left, but no longer than `seconds`."""
     deadline = time.monotonic() + seconds
-    for backlog in backlogs:
-        # A listener on this thread's own loop cannot go on while the thread waits.
-        if backlog.key.loop is None or backlog.key.loop is not running_loop():
-            backlog.ended.wait(max(0, deadline - time.monotonic()))
+    for events in unheard:
+        if events.can_go_on_elsewhere():
+            events.ended.wait(max(0, deadline - time.monotonic()))
 
 
-async def acatch_up(backlogs: list[Backlog], seconds: float) -> None:
+async def acatch_up(unheard: Iterable[_Unheard], seconds: float) -> None:
     """Like `catch_up`."""
     import asyncio
 
     deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline and not all(backlog.ended.is_set() for backlog in backlogs):
-        await asyncio.sleep(0.001)
+    for events in unheard:
+        while time.monotonic() < deadline and not events.ended.is_set():
+            await asyncio.sleep(0.001)
 
 
 def _call_listener(listener: Listener, event: Event, caught: type[BaseException]) -> Awaitable[object] | None:

@@ -316,13 +316,13 @@ class Toolkit(BoundToolkit, ToolkitBase):
         With `until_idle` it returns once none is queued or running, here or in any other worker.
         """
         await start(self._handle, "work", concurrency=concurrency, until_idle=until_idle).shared().avalue()
-        await acatch_up_with_kit(self._handle.functions.kit_id)
+        await acatch_up_with_kit(self._handle.functions.kit_id, is_closed=False)
 
     def work_sync(self, concurrency: int | None = None, *, until_idle: bool = False) -> None:
         """Like `work`. Ctrl-C stops it, and so does `close` from another thread."""
         driver = start(self._handle, "work", concurrency=concurrency, until_idle=until_idle).shared()
         value_of(driver.finish(wind_down=True))
-        catch_up_with_kit(self._handle.functions.kit_id)
+        catch_up_with_kit(self._handle.functions.kit_id, is_closed=False)
 
     def get(self, name: str) -> BaseTool | None:
         """A tool that can be called: the `BaseTool` that was added, or else one that stands for it."""
