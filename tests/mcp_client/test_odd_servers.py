@@ -22,7 +22,8 @@ def test_every_page_of_a_list_is_followed(mount, raw):
 
 def test_a_list_with_no_end_is_refused(mount, start_raw, transport):
     with pytest.raises(SetupError, match="no end"):
-        mount(start_raw(transport, "endless").entry)
+        # The refusal comes after 1,000 pages, which a loaded machine does not get through in the usual time.
+        mount({**start_raw(transport, "endless").entry, "timeout": 120})
 
 
 @pytest.mark.parametrize("quirk", ["oldest", "deaf", "fragile"])
