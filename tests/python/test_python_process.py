@@ -265,3 +265,49 @@ def test_the_interpreter_exits_quietly_with_calls_in_flight(script, root):
     """
     assert run(*script(body), cwd=root, code=5).stderr == ""
     eventually(lambda: not marked(marker))
+
+
+def test_a_slow_exit_does_not_cancel_the_call_of_a_daemon_thread(root):
+    code = """
+    import asyncio, atexit, threading, time
+    # Exit handlers run in reverse, so this gives the threads time after all of the package's own.
+    atexit.register(time.sleep, 0.5)
+    from toolhaft import Toolkit
+
+    started = threading.Event()
+
+    async def wait():
+        started.set()
+        await asyncio.sleep(600)
+
+    kit = Toolkit(None, [wait])
+    threading.Thread(target=kit.run, args=["wait"], daemon=True).start()
+    started.wait()
+    """
+    assert run(sys.executable, "-c", textwrap.dedent(code), cwd=root).stderr == ""
+
+
+def test_closing_is_quiet_about_an_async_tool_that_had_not_begun(script, root):
+    body = """
+    import gc
+
+    is_blocked, is_queued, is_closed = threading.Event(), threading.Event(), threading.Event()
+    loop = kit._handle.functions.loop.get()
+    loop.call_soon_threadsafe(lambda: (is_blocked.set(), is_closed.wait(60)))
+    is_blocked.wait(60)
+    queue = loop.call_soon_threadsafe
+    loop.call_soon_threadsafe = lambda *arguments: (queue(*arguments), is_queued.set())
+
+    caller = threading.Thread(target=lambda: print(kit.call("awaiting").error.code))
+    caller.start()
+    is_queued.wait(60)
+    kit.close()
+    caller.join()
+    is_closed.set()
+    for thread in threading.enumerate():
+        if thread.name == "toolhaft-loop":
+            thread.join()
+    gc.collect()
+    """
+    finished = run(*script(body), cwd=root)
+    assert (finished.stdout, finished.stderr) == ("cancelled\n", "")

@@ -49,7 +49,7 @@ class Functions:
         self.closers: list[Callable[[], Future[None]]] = []
         """Each of these starts to close something that the tools use."""
         self.loop = BackgroundLoop()
-        weakref.finalize(self, self.loop.stop)
+        self.loop.stop_with(self)
         live_kits[self.kit_id] = self
 
     def add_tool(self, tool: Function) -> None:

@@ -143,7 +143,13 @@ class Runner:
         def start() -> None:
             nonlocal task
             task = keep_alive(asyncio.ensure_future(self._await_result(function, context, pending)))
-            task.add_done_callback(lambda _: self._cancellers.pop(request_id, None))
+            task.add_done_callback(clean_up)
+
+        def clean_up(_: object) -> None:
+            self._cancellers.pop(request_id, None)
+            # A loop that ends cancels its tasks, even one that has not begun.
+            if context._task is None:
+                _discard(pending)
 
         def cancel() -> None:
             # Wait one step of the loop, so that the task has begun and its coroutine is not left unawaited.

@@ -10,6 +10,7 @@ import contextvars
 import os
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -128,6 +129,11 @@ class BackgroundLoop:
     def __init__(self) -> None:
         self._loops: dict[int, asyncio.AbstractEventLoop] = {}
         """The loop of each process. A forked child has its parent's loop, but not the thread that ran it."""
+
+    def stop_with(self, owner: object) -> None:
+        """Stops the loop when `owner` is collected."""
+        # Stopping at exit too would cancel the calls of daemon threads, which would then print tracebacks.
+        weakref.finalize(owner, self.stop).atexit = False
 
     def get(self) -> asyncio.AbstractEventLoop:
         import asyncio

@@ -40,8 +40,8 @@ class HostedServer:
         self._connections: dict[int, _Connection] = {}
         """The connection of each process, since a forked child needs a session of its own."""
         self._loop = BackgroundLoop()
+        self._loop.stop_with(self)
         self._functions = weakref.ref(functions)
-        weakref.finalize(self, self._loop.stop)
         functions.tools[_FUNCTION] = Function(_FUNCTION, self._call, self._call)
         functions.closers.append(self._close)
 
