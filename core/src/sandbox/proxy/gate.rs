@@ -271,6 +271,8 @@ fn is_taken(address: SocketAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
     use super::*;
 
     #[test]
@@ -279,7 +281,13 @@ mod tests {
         socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let address = socket.local_addr().unwrap();
         assert!(runtime::start().unwrap().block_on(connect(socket, address)).is_err());
-        TcpSocket::new_v4().unwrap().bind(address).unwrap();
+
+        // A child that another test has just forked may hold the socket for a moment. The fault would last a minute.
+        let deadline = Instant::now() + Duration::from_secs(10);
+        while let Err(error) = TcpSocket::new_v4().unwrap().bind(address) {
+            assert!(Instant::now() < deadline, "the port is still taken: {error}");
+            std::thread::sleep(Duration::from_millis(20));
+        }
     }
 
     #[test]
