@@ -24,6 +24,20 @@ def marked(marker):
     return found
 
 
+def children(parent):
+    """Maps the id of each of `parent`'s children to its name.
+
+    The kernel's own lists of children are per thread, and miss a child that moves because its thread has just ended.
+    """
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            head, _, fields = (process / "stat").read_text(errors="replace").rpartition(")")
+            if int(fields.split()[1]) == parent:
+                found[int(process.name)] = head.partition("(")[2]
+    return found
+
+
 def eventually(condition, seconds=15):
     """The condition's first true result."""
     deadline = time.monotonic() + seconds

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import files
 from support.builds import NATIVE
-from support.processes import eventually, marked, new_marker
+from support.processes import children, eventually, marked, new_marker
 from support.programs import run
 
 pytestmark = pytest.mark.keeper
@@ -27,9 +27,7 @@ def namespace(view):
 
 def sandboxes():
     """The ids of this process's children that hold a sandbox."""
-    children = " ".join(file.read_text() for file in Path("/proc/self/task").glob("*/children")).split()
-    names = {int(child): Path(f"/proc/{child}/comm").read_text().strip() for child in children}
-    return {child for child, name in names.items() if name in ("bwrap", "toolhaft-keeper")}
+    return {child for child, name in children(os.getpid()).items() if name in ("bwrap", "toolhaft-keeper")}
 
 
 @pytest.fixture
@@ -169,7 +167,8 @@ def test_a_sandbox_whose_first_process_is_killed_from_outside_is_made_again(make
     kit = make_kit()
     out(kit, "true")
     [wrapper] = sandboxes() - before
-    os.kill(int(Path(f"/proc/{wrapper}/task/{wrapper}/children").read_text()), signal.SIGKILL)
+    [first] = children(wrapper)
+    os.kill(first, signal.SIGKILL)
     eventually(lambda: Path(f"/proc/{wrapper}/stat").read_text().split()[2] == "Z")
     assert out(kit, "echo again") == "again"
 
