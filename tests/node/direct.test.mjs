@@ -29,7 +29,8 @@ const tools = {
     },
   },
   crash: { execute: () => JSON.parse("{") },
-  wait: { inputSchema: anything, timeout: 0.2, execute: ({ ms }, { signal }) => setTimeout(ms, "woke", { signal }) },
+  nap: { timeout: 60, execute: (_, { signal }) => setTimeout(0, "woke", { signal }) },
+  wait: { timeout: 0.2, execute: (_, { signal }) => setTimeout(60_000, "woke", { signal }) },
   // biome-ignore lint/suspicious/noThenProperty: a promise of another library
   thenable: { execute: () => ({ then: (resolve) => resolve(context.timeout) }) },
   leak: { execute: async () => `${context.userId} has ${await context.credentials.resolve("key")}` },
@@ -45,9 +46,7 @@ const calls = [
   ["addAsync", { a: 2 }],
   ["addAsync", null],
   ...["nan", "long", "picture", "missing"].map((what) => ["give", { what }]),
-  ...["misfit", "refuse", "late", "crash", "thenable", "leak", "nest"].map((name) => [name]),
-  ["wait", { ms: 0 }],
-  ["wait", { ms: 60_000 }],
+  ...["misfit", "refuse", "late", "crash", "thenable", "leak", "nest", "nap", "wait"].map((name) => [name]),
   ["ask", { what: "allowed" }],
   ["ask", { what: "denied" }],
 ];
