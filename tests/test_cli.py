@@ -7,6 +7,7 @@ import pty
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import termios
 import tty
@@ -189,10 +190,21 @@ def serve(root):
         yield serve
 
 
-def test_call_by_url_gives_each_exit_code_against_a_galet_file(toolhaft, serve, root):
+@pytest.fixture
+def dead_url():
+    """A URL that refuses connections. An open connection holds its port, so no other test's server can be given it."""
+    any_port = ("127.0.0.1", 0)
+    with (
+        socket.create_server(any_port) as listener,
+        socket.create_connection(listener.getsockname(), source_address=any_port) as holder,
+    ):
+        yield f"http://127.0.0.1:{holder.getsockname()[1]}/mcp"
+
+
+def test_call_by_url_gives_each_exit_code_against_a_galet_file(toolhaft, serve, dead_url, root):
     settings = {"account": "a", "storage_namespace": "n", "storage_root": f"{root}/s", "sandbox_root": f"{root}/b"}
     put(root, {"galet-mcp.json": json.dumps(settings)})
-    process, url = serve("--config", "galet-mcp.json")
+    _, url = serve("--config", "galet-mcp.json")
     assert len(toolhaft("tools", "--url", url).stdout.splitlines()) == 7
     assert "7 tools" in toolhaft("doctor", "--url", url).stdout
     toolhaft("call", "--url", url, "file_save", "--args", '{"path": "a.txt", "file_content": "é"}')
@@ -203,10 +215,8 @@ def test_call_by_url_gives_each_exit_code_against_a_galet_file(toolhaft, serve, 
     assert json.loads(missing.stdout)["error"]["code"] == "not_found"
     assert "file_load" in toolhaft("call", "--url", url, "file_lod", code=1).stdout
     assert "not valid JSON" in toolhaft("call", "--url", url, "file_load", "{", code=2).stderr
-    process.kill()
-    process.wait()
     for words in ["call", "file_load", "{}"], ["tools"], ["doctor"], ["serve"]:
-        assert "was not reached" in toolhaft(*words, "--url", url, code=3).stderr
+        assert "was not reached" in toolhaft(*words, "--url", dead_url, code=3).stderr
 
 
 def test_a_url_gets_the_token_from_the_variable_or_a_header(serve):

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import {
   copyFileSync,
@@ -197,11 +198,19 @@ function linkAsPnpmDoes(project) {
   symlinkSync(`../../${platform}/node_modules/${platform}`, join(modules, ".pnpm/toolhaft/node_modules", platform));
 }
 
-/** The standalone server takes port 0 to mean 3000, so a port has to be chosen for it. */
+/**
+ * The standalone server takes port 0 to mean 3000, so a port has to be chosen for it. This one lies below those that
+ * the system hands out, so no other test is given it while the server starts.
+ */
 async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
+  const port = randomInt(11_000, 16_000);
+  const server = createServer().listen(port, "127.0.0.1");
+  try {
+    await once(server, "listening");
+  } catch (error) {
+    if (error.code === "EADDRINUSE") return freePort();
+    throw error;
+  }
   await once(server.close(), "close");
   return port;
 }
