@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import sys
 import threading
 
@@ -81,12 +82,15 @@ def test_a_server_that_is_still_starting_is_waited_for_and_may_switch_protocols(
     (root / "server.js").write_text("""
         const switched = "HTTP/1.1 101 Switching\\r\\nConnection: Upgrade\\r\\nUpgrade: echo\\r\\n\\r\\nwalnut";
         const server = require("http").createServer().on("upgrade", (_, socket) => socket.end(switched));
+        require("fs").writeFileSync("starting", "");
         setTimeout(() => server.listen(8011, "127.0.0.1"), 300);
     """)
     request = r"GET http://localhost:8011/ HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n"
     talk = f"exec 3<> /dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}; printf '{request}' >&3; cat <&3"
     kit = make_kit(sandbox={"allow_hosts": []})
-    ended = kit.run("bash", command=f"node server.js > /dev/null & sleep 0.2; {talk}", kill_after=20)
+    # The proxy waits only three seconds, which Node's own start must not use up.
+    start = "node server.js > /dev/null & until test -e starting; do sleep 0.02; done"
+    ended = kit.run("bash", command=f"{start}; {talk}", kill_after=20)
     assert ended["stdout"].startswith("HTTP/1.1 101") and ended["stdout"].endswith("walnut") and "blocked" not in ended
 
 
@@ -163,11 +167,16 @@ def test_with_no_approver_or_a_broken_one_the_answer_is_no(make_kit, serve):
     assert site.requests == []
 
 
-def test_a_background_job_can_ask_and_a_question_ends_with_its_job(make_kit, serve):
+def test_a_background_job_can_ask_and_a_question_ends_with_its_job(make_kit, serve, root):
     site, answer = serve(), threading.Event()
-    kit = make_kit(sandbox={"allow_hosts": [], "on_block": "ask"}, approver=lambda request: answer.wait(20))
+
+    def approver(request):
+        (root / "asked").touch()
+        return answer.wait(20)
+
+    kit = make_kit(sandbox={"allow_hosts": [], "on_block": "ask"}, approver=approver)
     try:
-        impatient = bash(kit, f"curl -s --max-time 0.3 {site.address}")
+        impatient = bash(kit, f"curl -s {site.address} & until test -e asked; do sleep 0.02; done; kill $!; wait $!")
         assert impatient.value["blocked"] == [site.address] and "approver" in impatient.text
         job = kit.run("bash", command=f"sleep 0.2; curl -s {site.address}", timeout=0.05)["id"]
         eventually(lambda: kit.run("ps", id=job).get("blocked"))
@@ -187,12 +196,16 @@ def test_a_deferred_connection_waits_for_a_decision_in_the_store(make_kit, serve
     assert kit.run("ps", id=job, wait=20)["stdout"] == "walnut\n"
 
 
-def test_waiting_for_ones_own_server_asks_nobody(make_kit, serve):
-    with serve() as closed:
-        port = closed.port
+def test_waiting_for_ones_own_server_asks_nobody(make_kit):
     asked = []
     kit = make_kit(sandbox={"allow_hosts": [], "on_block": "ask"}, approver=asked.append)
-    assert "Nothing in the sandbox listens" in bash(kit, f"curl -s --max-time 0.5 127.0.0.1:{port}").text and not asked
+    # No other program is given this port. It still counts as free, since it can be shared and nothing listens on it.
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        job = kit.run("bash", command=f"curl -s 127.0.0.1:{reserved.getsockname()[1]}", timeout=0.05)["id"]
+        eventually(lambda: kit.run("ps", id=job).get("blocked"))
+        assert "Nothing in the sandbox listens" in kit.call("ps", {"kill": job}).text and not asked
 
 
 @pytest.mark.parametrize("sandbox", [{"backend": "landlock"}, {"mode": "off"}])
