@@ -94,6 +94,7 @@ def test_the_host_lists_and_ends_every_callers_jobs(make_kit, root):
     ids = [
         view.run("bash", command=f"sleep {mark}", timeout=0.05)["id"] for view, mark in zip(views, markers, strict=True)
     ]
+    eventually(lambda: all(map(marked, markers)))
     kit.run("bash", command="true")
     assert [(job["id"], job["user_id"], job["session_id"], job["command"]) for job in kit.jobs()] == [
         (ids[0], "a", "s", f"sleep {markers[0]}"),

@@ -35,6 +35,20 @@ def kit(make_kit, backend):
     return make_kit(sandbox={"backend": backend})
 
 
+@pytest.fixture
+def undisturbed(monkeypatch):
+    """Moves the hidden paths to where other programs cannot cost a caller with jobs its sandbox.
+
+    Landlock's sandbox is replaced when a folder above a hidden path gets a new entry, unless that folder is one like
+    /var/tmp. The home folder may get one at any time, and pytest's own folder does whenever another pytest starts.
+    """
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        for name in "HOME", "XDG_DATA_HOME", "XDG_STATE_HOME":
+            monkeypatch.setenv(name, tempfile.mkdtemp(dir=folder))
+        yield
+
+
+@pytest.mark.usefixtures("undisturbed")
 def test_the_next_command_finds_and_ends_what_the_last_one_started(kit):
     marker = new_marker()
     started = out(kit, f"sleep {marker} > /dev/null 2>&1 & echo $!")
@@ -142,12 +156,14 @@ def test_killing_one_job_spares_the_others(kit):
 def test_a_command_that_disables_its_keeper_is_ended_alone(kit, attack):
     spared, ended = new_marker(), new_marker()
     out(kit, f"sleep {spared} > /dev/null 2>&1 &")
+    eventually(lambda: marked(spared))
     outcome = kit.call("bash", {"command": f"setsid sleep {ended} & {attack}; wait", "kill_after": 20})
     assert outcome.error.code == "command_failed"
     eventually(lambda: not marked(ended))
     assert marked(spared) and out(kit, "echo next") == "next"
 
 
+@pytest.mark.usefixtures("undisturbed")
 def test_a_sandbox_that_has_died_is_made_again_with_its_files(kit):
     marker = new_marker()
     out(kit, f'echo kept > "$TMPDIR/a"; sleep {marker} > /dev/null 2>&1 &')
@@ -206,6 +222,7 @@ def test_a_running_job_cannot_read_the_undo_data_of_later_edits(kit):
     assert kit.run("ps", id=job, wait=20)["status"] == "failed"
 
 
+@pytest.mark.usefixtures("undisturbed")
 def test_a_sandbox_ends_when_idle_and_on_close_but_not_while_it_has_a_job(make_kit, backend):
     before = sandboxes()
     kit = make_kit(sandbox={"backend": backend, "idle_timeout": 0.2})
