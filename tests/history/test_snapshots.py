@@ -1,5 +1,6 @@
 """The snapshot stays right when its watcher falls short, and all undo data stays private and within its limits."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -21,9 +22,12 @@ watched = pytest.mark.parametrize("any_kit", ["watched"], indirect=True)
 
 
 def watch_count():
-    descriptors = [path for path in Path("/proc/self/fd").iterdir() if path.exists() or path.is_symlink()]
-    watchers = [path.name for path in descriptors if "inotify" in os.readlink(path)]
-    return sum(Path("/proc/self/fdinfo", name).read_text().count("inotify wd:") for name in watchers)
+    count = 0
+    for descriptor in Path("/proc/self/fdinfo").iterdir():
+        # Another thread, or the garbage collector, may close a descriptor that has been listed.
+        with contextlib.suppress(FileNotFoundError):
+            count += descriptor.read_text().count("inotify wd:")
+    return count
 
 
 @only_linux
