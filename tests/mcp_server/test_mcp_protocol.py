@@ -69,7 +69,8 @@ def test_cancelling_ends_one_call_and_going_away_ends_the_rest(connect, root):
         wire.cancel(reply)
     eventually(lambda: not marked(cancelled) and (root / "a.cancelled").exists())
     assert wire.call("add", {"left": 1, "right": 1})["structuredContent"] == {"result": 2}
-    assert marked(other)
+    # The shell may just be turning into `sleep`, and has no command line meanwhile.
+    eventually(lambda: marked(other))
     wire.leave()
     eventually(lambda: not marked(other))
 
