@@ -118,8 +118,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         if "busy-stream" not in QUIRKS:
             return self.respond(405)
+        # This is decided first, because a test changes the list as soon as it sees the note.
+        is_busy = not relisted.is_set()
         note(method="GET")
-        if not relisted.is_set():
+        if is_busy:
             return self.respond(503)
         self.respond(200, content_type="text/event-stream")
         threading.Event().wait(120)
