@@ -19,8 +19,10 @@ def parent(ctx: ToolContext) -> str:
     return child.defer_sync().result_sync()
 
 @kit.task
-def child(ctx: ToolContext) -> str:
-    if ctx.attempt <= 2:
+def child() -> str:
+    # This counts workers and not attempts, since a flush that outlasts the lease gives one worker two attempts.
+    note("child", os.getpid())
+    if len(set(Path("effects").read_text().splitlines())) <= 2:
         os._exit(9)
     return "done"
 """
