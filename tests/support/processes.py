@@ -12,6 +12,13 @@ def new_marker():
     return f"120.{secrets.randbelow(10**12):012}"
 
 
+def _command_line(process):
+    """Waits out an exec, in which a process has memory but no command line. A zombie or kernel thread has neither."""
+    while not (line := (process / "cmdline").read_bytes()) and (process / "statm").read_text().split()[0] != "0":
+        time.sleep(0.001)
+    return line
+
+
 def marked(marker):
     if not Path("/proc/self").exists():
         listed = subprocess.run(["ps", "-Aww", "-o", "pid=", "-o", "args="], capture_output=True, text=True).stdout
@@ -19,7 +26,7 @@ def marked(marker):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if marker.encode() in (process / "cmdline").read_bytes():
+            if marker.encode() in _command_line(process):
                 found.append(int(process.name))
     return found
 
