@@ -9,6 +9,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from support.processes import eventually
 from support.programs import run
 from toolhaft import SetupError, ToolContext, ToolError, Toolkit
 
@@ -167,6 +168,8 @@ def test_it_crosses_to_an_mcp_server_that_traces(spans, server_traces, path):
     served = Toolkit(tools=[add], tracing=server_traces)
     with served.serve(port=0, wait=False) as server, Toolkit.from_mcp(server.url, tracing=True) as kit:
         kit.run("add", a=1, b=2)
+    # A server ends its span on a thread of its own, which neither its answer nor `close` waits for.
+    eventually(lambda: len(spans.named("add")) == (2 if server_traces else 1))
     assert spans.paths()[-1] == path
 
 
@@ -211,5 +214,7 @@ def test_a_servers_and_a_workers_calls_are_not_under_the_span_in_which_it_starte
         kit.work_sync(until_idle=True)
     with server, Toolkit.from_mcp(server.url) as client:
         assert client.run("one") == 1
+    # The server's span may end after `close` has returned.
+    eventually(lambda: spans.named("one"))
     assert spans.paths() == ["later", "one", "start"]
     assert len(spans.named("later")[0].links) == 1
