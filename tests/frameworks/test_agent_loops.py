@@ -230,6 +230,9 @@ def cancel_when(loop, condition):
 def test_cancelling_the_run_ends_its_command(framework, kit):
     marker = new_marker()
     cancel_when(framework(kit, [[("cmd", {"command": f"sleep {marker}", "timeout": 0})]]), lambda: marked(marker))
+    if framework is OpenAiAgents:
+        # This SDK does not wait for a call that it cancels, and a job ends a moment after its process.
+        eventually(lambda: kit.run("ps")["jobs"][0]["status"] != "running")
     assert [job["status"] for job in kit.run("ps")["jobs"]] == ["killed"]
 
 

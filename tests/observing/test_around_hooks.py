@@ -200,7 +200,8 @@ def test_next_runs_nothing_once_its_hook_has_ended():
 def test_cancelling_ends_the_command_and_the_retry(root, hook):
     async def main():
         running = asyncio.ensure_future(kit.acall("cmd", {"command": "echo x >> runs; sleep 60", "timeout": 0}))
-        while not (root / "runs").exists():
+        # The shell makes the file before it writes the line, and a cancellation could come between the two.
+        while not ((root / "runs").exists() and (root / "runs").read_text()):
             await asyncio.sleep(0.01)
         running.cancel()
         await asyncio.wait([running])
