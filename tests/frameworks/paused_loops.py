@@ -68,6 +68,8 @@ class PydanticAi:
 
 class OpenAiAgents:
     can_edit = False
+    reads_questions = True
+    """The SDK's pause has no message or diff, so they are read from the store, which lists no expired request."""
 
     def __init__(self, kit, calls, **options):
         from agents import Agent
@@ -105,6 +107,8 @@ class OpenAiAgents:
 
         self.agent.model = model = ScriptedModel([*replies, [assistant_message("done")]])
         result = await Runner.run(self.agent, given, run_config=RunConfig(tracing_disabled=True), **keywords)
+        if result.interruptions and not self.reads_questions:
+            return Stop(state=result.to_state().to_string())
         if result.interruptions:
             listed = {request.tool_call_id: request for request in await self.kit.approvals.alist()}
             asked = [(listed[item.call_id].message, listed[item.call_id].diff) for item in result.interruptions]

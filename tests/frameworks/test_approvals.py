@@ -324,6 +324,8 @@ def test_a_no_from_elsewhere_and_an_expired_request_both_stand(loop, kit, new_ki
 
     hasty = new_kit(limits={"approval_timeout": 1})
     agent = loop(hasty, [EDIT])
+    # On a busy machine, the request may expire before the run has paused.
+    agent.reads_questions = False
     paused = agent.start()
     while hasty.approvals.list():
         time.sleep(0.1)

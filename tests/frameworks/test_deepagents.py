@@ -145,12 +145,15 @@ def test_grep_gives_every_match_or_says_that_it_did_not(backend, root):
     assert [match["path"] for match in backend.grep("x", glob="/src/*.txt").matches] == [f"{root}/src/b.txt"]
 
 
-def test_a_command_that_fails_or_times_out_says_so(kit):
-    backend = kit.to_deepagents(timeout=0.3)
+def test_a_command_that_fails_or_times_out_says_so(kit, backend, root):
     failed = backend.execute("printf out; echo err >&2; exit 3")
     assert (failed.output, failed.exit_code) == ("out\nerr\n", 3)
-    late = backend.execute("echo begun; sleep 60")
-    assert late.exit_code == 124 and late.output.startswith("begun\n[") and "0.3 s" in late.output
+    # The limit counts the shell's start too. If the file shows that it ran out before `echo`, a longer one is needed.
+    for seconds in 0.3, 10:
+        late = kit.to_deepagents(timeout=seconds).execute("echo begun; : > begun; sleep 60")
+        if (root / "begun").exists():
+            break
+    assert late.exit_code == 124 and late.output.startswith("begun\n[") and f"{seconds} s" in late.output
 
 
 def test_cancelling_ends_the_command(backend):

@@ -37,9 +37,12 @@ def filled(kit):
     async def cancel_itself():
         raise asyncio.CancelledError
 
-    @kit.tool(timeout=0.05)
+    @kit.tool(timeout=60)
     def hidden_wait(seconds: float):
         return asyncio.sleep(seconds, "woke")
+
+    # Only the call that is to time out has a short limit, which a busy machine could pass with no wait at all.
+    kit.tool(hidden_wait, name="hasty_wait", timeout=0.05)
 
     @kit.tool
     def leak(context: ToolContext):
@@ -75,7 +78,7 @@ CALLS = [
     ("refuse", None),
     ("cancel_itself", None),
     ("hidden_wait", {"seconds": 0}),
-    ("hidden_wait", {"seconds": 60}),
+    ("hasty_wait", {"seconds": 60}),
     ("leak", None),
     ("ask", {"what": "allowed"}),
     ("ask", {"what": "denied"}),

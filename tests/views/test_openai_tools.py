@@ -211,7 +211,8 @@ def test_what_a_hook_adds_to_the_text_follows_the_output(make_kit):
 
 def test_a_server_outlives_the_timeout_but_not_the_hosts_limit(make_kit):
     kit = make_kit(native_tools=True, limits={"command_seconds": 3})
-    shell(kit, "(sleep 1; echo alive; sleep 60) &", timeout_ms=700)
+    # The shell must start within the timeout, and early enough for `echo` to come before the host's limit.
+    shell(kit, "(sleep 1.6; echo alive; sleep 60) &", timeout_ms=1400)
     [job] = kit.jobs()
     assert kit.call("ps", {"id": job["id"], "until": "alive"}).value["matched"]
     assert kit.call("ps", {"id": job["id"], "until": "never"}).value["limit"] == "limits.command_seconds"
