@@ -32,8 +32,7 @@ def stubborn(start_raw, marker):
 def test_close_returns_once_the_whole_tree_is_gone(mount, stubborn, marker):
     kit = mount(stubborn)
     kit.run("spawn", marker=marker)
-    # A program has no command line yet at the moment when `Popen` returns.
-    eventually(lambda: len(marked(marker)) >= 2)
+    assert len(marked(marker)) >= 2
     kit.close()
     assert not marked(marker)
 

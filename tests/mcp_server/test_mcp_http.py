@@ -99,9 +99,7 @@ def test_ending_a_session_cancels_its_calls_and_no_others(servers):
     eventually(lambda: all(map(marked, markers)))
     assert wires[0].open(None, method="DELETE").getresponse().status == 204
     eventually(lambda: not marked(markers[0]))
-    assert wires[0].post().status == 404
-    # The shell may just be turning into `sleep`, and has no command line meanwhile.
-    eventually(lambda: marked(markers[1]))
+    assert (wires[0].post().status, bool(marked(markers[1]))) == (404, True)
 
 
 def test_sessions_that_were_never_ended_make_room_for_new_ones(servers):

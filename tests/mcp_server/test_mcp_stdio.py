@@ -113,6 +113,5 @@ def test_cancelling_a_call_ends_its_command_and_no_other(server, root):
         interface.write(json.dumps({"jsonrpc": "2.0", **notice}))
         eventually(lambda: not marked(cancelled))
         assert interface.call("tree")["status"] == "ok"
-        # The shell may just be turning into `sleep`, and has no command line meanwhile.
-        eventually(lambda: marked(other))
+        assert marked(other)
     assert not marked(other)
