@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,8 +47,11 @@ async def wait(context: ToolContext, name: str) -> None:
 
 
 @kit.tool
-def grow() -> None:
+def grow(when_exists: str = ".") -> None:
+    while not Path(when_exists).exists():
+        time.sleep(0.02)
     kit.register(add, name="grown")
+    Path("grown").touch()
 
 
 def note(line):

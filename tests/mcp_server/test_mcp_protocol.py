@@ -69,16 +69,6 @@ def test_cancelling_ends_one_call_and_going_away_ends_the_rest(connect, root):
         wire.cancel(reply)
     eventually(lambda: not marked(cancelled) and (root / "a.cancelled").exists())
     assert wire.call("add", {"left": 1, "right": 1})["structuredContent"] == {"result": 2}
-    # The shell may just be turning into `sleep`, and has no command line meanwhile.
-    eventually(lambda: marked(other))
+    assert marked(other)
     wire.leave()
     eventually(lambda: not marked(other))
-
-
-def test_a_tool_that_is_added_later_is_announced(connect):
-    wire = connect(host=True)
-    wire.follow_changes()
-    assert "grown" not in wire.tools()
-    wire.call("grow")
-    eventually(lambda: wire.notices("notifications/tools/list_changed"))
-    assert "grown" in wire.tools()

@@ -1,12 +1,12 @@
 //! Implements rmcp's `ServerHandler`, which answers one client's requests.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures_lite::future::or;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CancelTaskParams, GetTaskParams, GetTaskResult, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter, Tool,
-    UpdateTaskParams,
+    InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities,
+    ServerConfig, SubscriptionFilter, Tool, UpdateTaskParams,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -18,6 +18,7 @@ use super::guard::HttpClient;
 use super::roots::Roots;
 use crate::mcp::outcomes::to_protocol_error;
 use crate::mcp::{STATELESS_VERSION, from_wire};
+use crate::os::lock;
 use crate::pipeline::ToolListListener;
 use crate::schema::served_definition;
 use crate::tool::Caller;
@@ -25,6 +26,9 @@ use crate::tool::Caller;
 pub(super) struct Handler {
     pub(super) service: Arc<Service>,
     pub(super) roots: Roots,
+    /// Started before a handshake or a subscription is answered, and kept for the task that will announce changes.
+    /// rmcp starts that task only after the answer, by when the client may have listed the tools already.
+    early_watcher: Mutex<Option<ToolListWatcher>>,
     /// Cancelled when the client's session or the server ends.
     ended: CancellationToken,
     _end_on_drop: DropGuard,
@@ -35,7 +39,7 @@ impl Handler {
     pub(super) fn new(service: Arc<Service>, is_trusted: bool) -> Self {
         let ended = service.context.token().child_token();
         let roots = Roots::new(is_trusted, service.roots_version.clone());
-        Self { service, roots, _end_on_drop: ended.clone().drop_guard(), ended }
+        Self { service, roots, early_watcher: Mutex::default(), _end_on_drop: ended.clone().drop_guard(), ended }
     }
 
     /// Returns who a request is from. Over HTTP, the host can tell callers apart.
@@ -44,6 +48,15 @@ impl Handler {
             Some(client) => &client.caller,
             None => self.service.context.caller(),
         }
+    }
+
+    fn start_early_watcher(&self) {
+        lock(&self.early_watcher).get_or_insert_with(|| self.watch_tools());
+    }
+
+    /// If two subscriptions overlap, the first to ask takes the watcher, and announces what the other has missed.
+    fn take_early_watcher(&self) -> ToolListWatcher {
+        lock(&self.early_watcher).take().unwrap_or_else(|| self.watch_tools())
     }
 
     fn watch_tools(&self) -> ToolListWatcher {
@@ -135,8 +148,19 @@ impl ServerHandler for Handler {
         Ok(())
     }
 
+    async fn initialize(
+        &self,
+        params: InitializeRequestParams,
+        request: RequestContext<RoleServer>,
+    ) -> Result<InitializeResult, ErrorData> {
+        self.start_early_watcher();
+        let answer = self.negotiate_initialize(&params);
+        request.peer.set_peer_info(params);
+        answer
+    }
+
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let tools = self.watch_tools();
+        let tools = self.take_early_watcher();
         tokio::spawn(async move {
             while tools.changed().await {
                 if context.peer.notify_tool_list_changed().await.is_err() {
@@ -147,16 +171,22 @@ impl ServerHandler for Handler {
     }
 
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        if requested.tools_list_changed == Some(true) {
+            self.start_early_watcher();
+        }
         // rmcp narrows the filter to what the server's capabilities offer.
         Some(requested.clone())
     }
 
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
-        let wants_changes = subscription.accepted().tools_list_changed == Some(true);
-        let tools = self.watch_tools();
+        if subscription.accepted().tools_list_changed != Some(true) {
+            or(subscription.cancelled(), self.ended.cancelled()).await;
+            return Ok(());
+        }
+        let tools = self.take_early_watcher();
         let announce = async {
             while tools.changed().await {
-                if wants_changes && subscription.sink().notify_tool_list_changed().await.is_err() {
+                if subscription.sink().notify_tool_list_changed().await.is_err() {
                     break;
                 }
             }
