@@ -146,12 +146,14 @@ def killed_host(root):
     put(root, GIVEN)
     before = tracking(root).checkpoint(), snapshot(root)
     marker = new_marker()
-    command = f"rm large; until test -e edited; do sleep 0.01; done; {COMMAND}; sleep {marker}"
+    command = f"rm large; until rm go 2> /dev/null; do sleep 0.01; done; {COMMAND}; sleep {marker}"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", HOST, command], cwd=root, bufsize=0, **pipes) as host:
         eventually(lambda: not (root / "large").exists())
         host.stdin.write(b"\n")
         host.stdout.readline()
+        # An edit ends by recording what the command has done so far, and the rest must be left to the next host.
+        (root / "go").touch()
         eventually((root / "new").exists)
         host.kill()
     eventually(lambda: not marked(marker))
