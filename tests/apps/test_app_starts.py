@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from support.builds import LAUNCHERS
+from support.interfaces import McpInterface
 from support.processes import eventually
 from support.programs import run
 from toolhaft import SetupError, ToolError, Toolkit
@@ -133,16 +134,9 @@ def test_no_other_client_can_say_who_it_is(project):
         "toolhaft/app": extras | {"wants_events": False, "wants_effects": False},
         "toolhaft/caller": extras["caller"],
     }
-    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "tests", "version": "0"}}
-    requests = [("initialize", hello), ("tools/call", {"name": "whoami", "_meta": meta})]
-    lines = [json.dumps({"jsonrpc": "2.0", "id": n, "method": m, "params": p}) for n, (m, p) in enumerate(requests)]
-    command = [LAUNCHERS["wheel"], "serve", "--app", "shop_tools.py"]
-    # The input stays open until the answer has come, since a server cancels its calls a second after it ends.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        print(*lines, sep="\n", file=server.stdin, flush=True)
-        _, answer = server.stdout.readline(), server.stdout.readline()
-        server.communicate(timeout=60)
-    assert server.returncode == 0
-    assert json.loads(answer)["result"]["structuredContent"]["user"] is None
+    with McpInterface([LAUNCHERS["wheel"], "serve", "--app", "shop_tools.py"]) as server:
+        answer = server.send({"method": "tools/call", "params": {"name": "whoami", "_meta": meta}}).result(60)
+    assert server.process.returncode == 0
+    assert answer["result"]["structuredContent"]["user"] is None
     over_http = ["serve", "--mounted", "--app", "shop_tools.py", "--http", "0"]
     assert "cannot be used with" in run(LAUNCHERS["wheel"], *over_http, code=2).stderr
